@@ -1,0 +1,21 @@
+cmake_minimum_required(VERSION 3.22)
+project(Pirogue VERSION 0.1.0 LANGUAGES CXX)
+
+option(PIROGUE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(PIROGUE_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
+option(PIROGUE_BUILD_BENCHMARKS "Build the benchmarks" OFF)
+option(PIROGUE_WARNINGS_AS_ERRORS "Fail on a compiler warning" OFF)
+
+include(cmake/Settings.cmake)
+include(cmake/Dependencies.cmake)
+
+foreach(folder schema ir kernels passes frontend interpreter tools)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()
+
+if(PIROGUE_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,9 @@
+# Everything comes from the system's packages; ./dev installs them.
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(FlatBuffers REQUIRED)
+find_package(Eigen3 REQUIRED NO_MODULE)
+find_package(hwy REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(CLI11 REQUIRED)
+find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)

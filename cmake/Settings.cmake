@@ -1,0 +1,35 @@
+# Compiler settings, and the one way in which a source folder becomes a library.
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+# Declarations use designated initialisers that leave most fields at their defaults.
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare)
+if(PIROGUE_WARNINGS_AS_ERRORS)
+  add_compile_options(-Werror)
+endif()
+
+# pirogue_library(<name> [HOT] [USES <public deps>...] [PRIVATE <private deps>...])
+# Builds every source under the current folder. Only HOT libraries, which hold the loops that a run
+# spends its time in, get the full optimiser: it would double the build time of the others.
+function(pirogue_library name)
+  cmake_parse_arguments(ARG "HOT" "" "USES;PRIVATE" ${ARGN})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  add_library(${name} STATIC ${sources})
+  target_include_directories(${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>
+                                            $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+  target_compile_features(${name} PUBLIC cxx_std_20)
+  target_link_libraries(${name} PUBLIC ${ARG_USES} PRIVATE ${ARG_PRIVATE})
+  if(ARG_HOT)
+    target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O2 -ftree-vectorize> -fno-math-errno)
+  else()
+    target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O1>)
+  endif()
+endfunction()
