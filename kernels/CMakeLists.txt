@@ -1,1 +1,1 @@
-pirogue_library(pirogue_kernels HOT USES Threads::Threads PRIVATE hwy::hwy Eigen3::Eigen)
+pirogue_library(pirogue_kernels HOT USES pirogue_ir Threads::Threads PRIVATE hwy::hwy Eigen3::Eigen)

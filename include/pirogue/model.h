@@ -1,0 +1,96 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "pirogue/mesh.h"
+#include "pirogue/program.h"
+#include "pirogue/tensor.h"
+
+namespace pirogue {
+
+// A global tensor that lies in pieces on the ranks of a mesh. Immutable; copies share the pieces.
+class ShardedTensor {
+ public:
+  // Splits `global`. `dims` is written as in the text form: "[dp, _]".
+  ShardedTensor(const Tensor& global, const Mesh& mesh, std::string_view dims);
+
+  DType dtype() const;
+  const Shape& shape() const;
+  const Mesh& mesh() const;
+  // The sharding, as the constructor takes it.
+  std::string dims() const;
+
+  // The piece on `rank`, which must be in the mesh.
+  const Shape& local_shape(int rank) const;
+  const Tensor& local(int rank) const;
+
+  ShardedTensor reshard(const Mesh& mesh, std::string_view dims) const;
+  Tensor gather() const;
+
+  // For the library's own use.
+  struct Pieces;
+  explicit ShardedTensor(std::shared_ptr<const Pieces> pieces) : pieces_(std::move(pieces)) {}
+  const Pieces& pieces() const { return *pieces_; }
+
+ private:
+  std::shared_ptr<const Pieces> pieces_;
+};
+
+struct CompileOptions {
+  // The total over all ranks; each rank gets at least one. 0 is one for each core.
+  int threads = 0;
+  // Runs the plain kernels that the tuned ones are tested against, and fuses nothing.
+  bool reference_kernels = false;
+};
+
+// A program ready to run. Immutable and thread-safe; copies share the weights and the cache of plans.
+class Model {
+ public:
+  explicit Model(const Program& program, CompileOptions options = {});
+
+  // How many plans have been compiled: one for each set of input shapes met.
+  int64_t plans_compiled() const;
+
+  // For the library's own use.
+  class Impl;
+  const std::shared_ptr<Impl>& impl() const { return impl_; }
+
+ private:
+  std::shared_ptr<Impl> impl_;
+};
+
+using Inputs = std::map<std::string, std::variant<Tensor, ShardedTensor>>;
+
+// Runs a model, one run at a time, and holds its working memory and its `state` values.
+class Session {
+ public:
+  explicit Session(const Model& model);
+  ~Session();
+  Session(Session&&) noexcept;
+  Session& operator=(Session&&) noexcept;
+
+  // Returns the global outputs, in fetch order. They are the caller's: no later run changes them.
+  std::vector<Tensor> run(const Inputs& inputs);
+  // The same, with each output left as the ranks hold it.
+  std::vector<ShardedTensor> run_sharded(const Inputs& inputs);
+
+  // Compiles the plan for these inputs' shapes now, so that the first run does not have to.
+  void prepare(const Inputs& inputs);
+  // Sets every `state` value back to zeros.
+  void reset_state();
+  // What each rank received from other ranks in the last run.
+  std::vector<int64_t> bytes_received() const;
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace pirogue

@@ -1,0 +1,1 @@
+pirogue_library(pirogue_ir USES fmt::fmt)

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <vector>
+
+#include "ir/module.h"
+
+namespace pirogue {
+
+// The most general type that describes both. Fails if they differ in more than their dims' sizes.
+Type join_types(const Type& a, const Type& b);
+
+// Checks the regions of an `if` or a `while` against its operands, and returns its result types.
+std::vector<Type> infer_control_flow(const Module& module, const Op& op);
+
+}  // namespace pirogue

@@ -1,0 +1,233 @@
+#include "ir/emitter.h"
+
+#include <cstring>
+
+#include "ir/control_flow.h"
+#include "ir/host_tensor.h"
+#include "ir/op_def.h"
+
+namespace pirogue {
+namespace {
+
+constexpr int64_t kSmallConstant = 1024;  // elements
+
+bool is_constant_op(const Op& op) {
+  return op.attr_operands.empty() &&
+         (op.name == "constant" || op.name == "full" || op.name == "full_int_array");
+}
+
+const OpDef* declaration_of(Op& op) {
+  if (op.name.starts_with("legacy.")) return nullptr;
+  // Paddle marks an in-place op with a final underscore. Here reuse is the memory planner's affair.
+  const bool in_place = op.name.ends_with('_');
+  const OpDef* def = find_op(std::string_view(op.name).substr(0, op.name.size() - (in_place ? 1 : 0)));
+  if (def == nullptr) fail_at(op.location, "unknown op '{}'", op.name);
+  op.name = def->name;
+  return def;
+}
+
+// Operands beyond the declared ones are attributes, as PIR passes them.
+void separate_attr_operands(Op& op) {
+  const OpDef& def = *op.def;
+  const size_t declared = def.operands.size();
+  if (declared == 0 || !def.operands.back().ends_with('*')) {
+    if (op.operands.size() > declared + def.attr_operands.size()) {
+      fail("it takes at most {} operands, not {}", declared + def.attr_operands.size(), op.operands.size());
+    }
+    for (size_t i = declared; i < op.operands.size(); ++i) {
+      if (op.operands[i] != kNoValue)
+        op.attr_operands.push_back({def.attr_operands[i - declared], op.operands[i]});
+    }
+    op.operands.resize(std::min(op.operands.size(), declared));
+  }
+  while (!op.operands.empty() && op.operands.back() == kNoValue) op.operands.pop_back();
+}
+
+std::string attr_names(const OpDef& def) {
+  std::string names;
+  for (const AttrDef& attr : def.attrs) names += (names.empty() ? "" : ", ") + attr.name;
+  return names.empty() ? "none" : names;
+}
+
+// Puts the attributes in their declared order and kinds, with the defaults.
+void complete_attrs(Op& op, const Emitter& emitter) {
+  const auto declared = [&](const std::string& name) -> const AttrDef& {
+    if (const AttrDef* attr = op.def->find_attr(name)) return *attr;
+    fail("it has no attribute '{}'; it has {}", name, attr_names(*op.def));
+  };
+  for (const Attrs::Entry& entry : op.attrs) declared(entry.first);
+  std::erase_if(op.attr_operands, [&](const AttrOperand& operand) {
+    const AttrDef& attr = declared(operand.name);
+    const std::optional<Tensor> constant = emitter.constant_value(operand.value);
+    if (constant) op.attrs.set(attr.name, attribute_from(attr, *constant));
+    return constant.has_value();
+  });
+  Attrs complete;
+  for (const AttrDef& attr : op.def->attrs) {
+    const auto gives_it = [&](const AttrOperand& operand) { return operand.name == attr.name; };
+    if (std::any_of(op.attr_operands.begin(), op.attr_operands.end(), gives_it)) continue;
+    if (const Attribute* given = op.attrs.find(attr.name)) {
+      complete.set(attr.name, coerce(attr, *given));
+    } else if (attr.fallback) {
+      complete.set(attr.name, coerce(attr, *attr.fallback));
+    } else {
+      fail("the attribute '{}' is missing", attr.name);
+    }
+  }
+  op.attrs = std::move(complete);
+}
+
+void refine(std::vector<Type>& inferred, const std::vector<Type>& declared) {
+  if (declared.size() > inferred.size()) fail("it has {} results, not {}", inferred.size(), declared.size());
+  for (size_t i = 0; i < declared.size(); ++i) {
+    if (!compatible(inferred[i], declared[i])) {
+      fail("its result is {}, not {}", to_string(inferred[i]), to_string(declared[i]));
+    }
+    if (inferred[i].kind == ValueKind::List) continue;
+    for (int dim = 0; dim < inferred[i].rank(); ++dim) {
+      if (inferred[i].shape[dim] == kDynamic) inferred[i].shape[dim] = declared[i].shape[dim];
+    }
+  }
+}
+
+class Rewriter {
+ public:
+  Rewriter(Module& module, const Rewrite& rewrite)
+      : module_(module), rewrite_(rewrite), replacements_(module.values.size(), kNoValue) {}
+
+  void rebuild(Block& block, const Emitter* outer) {
+    std::vector<Op> ops = std::move(block.ops);
+    block.ops.clear();
+    block.ops.reserve(ops.size());
+    Emitter emitter = outer != nullptr ? Emitter(*outer, block) : Emitter(module_, block);
+    for (Op& op : ops) {
+      for (ValueId& operand : op.operands) replace(operand);
+      for (AttrOperand& operand : op.attr_operands) replace(operand.value);
+      for (Block& region : op.regions) rebuild(region, &emitter);
+      emitter.set_location(op.location);
+      const auto first_new = static_cast<ValueId>(module_.values.size());
+      const std::optional<Values> results =
+          located(op.location, op.name, [&] { return rewrite_(op, emitter); });
+      if (results) {
+        hand_over(op.results, *results, first_new, emitter);
+      } else {
+        emitter.keep(std::move(op));
+      }
+    }
+  }
+
+ private:
+  void replace(ValueId& id) const {
+    if (id != kNoValue && id < static_cast<ValueId>(replacements_.size()) && replacements_[id] != kNoValue) {
+      id = replacements_[id];
+    }
+  }
+
+  void hand_over(const Values& old, const Values& heirs, ValueId first_new, Emitter& emitter) {
+    for (size_t i = 0; i < std::min(old.size(), heirs.size()); ++i) {
+      ValueId heir = heirs[i];
+      if (heir == kNoValue || heir == old[i]) continue;
+      const bool taken =
+          heir < first_new || std::find(heirs.begin(), heirs.begin() + i, heir) != heirs.begin() + i;
+      const bool annotated = module_.value(old[i]).sharding.has_value();
+      // An annotation needs a value of its own to stand on.
+      if (taken && annotated) heir = emitter.emit("assign", {heir});
+      if (!taken || annotated) module_.inherit(heir, old[i]);
+      replacements_[old[i]] = heir;
+    }
+  }
+
+  Module& module_;
+  const Rewrite& rewrite_;
+  Values replacements_;
+};
+
+}  // namespace
+
+Emitter::Emitter(Module& module, Block& block, Location location)
+    : module_(module), block_(block), location_(std::move(location)) {}
+
+Emitter::Emitter(const Emitter& outer, Block& region)
+    : module_(outer.module_), block_(region), location_(outer.location_), outer_(&outer) {}
+
+ValueId Emitter::emit(std::string_view name, Values operands, Attrs attrs) {
+  const Values results = emit_all(name, std::move(operands), std::move(attrs));
+  return results.empty() ? kNoValue : results[0];
+}
+
+Values Emitter::emit_all(std::string_view name, Values operands, Attrs attrs) {
+  Op op;
+  op.name = name;
+  op.operands = std::move(operands);
+  op.attrs = std::move(attrs);
+  return add(std::move(op));
+}
+
+std::vector<Type> Emitter::check(Op& op, const std::vector<Type>& declared) const {
+  if (op.location.empty()) op.location = location_;
+  op.def = declaration_of(op);
+  return located(op.location, op.name, [&] {
+    for (const Type& type : declared) {
+      if (type.rank() > kMaxRank) fail("a tensor may have {} dims, not {}", kMaxRank, type.rank());
+      element_count(type.shape);
+    }
+    if (op.def == nullptr) return declared;
+    separate_attr_operands(op);
+    complete_attrs(op, *this);
+    Signature signature = signature_of(module_, op);
+    signature.results.clear();
+    std::vector<Type> results = infer_results(signature);
+    if (op.name == "if" || op.name == "while") {
+      results = infer_control_flow(module_, op);
+    } else if (!op.regions.empty()) {
+      fail("it takes no regions");
+    } else if (op.def->infer == nullptr) {
+      // A rank that only sends has no result.
+      if (declared.size() > 1) fail("it has one result, not {}", declared.size());
+      if (declared.empty() && !op.def->has(kCommunication)) fail("its result type must be written out");
+      return declared;
+    }
+    refine(results, declared);
+    return results;
+  });
+}
+
+Values Emitter::add(Op op, const std::vector<Type>& declared) {
+  op.results.clear();
+  for (Type& type : check(op, declared)) op.results.push_back(module_.add_value(std::move(type)));
+  Values results = op.results;
+  keep(std::move(op));
+  return results;
+}
+
+void Emitter::keep(Op op) {
+  if (is_constant_op(op)) constant_ops_[op.results[0]] = block_.ops.size();
+  block_.ops.push_back(std::move(op));
+}
+
+ValueId Emitter::constant(Tensor value) { return emit("constant", {}, {{"value", std::move(value)}}); }
+
+ValueId Emitter::scalar(const Attribute& value, DType dtype) { return constant(scalar_of(value, dtype)); }
+
+std::optional<Tensor> Emitter::constant_value(ValueId value) const {
+  const auto found = constant_ops_.find(value);
+  if (found == constant_ops_.end()) return outer_ != nullptr ? outer_->constant_value(value) : std::nullopt;
+  const Op& op = block_.ops[found->second];
+  const Type& type = module_.type(value);
+  if (op.name == "constant") return op.attrs.tensor("value");
+  if (op.name == "full_int_array")
+    return converted(Tensor::of(type.shape, op.attrs.ints("value")), type.dtype);
+  if (type.size() > kSmallConstant) return std::nullopt;
+  const Tensor element = scalar_of(op.attrs.at("value"), type.dtype);
+  Tensor filled = uninitialized_tensor(type.dtype, type.shape);
+  for (size_t at = 0; at < filled.byte_size(); at += element.byte_size()) {
+    std::memcpy(static_cast<std::byte*>(filled.data()) + at, element.data(), element.byte_size());
+  }
+  return filled;
+}
+
+void rewrite_ops(Module& module, const Rewrite& rewrite) {
+  Rewriter(module, rewrite).rebuild(module.body, nullptr);
+}
+
+}  // namespace pirogue

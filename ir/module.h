@@ -1,0 +1,123 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "ir/attribute.h"
+#include "ir/error.h"
+#include "ir/sharding.h"
+#include "ir/type.h"
+
+namespace pirogue {
+
+struct OpDef;
+struct Op;
+
+// An index into Module::values.
+using ValueId = int32_t;
+using Values = std::vector<ValueId>;
+// An optional operand that is left out; `none` in the text form.
+inline constexpr ValueId kNoValue = -1;
+
+struct Value {
+  std::string name;  // unique in the module, without the %
+  // In a per-rank program the type is the local one. There only the results of `data`, `parameter` and
+  // `state` and the operand of `fetch` have a sharding, and with it the shape of the global tensor.
+  Type type;
+  Shape global_shape;
+  std::optional<Sharding> sharding;  // the user's annotation, until completion gives every value one
+  bool derived = false;              // the sharding is completion's, not the user's
+};
+
+// A region's ops may read the values of the blocks around it. Its last op is `yield`.
+struct Block {
+  Values arguments;
+  std::vector<Op> ops;
+};
+
+// An attribute that a value gives at run time: `{shape = %s}`.
+struct AttrOperand {
+  std::string name;
+  ValueId value = kNoValue;
+};
+
+struct Op {
+  std::string name;
+  const OpDef* def = nullptr;  // null for a `legacy.*` op, which has no declaration
+  Values operands;
+  std::vector<AttrOperand> attr_operands;
+  Values results;
+  Attrs attrs;  // with the defaults filled in, and without those that `attr_operands` give
+  std::vector<Block> regions;
+  Location location;
+
+  Op();
+  Op(const Op&);
+  Op(Op&&) noexcept;
+  Op& operator=(const Op&);
+  Op& operator=(Op&&) noexcept;
+  ~Op();
+
+  // The operands that are present, and the attribute operands; not what its regions read.
+  Values inputs() const;
+};
+
+// A program in SSA form: the global one, or after `partition` that of one rank.
+struct Module {
+  std::string source;  // the file that it came from, for errors that concern no one op
+  std::vector<MeshRef> meshes;
+  std::deque<Value> values;  // references stay valid as it grows; may hold values that no op defines
+  Block body;
+  std::map<std::string, Tensor, std::less<>> weights;  // by the `name` of a parameter op
+  std::optional<int> rank;                             // set in a per-rank program
+
+  Module();
+  Module(const Module&);
+  Module(Module&&) noexcept;
+  Module& operator=(const Module&);
+  Module& operator=(Module&&) noexcept;
+  ~Module();
+
+  Value& value(ValueId id) { return values[id]; }
+  const Value& value(ValueId id) const { return values[id]; }
+  const Type& type(ValueId id) const { return values[id].type; }
+
+  // A value named `name`, or `name.1` and so on if that is taken. With no name it gets a number.
+  ValueId add_value(Type type, std::string_view name = {});
+  // Gives a value the name `name`, made unique in the same way.
+  void rename(ValueId id, std::string_view name);
+  // `heir` takes the name and the sharding of `old`, which it replaces.
+  void inherit(ValueId heir, ValueId old);
+  ValueId find_value(std::string_view name) const;
+
+  // The module's own copy of `mesh`. Fails if it has another mesh of that name.
+  MeshRef add_mesh(const Mesh& mesh);
+  MeshRef find_mesh(std::string_view name) const;
+  // One more than the highest rank of any mesh; 1 with no mesh.
+  int rank_count() const;
+
+ private:
+  std::string unique_name(std::string_view name, ValueId id);
+
+  std::unordered_map<std::string, ValueId> ids_by_name_;
+};
+
+// Visits every op in order, each before the ops in its regions.
+void walk(const Block& block, const std::function<void(const Op&)>& visit);
+void walk(Block& block, const std::function<void(Op&)>& visit);
+// The top-level ops called `name`: the `data` or `fetch` ops, for instance.
+std::vector<const Op*> ops_named(const Module& module, std::string_view name);
+// Everything that `op` reads from outside itself, in its regions too. May repeat a value.
+Values values_read_by(const Op& op);
+// By value, how many times it is read.
+std::vector<int> count_uses(const Module& module);
+// Drops the ops whose results nothing needs. Inputs and communication ops stay.
+void remove_dead_ops(Module& module);
+
+}  // namespace pirogue

@@ -1,0 +1,117 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ir/module.h"
+
+namespace pirogue {
+
+class Emitter;
+struct Rule;
+
+// An op apart from any program: all that inference, a sharding rule or a kernel may know of it.
+struct Signature {
+  const OpDef* def = nullptr;
+  Attrs attrs;
+  std::vector<std::optional<Type>> operands;  // one that is left out has no type
+  std::vector<Type> results;                  // empty during inference
+  // The attributes that operands give at run time. In `attrs` each of their integers is kUnknown, a list
+  // having the operand's length. Only inference ever sees these.
+  Strings runtime_attrs;
+
+  int operand_count() const { return static_cast<int>(operands.size()); }
+  bool has(int index) const { return index < operand_count() && operands[index].has_value(); }
+  const Type& operand(int index) const { return *operands[index]; }
+  const Type& result(int index = 0) const { return results[index]; }
+  bool is_runtime(std::string_view attr) const;
+};
+
+Signature signature_of(const Module& module, const Op& op);
+
+enum class AttrKind : uint8_t {
+  Bool,
+  Int,
+  Float,
+  Scalar,  // a bool, an integer, a float or [real, imaginary], kept as written; see scalar_of
+  String,
+  DType,  // a string; "" stands for none where that is the default
+  Ints,   // a lone integer is a list of one
+  Floats,
+  Strings,
+  Tensor,
+  Sharding,
+};
+
+struct AttrDef {
+  std::string name;
+  AttrKind kind;
+  std::optional<Attribute> fallback;  // none if it is required
+};
+
+enum OpTrait : unsigned {
+  // Each result element depends only on the operand elements at its place, after broadcasting. The
+  // result may then overwrite an operand of its own type and shape.
+  kElementwise = 1U << 0,
+  // Result 0 is operand 0 with some elements changed or added to, and may take its memory. The kernel
+  // must work whether or not the two addresses are equal.
+  kUpdatesFirstOperand = 1U << 1,
+  // Result 0 has operand 0's bytes, under another shape. It needs no kernel.
+  kView = 1U << 2,
+  // Result 0 has operand 0's sequence offsets when dim 0 keeps its size. Elementwise ops and views do so
+  // without this trait.
+  kKeepsLod = 1U << 3,
+  // Run by the interpreter itself: inputs, outputs, control flow.
+  kStructural = 1U << 4,
+  // Moves data between ranks: never dropped, repeated or reordered.
+  kCommunication = 1U << 5,
+  // Made by passes for one machine; never saved.
+  kInternal = 1U << 6,
+};
+
+// Everything about an op but its kernels.
+struct OpDef {
+  std::string name;
+  std::string summary;  // for docs/ops.md
+  // "x" is required, "bias?" optional, and "xs*" takes all that remain, one or more.
+  Strings operands;
+  std::vector<AttrDef> attrs;
+  // The attributes that PIR passes as operands, in the order in which they follow `operands`.
+  Strings attr_operands;
+  unsigned traits = 0;
+
+  // Checks the operands and attributes, calling fail(), and returns the result types. Any dim may be
+  // kDynamic. Null if the types must be written out, as those of `data` are.
+  std::vector<Type> (*infer)(const Signature&) = nullptr;
+  // Asked only when every type is static. Null if the op needs its operands whole.
+  Rule (*rule)(const Signature&) = nullptr;
+  // Writes the op in terms of others, in which case it needs no rule and no kernel. Asked only when every
+  // operand is static. It may decline by returning nothing.
+  Values (*expand)(Emitter&, const Signature&, const Values& operands) = nullptr;
+  // If the result is one unbroken stretch of operand 0, its offset in elements: it becomes a view.
+  std::optional<int64_t> (*view_offset)(const Signature&) = nullptr;
+
+  // Uses of the op, which the generic tests run under random shardings and docs/ops.md shows: operand types
+  // and attributes as in the text form, as in "f32[$a, $k], f32[$k, $b] {transpose_y = false}". Each $name
+  // becomes a random size from 1 to 9, in attributes too. Values are in [-2, 2], or [-9, 9] for integers,
+  // unless a range follows the type: "i64[$n] in 0..$v" is 0 to v - 1, and "f32[$n] in 1..3".
+  Strings examples;
+
+  bool has(OpTrait trait) const { return (traits & trait) != 0; }
+  const AttrDef* find_attr(std::string_view name) const;
+};
+
+const OpDef* find_op(std::string_view name);
+// Sorted by name.
+const std::vector<OpDef>& all_ops();
+
+// `value` as `attr` holds it: 2 for 2.0, [1] for 1, "f32" for "float32". Fails if it is of another kind.
+Attribute coerce(const AttrDef& attr, const Attribute& value);
+// The attribute that the elements of `tensor` stand for.
+Attribute attribute_from(const AttrDef& attr, const Tensor& tensor);
+// Runs `def->infer`, after the checks that all ops share, and carries sequence offsets over.
+std::vector<Type> infer_results(const Signature& op);
+
+}  // namespace pirogue

@@ -1,0 +1,72 @@
+// Moves between ranks: as the global program states them, and as each rank's program runs them.
+
+#include "ir/ops/declare.h"
+
+namespace pirogue {
+namespace {
+
+Types same_as_operand(const Signature& op) { return {op.operand(0)}; }
+
+OpDef exchange(std::string name, const std::string& summary) {
+  return {
+      .name = std::move(name),
+      .summary = summary + " Only in a rank's program; `shape`, `from` and `to` describe the global tensor.",
+      .operands = {"x?"},
+      .attrs = {{"shape", AttrKind::Ints},
+                {"dtype", AttrKind::DType},
+                {"from", AttrKind::Sharding},
+                {"to", AttrKind::Sharding},
+                {"windows", AttrKind::Ints, Ints{}}},
+      .traits = kCommunication,
+  };
+}
+
+Types infer_local_part(const Signature& op) {
+  const Ints& shape = op.attrs.ints("result_shape");
+  if (!is_static(shape)) fail("its result_shape must be known");
+  return {{op.operand(0).dtype, shape}};
+}
+
+}  // namespace
+
+void declare_communication_ops(OpDefs& ops) {
+  ops.push_back({
+      .name = "reshard",
+      .summary = "The same global value, under the sharding that its result is annotated with.",
+      .operands = {"x"},
+      .traits = kStructural,
+      .infer = same_as_operand,
+  });
+  ops.push_back({
+      .name = "fetch_window",
+      .summary =
+          "Gives each rank the indices that a windowed op reads there, such as its shard and a halo. "
+          "`windows` lists runs of five numbers: dim, shard, start, count, step. Made by `insert-reshard`.",
+      .operands = {"x"},
+      .attrs = {{"windows", AttrKind::Ints}},
+      .traits = kStructural,
+      .infer = same_as_operand,
+  });
+  ops.push_back(exchange("all_gather", "Each rank of a group gets the shards of all."));
+  ops.push_back(
+      exchange("all_reduce", "Each rank of a group gets the reduction of the group's partial values."));
+  ops.push_back(exchange("reduce_scatter", "Each rank of a group gets its shard of the reduced value."));
+  ops.push_back(exchange("all_to_all", "A group moves its split from one dim to another."));
+  ops.push_back(exchange("broadcast", "One rank's tensor goes to others."));
+  ops.push_back(
+      exchange("send_recv", "Each rank gets the boxes that it lacks, and reduces them if they are partial."));
+  ops.push_back({
+      .name = "local_part",
+      .summary = "A move in which no rank needs another's data. Only in a rank's program.",
+      .operands = {"x"},
+      .attrs = {{"shape", AttrKind::Ints},
+                {"from", AttrKind::Sharding},
+                {"to", AttrKind::Sharding},
+                {"windows", AttrKind::Ints, Ints{}},
+                {"rank", AttrKind::Int},
+                {"result_shape", AttrKind::Ints}},
+      .infer = infer_local_part,
+  });
+}
+
+}  // namespace pirogue

@@ -1,0 +1,59 @@
+// The ops whose elements the emitter can read, so that they can stand for attributes.
+
+#include "ir/ops/declare.h"
+
+namespace pirogue {
+namespace {
+
+Types infer_full(const Signature& op) {
+  Shape shape = op.attrs.ints("shape");
+  for (int64_t& dim : shape) {
+    if (dim < 0 && dim != kUnknown)
+      fail("the shape {} has a negative dim", list_string(op.attrs.ints("shape")));
+    if (dim == kUnknown) dim = kDynamic;
+  }
+  return {{op.attrs.dtype("dtype"), shape}};
+}
+
+Rule full_rule(const Signature& op) {
+  Rule rule = Rule::elementwise(op);
+  rule.localize = [](LocalOp& local) { local.attrs.set("shape", shape_of(local.results[0])); };
+  return rule;
+}
+
+Types infer_full_int_array(const Signature& op) {
+  if (op.is_runtime("value")) fail("its value must be constant");
+  return {{op.attrs.dtype("dtype"), {static_cast<int64_t>(op.attrs.ints("value").size())}}};
+}
+
+}  // namespace
+
+void declare_constant_ops(OpDefs& ops) {
+  ops.push_back({
+      .name = "constant",
+      .summary = "A tensor written out in the program.",
+      .attrs = {{"value", AttrKind::Tensor}},
+      .infer = [](const Signature& op) { return Types{type_of(op.attrs.tensor("value"))}; },
+      .examples = {"{value = dense<f32[2, 3]>[1.0, 2.0, 3.0, 4.0, 5.0, 6.0]}"},
+  });
+  ops.push_back({
+      .name = "full",
+      .summary = "A tensor with one value everywhere.",
+      .attrs = {{"shape", AttrKind::Ints},
+                {"value", AttrKind::Scalar},
+                {"dtype", AttrKind::DType, DType::F32}},
+      .attr_operands = {"shape", "value"},
+      .infer = infer_full,
+      .rule = full_rule,
+      .examples = {"{shape = [$a, $b], value = 1.5}", "{shape = [$a], value = 7, dtype = \"i64\"}"},
+  });
+  ops.push_back({
+      .name = "full_int_array",
+      .summary = "A list of integers, as PIR passes shapes and axes.",
+      .attrs = {{"value", AttrKind::Ints}, {"dtype", AttrKind::DType, DType::I64}},
+      .infer = infer_full_int_array,
+      .examples = {"{value = [$a, 2, $b]}"},
+  });
+}
+
+}  // namespace pirogue

@@ -1,0 +1,36 @@
+#include <algorithm>
+
+#include "ir/ops/declare.h"
+
+namespace pirogue {
+
+// One line for each file in this folder, in alphabetical order.
+#define PIROGUE_OP_FAMILIES(FAMILY) \
+  FAMILY(communication)             \
+  FAMILY(constant)                  \
+  FAMILY(reshape)                   \
+  FAMILY(structural)                \
+  /* end */
+
+#define PIROGUE_DECLARE(family) void declare_##family##_ops(OpDefs& ops);
+PIROGUE_OP_FAMILIES(PIROGUE_DECLARE)
+
+const std::vector<OpDef>& all_ops() {
+  static const OpDefs sorted = [] {
+    OpDefs ops;
+#define PIROGUE_CALL(family) declare_##family##_ops(ops);
+    PIROGUE_OP_FAMILIES(PIROGUE_CALL)
+    std::sort(ops.begin(), ops.end(), [](const OpDef& a, const OpDef& b) { return a.name < b.name; });
+    return ops;
+  }();
+  return sorted;
+}
+
+const OpDef* find_op(std::string_view name) {
+  const OpDefs& ops = all_ops();
+  const auto found =
+      std::partition_point(ops.begin(), ops.end(), [&](const OpDef& op) { return op.name < name; });
+  return found != ops.end() && found->name == name ? &*found : nullptr;
+}
+
+}  // namespace pirogue

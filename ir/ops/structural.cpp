@@ -1,0 +1,73 @@
+// Inputs, outputs, state and control flow.
+
+#include "ir/ops/declare.h"
+
+namespace pirogue {
+namespace {
+
+Types no_results(const Signature&) { return {}; }
+
+}  // namespace
+
+void declare_structural_ops(OpDefs& ops) {
+  ops.push_back({
+      .name = "data",
+      .summary = "An input. A `flexible` one also takes sizes other than its declared ones, where the ops "
+                 "allow. One with a `lod_level` is fed with that many levels of sequence offsets.",
+      .attrs = {{"name", AttrKind::String},
+                {"flexible", AttrKind::Bool, false},
+                {"lod_level", AttrKind::Int, 0}},
+      .traits = kStructural,
+  });
+  ops.push_back({
+      .name = "parameter",
+      .summary = "A weight, found by its name.",
+      .attrs = {{"name", AttrKind::String}},
+      .traits = kStructural,
+  });
+  ops.push_back({
+      .name = "fetch",
+      .summary = "An output.",
+      .operands = {"x"},
+      .attrs = {{"name", AttrKind::String}},
+      .traits = kStructural,
+      .infer = no_results,
+  });
+  ops.push_back({
+      .name = "state",
+      .summary =
+          "A value of fixed shape that stays on its ranks between the runs of a session. It starts as zeros.",
+      .attrs = {{"name", AttrKind::String}},
+      .traits = kStructural,
+  });
+  ops.push_back({
+      .name = "set_state",
+      .summary = "Gives the state of that name its value for the next run.",
+      .operands = {"x"},
+      .attrs = {{"name", AttrKind::String}},
+      .traits = kStructural,
+      .infer = no_results,
+  });
+  ops.push_back({
+      .name = "if",
+      .summary = "Runs its `then` or its `else` region, and gives what that yields.",
+      .operands = {"condition"},
+      .traits = kStructural,
+  });
+  ops.push_back({
+      .name = "while",
+      .summary = "Runs its region while the condition holds. The region takes the carried values and yields "
+                 "the next condition and their next values. The results are their last values.",
+      .operands = {"condition", "carried*"},
+      .traits = kStructural,
+  });
+  ops.push_back({
+      .name = "yield",
+      .summary = "Ends a region.",
+      .operands = {"values*"},
+      .traits = kStructural,
+      .infer = no_results,
+  });
+}
+
+}  // namespace pirogue

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ir/op_def.h"
+
+namespace pirogue {
+
+enum class FactorKind : uint8_t {
+  Parallel,    // each rank works alone
+  Reduced,     // in no result; splitting it makes the results partial
+  Windowed,    // a range of the result reads other ranges of the operands
+  Normalized,  // splitting it calls for Rule::expand_split
+  Whole,       // never split
+};
+
+struct Factor {
+  int64_t size = 1;  // of a windowed factor, the result's; an operand's dim may differ
+  FactorKind kind = FactorKind::Parallel;
+  Reduction reduction = Reduction::Sum;  // of a reduced factor
+  // Of a windowed factor: the indices of `operand` that the result's `range`, never empty, reads.
+  std::function<Window(int operand, Range range)> window;
+};
+
+// The factors whose product is one dim, major first. A dim with none, such as a broadcast one, is whole.
+using DimFactors = std::vector<int>;
+using TensorFactors = std::vector<DimFactors>;
+
+// The op that one rank runs, for Rule::localize to adjust. It starts as the global op on local operands.
+// A rank with an empty result, or with nothing to reduce, never gets here.
+struct LocalOp {
+  std::string name;
+  Attrs attrs;
+  Values operands;
+  // What the rank holds of each global result.
+  std::vector<Box> results;
+  // What it holds of each operand, apart from windowed dims.
+  std::vector<Box> operand_boxes;
+  // If set, the operands hold just what Factor::window asked for, along every windowed factor.
+  // Otherwise no windowed factor is split, and the operands are whole along them.
+  bool windowed = false;
+
+  // For when the windows have done the op's work, as they have a slice's.
+  void become_copy_of(int operand);
+};
+
+// How an op may be split: its dims as factors, as einsum writes them.
+struct Rule {
+  std::vector<Factor> factors;
+  std::vector<TensorFactors> operands;  // no dims for one that is left out
+  std::vector<TensorFactors> results;
+
+  // Sets of operands in which the op is linear, so that a partial sum passes through when all of one set are
+  // partial: {{0, 1}} for add, {{0}, {1}} for multiply.
+  std::vector<std::vector<int>> linear;
+  // The op only copies the elements of those operands, so that a partial value of any kind passes.
+  bool only_moves_data = false;
+
+  // Rewrites the attributes that speak of global sizes or offsets. Called whenever the mesh has several
+  // ranks.
+  std::function<void(LocalOp&)> localize;
+
+  // Writes the op with ops that reduce small tensors, for when a normalized factor is split. `shards` has,
+  // by factor, the ranges that it is cut into. `statistics` is how many tensors the ranks then exchange,
+  // each the size of operand 0 without its normalized factors.
+  std::function<Values(Emitter&, const Values& operands, const std::vector<std::vector<Range>>& shards)>
+      expand_split;
+  int statistics = 1;
+
+  // Every dim whole, to be filled in.
+  static Rule whole(const Signature& op);
+  // A parallel factor for each dim of result 0, shared with every operand and result that has it after
+  // broadcasting. Factor i is dim i.
+  static Rule elementwise(const Signature& op);
+  // From letters, as in "ik,kj->ij". A letter that no result has is summed, and `_` is a whole dim. An
+  // operand that is left out takes its place in the list all the same. A dim of size 1 may broadcast.
+  // Factors are numbered in the order in which their letters first appear.
+  static Rule einsum(const Signature& op, std::string_view equation);
+
+  // Returns the new factor's index.
+  int add_factor(int64_t size, FactorKind kind = FactorKind::Parallel);
+};
+
+// The op's rule, or Rule::whole if it has none.
+Rule rule_of(const Signature& op);
+// "ik,kj->ij, k reduced".
+std::string to_string(const Rule& rule);
+
+}  // namespace pirogue

@@ -1,0 +1,122 @@
+#include "pirogue/tensor.h"
+
+#include <cstring>
+
+#include "ir/error.h"
+#include "ir/host_tensor.h"
+
+namespace pirogue {
+
+struct Tensor::Structure {
+  ValueKind kind = ValueKind::Dense;
+  Lod lod;
+  std::vector<int64_t> rows;
+  int64_t height = 0;
+  std::vector<Tensor> items;
+};
+
+namespace {
+
+int64_t checked_size(const Shape& shape) {
+  if (!is_static(shape)) fail("a tensor cannot have the shape {}", list_string(shape));
+  if (shape.size() > kMaxRank) fail("a tensor may have {} dims, not {}", kMaxRank, shape.size());
+  return element_count(shape);
+}
+
+void check_lod(const Lod& lod, const Shape& shape) {
+  if (!lod.empty() && shape.empty()) fail("a scalar cannot have sequence offsets");
+  for (size_t level = 0; level < lod.size(); ++level) {
+    const std::vector<int64_t>& offsets = lod[level];
+    const int64_t end = level + 1 < lod.size() ? static_cast<int64_t>(lod[level + 1].size()) - 1 : shape[0];
+    if (offsets.empty() || offsets.front() != 0 || offsets.back() != end ||
+        !std::is_sorted(offsets.begin(), offsets.end())) {
+      fail("the sequence offsets {} must rise from 0 to {}", list_string(offsets), end);
+    }
+  }
+}
+
+}  // namespace
+
+Tensor::Tensor() : shape_{0} {}
+
+Tensor::Tensor(DType dtype, Shape shape) : Tensor(uninitialized_tensor(dtype, std::move(shape))) {
+  std::memset(data(), 0, byte_size());
+}
+
+Tensor Tensor::wrap(DType dtype, Shape shape, const void* data, std::shared_ptr<const void> owner) {
+  Tensor tensor;
+  tensor.dtype_ = dtype;
+  tensor.size_ = checked_size(shape);
+  tensor.shape_ = std::move(shape);
+  if (data == nullptr && tensor.size_ > 0) fail("a tensor of {} elements cannot wrap null", tensor.size_);
+  tensor.data_ = std::shared_ptr<void>(std::move(owner), const_cast<void*>(data));
+  return tensor;
+}
+
+Tensor Tensor::selected_rows(Tensor values, std::vector<int64_t> rows, int64_t height) {
+  if (values.shape().empty() || values.shape()[0] != static_cast<int64_t>(rows.size())) {
+    fail("{} row ids do not fit values of shape {}", rows.size(), shape_string(values.shape()));
+  }
+  if (height < 0) fail("selected rows cannot have the height {}", height);
+  for (const int64_t row : rows) {
+    if (row < 0 || row >= height) fail("the row id {} is outside the height {}", row, height);
+  }
+  values.structure_ = std::make_shared<Structure>(
+      Structure{.kind = ValueKind::SelectedRows, .rows = std::move(rows), .height = height});
+  return values;
+}
+
+Tensor Tensor::list(DType dtype, std::vector<Tensor> items) {
+  Tensor tensor;
+  tensor.dtype_ = dtype;
+  tensor.structure_ =
+      std::make_shared<Structure>(Structure{.kind = ValueKind::List, .items = std::move(items)});
+  return tensor;
+}
+
+size_t Tensor::byte_size() const { return static_cast<size_t>(size_) * pirogue::byte_size(dtype_); }
+
+Tensor Tensor::reshaped(Shape shape) const {
+  if (checked_size(shape) != size_) {
+    fail("cannot reshape {} to {}", shape_string(shape_), shape_string(shape));
+  }
+  Tensor tensor = *this;
+  tensor.shape_ = std::move(shape);
+  tensor.structure_.reset();
+  return tensor;
+}
+
+Tensor Tensor::with_lod(Lod lod) const {
+  if (lod == this->lod()) return *this;
+  if (is_list() || is_selected_rows()) fail("only a dense tensor can have sequence offsets");
+  check_lod(lod, shape_);
+  Tensor tensor = *this;
+  tensor.structure_ = lod.empty() ? nullptr : std::make_shared<Structure>(Structure{.lod = std::move(lod)});
+  return tensor;
+}
+
+const Lod& Tensor::lod() const {
+  static const Lod none;
+  return structure_ ? structure_->lod : none;
+}
+
+bool Tensor::is_selected_rows() const { return structure_ && structure_->kind == ValueKind::SelectedRows; }
+std::span<const int64_t> Tensor::rows() const {
+  return structure_ ? structure_->rows : std::span<const int64_t>();
+}
+int64_t Tensor::height() const { return structure_ ? structure_->height : 0; }
+bool Tensor::is_list() const { return structure_ && structure_->kind == ValueKind::List; }
+std::span<const Tensor> Tensor::items() const {
+  return structure_ ? structure_->items : std::span<const Tensor>();
+}
+
+void Tensor::require_dtype(DType dtype) const {
+  if (dtype != dtype_) fail("the tensor holds {}, not {}", to_string(dtype_), to_string(dtype));
+}
+
+void Tensor::require_size(size_t size) const {
+  if (static_cast<int64_t>(size) != size_)
+    fail("{} values do not fill the shape {}", size, shape_string(shape_));
+}
+
+}  // namespace pirogue

@@ -1,0 +1,121 @@
+#include <set>
+
+#include "ir/control_flow.h"
+#include "ir/emitter.h"
+#include "ir/op_def.h"
+
+namespace pirogue {
+namespace {
+
+class Verifier {
+ public:
+  explicit Verifier(const Module& module) : module_(module), states_(module.values.size(), State::Unseen) {}
+
+  void verify_block(const Block& block, bool is_region) {
+    for (const ValueId argument : block.arguments) define(argument);
+    for (const Op& op : block.ops) {
+      located(op.location, op.name, [&] {
+        verify_place(op, is_region, &op == &block.ops.back());
+        verify_op(op);
+      });
+    }
+    for (const ValueId argument : block.arguments) states_[argument] = State::OutOfScope;
+    for (const Op& op : block.ops) {
+      for (const ValueId result : op.results) states_[result] = State::OutOfScope;
+    }
+  }
+
+ private:
+  enum class State : uint8_t { Unseen, InScope, OutOfScope };
+
+  const Value& value(ValueId id) const {
+    if (id < 0 || id >= static_cast<ValueId>(states_.size())) fail("there is no value number {}", id);
+    return module_.value(id);
+  }
+
+  void define(ValueId id) {
+    const Value& defined = value(id);
+    if (states_[id] != State::Unseen) fail("%{} is defined twice", defined.name);
+    states_[id] = State::InScope;
+    if (defined.type.rank() > kMaxRank) fail("%{} has more than {} dims", defined.name, kMaxRank);
+    element_count(defined.type.shape);
+    if (!defined.sharding) return;
+    const MeshRef known = module_.find_mesh(defined.sharding->mesh->name());
+    if (!known || !same_mesh(known, defined.sharding->mesh))
+      fail("%{} is on a mesh that is not declared", defined.name);
+    check_sharding(*defined.sharding, defined.type);
+  }
+
+  // The ops through which a program meets its caller stand at the top level, under names of their own.
+  void verify_place(const Op& op, bool in_region, bool is_last) {
+    if (op.name == "yield" && !(in_region && is_last)) fail("it must be the last op of a region");
+    if (op.name != "data" && op.name != "fetch" && op.name != "state" && op.name != "set_state") return;
+    if (in_region) fail("it cannot stand inside a region");
+    const std::string& name = op.attrs.string("name");
+    if (!port_names_.emplace(op.name, name).second) fail("the name \"{}\" is used twice", name);
+    if (op.name == "set_state" && !port_names_.contains({"state", name}))
+      fail("there is no state \"{}\"", name);
+  }
+
+  void verify_op(const Op& op) {
+    for (const ValueId input : op.inputs()) {
+      const Value& read = value(input);
+      if (states_[input] != State::InScope) fail("%{} is not defined here", read.name);
+    }
+    for (const Block& region : op.regions) verify_block(region, true);
+    for (const ValueId result : op.results) define(result);
+    if (op.def == nullptr) return;
+    if (op.def->has(kCommunication) && !module_.rank) fail("only a rank's own program can communicate");
+    verify_attrs(op);
+    verify_types(op);
+  }
+
+  static void verify_attrs(const Op& op) {
+    for (const auto& [name, given] : op.attrs) {
+      const AttrDef* attr = op.def->find_attr(name);
+      if (attr == nullptr) fail("it has no attribute '{}'", name);
+      if (coerce(*attr, given).variant().index() != given.variant().index()) {
+        fail("the attribute '{}' cannot be {}", name, to_string(given));
+      }
+    }
+  }
+
+  void verify_types(const Op& op) const {
+    Signature signature = signature_of(module_, op);
+    for (const AttrDef& attr : op.def->attrs) signature.attrs.at(attr.name);
+    signature.results.clear();
+    std::vector<Type> inferred = infer_results(signature);
+    if (op.name == "if" || op.name == "while") {
+      inferred = infer_control_flow(module_, op);
+    } else if (!op.regions.empty()) {
+      fail("it takes no regions");
+    } else if (op.def->infer == nullptr) {
+      if (op.results.size() > 1 || (op.results.empty() && !op.def->has(kCommunication)))
+        fail("it has one result");
+      return;
+    }
+    if (inferred.size() != op.results.size())
+      fail("it has {} results, not {}", inferred.size(), op.results.size());
+    for (size_t i = 0; i < inferred.size(); ++i) {
+      const Value& result = module_.value(op.results[i]);
+      if (!compatible(inferred[i], result.type)) {
+        fail("%{} is {}, not {}", result.name, to_string(inferred[i]), to_string(result.type));
+      }
+    }
+  }
+
+  const Module& module_;
+  std::vector<State> states_;
+  std::set<std::pair<std::string, std::string>> port_names_;
+};
+
+}  // namespace
+
+void verify(const Module& module) {
+  located(module.source, "", [&] {
+    if (!module.body.arguments.empty()) fail("a program takes no arguments");
+    Verifier(module).verify_block(module.body, false);
+  });
+}
+
+}  // namespace pirogue

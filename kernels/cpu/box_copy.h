@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "ir/type.h"
+#include "kernels/cpu/thread_pool.h"
+
+namespace pirogue::cpu {
+
+// A copy between two strided boxes, planned once. It goes by element size, so it serves every element type.
+class BoxCopy {
+ public:
+  // Where a box lies in its buffer, in elements. A source's strides may be negative, or zero to repeat.
+  struct Side {
+    int64_t offset = 0;
+    Shape strides;
+  };
+
+  BoxCopy() = default;
+  BoxCopy(const Shape& shape, const Side& from, const Side& to, size_t element_bytes);
+
+  void run(const void* from, void* to) const { run_rows(from, to, 0, dims_.empty() ? 0 : dims_[0].count); }
+  // Shares the work among the pool's threads when there is enough of it.
+  void run(const void* from, void* to, ThreadPool& pool) const;
+  int64_t bytes() const { return bytes_; }
+
+ private:
+  struct Dim {
+    int64_t count;
+    int64_t from_stride;  // bytes
+    int64_t to_stride;
+  };
+
+  // Copies the part from `begin` to `end` of the outermost dim.
+  void run_rows(const void* from, void* to, int64_t begin, int64_t end) const;
+  void copy_dim(size_t dim, int64_t count, const std::byte* from, std::byte* to) const;
+
+  std::vector<Dim> dims_;  // with neighbours merged; none if the box is empty
+  int64_t from_offset_ = 0;
+  int64_t to_offset_ = 0;
+  int64_t element_bytes_ = 0;
+  int64_t bytes_ = 0;
+};
+
+// Writes `count` copies of an element.
+void fill_elements(void* to, const void* element, size_t element_bytes, int64_t count);
+
+}  // namespace pirogue::cpu

@@ -1,0 +1,30 @@
+#include "kernels/cpu/reference/library.h"
+
+namespace pirogue {
+namespace cpu {
+
+// One line for each family of kernels in this folder, in alphabetical order.
+#define PIROGUE_KERNEL_FAMILIES(FAMILY) \
+  FAMILY(constant)                      \
+  /* end */
+
+#define PIROGUE_DECLARE(family) void add_##family##_kernels(KernelLibrary& library);
+PIROGUE_KERNEL_FAMILIES(PIROGUE_DECLARE)
+
+void add_reference_kernels(KernelLibrary& library) {
+#define PIROGUE_CALL(family) add_##family##_kernels(library);
+  PIROGUE_KERNEL_FAMILIES(PIROGUE_CALL)
+}
+
+}  // namespace cpu
+
+const KernelLibrary& reference_kernels() {
+  static const KernelLibrary library = [] {
+    KernelLibrary plain;
+    cpu::add_reference_kernels(plain);
+    return plain;
+  }();
+  return library;
+}
+
+}  // namespace pirogue

@@ -1,0 +1,103 @@
+#include "kernels/kernel.h"
+
+#include "ir/host_tensor.h"
+
+namespace pirogue {
+namespace {
+
+using Widen = DType (*)(DType);
+
+DType widen_halves(DType dtype) { return dtype == DType::F16 || dtype == DType::BF16 ? DType::F32 : dtype; }
+DType widen_integers(DType dtype) { return is_integer(dtype) ? DType::I64 : widen_halves(dtype); }
+DType widen_numbers(DType dtype) {
+  return is_float(dtype) ? DType::F64 : is_complex(dtype) ? DType::C128 : widen_integers(dtype);
+}
+DType widen_all(DType dtype) { return dtype == DType::Bool ? DType::I64 : widen_numbers(dtype); }
+
+// A tensor that a widened kernel reads or writes in the workspace.
+struct Staged {
+  DType narrow = DType::F32;
+  DType wide = DType::F32;
+  int64_t count = 0;
+  size_t offset = 0;
+};
+
+size_t reserve(size_t& total, size_t bytes) {
+  const size_t offset = (total + 63) / 64 * 64;
+  total = offset + bytes;
+  return offset;
+}
+
+Kernel with_conversions(Kernel inner, const Signature& op, Widen widen) {
+  size_t bytes = inner.workspace_bytes;
+  const auto stage = [&](const Type& type) {
+    const DType wide = widen(type.dtype);
+    return Staged{type.dtype, wide, type.size(),
+                  wide == type.dtype ? 0 : reserve(bytes, type.size() * byte_size(wide))};
+  };
+  std::vector<Staged> operands;
+  std::vector<Staged> results;
+  for (const std::optional<Type>& type : op.operands) operands.push_back(type ? stage(*type) : Staged{});
+  for (const Type& type : op.results) results.push_back(stage(type));
+  const size_t table = reserve(bytes, (operands.size() + results.size()) * sizeof(void*));
+
+  auto run = [inner = std::move(inner.run), operands, results, table](const KernelArgs& args) {
+    auto* workspace = static_cast<std::byte*>(args.workspace);
+    auto** inputs = reinterpret_cast<const void**>(workspace + table);
+    auto** outputs = reinterpret_cast<void**>(workspace + table) + operands.size();
+    for (size_t i = 0; i < operands.size(); ++i) {
+      const Staged& staged = operands[i];
+      inputs[i] = args.operands[i];
+      if (staged.wide == staged.narrow) continue;
+      convert_elements(args.operands[i], staged.narrow, workspace + staged.offset, staged.wide, staged.count);
+      inputs[i] = workspace + staged.offset;
+    }
+    for (size_t i = 0; i < results.size(); ++i) {
+      outputs[i] = results[i].wide == results[i].narrow ? args.results[i] : workspace + results[i].offset;
+    }
+    inner({inputs, outputs, workspace, args.pool});
+    for (size_t i = 0; i < results.size(); ++i) {
+      const Staged& staged = results[i];
+      if (staged.wide == staged.narrow) continue;
+      convert_elements(outputs[i], staged.wide, args.results[i], staged.narrow, staged.count);
+    }
+  };
+  return {std::move(run), bytes};
+}
+
+}  // namespace
+
+void KernelLibrary::add(const std::string& op, Binder binder) { binders_[op].push_back(std::move(binder)); }
+
+void KernelLibrary::add_host(const std::string& op, HostKernel kernel) {
+  host_kernels_[op] = std::move(kernel);
+}
+
+std::optional<Kernel> KernelLibrary::bind_exactly(const Signature& op, int threads) const {
+  for (const Binder& binder : binders_.at(op.def->name)) {
+    if (std::optional<Kernel> kernel = binder(op, threads)) return kernel;
+  }
+  return std::nullopt;
+}
+
+std::optional<Kernel> KernelLibrary::bind(const Signature& op, int threads) const {
+  if (!binders_.contains(op.def->name)) return std::nullopt;
+  if (std::optional<Kernel> kernel = bind_exactly(op, threads)) return kernel;
+  for (const Widen widen : {widen_halves, widen_integers, widen_numbers, widen_all}) {
+    Signature wide = op;
+    for (std::optional<Type>& type : wide.operands) {
+      if (type) type->dtype = widen(type->dtype);
+    }
+    for (Type& type : wide.results) type.dtype = widen(type.dtype);
+    if (std::optional<Kernel> kernel = bind_exactly(wide, threads))
+      return with_conversions(*kernel, op, widen);
+  }
+  return std::nullopt;
+}
+
+const HostKernel* KernelLibrary::find_host(const std::string& op) const {
+  const auto found = host_kernels_.find(op);
+  return found == host_kernels_.end() ? nullptr : &found->second;
+}
+
+}  // namespace pirogue
