@@ -1,0 +1,22 @@
+#pragma once
+
+// Readers of Paddle's inference models. docs/paddle-models.md says what they take.
+
+#include <string>
+
+#include "ir/module.h"
+
+namespace pirogue {
+
+// Whether `path` stands for a Paddle model: a file whose content starts as a ProgramDesc or as PIR JSON does,
+// a folder, or the prefix of a .json or .pdmodel file.
+bool is_paddle_model(const std::string& path);
+
+// Reads such a model, and maps the weights that lie beside it, if any do. A ProgramDesc gives `legacy.*` ops.
+Module read_paddle_model(const std::string& path);
+
+// Maps a combined weight file, such as a .pdiparams, as the values of the module's parameters. The file has
+// no names: its tensors are those of the parameters, in the order of their names. On failure nothing changes.
+void read_paddle_weights(const std::string& path, Module& module);
+
+}  // namespace pirogue
