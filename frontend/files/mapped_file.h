@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "pirogue/tensor.h"
+
+namespace pirogue {
+
+// The bytes of a file, read-only. A regular file is mapped, so that only the pages that are used are read;
+// a pipe is read to its end. Copies share the bytes.
+class MappedFile {
+ public:
+  // Fails, naming `path`, if it cannot be read or is a Git LFS pointer.
+  explicit MappedFile(std::string path);
+
+  const std::string& path() const { return path_; }
+  std::string_view bytes() const { return bytes_; }
+  // Keeps the bytes alive.
+  const std::shared_ptr<const void>& owner() const { return owner_; }
+
+  // The tensor whose elements start at `offset`. It refers to the file if they are aligned, and is a copy
+  // if not. Fails if the file ends before they do.
+  Tensor tensor_at(size_t offset, DType dtype, Shape shape) const;
+
+ private:
+  std::string path_;
+  std::string_view bytes_;
+  std::shared_ptr<const void> owner_;
+};
+
+}  // namespace pirogue
