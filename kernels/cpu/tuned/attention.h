@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/cpu/thread_pool.h"
+#include "kernels/cpu/tuned/vector_kernels.h"
+
+namespace pirogue::cpu::tuned {
+
+// softmax(scale * q k^T) v for each head. q and the result are [batch, queries, heads, depth]; k and v are
+// [batch, capacity, key_heads, depth], and neighbouring heads share a key head.
+struct Attention {
+  int64_t batch = 1;
+  int64_t queries = 1;
+  int64_t capacity = 1;
+  int64_t heads = 1;
+  int64_t key_heads = 1;
+  int64_t depth = 1;
+  float scale = 1;
+  bool causal = false;
+
+  int64_t scratch_floats_per_thread() const;
+
+  // Only the first `keys` rows of k and v are read, and query i sits at position keys - queries + i. Every
+  // query must see a key: 0 < keys <= capacity, and queries <= keys when causal.
+  void run(const VectorKernels& kernels, ThreadPool& pool, const float* q, const float* k, const float* v,
+           int64_t keys, float* out, float* scratch) const;
+};
+
+}  // namespace pirogue::cpu::tuned

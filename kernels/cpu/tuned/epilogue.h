@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+
+namespace pirogue::cpu::tuned {
+
+// A function of one element. NaN goes through every kind.
+struct Activation {
+  enum class Kind {
+    kNone,
+    kClamp,        // to [alpha, beta]: relu, relu6 and clip
+    kLeakyRelu,    // slope alpha below zero
+    kHardSigmoid,  // alpha * x + beta, clamped to [0, 1]
+    kHardSwish,
+    kSigmoid,
+    kSwish,
+    kTanh,
+    kGeluErf,
+    kGeluTanh,
+    kExp,
+  };
+  Kind kind = Kind::kNone;
+  float alpha = 0;
+  float beta = 0;
+};
+
+// What a product or a convolution does to its sums while they are still in cache:
+//   activation(sum + bias + residual) * scale + shift
+// A null pointer skips its step; `scale` and `shift` come together.
+struct Epilogue {
+  const float* bias = nullptr;      // one for each column
+  const float* residual = nullptr;  // laid out as the result, which it may be
+  Activation activation;
+  const float* scale = nullptr;  // one for each column
+  const float* shift = nullptr;
+
+  // A clamp is applied in registers. The other activations, and the scale, take a pass over the cached sums.
+  const Activation* clamp() const {
+    return activation.kind == Activation::Kind::kClamp && !scale ? &activation : nullptr;
+  }
+  bool needs_second_pass() const { return !clamp() && (scale || activation.kind != Activation::Kind::kNone); }
+
+  // The epilogue of the part of the result that starts `offset` elements in, at `column`.
+  Epilogue at(int64_t offset, int64_t column) const {
+    const auto moved = [](const float* data, int64_t by) { return data ? data + by : nullptr; };
+    return {moved(bias, column), moved(residual, offset), activation, moved(scale, column),
+            moved(shift, column)};
+  }
+};
+
+}  // namespace pirogue::cpu::tuned

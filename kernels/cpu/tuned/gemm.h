@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/cpu/thread_pool.h"
+#include "kernels/cpu/tuned/vector_kernels.h"
+
+namespace pirogue::cpu::tuned {
+
+// A [depth, columns] matrix in the layout that kPanelColumns describes.
+struct PackedMatrix {
+  const float* data = nullptr;
+  int64_t depth = 0;
+  int64_t columns = 0;
+};
+
+constexpr int64_t packed_floats(int64_t depth, int64_t columns) {
+  return depth * round_up(columns, kPanelColumns);
+}
+
+// Writes packed_floats(depth, columns) floats.
+PackedMatrix pack_matrix(const VectorKernels& kernels, MatrixView source, int64_t depth, int64_t columns,
+                         float* packed);
+PackedMatrix pack_matrix(const VectorKernels& kernels, ThreadPool& pool, MatrixView source, int64_t depth,
+                         int64_t columns, float* packed);
+
+// Cuts a [rows, columns] result into blocks for the threads. One thread makes the whole of each sum.
+class BlockGrid {
+ public:
+  // More rows than this would push a block's left side out of a 512 KiB cache.
+  static constexpr int64_t kMostRows = 144;
+
+  BlockGrid(const VectorKernels& kernels, int64_t rows, int64_t columns, int64_t depth, int threads);
+
+  int64_t size() const { return row_blocks_ * column_blocks_; }
+  Range rows(int64_t block) const;
+  Range columns(int64_t block) const;
+
+ private:
+  int64_t rows_;
+  int64_t columns_;
+  int64_t column_unit_;
+  int64_t row_blocks_;
+  int64_t column_blocks_;
+};
+
+// The given columns of epilogue(a * b), on this thread. `c` and the epilogue point at column 0 of the
+// block's first row. `a` may be shallower than `b`, whose last rows are then left out.
+void multiply_block(const VectorKernels& kernels, const RowBlock& a, const PackedMatrix& b, Range columns,
+                    const Epilogue& epilogue, float* c, int64_t c_stride);
+
+// The same for the [rows, depth] matrix at `a`, of any height.
+void multiply_rows(const VectorKernels& kernels, const float* a, int64_t a_stride, int64_t rows,
+                   int64_t depth, const PackedMatrix& b, Range columns, const Epilogue& epilogue, float* c,
+                   int64_t c_stride);
+
+// c = epilogue(a * b), with `a` a dense [rows, b.depth] and `c` a dense [rows, b.columns].
+void gemm(const VectorKernels& kernels, ThreadPool& pool, const float* a, int64_t rows, const PackedMatrix& b,
+          const Epilogue& epilogue, float* c);
+
+}  // namespace pirogue::cpu::tuned

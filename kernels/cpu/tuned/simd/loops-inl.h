@@ -1,0 +1,46 @@
+// Every loop, and their table. The includer supplies what vec-inl.h declares.
+
+// A whole vector, or the ragged end of a row.
+HWY_INLINE Vec load_up_to(const float* from, int64_t count) {
+  return count >= kLanes ? load(from) : load_first(from, count);
+}
+
+HWY_INLINE void store_up_to(Vec value, float* to, int64_t count) {
+  if (count >= kLanes) {
+    store(value, to);
+  } else {
+    store_first(value, to, count);
+  }
+}
+
+// Calls body(index, lanes) along a row. Inlining makes `lanes` a constant for all but the ragged end.
+template <class Body>
+HWY_INLINE void for_each_vector(int64_t count, const Body& body) {
+  int64_t index = 0;
+  for (; index + kLanes <= count; index += kLanes) body(index, kLanes);
+  if (index < count) body(index, count - index);
+}
+
+// clang-format off
+#include "kernels/cpu/tuned/simd/maths-inl.h"
+#include "kernels/cpu/tuned/simd/gemm-inl.h"
+#include "kernels/cpu/tuned/simd/rows-inl.h"
+#include "kernels/cpu/tuned/simd/window-inl.h"
+// clang-format on
+
+constexpr VectorKernels kLoops = {
+    .name = "",
+    .strip_columns = kTileVectors * kLanes,
+    .single_row_columns = kSingleRowVectors * kLanes,
+    .multiply_strip = multiply_strip,
+    .depthwise = depthwise,
+    .window_max = window_max,
+    .window_sum = window_sum,
+    .activate = activate,
+    .binary = binary,
+    .softmax = softmax,
+    .layer_norm = layer_norm,
+    .dot_rows = dot_rows,
+    .weigh_rows = weigh_rows,
+    .transpose = transpose,
+};

@@ -1,0 +1,105 @@
+// Loops over windows of a channels-last image, a vector of channels at a time.
+
+// kPixels by kVectors outputs, from `pixel` and `channel` on. Only a lone vector may be ragged.
+template <int kPixels, int kVectors>
+HWY_INLINE void depthwise_tile(const DepthwiseRun& run, int64_t pixel, int64_t channel, int64_t lanes) {
+  Vec sums[kPixels][kVectors];
+#pragma GCC unroll 8
+  for (int v = 0; v < kVectors; ++v) {
+    const Vec bias = run.bias ? load_up_to(run.bias + channel + v * kLanes, lanes) : splat(0);
+#pragma GCC unroll 8
+    for (int p = 0; p < kPixels; ++p) sums[p][v] = bias;
+  }
+  for (int64_t down = 0; down < run.taps_down; ++down) {
+    const float* input = run.input + pixel * run.pixel_step + down * run.down_step + channel;
+    const float* weights = run.weights + down * run.weight_row_stride + channel;
+    for (int64_t tap = 0; tap < run.taps_across; ++tap, input += run.across_step, weights += run.channels) {
+#pragma GCC unroll 8
+      for (int v = 0; v < kVectors; ++v) {
+        const Vec weight = load_up_to(weights + v * kLanes, lanes);
+#pragma GCC unroll 8
+        for (int p = 0; p < kPixels; ++p) {
+          sums[p][v] =
+              multiply_add(load_up_to(input + p * run.pixel_step + v * kLanes, lanes), weight, sums[p][v]);
+        }
+      }
+    }
+  }
+#pragma GCC unroll 16
+  for (int i = 0; i < kPixels * kVectors; ++i) {
+    const int p = i / kVectors, v = i % kVectors;
+    const int64_t at = (pixel + p) * run.channels + channel + v * kLanes;
+    Vec sum = sums[p][v];
+    if (run.addend) sum = sum + load_up_to(run.addend + at, lanes);
+    if (run.clamp) sum = clamped(sum, run.clamp->alpha, run.clamp->beta);
+    store_up_to(sum, run.output + at, lanes);
+  }
+}
+
+// Does kPixels pixels at a time from `pixel` on, and returns the first that is left.
+template <int kPixels, int kVectors>
+HWY_NOINLINE int64_t depthwise_pixels(const DepthwiseRun& shared_run, int64_t pixel) {
+  const DepthwiseRun run = shared_run;  // a copy that the stores cannot alias
+  for (; pixel + kPixels <= run.pixels; pixel += kPixels) {
+    int64_t channel = 0;
+    for (; channel + kVectors * kLanes <= run.channels; channel += kVectors * kLanes) {
+      depthwise_tile<kPixels, kVectors>(run, pixel, channel, kLanes);
+    }
+    for (; channel + kLanes <= run.channels; channel += kLanes) {
+      depthwise_tile<kPixels, 1>(run, pixel, channel, kLanes);
+    }
+    if (channel < run.channels) depthwise_tile<kPixels, 1>(run, pixel, channel, run.channels - channel);
+  }
+  return pixel;
+}
+
+void depthwise(const DepthwiseRun& run) {
+  const int64_t done = run.pixels >= 4 ? depthwise_pixels<4, 2>(run, 0) : 0;
+  if (done < run.pixels) depthwise_pixels<1, 4>(run, done);
+}
+
+// Folds each row of the window and then the rows, which keeps a large sum accurate.
+template <int kVectors, class Fold>
+HWY_INLINE void reduce_channels(const PixelWindow& window, int64_t channel, int64_t lanes, float identity,
+                                const Fold& fold, float factor, float* out) {
+  Vec totals[kVectors];
+  Vec partial[kVectors];
+#pragma GCC unroll 4
+  for (int v = 0; v < kVectors; ++v) totals[v] = splat(identity);
+  for (int64_t y = 0; y < window.height; ++y) {
+    const float* pixel = window.first + y * window.row_stride + channel;
+#pragma GCC unroll 4
+    for (int v = 0; v < kVectors; ++v) partial[v] = splat(identity);
+    for (int64_t x = 0; x < window.width; ++x, pixel += window.pixel_stride) {
+#pragma GCC unroll 4
+      for (int v = 0; v < kVectors; ++v) partial[v] = fold(partial[v], load_up_to(pixel + v * kLanes, lanes));
+    }
+#pragma GCC unroll 4
+    for (int v = 0; v < kVectors; ++v) totals[v] = fold(totals[v], partial[v]);
+  }
+#pragma GCC unroll 4
+  for (int v = 0; v < kVectors; ++v)
+    store_up_to(totals[v] * splat(factor), out + channel + v * kLanes, lanes);
+}
+
+template <class Fold>
+HWY_INLINE void reduce_window(const PixelWindow& window, float identity, const Fold& fold, float factor,
+                              float* out) {
+  int64_t channel = 0;
+  for (; channel + 4 * kLanes <= window.channels; channel += 4 * kLanes) {
+    reduce_channels<4>(window, channel, kLanes, identity, fold, factor, out);
+  }
+  for_each_vector(window.channels - channel, [&](int64_t at, int64_t lanes) {
+    reduce_channels<1>(window, channel + at, lanes, identity, fold, factor, out);
+  });
+}
+
+HWY_FLATTEN void window_max(const PixelWindow& window, float* out) {
+  const auto larger = [](Vec most, Vec x) { return if_nan(x, x, at_least(most, x)); };
+  reduce_window(window, -kInfinity, larger, 1, out);
+}
+
+HWY_FLATTEN void window_sum(const PixelWindow& window, float factor, float* out) {
+  reduce_window(
+      window, 0, [](Vec sum, Vec x) { return sum + x; }, factor, out);
+}

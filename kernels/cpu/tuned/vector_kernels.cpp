@@ -1,0 +1,57 @@
+#include "kernels/cpu/tuned/vector_kernels.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <vector>
+
+// Highway includes this file again for each instruction set: AVX-512, AVX2 and the compiler's baseline.
+#ifndef HWY_DISABLED_TARGETS
+#if defined(__SSSE3__)  // Then the baseline is one of the SSE sets, and must stay.
+#define HWY_DISABLED_TARGETS 0
+#else
+#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SSE4 | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)
+#endif
+#endif
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/tuned/vector_kernels.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace pirogue::cpu::tuned::HWY_NAMESPACE {
+namespace {
+#include "kernels/cpu/tuned/simd/vec-inl.h"
+// The loops come after the vector type that they are written in.
+#include "kernels/cpu/tuned/simd/loops-inl.h"
+}  // namespace
+}  // namespace pirogue::cpu::tuned::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace pirogue::cpu::tuned {
+namespace {
+
+std::vector<VectorKernels> find_supported() {
+  std::vector<VectorKernels> found;
+  const auto add = [&](int64_t target, const VectorKernels* kernels) {
+    if (kernels == nullptr || (hwy::SupportedTargets() & target) == 0) return;
+    found.push_back(*kernels);
+    found.back().name = hwy::TargetName(target);
+  };
+  if (HWY_AVX3 < HWY_STATIC_TARGET) add(HWY_AVX3, HWY_CHOOSE_AVX3(kLoops));
+  if (HWY_AVX2 < HWY_STATIC_TARGET) add(HWY_AVX2, HWY_CHOOSE_AVX2(kLoops));
+  found.push_back(HWY_STATIC_DISPATCH(kLoops));
+  found.back().name = hwy::TargetName(HWY_STATIC_TARGET);
+  return found;
+}
+
+}  // namespace
+
+std::span<const VectorKernels> supported_vector_kernels() {
+  static const std::vector<VectorKernels> supported = find_supported();
+  return supported;
+}
+
+}  // namespace pirogue::cpu::tuned
+#endif

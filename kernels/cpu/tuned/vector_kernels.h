@@ -1,0 +1,122 @@
+#pragma once
+
+// The innermost loops, compiled once for each instruction set. They are single-threaded and know nothing
+// of caches: the other files of this folder cut the work into pieces and hand the pieces to them.
+
+#include <cstdint>
+#include <span>
+
+#include "kernels/cpu/tuned/epilogue.h"
+
+namespace pirogue::cpu::tuned {
+
+// A packed [depth, columns] matrix is stored as [ceil(columns / 16), depth, 16], padded with zeros. A step
+// in depth is one cache line whatever the vector width, so the layout suits every instruction set.
+inline constexpr int64_t kPanelColumns = 16;
+inline constexpr int64_t kTileRows = 6;
+
+constexpr int64_t divide_up(int64_t value, int64_t by) { return (value + by - 1) / by; }
+constexpr int64_t round_up(int64_t value, int64_t to) { return divide_up(value, to) * to; }
+
+struct Range {
+  int64_t begin = 0;
+  int64_t end = 0;
+  int64_t size() const { return end - begin; }
+};
+
+// The left side of a product. Row r is the runs of `depth` floats at rows[r] + offset, for each offset in
+// `segments`. A matrix has one segment; a convolution has one for each contiguous part of its window.
+struct RowBlock {
+  const float* const* rows = nullptr;
+  int64_t count = 0;
+  std::span<const int64_t> segments;
+  int64_t depth = 0;
+};
+
+// c = clamp(a * b + bias + addend), for at most VectorKernels::strip_columns columns.
+struct Strip {
+  RowBlock a;
+  const float* b = nullptr;
+  int64_t panel_stride = 0;
+  int64_t columns = 0;
+  float* c = nullptr;
+  int64_t c_stride = 0;
+  const float* bias = nullptr;
+  const float* addend = nullptr;      // laid out as c
+  const Activation* clamp = nullptr;  // of kind kClamp
+  const float* next_b = nullptr;      // the weights of the next strip, to fetch meanwhile
+};
+
+// `pixels` neighbouring outputs of a depthwise convolution whose windows are cut alike by the border.
+struct DepthwiseRun {
+  const float* input = nullptr;    // under the first pixel's first tap
+  const float* weights = nullptr;  // of that tap, in [height, width, channels]
+  int64_t pixels = 0;
+  int64_t channels = 0;
+  int64_t taps_down = 0;
+  int64_t taps_across = 0;
+  int64_t pixel_step = 0;  // these three are distances in the input
+  int64_t down_step = 0;
+  int64_t across_step = 0;
+  int64_t weight_row_stride = 0;
+  const float* bias = nullptr;
+  const float* addend = nullptr;
+  const Activation* clamp = nullptr;
+  float* output = nullptr;
+};
+
+// A rectangle of pixels of a channels-last image, of which `channels` channels are reduced.
+struct PixelWindow {
+  const float* first = nullptr;
+  int64_t height = 0;
+  int64_t width = 0;
+  int64_t row_stride = 0;
+  int64_t pixel_stride = 0;
+  int64_t channels = 0;
+};
+
+struct MatrixView {
+  const float* data = nullptr;
+  int64_t row_stride = 0;
+  int64_t column_stride = 1;
+};
+
+// kPrelu is a where it is positive, and a * b elsewhere.
+enum class BinaryOp { kAdd, kSubtract, kMultiply, kDivide, kPrelu };
+
+struct VectorKernels {
+  const char* name;
+  int64_t strip_columns;
+  int64_t single_row_columns;  // a wider strip that is allowed when it has one row
+
+  void (*multiply_strip)(const Strip& strip);
+  void (*depthwise)(const DepthwiseRun& run);
+  void (*window_max)(const PixelWindow& window, float* out);
+  void (*window_sum)(const PixelWindow& window, float factor, float* out);
+
+  // y = activation(x) * scale + shift on rows that are `stride` apart; x may be y.
+  void (*activate)(const float* x, float* y, int64_t rows, int64_t columns, int64_t stride,
+                   const Epilogue& epilogue);
+  // Column strides are 0 or 1, and `out` is dense.
+  void (*binary)(BinaryOp op, MatrixView a, MatrixView b, int64_t rows, int64_t columns, float* out);
+  // y = softmax(factor * x); x may be y.
+  void (*softmax)(const float* x, float factor, int64_t count, float* y);
+  // `scale` and `bias` may be null.
+  void (*layer_norm)(const float* x, const float* scale, const float* bias, float epsilon, int64_t count,
+                     float* y);
+  // out[r] = sum over c of matrix[r, c] * x[c]
+  void (*dot_rows)(const float* matrix, int64_t stride, int64_t rows, int64_t columns, const float* x,
+                   float* out);
+  // out[c] = sum over r of weights[r] * matrix[r, c]
+  void (*weigh_rows)(const float* matrix, int64_t stride, int64_t rows, int64_t columns, const float* weights,
+                     float* out);
+  // to[c, r] = from[r, c]
+  void (*transpose)(const float* from, int64_t from_stride, int64_t rows, int64_t columns, float* to,
+                    int64_t to_stride);
+};
+
+// The instruction sets that this CPU runs, the fastest first.
+std::span<const VectorKernels> supported_vector_kernels();
+inline const VectorKernels& best_vector_kernels() { return supported_vector_kernels().front(); }
+
+}  // namespace pirogue::cpu::tuned

@@ -1,0 +1,154 @@
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <numeric>
+
+#include "kernels/cpu/tuned/convolution.h"
+#include "kernels/cpu/tuned/pooling.h"
+#include "tests/kernels/tuned/cases.h"
+
+namespace pirogue::cpu::tuned {
+namespace {
+
+WindowAxis random_axis(Case& c, int64_t longest) {
+  WindowAxis axis{.input = c.between(1, longest),
+                  .taps = c.one_of({1, 1, 2, 3, 3, 5}),
+                  .stride = c.one_of({1, 1, 2, 3}),
+                  .dilation = c.one_of({1, 1, 2}),
+                  .padding = c.one_of({0, 0, 1, 3})};
+  const int64_t window = (axis.taps - 1) * axis.dilation + 1;
+  const int64_t padded = std::max(window, axis.padding + axis.input + c.one_of({0, 0, 1, 3}));
+  axis.output = (padded - window) / axis.stride + 1;
+  return axis;
+}
+
+// `filters` is [groups, taps down, taps across, inputs, outputs].
+std::vector<double> convolved(const ConvolutionShape& s, const float* image, const float* filters) {
+  const int64_t inputs = s.input_channels / s.groups, outputs = s.output_channels / s.groups;
+  const int64_t taps = s.down.taps * s.across.taps;
+  std::vector<double> sums(s.batch * s.down.output * s.across.output * s.output_channels);
+  for (int64_t index = 0; index < std::ssize(sums); ++index) {
+    const int64_t pixel = index / s.output_channels, group = index % s.output_channels / outputs;
+    const int64_t row = pixel / s.across.output;
+    double sum = 0;
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      const int64_t y =
+          row % s.down.output * s.down.stride + tap / s.across.taps * s.down.dilation - s.down.padding;
+      const int64_t x = pixel % s.across.output * s.across.stride + tap % s.across.taps * s.across.dilation -
+                        s.across.padding;
+      if (y < 0 || y >= s.down.input || x < 0 || x >= s.across.input) continue;
+      const int64_t at = ((row / s.down.output * s.down.input + y) * s.across.input + x) * s.input_channels;
+      for (int64_t i = 0; i < inputs; ++i) {
+        sum += double{image[at + group * inputs + i]} *
+               filters[((group * taps + tap) * inputs + i) * outputs + index % outputs];
+      }
+    }
+    sums[index] = sum;
+  }
+  return sums;
+}
+
+void check_convolution(Case& c, int64_t height, int64_t width, int64_t inputs, int64_t outputs) {
+  const int64_t groups = c.one_of({1, 1, 2});
+  const ConvolutionShape s{c.one_of({0, 1, 1, 1, 2}), random_axis(c, height), random_axis(c, width),
+                           groups * inputs,           groups * outputs,       groups};
+  const int64_t depth = s.down.taps * s.across.taps * inputs;
+  const int64_t pixels = s.batch * s.down.output * s.across.output;
+  const std::vector<float> image = c.floats(s.batch * s.down.input * s.across.input * s.input_channels);
+  const std::vector<float> filters = c.floats(groups * depth * outputs, 0.3F);
+  std::vector<float> packed = Case::unwritten(groups * packed_floats(depth, outputs));
+  for (int64_t group = 0; group < groups; ++group) {
+    pack_matrix(c.kernels, {filters.data() + group * depth * outputs, outputs, 1}, depth, outputs,
+                packed.data() + group * packed_floats(depth, outputs));
+  }
+  const RandomEpilogue epilogue(c, pixels, s.output_channels);
+  const Convolution convolution(c.kernels, s);
+  std::vector<float> scratch = Case::unwritten(c.pool.size() * convolution.scratch_floats_per_thread());
+  std::vector<float> result = Case::unwritten(pixels * s.output_channels);
+  convolution.run(c.pool, image.data(), packed.data(), epilogue.get(), result.data(), scratch.data());
+  expect_close(result, epilogue.applied_to(convolved(s, image.data(), filters.data())), 2e-5);
+}
+
+TEST(TunedConvolution, MatchesPlainLoops) {
+  for_each_case(100, [](Case& c) { check_convolution(c, 8, 8, c.between(1, 5), c.between(1, 40)); });
+}
+
+TEST(TunedConvolution, MatchesPlainLoopsAcrossBlocks) {
+  for_each_case(24, [](Case& c) {
+    check_convolution(c, 40, 40, 2, 3);
+    check_convolution(c, 3, 400, 1, 2);
+    check_convolution(c, 5, 5, c.between(60, 200), 5);
+  });
+}
+
+TEST(TunedDepthwiseConvolution, MatchesPlainLoops) {
+  for_each_case(120, [](Case& c) {
+    const int64_t channels = c.between(1, 90);
+    const ConvolutionShape s{c.between(1, 2), random_axis(c, 6), random_axis(c, 14),
+                             channels,        channels,          channels};
+    const int64_t taps = s.down.taps * s.across.taps, pixels = s.batch * s.down.output * s.across.output;
+    const std::vector<float> image = c.floats(s.batch * s.down.input * s.across.input * channels);
+    const std::vector<float> filters = c.floats(channels * taps);
+    std::vector<float> by_tap(filters.size());
+    for (int64_t i = 0; i < channels * taps; ++i) by_tap[i % taps * channels + i / taps] = filters[i];
+    const RandomEpilogue epilogue(c, pixels, channels);
+    std::vector<float> result = Case::unwritten(pixels * channels);
+    depthwise_convolution(c.kernels, c.pool, s, image.data(), by_tap.data(), epilogue.get(), result.data());
+    expect_close(result, epilogue.applied_to(convolved(s, image.data(), filters.data())), 1e-5);
+  });
+}
+
+WindowAxis random_pooling_axis(Case& c, bool adaptive) {
+  WindowAxis axis{.input = c.between(3, 9), .taps = c.between(1, 3), .stride = c.between(1, 3)};
+  axis.padding = c.between(0, axis.taps - 1);
+  axis.output =
+      adaptive ? c.one_of({1, 1, 2, 5}) : (axis.input + 2 * axis.padding - axis.taps) / axis.stride + 1;
+  return axis;
+}
+
+bool in_window(const WindowAxis& axis, bool adaptive, int64_t out, int64_t in) {
+  // An adaptive window holds the pixels that overlap its share of the axis.
+  if (adaptive) return (in + 1) * axis.output > out * axis.input && in * axis.output < (out + 1) * axis.input;
+  return in + axis.padding >= out * axis.stride && in + axis.padding < out * axis.stride + axis.taps;
+}
+
+double pooled(const Pooling& p, const float* channel, int64_t y, int64_t x) {
+  double sum = 0, most = -INFINITY, count = 0;
+  for (int64_t pixel = 0; pixel < p.down.input * p.across.input; ++pixel) {
+    if (!in_window(p.down, p.adaptive, y, pixel / p.across.input)) continue;
+    if (!in_window(p.across, p.adaptive, x, pixel % p.across.input)) continue;
+    sum += channel[pixel * p.channels];
+    most = std::max<double>(most, channel[pixel * p.channels]);
+    ++count;
+  }
+  if (p.kind == Pooling::Kind::kMax) return std::isnan(sum) ? sum : most;
+  return sum /
+         (p.kind == Pooling::Kind::kMeanWithPadding && !p.adaptive ? p.down.taps * p.across.taps : count);
+}
+
+TEST(TunedPooling, MatchesPlainLoops) {
+  for_each_case(45, [](Case& c) {
+    const bool adaptive = c.coin();
+    const Pooling p{static_cast<Pooling::Kind>(c.between(0, 2)),
+                    c.between(1, 2),
+                    c.between(1, 90),
+                    random_pooling_axis(c, adaptive),
+                    random_pooling_axis(c, adaptive),
+                    adaptive};
+    const int64_t image_floats = p.down.input * p.across.input * p.channels;
+    std::vector<float> image = c.floats(p.batch * image_floats);
+    image[c.between(0, image_floats - 1)] = NAN;
+    std::vector<double> expected(p.batch * p.down.output * p.across.output * p.channels);
+    for (int64_t index = 0; index < std::ssize(expected); ++index) {
+      const int64_t pixel = index / p.channels, row = pixel / p.across.output;
+      expected[index] = pooled(p, &image[row / p.down.output * image_floats + index % p.channels],
+                               row % p.down.output, pixel % p.across.output);
+    }
+    std::vector<float> result(expected.size(), 99);
+    p.run(c.kernels, c.pool, image.data(), result.data());
+    expect_close(result, expected, 1e-6);
+  });
+}
+
+}  // namespace
+}  // namespace pirogue::cpu::tuned

@@ -1,0 +1,132 @@
+#include "kernels/cpu/tuned/streaming.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "tests/kernels/tuned/cases.h"
+
+namespace pirogue::cpu::tuned {
+namespace {
+
+TEST(TunedActivation, MatchesScalarMathsOverTheWholeRange) {
+  for_each_case(3, [](Case& c) {
+    std::vector<float> x = {0,    NAN, INFINITY, -INFINITY, 88.7F,  88.8F, -87,
+                            -104, 200, -200,     3e38F,     -3e38F, 1e-30F};
+    for (float largest : {0.5F, 6.F, 100.F}) {
+      for (float value : c.floats(500, largest)) x.push_back(value);
+    }
+    for (const Activation& activation : all_activations()) {
+      SCOPED_TRACE(static_cast<int>(activation.kind));
+      std::vector<double> expected;
+      for (float value : x) expected.push_back(activated(activation, value));
+      std::vector<float> y(x.size(), 99);
+      activate(c.kernels, c.pool, x.data(), std::ssize(x), 1, {.activation = activation}, y.data());
+      expect_close(y, expected, 1e-6);
+    }
+  });
+}
+
+TEST(TunedSoftmax, MatchesPlainLoops) {
+  for_each_case(60, [](Case& c) {
+    const int64_t rows = c.between(1, 5), columns = c.one_of({1, 2, 15, 16, 37, 5001});
+    std::vector<float> x = c.floats(rows * columns, static_cast<float>(c.one_of({3, 300})));
+    const float oddities[] = {0, -INFINITY, INFINITY, NAN};
+    x[c.between(0, columns - 1)] = oddities[c.between(0, 3)];
+    std::vector<double> expected;
+    for (const float* row = x.data(); row < x.data() + x.size(); row += columns) {
+      const double peak = *std::max_element(row, row + columns);
+      double total = 0;
+      for (int64_t i = 0; i < columns; ++i) total += std::exp(row[i] - peak);
+      for (int64_t i = 0; i < columns; ++i) expected.push_back(std::exp(row[i] - peak) / total);
+    }
+    softmax(c.kernels, c.pool, x.data(), rows, columns, x.data());
+    expect_close(x, expected, 1e-6);
+  });
+}
+
+TEST(TunedLayerNorm, MatchesPlainLoopsEvenFarFromZero) {
+  for_each_case(40, [](Case& c) {
+    const int64_t rows = c.between(0, 5), columns = c.one_of({1, 15, 16, 37, 5001});
+    std::vector<float> x = c.floats(rows * columns);
+    for (float& value : x) value += 10;
+    const std::vector<float> scale = c.floats(columns), bias = c.floats(columns);
+    const bool scaled = c.coin(), biased = c.coin();
+    std::vector<double> expected;
+    for (const float* row = x.data(); row < x.data() + x.size(); row += columns) {
+      double mean = 0, variance = 0;
+      for (int64_t i = 0; i < columns; ++i) mean += double{row[i]} / columns;
+      for (int64_t i = 0; i < columns; ++i) variance += (row[i] - mean) * (row[i] - mean) / columns;
+      for (int64_t i = 0; i < columns; ++i) {
+        expected.push_back((row[i] - mean) / std::sqrt(variance + 1e-3) * (scaled ? scale[i] : 1) +
+                           (biased ? bias[i] : 0));
+      }
+    }
+    layer_norm(c.kernels, c.pool, x.data(), rows, columns, scaled ? scale.data() : nullptr,
+               biased ? bias.data() : nullptr, 1e-3F, x.data());
+    expect_close(x, expected, 1e-5);
+  });
+}
+
+TEST(TunedTranspose, MovesEveryElement) {
+  for_each_case(30, [](Case& c) {
+    const int64_t batch = c.between(1, 2), rows = c.one_of({0, 1, 3, 18, 133, 1500});
+    const int64_t columns = rows > 200 ? 3 : c.one_of({1, 3, 22, 131, rows < 5 ? 1500 : 64});
+    const std::vector<float> x = c.floats(batch * rows * columns);
+    std::vector<double> expected(x.size());
+    for (int64_t i = 0; i < std::ssize(x); ++i) {
+      expected[(i / (rows * columns) * columns + i % columns) * rows + i / columns % rows] = x[i];
+    }
+    std::vector<float> y = Case::unwritten(x.size());
+    transpose(c.kernels, c.pool, x.data(), batch, rows, columns, y.data());
+    expect_close(y, expected, 0);
+  });
+}
+
+// One side of a broadcast: `shape` with some dims made 1 and some leading ones dropped.
+struct Operand {
+  Operand(Case& c, const std::vector<int64_t>& full) : shape(full) {
+    int64_t count = 1;
+    for (int64_t& size : shape) count *= size = c.between(0, 2) == 0 ? 1 : size;
+    while (!shape.empty() && shape[0] == 1 && c.coin()) shape.erase(shape.begin());
+    values = c.floats(count);
+  }
+  int64_t size_from_end(size_t dim) const { return dim < shape.size() ? shape.rbegin()[dim] : 1; }
+
+  std::vector<int64_t> shape;
+  std::vector<float> values;
+};
+
+TEST(TunedBinary, BroadcastsAsNumPyDoes) {
+  for_each_case(120, [](Case& c) {
+    const std::vector<int64_t> full = {c.between(0, 5), c.between(1, 7), c.one_of({3, 43}),
+                                       c.one_of({2, 16, 77})};
+    const Operand a(c, full), b(c, full);
+    std::vector<std::pair<int64_t, int64_t>> sources = {{0, 0}};
+    for (int64_t dim = 0, a_stride = 1, b_stride = 1; dim < 4; ++dim) {
+      const int64_t a_size = a.size_from_end(dim), b_size = b.size_from_end(dim);
+      std::vector<std::pair<int64_t, int64_t>> wider;
+      for (int64_t i = 0; i < (a_size == 1 ? b_size : a_size); ++i) {
+        for (auto [x, y] : sources) wider.emplace_back(x + i % a_size * a_stride, y + i % b_size * b_stride);
+      }
+      sources = std::move(wider);
+      a_stride *= a_size;
+      b_stride *= b_size;
+    }
+    const int64_t op = c.between(0, 4);
+    std::vector<double> expected;
+    for (auto [i, j] : sources) {
+      const double x = a.values[i], y = b.values[j];
+      const double by_op[] = {x + y, x - y, x * y, x / y, x > 0 ? x : x * y};
+      expected.push_back(by_op[op]);
+    }
+    std::vector<float> result(expected.size(), 99);
+    BroadcastBinary(static_cast<BinaryOp>(op), a.shape, b.shape)
+        .run(c.kernels, c.pool, a.values.data(), b.values.data(), result.data());
+    expect_close(result, expected, 1e-7);
+  });
+}
+
+}  // namespace
+}  // namespace pirogue::cpu::tuned
