@@ -7,8 +7,13 @@ namespace pirogue {
 // One line for each file in this folder, in alphabetical order.
 #define PIROGUE_OP_FAMILIES(FAMILY) \
   FAMILY(communication)             \
+  FAMILY(concat)                    \
   FAMILY(constant)                  \
+  FAMILY(conv)                      \
+  FAMILY(permute)                   \
+  FAMILY(pool)                      \
   FAMILY(reshape)                   \
+  FAMILY(slice)                     \
   FAMILY(structural)                \
   /* end */
 

@@ -6,6 +6,9 @@ namespace cpu {
 // One line for each family of kernels in this folder, in alphabetical order.
 #define PIROGUE_KERNEL_FAMILIES(FAMILY) \
   FAMILY(constant)                      \
+  FAMILY(conv)                          \
+  FAMILY(movement)                      \
+  FAMILY(pool)                          \
   /* end */
 
 #define PIROGUE_DECLARE(family) void add_##family##_kernels(KernelLibrary& library);

@@ -1,0 +1,134 @@
+#include "ir/ops/sliding.h"
+
+#include <numeric>
+
+#include "ir/ops/declare.h"
+#include "ir/ops/selection.h"
+
+namespace pirogue {
+namespace {
+
+void check_bounds(const Signature& op, std::string_view name, int64_t value, int64_t least) {
+  if (op.is_runtime(name)) fail("{} must be constant", name);
+  if (value < least) fail("{} must be at least {}, but is {}", name, least, to_string(op.attrs.at(name)));
+  if (value > std::numeric_limits<int32_t>::max())
+    fail("{} is too large: {}", name, to_string(op.attrs.at(name)));
+}
+
+}  // namespace
+
+Type Image::type(DType dtype) const {
+  return {dtype,
+          channels_last ? Shape{batch, height, width, channels} : Shape{batch, channels, height, width}};
+}
+
+bool is_channels_last(const Signature& op) {
+  if (!op.attrs.has("data_format")) return false;
+  const std::string& format = op.attrs.string("data_format");
+  if (format != "NCHW" && format != "NHWC" && format != "AnyLayout")
+    fail("data_format must be NCHW or NHWC, not '{}'", format);
+  return format == "NHWC";
+}
+
+Image image_operand(const Signature& op) {
+  require_all_dense(op);
+  require_rank(op, 0, 4);
+  const Shape& x = op.operand(0).shape;
+  return is_channels_last(op) ? Image{x[0], x[3], x[1], x[2], true} : Image{x[0], x[1], x[2], x[3], false};
+}
+
+int64_t bounded_integer(const Signature& op, std::string_view name, int64_t least) {
+  check_bounds(op, name, op.attrs.integer(name), least);
+  return op.attrs.integer(name);
+}
+
+const Ints& bounded_ints(const Signature& op, std::string_view name, int64_t least) {
+  for (const int64_t value : op.attrs.ints(name)) check_bounds(op, name, value, least);
+  return op.attrs.ints(name);
+}
+
+const Ints& bounded_pair(const Signature& op, std::string_view name, int64_t least) {
+  require_length(op, name, 2);
+  return bounded_ints(op, name, least);
+}
+
+void resolve_padding(const Signature& op, int axis, int64_t least, SlidingAxis& sliding) {
+  const std::string algorithm =
+      op.attrs.has("padding_algorithm") ? op.attrs.string("padding_algorithm") : "EXPLICIT";
+  if (algorithm == "EXPLICIT") {
+    const Ints& paddings = bounded_ints(op, "paddings", least);
+    if (paddings.size() != 2 && paddings.size() != 4)
+      fail("paddings must have 2 or 4 items, but is {}", list_string(paddings));
+    sliding.pad_before = paddings[paddings.size() == 2 ? axis : 2 * axis];
+    sliding.pad_after = paddings[paddings.size() == 2 ? axis : 2 * axis + 1];
+  } else if (algorithm == "SAME") {
+    const int64_t outputs = (sliding.input + sliding.stride - 1) / sliding.stride;
+    const int64_t total =
+        std::max<int64_t>((outputs - 1) * sliding.stride + sliding.kernel - sliding.input, 0);
+    sliding.pad_before = total / 2;
+    sliding.pad_after = total - total / 2;
+    sliding.dilation = 1;
+  } else if (algorithm != "VALID") {
+    fail("padding_algorithm must be EXPLICIT, SAME or VALID, not '{}'", algorithm);
+  }
+}
+
+void resolve_output(SlidingAxis& sliding, bool round_up) {
+  if (sliding.input == kDynamic || sliding.kernel == kDynamic) {
+    sliding.output = kDynamic;
+    return;
+  }
+  const int64_t padded = sliding.input + sliding.pad_before + sliding.pad_after;
+  // Paddle's division truncates, so a window that overhangs by less than a stride still gives one output.
+  sliding.output =
+      padded == 0 ? 0 : (padded - sliding.span() + (round_up ? sliding.stride - 1 : 0)) / sliding.stride + 1;
+  if (sliding.output <= 0 && padded != 0)
+    fail("a window of {} does not fit an input of {}, padding included", sliding.span(), padded);
+  if (sliding.output == 0) return;
+  sliding.pad_after += std::max<int64_t>((sliding.output - 1) * sliding.stride + sliding.span() - padded, 0);
+}
+
+SlidingPart sliding_part(const SlidingAxis& sliding, Range outputs) {
+  // The inputs that are read lie `step` apart. The part has them side by side, and no gaps between windows.
+  const int64_t step = sliding.kernel == 1 ? sliding.stride : std::gcd(sliding.stride, sliding.dilation);
+  SlidingPart part{{}, {.output = outputs.size(), .kernel = sliding.kernel}};
+  SlidingAxis& local = part.axis;
+  local.dilation = sliding.kernel == 1 ? 1 : sliding.dilation / step;
+  local.stride = std::min(sliding.stride / step, local.span());
+
+  const auto read = [&](int64_t output, int64_t count) {
+    const int64_t first = output * sliding.stride - sliding.pad_before;
+    const auto count_below = [&](int64_t end) {
+      return std::clamp<int64_t>((end - first + step - 1) / step, 0, count);
+    };
+    const int64_t before = count_below(0);
+    const int64_t inside = count_below(sliding.input) - before;
+    if (inside > 0) part.inputs.push_back({first + before * step, inside, step});
+    local.pad_before += before;
+    local.input += inside;
+    local.pad_after += count - before - inside;
+  };
+  if (local.stride == sliding.stride / step) {
+    read(outputs.begin, (outputs.size() - 1) * local.stride + local.span());
+  } else {
+    for (int64_t output = outputs.begin; output < outputs.end; ++output) read(output, local.span());
+  }
+  return part;
+}
+
+void add_windowed_dim(Rule& rule, const Signature& op, int dim, std::function<Window(Range)> window) {
+  const int factor = rule.add_factor(op.result().shape[dim], FactorKind::Windowed);
+  rule.factors[factor].window = [window = std::move(window)](int, Range range) { return window(range); };
+  rule.operands[0][dim] = rule.results[0][dim] = {factor};
+}
+
+Rule channelwise_rule(const Signature& op) {
+  Rule rule = Rule::whole(op);
+  for (const int dim : {0, image_operand(op).channel_dim()}) {
+    rule.operands[0][dim] = {rule.add_factor(op.operand(0).shape[dim])};
+    for (TensorFactors& result : rule.results) result[dim] = rule.operands[0][dim];
+  }
+  return rule;
+}
+
+}  // namespace pirogue

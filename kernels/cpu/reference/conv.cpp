@@ -1,0 +1,133 @@
+// Convolution and its transpose, in either layout: gather the patches of a few pixels, then apply each
+// filter.
+
+#include "ir/ops/sliding.h"
+#include "kernels/kernel.h"
+
+namespace pirogue::cpu {
+namespace {
+
+constexpr int64_t kTile = 32;  // output pixels that are worked on together
+constexpr int64_t kOutside = -1;
+
+struct Convolution {
+  ConvGeometry geometry;
+  bool transposed = false;
+
+  int64_t taps() const { return geometry.axes[0].kernel * geometry.axes[1].kernel; }
+  int64_t group_inputs() const { return geometry.input.channels / geometry.groups; }
+  int64_t group_outputs() const { return geometry.output.channels / geometry.groups; }
+  int64_t pixels() const { return geometry.output.height * geometry.output.width; }
+  // A thread's table of offsets, and its patches.
+  size_t scratch_bytes(size_t element) const {
+    return taps() * kTile * (sizeof(int64_t) + group_inputs() * element);
+  }
+
+  // The input that `tap` of the window pairs with `output`.
+  int64_t source(int axis, int64_t output, int64_t tap) const {
+    const SlidingAxis& sliding = geometry.axes[axis];
+    int64_t input = output * sliding.stride + tap * sliding.dilation - sliding.pad_before;
+    if (transposed) {
+      const int64_t place = output + sliding.pad_before - tap * sliding.dilation;
+      input = place % sliding.stride == 0 ? place / sliding.stride : kOutside;
+    }
+    return input >= 0 && input < sliding.input ? input : kOutside;
+  }
+
+  // For each tap and each pixel of the tile, where its input lies from the channel's first element.
+  void find_sources(int64_t first_pixel, int64_t* offsets) const {
+    for (int64_t lane = 0; lane < kTile; ++lane) {
+      const int64_t y = (first_pixel + lane) / geometry.output.width;
+      const int64_t x = (first_pixel + lane) % geometry.output.width;
+      int64_t* offset = offsets + lane;
+      for (int64_t tap_y = 0; tap_y < geometry.axes[0].kernel; ++tap_y) {
+        const int64_t row = source(0, y, tap_y);
+        for (int64_t tap_x = 0; tap_x < geometry.axes[1].kernel; ++tap_x, offset += kTile) {
+          const int64_t column = source(1, x, tap_x);
+          *offset = row == kOutside || column == kOutside
+                        ? kOutside
+                        : (row * geometry.input.width + column) * geometry.input.pixel_stride();
+        }
+      }
+    }
+  }
+
+  template <class T>
+  void gather_patches(const T* image, int64_t group, const int64_t* offsets, T* patches) const {
+    const int64_t count = taps() * kTile;
+    for (int64_t channel = 0; channel < group_inputs(); ++channel, patches += count) {
+      const int64_t origin = (group * group_inputs() + channel) * geometry.input.channel_stride();
+      for (int64_t i = 0; i < count; ++i)
+        patches[i] = offsets[i] == kOutside ? T{0} : image[origin + offsets[i]];
+    }
+  }
+
+  template <class T>
+  void apply_filters(const T* filter, int64_t group, const T* patches, int64_t lanes, T* tile) const {
+    const int64_t inputs = group_inputs();
+    const int64_t outputs = group_outputs();
+    const int64_t count = taps();
+    for (int64_t output = 0; output < outputs; ++output) {
+      T sums[kTile] = {};
+      const T* patch = patches;
+      for (int64_t input = 0; input < inputs; ++input) {
+        const int64_t pair = transposed ? input * outputs + output : output * inputs + input;
+        const T* weights = filter + (group * inputs * outputs + pair) * count;
+        for (int64_t tap = 0; tap < count; ++tap, patch += kTile) {
+#pragma GCC unroll 32
+          for (int64_t lane = 0; lane < kTile; ++lane) sums[lane] += weights[tap] * patch[lane];
+        }
+      }
+      T* channel = tile + (group * outputs + output) * geometry.output.channel_stride();
+      for (int64_t lane = 0; lane < lanes; ++lane)
+        channel[lane * geometry.output.pixel_stride()] = sums[lane];
+    }
+  }
+
+  template <class T>
+  void run(const KernelArgs& args) const {
+    const int64_t tiles = (pixels() + kTile - 1) / kTile;
+    args.pool.run(geometry.input.batch * tiles, [&](int64_t task, int thread) {
+      const int64_t first = task % tiles * kTile;
+      const T* image = args.in<T>(0) + task / tiles * geometry.input.batch_stride();
+      T* tile = args.out<T>() + task / tiles * geometry.output.batch_stride() +
+                first * geometry.output.pixel_stride();
+      auto* offsets = reinterpret_cast<int64_t*>(static_cast<std::byte*>(args.workspace) +
+                                                 thread * scratch_bytes(sizeof(T)));
+      T* patches = reinterpret_cast<T*>(offsets + taps() * kTile);
+      find_sources(first, offsets);
+      for (int64_t group = 0; group < geometry.groups; ++group) {
+        gather_patches(image, group, offsets, patches);
+        apply_filters(args.in<T>(1), group, patches, std::min(kTile, pixels() - first), tile);
+      }
+    });
+  }
+};
+
+std::optional<Kernel> bind(const Convolution& conv, DType dtype, int threads) {
+  const size_t workspace = threads * conv.scratch_bytes(byte_size(dtype));
+  if (dtype == DType::F32)
+    return Kernel{[conv](const KernelArgs& args) { conv.run<float>(args); }, workspace};
+  if (dtype == DType::F64)
+    return Kernel{[conv](const KernelArgs& args) { conv.run<double>(args); }, workspace};
+  return std::nullopt;
+}
+
+std::optional<Kernel> bind_forward(const Signature& op, int threads) {
+  return bind({conv_geometry(op), false}, op.result().dtype, threads);
+}
+
+std::optional<Kernel> bind_transposed(const Signature& op, int threads) {
+  return bind({conv_transpose_geometry(op), true}, op.result().dtype, threads);
+}
+
+}  // namespace
+
+void add_conv_kernels(KernelLibrary& library) {
+  library.add("conv2d", bind_forward);
+  library.add("depthwise_conv2d", bind_forward);
+  library.add("conv2d_transpose", bind_transposed);
+  library.add("depthwise_conv2d_transpose", bind_transposed);
+}
+
+}  // namespace pirogue::cpu
