@@ -6,15 +6,23 @@ namespace pirogue {
 
 // One line for each file in this folder, in alphabetical order.
 #define PIROGUE_OP_FAMILIES(FAMILY) \
+  FAMILY(attention)                 \
+  FAMILY(binary)                    \
   FAMILY(communication)             \
   FAMILY(concat)                    \
   FAMILY(constant)                  \
   FAMILY(conv)                      \
+  FAMILY(gather)                    \
+  FAMILY(generate)                  \
+  FAMILY(matmul)                    \
+  FAMILY(normalize)                 \
   FAMILY(permute)                   \
   FAMILY(pool)                      \
+  FAMILY(reduce)                    \
   FAMILY(reshape)                   \
   FAMILY(slice)                     \
   FAMILY(structural)                \
+  FAMILY(unary)                     \
   /* end */
 
 #define PIROGUE_DECLARE(family) void declare_##family##_ops(OpDefs& ops);

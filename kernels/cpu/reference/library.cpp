@@ -5,10 +5,18 @@ namespace cpu {
 
 // One line for each family of kernels in this folder, in alphabetical order.
 #define PIROGUE_KERNEL_FAMILIES(FAMILY) \
+  FAMILY(attention)                     \
+  FAMILY(binary)                        \
   FAMILY(constant)                      \
   FAMILY(conv)                          \
+  FAMILY(gather)                        \
+  FAMILY(generate)                      \
+  FAMILY(matmul)                        \
   FAMILY(movement)                      \
+  FAMILY(normalize)                     \
   FAMILY(pool)                          \
+  FAMILY(reduce)                        \
+  FAMILY(unary)                         \
   /* end */
 
 #define PIROGUE_DECLARE(family) void add_##family##_kernels(KernelLibrary& library);

@@ -1,0 +1,181 @@
+// Elementwise ops on two or three operands, which broadcast as NumPy's do.
+
+#include "ir/ops/support.h"
+
+namespace pirogue {
+namespace {
+
+template <Domain kDomain>
+Types infer_binary(const Signature& op) {
+  require_domain(op, 0, kDomain);
+  require_domain(op, 1, kDomain);
+  require_same_dtype(op, 0, 1);
+  return {{op.operand(0).dtype, broadcast_shapes(op.operand(0).shape, op.operand(1).shape)}};
+}
+
+template <Domain kDomain>
+Types infer_test(const Signature& op) {
+  return {{DType::Bool, infer_binary<kDomain>(op)[0].shape}};
+}
+
+Rule linear_rule(const Signature& op, std::vector<std::vector<int>> linear) {
+  Rule rule = Rule::elementwise(op);
+  if (op.result().dtype != DType::Bool) rule.linear = std::move(linear);
+  return rule;
+}
+
+Rule sum_rule(const Signature& op) { return linear_rule(op, {{0, 1}}); }
+Rule product_rule(const Signature& op) { return linear_rule(op, {{0}, {1}}); }
+Rule quotient_rule(const Signature& op) {
+  return is_integer(op.result().dtype) ? Rule::elementwise(op) : linear_rule(op, {{0}});
+}
+
+Types infer_where(const Signature& op) {
+  require_dense(op);
+  require_dtype(op, 0, {DType::Bool});
+  require_same_dtype(op, 1, 2);
+  const Shape values = broadcast_shapes(op.operand(1).shape, op.operand(2).shape);
+  return {{op.operand(1).dtype, broadcast_shapes(op.operand(0).shape, values)}};
+}
+
+Rule where_rule(const Signature& op) {
+  Rule rule = Rule::elementwise(op);
+  mark_as_copying(rule, {1, 2});
+  return rule;
+}
+
+Types infer_masked_fill(const Signature& op) {
+  require_dense(op);
+  require_dtype(op, 1, {DType::Bool});
+  const Shape masked = broadcast_shapes(op.operand(0).shape, op.operand(1).shape);
+  return {{op.operand(0).dtype, broadcast_shapes(masked, op.operand(2).shape)}};
+}
+
+Values expand_masked_fill(Emitter& emitter, const Signature& op, const Values& operands) {
+  const ValueId value = cast_to(emitter, operands[2], op.operand(0).dtype);
+  return {emitter.emit("where", {operands[1], value, operands[0]})};
+}
+
+Types infer_prelu(const Signature& op) {
+  require_domain(op, 0, Domain::Float);
+  require_domain(op, 1, Domain::Float);
+  require_same_dtype(op, 0, 1);
+  const Type& x = op.operand(0);
+  const std::string& mode = op.attrs.string("mode");
+  if (mode == "all") {
+    require_count(op, 1, 1, "alpha");
+  } else if (mode == "channel") {
+    require_count(op, 1, x.shape[channel_dim_of(op)], "alpha");
+  } else if (mode == "element" && x.rank() > 0) {
+    require_count(op, 1, element_count(std::span(x.shape).subspan(1)), "alpha");
+  } else {
+    fail("the mode '{}' does not fit {}: it may be all, channel or element", mode, to_string(x));
+  }
+  return {x};
+}
+
+Rule prelu_rule(const Signature& op) {
+  Rule rule = Rule::elementwise(op);
+  const Shape& x = op.operand(0).shape;
+  const Shape& alpha = op.operand(1).shape;
+  const std::string& mode = op.attrs.string("mode");
+  rule.operands[1] = TensorFactors(alpha.size());
+  // The dims of x along which alpha varies, matched in order with alpha's own.
+  size_t next = 0;
+  for (int dim = 0; dim < static_cast<int>(x.size()); ++dim) {
+    const bool varies = mode == "channel" ? dim == channel_dim_of(op) : mode == "element" && dim > 0;
+    if (!varies || x[dim] == 1) continue;
+    while (next < alpha.size() && alpha[next] == 1) ++next;
+    if (next < alpha.size() && alpha[next] == x[dim]) {
+      rule.operands[1][next++] = {dim};
+    } else {
+      rule.factors[dim].kind = FactorKind::Whole;
+      next = alpha.size();
+    }
+  }
+  return rule;
+}
+
+}  // namespace
+
+void declare_binary_ops(OpDefs& ops) {
+  const auto add = [&](const char* name, const char* summary, Types (*infer)(const Signature&),
+                       Strings examples, Rule (*rule)(const Signature&) = Rule::elementwise) {
+    ops.push_back({.name = name,
+                   .summary = summary,
+                   .operands = {"x", "y"},
+                   .traits = kElementwise,
+                   .infer = infer,
+                   .rule = rule,
+                   .examples = std::move(examples)});
+  };
+  const Strings numbers = {"f32[$a, $b], f32[$a, $b]", "f32[$a, 1, $c], f32[$b, 1]", "i32[], i32[$a]"};
+  const Strings divisors = {"f32[$a, $b], f32[$b] in 1..3", "i64[$a, 1], i64[$a, $b] in 1..5"};
+  const Strings integers = {"i32[$a, $b], i32[$b]"};
+  const Strings flags = {"bool[$a, $b], bool[$a, 1]"};
+  constexpr auto any = infer_binary<Domain::Any>;
+  constexpr auto real = infer_binary<Domain::Real>;
+  constexpr auto bits = infer_binary<Domain::Integer>;
+  constexpr auto test = infer_test<Domain::Any>;
+  constexpr auto order = infer_test<Domain::Real>;
+
+  add("add", "x + y.", any, numbers, sum_rule);
+  add("subtract", "x - y.", any, numbers, sum_rule);
+  add("multiply", "x * y.", any, numbers, product_rule);
+  add("divide", "x / y. Integers round toward zero, and dividing one by zero is an error.", any, divisors,
+      quotient_rule);
+  add("floor_divide", "x / y, rounded down.", real, {divisors[1]});
+  add("remainder", "What `floor_divide` leaves over; it has the sign of y.", real, {divisors[1]});
+  add("elementwise_pow", "x to the power y.", real, {"f32[$a, $b] in 1..3, f32[$b]"});
+  add("maximum", "The larger of x and y, or NaN if either is.", real, numbers);
+  add("minimum", "The smaller of x and y, or NaN if either is.", real, numbers);
+  add("fmax", "The larger of x and y, passing over NaN.", real, {numbers[1]});
+  add("fmin", "The smaller of x and y, passing over NaN.", real, {numbers[1]});
+  add("atan2", "The angle whose tangent is x / y.", infer_binary<Domain::Float>, {divisors[0]});
+  add("equal", "x == y. As in Paddle, floats closer than 1e-8 are equal.", test, integers);
+  add("not_equal", "The opposite of `equal`.", test, integers);
+  add("less_than", "x < y.", order, integers);
+  add("less_equal", "x <= y.", order, integers);
+  add("greater_than", "x > y.", order, integers);
+  add("greater_equal", "x >= y.", order, integers);
+  add("logical_and", "Whether neither is zero.", test, flags);
+  add("logical_or", "Whether either is not zero.", test, flags);
+  add("logical_xor", "Whether exactly one is zero.", test, flags);
+  add("bitwise_and", "x & y.", bits, integers);
+  add("bitwise_or", "x | y.", bits, integers);
+  add("bitwise_xor", "x ^ y.", bits, integers);
+
+  ops.push_back({
+      .name = "where",
+      .summary = "x where the condition holds, and y elsewhere.",
+      .operands = {"condition", "x", "y"},
+      .traits = kElementwise,
+      .infer = infer_where,
+      .rule = where_rule,
+      .examples = {"bool[$a, $b], f32[$a, $b], f32[$a, $b]", "bool[$b], i64[$a, 1], i64[]"},
+  });
+  ops.push_back({
+      .name = "masked_fill",
+      .summary = "`value` where the mask holds, and x elsewhere.",
+      .operands = {"x", "mask", "value"},
+      .infer = infer_masked_fill,
+      .expand = expand_masked_fill,
+      .examples = {"f32[$a, $b], bool[$b], f32[]"},
+  });
+  ops.push_back({
+      .name = "prelu",
+      .summary = "x where it is positive, and alpha * x elsewhere. By `mode`, alpha has one slope for `all`, "
+                 "one for each `channel`, or one for each `element` of a sample.",
+      .operands = {"x", "alpha"},
+      .attrs = {{"data_format", AttrKind::String, "NCHW"}, {"mode", AttrKind::String, "all"}},
+      .traits = kKeepsLod,
+      .infer = infer_prelu,
+      .rule = prelu_rule,
+      .examples = {"f32[$a, $b], f32[1]", R"(f32[$n, $c, $h, $c], f32[$c] {mode = "channel"})",
+                   R"(f32[$n, $h, $w, $c], f32[1, 1, 1, $c] {mode = "channel", data_format = "NHWC"})",
+                   R"(f32[$n, $c, $h], f32[1, $c, $h] {mode = "element"})",
+                   R"(f32[$n, 2, 3], f32[6] {mode = "element"})"},
+  });
+}
+
+}  // namespace pirogue

@@ -1,0 +1,297 @@
+// Softmax and the norm layers.
+
+#include "ir/ops/support.h"
+
+namespace pirogue {
+namespace {
+
+Attrs over(Ints dims) { return {{"axis", std::move(dims)}, {"keepdim", true}}; }
+
+Types infer_softmax(const Signature& op) {
+  require_domain(op, 0, Domain::Float);
+  axis_of(op);
+  return {op.operand(0)};
+}
+
+Rule softmax_rule(const Signature& op) {
+  Rule rule = Rule::elementwise(op);
+  if (op.operand(0).rank() == 0) return rule;
+  const int axis = axis_of(op);
+  if (op.operand(0).size() > 0) rule.factors[axis].kind = FactorKind::Normalized;
+  rule.statistics = 2;
+  rule.expand_split = [axis, dtype = op.result().dtype, logarithm = op.def->name == "log_softmax"](
+                          Emitter& emitter, const Values& operands, const auto& /*shards*/) {
+    const ValueId x = cast_to(emitter, operands[0], accumulator_of(dtype));
+    const ValueId shifted = emitter.emit("subtract", {x, emitter.emit("max", {x}, over({axis}))});
+    const ValueId terms = emitter.emit("exp", {shifted});
+    const ValueId total = emitter.emit("sum", {terms}, over({axis}));
+    const ValueId result = logarithm ? emitter.emit("subtract", {shifted, emitter.emit("log", {total})})
+                                     : emitter.emit("divide", {terms, total});
+    return Values{cast_to(emitter, result, dtype)};
+  };
+  return rule;
+}
+
+struct Standardized {
+  ValueId value;
+  ValueId mean;  // these two keep the dims that they are taken over
+  ValueId variance;
+};
+
+ValueId divide_by_deviation(Emitter& emitter, ValueId x, ValueId variance, double epsilon) {
+  const ValueId inverse = emitter.emit("rsqrt", {emitter.emit("scale", {variance}, {{"bias", epsilon}})});
+  return emitter.emit("multiply", {x, inverse});
+}
+
+// The variance is that of the centred values: the mean of squares less the squared mean would cancel.
+Standardized standardize(Emitter& emitter, ValueId operand, const Ints& dims, double epsilon) {
+  const ValueId x = cast_to(emitter, operand, accumulator_of(emitter.type(operand).dtype));
+  const ValueId mean = emitter.emit("mean", {x}, over(dims));
+  const ValueId centred = emitter.emit("subtract", {x, mean});
+  const ValueId variance = emitter.emit("mean", {emitter.emit("square", {centred})}, over(dims));
+  return {divide_by_deviation(emitter, centred, variance, epsilon), mean, variance};
+}
+
+// x * scale + bias, those being operands[first] and the next if they are there, reshaped to `shape`.
+ValueId scale_and_shift(Emitter& emitter, ValueId x, const Values& operands, size_t first,
+                        const Shape& shape) {
+  for (size_t i = first; i < std::min(first + 2, operands.size()); ++i) {
+    if (operands[i] == kNoValue) continue;
+    const ValueId term = reshape_to(emitter, cast_to(emitter, operands[i], emitter.type(x).dtype), shape);
+    x = emitter.emit(i == first ? "multiply" : "add", {x, term});
+  }
+  return x;
+}
+
+// Checks that every operand holds floats, and that those after x have `count` elements.
+void require_terms(const Signature& op, int64_t count) {
+  require_domain(op, 0, Domain::Float);
+  for (int i = 1; i < op.operand_count(); ++i) {
+    if (!op.has(i)) continue;
+    require_domain(op, i, Domain::Float);
+    const std::string& name = op.def->operands[i];
+    require_count(op, i, count, name.substr(0, name.find('?')));
+  }
+}
+
+int first_normalized_dim(const Signature& op) {
+  return wrap_axis(op.attrs.integer("begin_norm_axis"), op.operand(0).rank());
+}
+
+Shape normalized_shape(const Signature& op) {
+  return {op.operand(0).shape.begin() + first_normalized_dim(op), op.operand(0).shape.end()};
+}
+
+Types infer_layer_norm(const Signature& op) {
+  const Type& x = op.operand(0);
+  require_terms(op, element_count(normalized_shape(op)));
+  const Type statistic{accumulator_of(x.dtype),
+                       {x.shape.begin(), x.shape.begin() + first_normalized_dim(op)}};
+  return {x, statistic, statistic};
+}
+
+Rule layer_norm_rule(const Signature& op) {
+  Rule rule = Rule::whole(op);
+  const Type& x = op.operand(0);
+  const int first = first_normalized_dim(op);
+  const Shape inner = normalized_shape(op);
+  const FactorKind inner_kind = x.size() > 0 ? FactorKind::Normalized : FactorKind::Whole;
+  for (int dim = 0; dim < x.rank(); ++dim) {
+    rule.add_factor(x.shape[dim], dim < first ? FactorKind::Parallel : inner_kind);
+    rule.operands[0][dim] = rule.results[0][dim] = {dim};
+    if (dim < first) rule.results[1][dim] = rule.results[2][dim] = {dim};
+    for (int i = 1; i < op.operand_count() && dim >= first; ++i) {
+      if (op.has(i) && op.operand(i).shape == inner) rule.operands[i][dim - first] = {dim};
+    }
+  }
+  rule.statistics = 2;
+  rule.expand_split = [x, first, inner, outer = op.result(1).shape, epsilon = op.attrs.number("epsilon")](
+                          Emitter& emitter, const Values& operands, const auto& /*shards*/) {
+    const Standardized parts = standardize(emitter, operands[0], dims_from(first, x.rank()), epsilon);
+    return Values{cast_to(emitter, scale_and_shift(emitter, parts.value, operands, 1, inner), x.dtype),
+                  reshape_to(emitter, parts.mean, outer), reshape_to(emitter, parts.variance, outer)};
+  };
+  return rule;
+}
+
+Types infer_rms_norm(const Signature& op) {
+  require_terms(op, element_count(normalized_shape(op)));
+  return {op.operand(0)};
+}
+
+Values expand_rms_norm(Emitter& emitter, const Signature& op, const Values& operands) {
+  const Type& type = op.operand(0);
+  const ValueId x = cast_to(emitter, operands[0], accumulator_of(type.dtype));
+  const ValueId power = emitter.emit("mean", {emitter.emit("square", {x})},
+                                     over(dims_from(first_normalized_dim(op), type.rank())));
+  const ValueId unit = divide_by_deviation(emitter, x, power, op.attrs.number("epsilon"));
+  return {cast_to(emitter, scale_and_shift(emitter, unit, operands, 1, normalized_shape(op)), type.dtype)};
+}
+
+// The shape under which a value for each channel broadcasts against x.
+Shape per_channel_shape(const Type& x, int channel) {
+  Shape shape(x.rank() - channel, 1);
+  shape[0] = x.shape[channel];
+  return shape;
+}
+
+Types infer_batch_norm(const Signature& op) {
+  require_terms(op, op.operand(0).shape[channel_dim_of(op)]);
+  for (int i = 1; i < op.operand_count(); ++i) {
+    if (op.has(i)) require_rank(op, i, 1);
+  }
+  return {op.operand(0)};
+}
+
+Rule batch_norm_rule(const Signature& op) {
+  Rule rule = Rule::elementwise(op);
+  for (int i = 1; i < op.operand_count(); ++i) {
+    if (op.has(i)) rule.operands[i] = {{channel_dim_of(op)}};
+  }
+  return rule;
+}
+
+Values expand_batch_norm(Emitter& emitter, const Signature& op, const Values& operands) {
+  if (op.attrs.flag("use_global_stats") ||
+      (op.attrs.flag("is_test") && !op.attrs.flag("trainable_statistics"))) {
+    return {};
+  }
+  const Type& x = op.operand(0);
+  const int channel = channel_dim_of(op);
+  if (x.rank() < 2) fail("x must have a batch dim and channels, but is {}", to_string(x));
+  Ints dims = dims_from(0, x.rank());
+  dims.erase(dims.begin() + channel);
+  const ValueId unit = standardize(emitter, operands[0], dims, op.attrs.number("epsilon")).value;
+  return {
+      cast_to(emitter, scale_and_shift(emitter, unit, operands, 3, per_channel_shape(x, channel)), x.dtype)};
+}
+
+Types infer_instance_norm(const Signature& op) {
+  const Type& x = op.operand(0);
+  if (x.rank() < 2) fail("x must have a batch dim and channels, but is {}", to_string(x));
+  require_terms(op, x.shape[1]);
+  return {x};
+}
+
+Values expand_instance_norm(Emitter& emitter, const Signature& op, const Values& operands) {
+  const Type& x = op.operand(0);
+  const Shape spatial = x.rank() > 2 ? x.shape : Shape{x.shape[0], x.shape[1], 1};
+  const ValueId unit = standardize(emitter, reshape_to(emitter, operands[0], spatial),
+                                   dims_from(2, static_cast<int>(spatial.size())), op.attrs.number("epsilon"))
+                           .value;
+  const ValueId result =
+      scale_and_shift(emitter, reshape_to(emitter, unit, x.shape), operands, 1, per_channel_shape(x, 1));
+  return {cast_to(emitter, result, x.dtype)};
+}
+
+Types infer_group_norm(const Signature& op) {
+  const Type& x = op.operand(0);
+  if (x.rank() < 2) fail("x must have a batch dim and channels, but is {}", to_string(x));
+  const int64_t channels = x.shape[channel_dim_of(op)];
+  const int64_t groups = op.attrs.integer("groups");
+  if (groups < 1 || (channels != kDynamic && channels % groups != 0)) {
+    fail("the channels of {} do not make {} equal groups", to_string(x), groups);
+  }
+  require_terms(op, channels);
+  return {x};
+}
+
+Values expand_group_norm(Emitter& emitter, const Signature& op, const Values& operands) {
+  const Type& x = op.operand(0);
+  if (x.size() == 0) return {operands[0]};
+  const int channel = channel_dim_of(op);
+  const int64_t groups = op.attrs.integer("groups");
+  Shape grouped = x.shape;
+  grouped[channel] /= groups;
+  grouped.insert(grouped.begin() + channel, groups);
+  Ints dims = dims_from(1, x.rank() + 1);
+  std::erase(dims, channel);
+  const ValueId unit =
+      standardize(emitter, reshape_to(emitter, operands[0], grouped), dims, op.attrs.number("epsilon")).value;
+  const ValueId result = scale_and_shift(emitter, reshape_to(emitter, unit, x.shape), operands, 1,
+                                         per_channel_shape(x, channel));
+  return {cast_to(emitter, result, x.dtype)};
+}
+
+OpDef softmax_op(const char* name, const char* summary) {
+  return {.name = name,
+          .summary = summary,
+          .operands = {"x"},
+          .attrs = {{"axis", AttrKind::Int, -1}},
+          .traits = kKeepsLod,
+          .infer = infer_softmax,
+          .rule = softmax_rule,
+          .examples = {"f32[$a, $b]", "f32[$a, $b, $c] {axis = 1}"}};
+}
+
+}  // namespace
+
+void declare_normalize_ops(OpDefs& ops) {
+  const AttrDef epsilon = {"epsilon", AttrKind::Float, 1e-5};
+  const AttrDef data_format = {"data_format", AttrKind::String, "NCHW"};
+  ops.push_back(softmax_op("softmax", "exp(x), scaled to add up to 1 along `axis`."));
+  ops.push_back(softmax_op("log_softmax", "The logarithm of `softmax`."));
+  ops.push_back({
+      .name = "layer_norm",
+      .summary = "Gives x mean 0 and variance 1 over the dims from `begin_norm_axis` on, then scales and "
+                 "shifts it. The other results are the mean and the variance.",
+      .operands = {"x", "scale?", "bias?"},
+      .attrs = {epsilon, {"begin_norm_axis", AttrKind::Int, 1}},
+      .traits = kKeepsLod,
+      .infer = infer_layer_norm,
+      .rule = layer_norm_rule,
+      .examples = {"f32[$a, $b, $c], f32[$c], f32[$c] {begin_norm_axis = 2, epsilon = 0.01}",
+                   "f32[$a, $b, $c] {epsilon = 0.01}", "f32[$a, 3, 4], f32[12]"},
+  });
+  ops.push_back({
+      .name = "rms_norm",
+      .summary = "Divides x by its root mean square over the dims from `begin_norm_axis` on, then scales and "
+                 "shifts it.",
+      .operands = {"x", "scale?", "bias?"},
+      .attrs = {epsilon, {"begin_norm_axis", AttrKind::Int, -1}},
+      .infer = infer_rms_norm,
+      .expand = expand_rms_norm,
+      .examples = {"f32[$a, $b, $c], f32[$c] {epsilon = 0.01}"},
+  });
+  ops.push_back({
+      .name = "batch_norm",
+      .summary =
+          "Standardizes each channel, then scales and shifts it. It uses the given mean and variance if "
+          "`use_global_stats`, or if `is_test` and not `trainable_statistics`; otherwise the batch's.",
+      .operands = {"x", "mean", "variance", "scale?", "bias?"},
+      .attrs = {{"is_test", AttrKind::Bool, true},
+                {"momentum", AttrKind::Float, 0.9},
+                epsilon,
+                data_format,
+                {"use_global_stats", AttrKind::Bool, false},
+                {"trainable_statistics", AttrKind::Bool, false}},
+      .traits = kKeepsLod,
+      .infer = infer_batch_norm,
+      .rule = batch_norm_rule,
+      .expand = expand_batch_norm,
+      .examples = {"f32[$n, $c, $h, $w], f32[$c], f32[$c] in 1..3, f32[$c], f32[$c]",
+                   R"(f32[$n, $h, $w, $c], f32[$c], f32[$c] in 1..3 {data_format = "NHWC"})",
+                   "f32[$n, $c, $w], f32[$c], f32[$c], f32[$c], f32[$c] {is_test = false, epsilon = 0.01}"},
+  });
+  ops.push_back({
+      .name = "instance_norm",
+      .summary = "Standardizes each channel of each sample, then scales and shifts it.",
+      .operands = {"x", "scale?", "bias?"},
+      .attrs = {epsilon},
+      .infer = infer_instance_norm,
+      .expand = expand_instance_norm,
+      .examples = {"f32[$n, $c, $h, $w], f32[$c], f32[$c] {epsilon = 0.01}"},
+  });
+  ops.push_back({
+      .name = "group_norm",
+      .summary = "Standardizes each group of channels of each sample, then scales and shifts each channel.",
+      .operands = {"x", "scale?", "bias?"},
+      .attrs = {epsilon, {"groups", AttrKind::Int}, data_format},
+      .infer = infer_group_norm,
+      .expand = expand_group_norm,
+      .examples = {"f32[$n, 6, $h, $w], f32[6], f32[6] {groups = 2}",
+                   R"(f32[$n, $h, $w, 12] {groups = 4, data_format = "NHWC"})"},
+  });
+}
+
+}  // namespace pirogue

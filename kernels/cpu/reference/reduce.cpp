@@ -1,0 +1,105 @@
+#include "ir/ops/reduce.h"
+
+#include "kernels/cpu/box_copy.h"
+#include "kernels/cpu/reference/support.h"
+#include "kernels/scalar_math.h"
+
+namespace pirogue::cpu {
+namespace {
+
+constexpr int64_t kBlock = 256;
+
+// What is left to say of a reduction once its dims lie together.
+struct Folding {
+  AxisView view;
+  Tensor identity;
+  int64_t divisor;  // 1, but for a mean
+};
+
+using FoldLoop = void (*)(const Folding&, const void* x, void* result, int64_t begin, int64_t end);
+
+// Fills the result from `begin` up to `end`, a block of neighbours at a time.
+template <class Op, class T>
+void fold(const Folding& folding, const void* operand, void* result, int64_t begin, int64_t end) {
+  using Total = Accumulator<T>;
+  const AxisView& view = folding.view;
+  const Total identity = *static_cast<const T*>(folding.identity.data());
+  std::array<Total, kBlock> totals;
+  while (begin < end) {
+    const int64_t count = std::min({kBlock, end - begin, view.inner - begin % view.inner});
+    const T* x = static_cast<const T*>(operand) + view.start_of(begin);
+    std::fill_n(totals.begin(), count, identity);
+    if (view.inner == 1) {
+      for (int64_t k = 0; k < view.length; ++k) totals[0] = Op::apply(totals[0], Total(x[k]));
+    } else {
+      for (int64_t k = 0; k < view.length; ++k, x += view.inner) {
+        for (int64_t i = 0; i < count; ++i) totals[i] = Op::apply(totals[i], Total(x[i]));
+      }
+    }
+    for (int64_t i = 0; i < count; ++i) {
+      const Total total =
+          folding.divisor == 1 ? totals[i] : scalar::divide(totals[i], Total(folding.divisor));
+      static_cast<T*>(result)[begin++] = static_cast<T>(total);
+    }
+  }
+}
+
+Kernel bind_fold(const Signature& op, Reduction reduction, FoldLoop loop) {
+  const Shape& shape = op.operand(0).shape;
+  const Shape strides = strides_of(shape);
+  const std::vector<bool> reduced = reduced_dims(op);
+  // The kept dims after the last reduced one stay where they are. The other kept dims go first.
+  int tail = static_cast<int>(shape.size());
+  while (tail > 0 && !reduced[tail - 1]) --tail;
+  Shape ordered;
+  BoxCopy::Side from;
+  std::array<int, 3> ends{};
+  for (const int part : {0, 1, 2}) {
+    for (int dim = 0; dim < static_cast<int>(shape.size()); ++dim) {
+      if (shape[dim] == 1 || part != (reduced[dim] ? 1 : dim < tail ? 0 : 2)) continue;
+      ordered.push_back(shape[dim]);
+      from.strides.push_back(strides[dim]);
+    }
+    ends[part] = static_cast<int>(ordered.size());
+  }
+  std::optional<BoxCopy> reorder;
+  if (from.strides != strides_of(ordered)) {
+    reorder = BoxCopy(ordered, from, {0, strides_of(ordered)}, byte_size(op.result().dtype));
+  }
+  Folding folding{AxisView(ordered, ends[0], ends[1]), identity_of(reduction, op.result().dtype), 1};
+  if (op.def->name == "mean") {
+    folding.divisor = op.attrs.integer("count") > 0 ? op.attrs.integer("count") : folding.view.length;
+  }
+  const auto run = [folding, reorder, loop](const KernelArgs& args) {
+    if (reorder) reorder->run(args.operands[0], args.workspace, args.pool);
+    args.pool.run_ranges(
+        folding.view.lines(), grain_of(folding.view.length), [&](int64_t begin, int64_t end) {
+          loop(folding, reorder ? args.workspace : args.operands[0], args.results[0], begin, end);
+        });
+  };
+  return {run, reorder ? static_cast<size_t>(op.operand(0).byte_size()) : 0};
+}
+
+template <class Op, Reduction kReduction, class... Ts>
+std::optional<Kernel> bind_reduction(const Signature& op, int /*threads*/) {
+  // A sum into bool is an `any`, which widening would hide.
+  if (!has_one_dtype(op, 1) || (op.attrs.has("dtype") && op.attrs.string("dtype") == "bool"))
+    return std::nullopt;
+  return for_element_type<Ts...>(
+      op.result().dtype, [&](auto zero) { return bind_fold(op, kReduction, fold<Op, decltype(zero)>); });
+}
+
+}  // namespace
+
+void add_reduce_kernels(KernelLibrary& library) {
+  for (const char* name : {"sum", "mean"}) {
+    library.add(name, bind_reduction<scalar::add_op, Reduction::Sum, float, double, int64_t, Complex>);
+  }
+  library.add("prod", bind_reduction<scalar::multiply_op, Reduction::Prod, double, int64_t, Complex>);
+  library.add("max", bind_reduction<scalar::maximum_op, Reduction::Max, float, double, int64_t>);
+  library.add("min", bind_reduction<scalar::minimum_op, Reduction::Min, float, double, int64_t>);
+  library.add("all", bind_reduction<scalar::logical_and_op, Reduction::And, bool>);
+  library.add("any", bind_reduction<scalar::logical_or_op, Reduction::Or, bool>);
+}
+
+}  // namespace pirogue::cpu

@@ -1,0 +1,102 @@
+#include <limits>
+
+#include "kernels/cpu/reference/support.h"
+#include "kernels/scalar_math.h"
+
+namespace pirogue::cpu {
+namespace {
+
+// `parameters` holds the op's first two attributes, in x's type.
+using UnaryLoop = void (*)(const void* x, void* result, int64_t count, const void* parameters);
+
+template <class Op, class T>
+void unary_loop(const void* operand, void* result, int64_t count, const void* parameters) {
+  const auto* x = static_cast<const T*>(operand);
+  auto* out = static_cast<decltype(Op::apply(T{}, T{}, T{}))*>(result);
+  const T a = static_cast<const T*>(parameters)[0];
+  const T b = static_cast<const T*>(parameters)[1];
+  for (int64_t i = 0; i < count; ++i) out[i] = Op::apply(x[i], a, b);
+}
+
+// A float beyond the integers, such as the bound of a clip that has none, becomes the nearest of them.
+Attribute within_integers(const Attribute& value) {
+  const auto* number = value.get_if<double>();
+  if (number == nullptr || std::fabs(*number) < 0x1p63) return value;
+  return *number > 0 ? std::numeric_limits<int64_t>::max() : std::numeric_limits<int64_t>::min();
+}
+
+Tensor parameters_of(const Signature& op) {
+  const DType dtype = op.operand(0).dtype;
+  Tensor parameters(dtype, {2});
+  for (size_t i = 0; i < std::min<size_t>(op.def->attrs.size(), 2); ++i) {
+    const Attribute& given = op.attrs.at(op.def->attrs[i].name);
+    const Tensor value = scalar_of(is_integer(dtype) ? within_integers(given) : given, dtype);
+    convert_elements(value.data(), dtype, static_cast<std::byte*>(parameters.data()) + i * byte_size(dtype),
+                     dtype, 1);
+  }
+  return parameters;
+}
+
+struct TypedLoop {
+  DType operand;
+  DType result;
+  UnaryLoop loop;
+};
+
+Binder binder_of(std::initializer_list<TypedLoop> loops) {
+  return [loops = std::vector(loops)](const Signature& op, int /*threads*/) -> std::optional<Kernel> {
+    for (const TypedLoop& typed : loops) {
+      if (typed.operand != op.operand(0).dtype || typed.result != op.result().dtype) continue;
+      return Kernel{[loop = typed.loop, parameters = parameters_of(op), count = op.result().size(),
+                     from = byte_size(typed.operand), to = byte_size(typed.result)](const KernelArgs& args) {
+        args.pool.run_ranges(count, kElementsPerThread, [&](int64_t begin, int64_t end) {
+          loop(args.in<std::byte>(0) + begin * from, args.out<std::byte>() + begin * to, end - begin,
+               parameters.data());
+        });
+      }};
+    }
+    return std::nullopt;
+  };
+}
+
+template <class Op, class... Ts>
+Binder unary_binder() {
+  return binder_of(
+      {{DTypeOf<Ts>::value, DTypeOf<decltype(Op::apply(Ts{}, Ts{}, Ts{}))>::value, unary_loop<Op, Ts>}...});
+}
+
+std::optional<Kernel> bind_scale(const Signature& op, int threads) {
+  return (op.attrs.flag("bias_after_scale")
+              ? unary_binder<scalar::scale_op, float, double, int64_t, Complex>()
+              : unary_binder<scalar::bias_then_scale_op, float, double, int64_t, Complex>())(op, threads);
+}
+
+Kernel bind_cast(const Signature& op, int /*threads*/) {
+  return {[from = op.operand(0).dtype, to = op.result().dtype,
+           count = op.result().size()](const KernelArgs& args) {
+    args.pool.run_ranges(count, kElementsPerThread, [&](int64_t begin, int64_t end) {
+      convert_elements(args.in<std::byte>(0) + begin * byte_size(from), from,
+                       args.out<std::byte>() + begin * byte_size(to), to, end - begin);
+    });
+  }};
+}
+
+}  // namespace
+
+void add_unary_kernels(KernelLibrary& library) {
+#define PIROGUE_ADD(name, ...) library.add(#name, unary_binder<scalar::name##_op, __VA_ARGS__>());
+#define PIROGUE_ON_FLOATS(name, formula) PIROGUE_ADD(name, float, double)
+#define PIROGUE_ON_REALS(name, formula) PIROGUE_ADD(name, float, double, int64_t)
+#define PIROGUE_ON_ORDERED(name, formula) PIROGUE_ADD(name, double, int64_t, bool)
+  PIROGUE_FLOAT_UNARY_OPS(PIROGUE_ON_FLOATS)
+  PIROGUE_REAL_UNARY_OPS(PIROGUE_ON_REALS)
+  PIROGUE_UNARY_TESTS(PIROGUE_ON_ORDERED)
+  PIROGUE_ADD(logical_not, double, int64_t, bool, Complex)
+  PIROGUE_ADD(bitwise_not, int64_t)
+  // A bool has only one bit to flip.
+  library.add("bitwise_not", unary_binder<scalar::logical_not_op, bool>());
+  library.add("scale", bind_scale);
+  library.add("cast", bind_cast);
+}
+
+}  // namespace pirogue::cpu
