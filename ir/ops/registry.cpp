@@ -19,7 +19,16 @@ namespace pirogue {
   FAMILY(permute)                   \
   FAMILY(pool)                      \
   FAMILY(reduce)                    \
+  FAMILY(detection)                 \
+  FAMILY(interpolate)               \
+  FAMILY(pad)                       \
+  FAMILY(permute)                   \
+  FAMILY(pool)                      \
+  FAMILY(recurrent)                 \
+  FAMILY(repeat)                    \
   FAMILY(reshape)                   \
+  FAMILY(sampling)                  \
+  FAMILY(set_value)                 \
   FAMILY(slice)                     \
   FAMILY(structural)                \
   FAMILY(unary)                     \

@@ -27,6 +27,16 @@ Window part_of(const Window& indices, Range range) {
   return part;
 }
 
+Window cyclic_indices(int64_t first, int64_t count, int64_t size) {
+  if (size == 1 && count > 1) return {Run{0, count, 0}};
+  Window indices;
+  for (int64_t done = 0; done < count; done += indices.back().count) {
+    const int64_t start = ((first + done) % size + size) % size;
+    indices.push_back({start, std::min(size - start, count - done)});
+  }
+  return indices;
+}
+
 Rule selection_rule(const Signature& op, const Selection& selection) {
   Rule rule = Rule::whole(op);
   bool any_window = false;

@@ -15,6 +15,8 @@ using Selection = std::vector<Window>;
 Selection select_all(const Shape& shape);
 // The places `range` of a list of indices, with no zero step.
 Window part_of(const Window& indices, Range range);
+// `count` indices from `first`, which wrap round at `size`.
+Window cyclic_indices(int64_t first, int64_t count, int64_t size);
 // Dims taken whole are parallel. The others are windowed, so that a rank is left with a copy.
 Rule selection_rule(const Signature& op, const Selection& selection);
 
@@ -46,5 +48,12 @@ struct Margin {
   int64_t after = 0;
 };
 std::vector<Margin> pad_margins(const Signature& op);
+
+// Where `set_value_with_tensor` writes.
+struct Assignment {
+  std::vector<Run> runs;       // by dim of x
+  std::vector<int> value_dim;  // by dim of x: the dim of the values that goes there, or -1 if they broadcast
+};
+Assignment assignment_of(const Signature& op);
 
 }  // namespace pirogue

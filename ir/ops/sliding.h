@@ -107,4 +107,14 @@ struct PoolGeometry {
 // Of pool2d and max_pool2d_with_index.
 PoolGeometry pool_geometry(const Signature& op);
 
+// An interpolation along one dim: output o is the sum, over k below `taps`, of weights[o * taps + k] times
+// the input at sources[o * taps + k].
+struct InterpolationAxis {
+  int taps = 1;
+  Ints sources;
+  std::vector<float> weights;
+};
+// Of any of the *_interp ops, with static types.
+InterpolationAxis interpolation_axis(const Signature& op, int axis);
+
 }  // namespace pirogue

@@ -12,11 +12,19 @@ namespace cpu {
   FAMILY(gather)                        \
   FAMILY(generate)                      \
   FAMILY(matmul)                        \
+  FAMILY(boxes)                         \
+  FAMILY(constant)                      \
+  FAMILY(conv)                          \
+  FAMILY(interpolate)                   \
   FAMILY(movement)                      \
   FAMILY(normalize)                     \
   FAMILY(pool)                          \
   FAMILY(reduce)                        \
   FAMILY(unary)                         \
+  FAMILY(rnn)                           \
+  FAMILY(sampling)                      \
+  FAMILY(sequence)                      \
+  FAMILY(suppression)                   \
   /* end */
 
 #define PIROGUE_DECLARE(family) void add_##family##_kernels(KernelLibrary& library);

@@ -99,9 +99,103 @@ Kernel bind_concat(const Signature& op, int /*threads*/) {
   }};
 }
 
+Kernel bind_pad(const Signature& op, int /*threads*/) {
+  const Shape& shape = op.operand(0).shape;
+  if (op.attrs.has("mode") && op.attrs.string("mode") != "constant")
+    return selection_kernel(op, shape, pad_selection(op));
+  const std::vector<Margin> margins = pad_margins(op);
+  const Shape from_strides = strides_of(shape);
+  const Shape to_strides = strides_of(op.result().shape);
+  Piece kept;
+  for (size_t dim = 0; dim < shape.size(); ++dim) {
+    const int64_t cropped = std::max<int64_t>(-margins[dim].before, 0);
+    const int64_t end = shape[dim] + std::min<int64_t>(margins[dim].after, 0);
+    kept.from.offset += cropped * from_strides[dim];
+    kept.to.offset += (margins[dim].before + cropped) * to_strides[dim];
+    kept.add_dim(std::max<int64_t>(end - cropped, 0), from_strides[dim], to_strides[dim]);
+  }
+  const Tensor value = scalar_of(op.attrs.at("pad_value"), op.result().dtype);
+  return {[value, count = op.result().size(), copy = copy_kernel(op, {kept}).run](const KernelArgs& args) {
+    fill_elements(args.results[0], value.data(), value.byte_size(), count);
+    copy(args);
+  }};
+}
+
+// Repeats x along each dim until the result is full.
+Kernel bind_repeat(const Signature& op, int /*threads*/) {
+  const Shape& result = op.result().shape;
+  Shape shape = op.operand(0).shape;
+  shape.insert(shape.begin(), result.size() - shape.size(), 1);
+  const Shape from_strides = strides_of(shape);
+  const Shape to_strides = strides_of(result);
+  std::vector<Piece> pieces(1);
+  for (size_t dim = 0; dim < result.size(); ++dim) {
+    const int64_t rest = shape[dim] == 0 ? 0 : result[dim] % shape[dim];
+    const int64_t whole = shape[dim] == 0 ? 0 : result[dim] / shape[dim];
+    std::vector<Piece> tails = rest > 0 ? pieces : std::vector<Piece>();
+    for (Piece& piece : pieces) {
+      piece.add_dim(whole, 0, shape[dim] * to_strides[dim]);
+      piece.add_dim(shape[dim], from_strides[dim], to_strides[dim]);
+    }
+    for (Piece& tail : tails) {
+      tail.to.offset += (result[dim] - rest) * to_strides[dim];
+      tail.add_dim(rest, from_strides[dim], to_strides[dim]);
+      pieces.push_back(std::move(tail));
+    }
+  }
+  return copy_kernel(op, pieces);
+}
+
+std::vector<Tensor> repeat_by_counts(const Signature& op, const std::vector<Tensor>& operands) {
+  const Tensor& x = operands[0];
+  const int axis = wrap_axis(op.attrs.integer("axis"), op.operand(0).rank());
+  const Ints counts = to_ints(operands[1]);
+  Selection selection = select_all(x.shape());
+  selection[axis].clear();
+  for (int64_t i = 0; i < x.shape()[axis]; ++i) {
+    const int64_t count = counts[counts.size() == 1 ? 0 : i];
+    if (count < 0 || count > std::numeric_limits<int32_t>::max())
+      fail("item {} cannot be repeated {} times", i, count);
+    selection[axis].push_back({i, count, 0});
+  }
+  Shape shape = x.shape();
+  shape[axis] = size_of(selection[axis]);
+  merge_dims(shape[axis], op.result().shape[axis], "the sum of the repeats and output_size");
+  Tensor result = uninitialized_tensor(x.dtype(), shape);
+  const void* from = x.data();
+  void* to = result.data();
+  ThreadPool pool(1);
+  selection_kernel(op, x.shape(), selection).run({&from, &to, nullptr, pool});
+  return {result};
+}
+
+Kernel bind_set_value(const Signature& op, int /*threads*/) {
+  const Assignment assignment = assignment_of(op);
+  const Shape from_strides = strides_of(op.operand(1).shape);
+  const Shape to_strides = strides_of(op.result().shape);
+  Piece piece;
+  for (size_t dim = 0; dim < to_strides.size(); ++dim) {
+    const Run& run = assignment.runs[dim];
+    const int value_dim = assignment.value_dim[dim];
+    piece.to.offset += run.start * to_strides[dim];
+    piece.add_dim(run.count, value_dim < 0 ? 0 : from_strides[value_dim], run.step * to_strides[dim]);
+  }
+  const BoxCopy copy(piece.shape, piece.from, piece.to, element_bytes(op));
+  return {[copy, bytes = op.result().byte_size()](const KernelArgs& args) {
+    if (args.results[0] != args.operands[0]) std::memcpy(args.results[0], args.operands[0], bytes);
+    copy.run(args.operands[1], args.results[0], args.pool);
+  }};
+}
+
 }  // namespace
 
 void add_movement_kernels(KernelLibrary& library) {
+  library.add_host("repeat_interleave_with_tensor_index", repeat_by_counts);
+  library.add("expand", bind_repeat);
+  library.add("tile", bind_repeat);
+  library.add("pad", bind_pad);
+  library.add("pad3d", bind_pad);
+  library.add("set_value_with_tensor", bind_set_value);
   library.add("concat", bind_concat);
   library.add("flip", bind_flip);
   library.add("roll", bind_roll);

@@ -1,0 +1,289 @@
+// What detectors do around their networks: anchors, box coding and non-maximum suppression.
+// A box is [left, top, right, bottom].
+
+#include <cmath>
+
+#include "ir/host_tensor.h"
+#include "ir/ops/declare.h"
+#include "ir/ops/selection.h"
+#include "ir/ops/sliding.h"
+
+namespace pirogue {
+namespace {
+
+void require_boxes(const Signature& op, int operand, int rank) {
+  require_all_dense(op);
+  require_float(op, operand);
+  require_same_dtype(op, 0, operand);
+  require_rank(op, operand, rank);
+  if (!compatible(op.operand(operand).shape.back(), 4))
+    fail("a box has 4 numbers, unlike those of {}", to_string(op.operand(operand)));
+}
+
+// 1, then each new ratio and, with `flip`, its inverse.
+Floats aspect_ratios(const Signature& op) {
+  Floats ratios = {1};
+  for (const double ratio : op.attrs.floats("aspect_ratios")) {
+    if (!(ratio > 0)) fail("an aspect ratio must be above 0, not {}", ratio);
+    if (std::any_of(ratios.begin(), ratios.end(),
+                    [&](double seen) { return std::fabs(seen - ratio) < 1e-6; }))
+      continue;
+    ratios.push_back(ratio);
+    if (op.attrs.flag("flip")) ratios.push_back(1 / ratio);
+  }
+  return ratios;
+}
+
+struct Extent {
+  double width;
+  double height;
+};
+
+// The priors around each place, in pixels.
+std::vector<Extent> prior_extents(const Signature& op) {
+  const Floats& least = op.attrs.floats("min_sizes");
+  const Floats& most = op.attrs.floats("max_sizes");
+  if (!most.empty() && most.size() != least.size())
+    fail("it has {} min_sizes but {} max_sizes", least.size(), most.size());
+  const Floats ratios = aspect_ratios(op);
+  std::vector<Extent> extents;
+  for (size_t i = 0; i < least.size(); ++i) {
+    const size_t first = extents.size();
+    for (const double ratio : ratios)
+      extents.push_back({least[i] * std::sqrt(ratio), least[i] / std::sqrt(ratio)});
+    if (most.empty()) continue;
+    const double side = std::sqrt(least[i] * most[i]);
+    extents.insert(op.attrs.flag("min_max_aspect_ratios_order") ? extents.begin() + first + 1 : extents.end(),
+                   {side, side});
+  }
+  return extents;
+}
+
+Types infer_prior_box(const Signature& op) {
+  const Image features = image_operand(op);
+  require_float(op, 0);
+  require_rank(op, 1, 4);
+  if (op.attrs.floats("variances").size() != 4)
+    fail("variances must have 4 items, but is {}", to_string(op.attrs.at("variances")));
+  return Types(2, {op.operand(0).dtype,
+                   {features.height, features.width, static_cast<int64_t>(prior_extents(op).size()), 4}});
+}
+
+// Only the operands' shapes matter, so both results are constants.
+Values expand_prior_box(Emitter& emitter, const Signature& op, const Values& /*operands*/) {
+  const Image features = image_operand(op);
+  const auto height = static_cast<double>(op.operand(1).shape[2]);
+  const auto width = static_cast<double>(op.operand(1).shape[3]);
+  const bool stated = op.attrs.number("step_w") != 0 && op.attrs.number("step_h") != 0;
+  const double step_x = stated ? op.attrs.number("step_w") : width / static_cast<double>(features.width);
+  const double step_y = stated ? op.attrs.number("step_h") : height / static_cast<double>(features.height);
+  const double offset = op.attrs.number("offset");
+  const std::vector<Extent> extents = prior_extents(op);
+  Floats boxes;
+  for (int64_t row = 0; row < features.height; ++row) {
+    for (int64_t column = 0; column < features.width; ++column) {
+      for (const Extent& extent : extents) {
+        for (const double side : {-0.5, 0.5}) {
+          boxes.push_back(((column + offset) * step_x + side * extent.width) / width);
+          boxes.push_back(((row + offset) * step_y + side * extent.height) / height);
+        }
+      }
+    }
+  }
+  if (op.attrs.flag("clip")) {
+    for (double& edge : boxes) edge = std::clamp(edge, 0.0, 1.0);
+  }
+  const Type& type = op.result();
+  const ValueId variances =
+      emitter.constant(converted(Tensor::of({4}, op.attrs.floats("variances")), type.dtype));
+  return {emitter.constant(converted(Tensor::of(type.shape, boxes), type.dtype)),
+          emitter.emit("expand", {variances}, {{"shape", type.shape}})};
+}
+
+bool encodes(const Signature& op) {
+  const std::string& type = op.attrs.string("code_type");
+  if (type != "encode_center_size" && type != "decode_center_size")
+    fail("code_type must be encode_center_size or decode_center_size, not '{}'", type);
+  return type == "encode_center_size";
+}
+
+Types infer_box_coder(const Signature& op) {
+  require_boxes(op, 0, 2);
+  require_boxes(op, 2, encodes(op) ? 2 : 3);
+  int64_t priors = op.operand(0).shape[0];
+  const size_t variances = op.attrs.floats("variance").size();
+  if (variances != 0 && (variances != 4 || op.has(1)))
+    fail("variance must have 4 items, or none if prior_box_var is given");
+  if (op.has(1)) {
+    require_boxes(op, 1, 2);
+    priors = merge_dims(priors, op.operand(1).shape[0], "the numbers of priors and variances");
+  }
+  Type result = op.operand(2);
+  if (encodes(op)) return {{result.dtype, {result.shape[0], priors, 4}, ValueKind::Dense, result.lod}};
+  const int64_t axis = op.attrs.integer("axis");
+  if (axis != 0 && axis != 1) fail("axis must be 0 or 1, not {}", axis);
+  result.shape[1 - axis] = merge_dims(result.shape[1 - axis], priors, "the numbers of targets and priors");
+  return {result};
+}
+
+Rule box_coder_rule(const Signature& op) {
+  if (encodes(op)) return Rule::einsum(op, "j_,j_,i_->ij_");
+  return Rule::einsum(op, op.attrs.integer("axis") == 0 ? "j_,j_,ij_->ij_" : "i_,i_,ij_->ij_");
+}
+
+Types infer_yolo_box(const Signature& op) {
+  const Image x = image_operand(op);
+  require_float(op, 0);
+  require_dtype(op, 1, {DType::I32, DType::I64});
+  require_rank(op, 1, 2);
+  merge_dims(op.operand(1).shape[1], 2, "the last dim of img_size and the number of sides");
+  const Ints& sides = bounded_ints(op, "anchors", 0);
+  if (sides.empty() || sides.size() % 2 != 0)
+    fail("anchors must be pairs of width and height, but is {}", list_string(sides));
+  const auto anchors = static_cast<int64_t>(sides.size() / 2);
+  const int64_t classes = bounded_integer(op, "class_num", 1);
+  bounded_integer(op, "downsample_ratio", 1);
+  merge_dims(x.channels, anchors * (classes + (op.attrs.flag("iou_aware") ? 6 : 5)),
+             "the channels of x and those that the anchors need");
+  const int64_t batch = merge_dims(x.batch, op.operand(1).shape[0], "the batches of x and img_size");
+  const int64_t boxes = element_count(Shape{anchors, x.height, x.width});
+  return {{op.operand(0).dtype, {batch, boxes, 4}}, {op.operand(0).dtype, {batch, boxes, classes}}};
+}
+
+Types infer_detections(const Signature& op) {
+  require_boxes(op, 0, 3);
+  require_same_dtype(op, 0, 1);
+  const Shape& boxes = op.operand(0).shape;
+  const Shape& scores = op.operand(1).shape;
+  int64_t batch = kDynamic;
+  if (scores.size() == 2 && op.def->name != "matrix_nms") {
+    merge_dims(boxes[0], scores[0], "the numbers of boxes and scores");
+    merge_dims(boxes[1], scores[1], "the classes of the boxes and the scores");
+    if (op.has(2)) require_dtype(op, 2, {DType::I32, DType::I64});
+    if (op.has(2)) batch = op.operand(2).size();
+  } else {
+    require_rank(op, 1, 3);
+    merge_dims(boxes[1], scores[2], "the numbers of boxes and scores");
+    batch = merge_dims(boxes[0], scores[0], "the batches of the boxes and the scores");
+  }
+  const bool has_placeholder = op.attrs.has("return_index") && !op.attrs.flag("return_index");
+  return {{op.operand(0).dtype, {kDynamic, has_placeholder ? kDynamic : 6}},
+          {DType::I32, {kDynamic, 1}},
+          {DType::I32, {batch}}};
+}
+
+Types infer_nms(const Signature& op) {
+  require_boxes(op, 0, 2);
+  return {{DType::I64, {kDynamic}}};
+}
+
+void declare_suppressions(OpDefs& ops) {
+  ops.push_back({
+      .name = "multiclass_nms3",
+      .summary =
+          "Greedy suppression in each class, of boxes [N, M, 4] with scores [N, C, M], or of boxes [M, C, 4] "
+          "with scores [M, C]. Gives rows of label, score and box with a sequence for each image, their "
+          "indices, and each image's count. Without `return_index`, as in the first version of the op, "
+          "finding nothing gives [[-1]].",
+      .operands = {"bboxes", "scores", "rois_num?"},
+      .attrs = {{"score_threshold", AttrKind::Float},
+                {"nms_top_k", AttrKind::Int},
+                {"keep_top_k", AttrKind::Int},
+                {"nms_threshold", AttrKind::Float, 0.3},
+                {"normalized", AttrKind::Bool, true},
+                {"nms_eta", AttrKind::Float, 1.0},
+                {"background_label", AttrKind::Int, 0},
+                {"return_index", AttrKind::Bool, true}},
+      .infer = infer_detections,
+      .examples = {"f32[$n, $m, 4] in 0..1, f32[$n, 3, $m] in 0..1 {score_threshold = 0.2, nms_top_k = 5, "
+                   "keep_top_k = 6}"},
+  });
+  ops.push_back({
+      .name = "matrix_nms",
+      .summary =
+          "As `multiclass_nms3`, but an overlap lowers a box's score, and each image's rows go by score.",
+      .operands = {"bboxes", "scores"},
+      .attrs = {{"score_threshold", AttrKind::Float},
+                {"nms_top_k", AttrKind::Int},
+                {"keep_top_k", AttrKind::Int},
+                {"post_threshold", AttrKind::Float, 0.0},
+                {"use_gaussian", AttrKind::Bool, false},
+                {"gaussian_sigma", AttrKind::Float, 2.0},
+                {"background_label", AttrKind::Int, 0},
+                {"normalized", AttrKind::Bool, true}},
+      .infer = infer_detections,
+      .examples = {"f32[$n, $m, 4] in 0..1, f32[$n, 3, $m] in 0..1 {score_threshold = 0.2, nms_top_k = -1, "
+                   "keep_top_k = 6}"},
+  });
+  ops.push_back({
+      .name = "nms",
+      .summary =
+          "The indices of the boxes that overlap no earlier one that is kept by more than `threshold`.",
+      .operands = {"x"},
+      .attrs = {{"threshold", AttrKind::Float, 1.0}},
+      .infer = infer_nms,
+      .examples = {"f32[$m, 4] in 0..1 {threshold = 0.1}"},
+  });
+}
+
+}  // namespace
+
+void declare_detection_ops(OpDefs& ops) {
+  ops.push_back({
+      .name = "prior_box",
+      .summary =
+          "The anchors of SSD for each place of the input, as fractions of the image, and their variances.",
+      .operands = {"input", "image"},
+      .attrs = {{"min_sizes", AttrKind::Floats},
+                {"max_sizes", AttrKind::Floats, Floats{}},
+                {"aspect_ratios", AttrKind::Floats, Floats{}},
+                {"variances", AttrKind::Floats, Floats{0.1, 0.1, 0.2, 0.2}},
+                {"flip", AttrKind::Bool, true},
+                {"clip", AttrKind::Bool, true},
+                {"step_w", AttrKind::Float, 0.0},
+                {"step_h", AttrKind::Float, 0.0},
+                {"offset", AttrKind::Float, 0.5},
+                {"min_max_aspect_ratios_order", AttrKind::Bool, false}},
+      .infer = infer_prior_box,
+      .expand = expand_prior_box,
+      .examples = {"f32[1, 2, $h, $w], f32[1, 3, 12, 16] {min_sizes = [2.0], max_sizes = [5.0], "
+                   "aspect_ratios = [2.0]}"},
+  });
+  ops.push_back({
+      .name = "box_coder",
+      .summary =
+          "Encodes each target box as offsets from each prior, or decodes such offsets. In decoding, the "
+          "priors go along dim 1 - `axis` of the targets.",
+      .operands = {"prior_box", "prior_box_var?", "target_box"},
+      .attrs = {{"code_type", AttrKind::String, "encode_center_size"},
+                {"box_normalized", AttrKind::Bool, true},
+                {"axis", AttrKind::Int, 0},
+                {"variance", AttrKind::Floats, Floats{}}},
+      .infer = infer_box_coder,
+      .rule = box_coder_rule,
+      .examples = {"f32[$m, 4] in 0..1, f32[$m, 4] in 1..2, f32[$n, 4] in 0..1 {box_normalized = false}",
+                   "f32[$m, 4], f32[$m, 4], f32[$n, $m, 4] {code_type = \"decode_center_size\"}",
+                   "f32[$n, 4], f32[$n, 4], f32[$n, $m, 4] {code_type = \"decode_center_size\", axis = 1}"},
+  });
+  ops.push_back({
+      .name = "yolo_box",
+      .summary =
+          "Decodes the head of YOLOv3 into boxes and class scores, which are zero below `conf_thresh`.",
+      .operands = {"x", "img_size"},
+      .attrs = {{"anchors", AttrKind::Ints, Ints{}},
+                {"class_num", AttrKind::Int, 1},
+                {"conf_thresh", AttrKind::Float, 0.01},
+                {"downsample_ratio", AttrKind::Int, 32},
+                {"clip_bbox", AttrKind::Bool, true},
+                {"scale_x_y", AttrKind::Float, 1.0},
+                {"iou_aware", AttrKind::Bool, false},
+                {"iou_aware_factor", AttrKind::Float, 0.5}},
+      .infer = infer_yolo_box,
+      .rule = [](const Signature& op) { return Rule::einsum(op, "n___,n_->n__,n__"); },
+      .examples = {"f32[$n, 14, $h, 3], i32[$n, 2] in 50..99 {anchors = [10, 13, 16, 30], class_num = 2, "
+                   "conf_thresh = 0.3}"},
+  });
+  declare_suppressions(ops);
+}
+
+}  // namespace pirogue

@@ -1,0 +1,201 @@
+// The kernels for sequences of differing lengths.
+
+#include <cmath>
+
+#include "ir/host_tensor.h"
+#include "kernels/kernel.h"
+
+namespace pirogue::cpu {
+namespace {
+
+const Ints& sequence_offsets(const Signature& op) {
+  if (op.operand(0).lod.empty())
+    fail("it needs sequence offsets (LoD), but its input {} has none", to_string(op.operand(0)));
+  return op.operand(0).lod.back();
+}
+
+template <class T>
+class SequenceLstm {
+ public:
+  explicit SequenceLstm(const Signature& op)
+      : offsets_(sequence_offsets(op)),
+        size_(op.result().shape[1]),
+        peepholes_(op.attrs.flag("use_peepholes")),
+        reverse_(op.attrs.flag("is_reverse")),
+        gate_(activation(op.attrs.string("gate_activation"))),
+        cell_(activation(op.attrs.string("cell_activation"))),
+        candidate_(activation(op.attrs.string("candidate_activation"))) {}
+
+  void operator()(const KernelArgs& args) const {
+    args.pool.run(static_cast<int64_t>(offsets_.size()) - 1, [&](int64_t sequence, int thread) {
+      T* gates = static_cast<T*>(args.workspace) + thread * 4 * size_;
+      const T* hidden = args.operands[1] != nullptr ? args.in<T>(1) + sequence * size_ : nullptr;
+      const T* cell = args.operands[2] != nullptr ? args.in<T>(2) + sequence * size_ : nullptr;
+      for (int64_t step = 0; step < offsets_[sequence + 1] - offsets_[sequence]; ++step) {
+        const int64_t row = reverse_ ? offsets_[sequence + 1] - 1 - step : offsets_[sequence] + step;
+        sum_gates(args.in<T>(0) + row * 4 * size_, hidden, args.in<T>(3), args.in<T>(4), gates);
+        advance(gates, args.in<T>(4) + 4 * size_, cell, args.out<T>(0) + row * size_,
+                args.out<T>(1) + row * size_);
+        hidden = args.out<T>(0) + row * size_;
+        cell = args.out<T>(1) + row * size_;
+      }
+    });
+  }
+
+ private:
+  using Activation = T (*)(T);
+
+  static Activation activation(const std::string& name) {
+    if (name == "sigmoid") return [](T x) { return 1 / (1 + std::exp(-x)); };
+    if (name == "tanh") return [](T x) { return std::tanh(x); };
+    if (name == "relu") return [](T x) { return std::max<T>(x, 0); };
+    return [](T x) { return x; };
+  }
+
+  // A state that is null is zero.
+  void sum_gates(const T* input, const T* hidden, const T* weight, const T* bias, T* gates) const {
+    const int64_t count = 4 * size_;
+    for (int64_t i = 0; i < count; ++i) gates[i] = input[i] + bias[i];
+    for (int64_t k = 0; hidden != nullptr && k < size_; ++k) {
+      const T factor = hidden[k];
+      for (int64_t i = 0; i < count; ++i) gates[i] += factor * weight[k * count + i];
+    }
+  }
+
+  void advance(const T* gates, const T* peepholes, const T* previous, T* hidden, T* cell) const {
+    for (int64_t i = 0; i < size_; ++i) {
+      const auto gate = [&](int64_t index, T state) {
+        return gate_(gates[(index + 1) * size_ + i] +
+                     (peepholes_ ? state * peepholes[index * size_ + i] : 0));
+      };
+      const T before = previous != nullptr ? previous[i] : 0;
+      cell[i] = candidate_(gates[i]) * gate(0, before) + before * gate(1, before);
+      hidden[i] = gate(2, cell[i]) * cell_(cell[i]);
+    }
+  }
+
+  Ints offsets_;
+  int64_t size_;
+  bool peepholes_;
+  bool reverse_;
+  Activation gate_;
+  Activation cell_;
+  Activation candidate_;
+};
+
+std::optional<Kernel> bind_lstm(const Signature& op, int threads) {
+  const DType dtype = op.result().dtype;
+  const size_t workspace = threads * op.operand(0).shape[1] * byte_size(dtype);
+  if (dtype == DType::F32) return Kernel{SequenceLstm<float>(op), workspace};
+  if (dtype == DType::F64) return Kernel{SequenceLstm<double>(op), workspace};
+  return std::nullopt;
+}
+
+// Pools `count` items, never none, that lie `stride` apart.
+using Pooler = double (*)(const double* items, int64_t count, int64_t stride);
+
+double sum_of(const double* items, int64_t count, int64_t stride) {
+  double sum = 0;
+  for (int64_t i = 0; i < count; ++i) sum += items[i * stride];
+  return sum;
+}
+
+double max_of(const double* items, int64_t count, int64_t stride) {
+  double best = items[0];
+  for (int64_t i = 1; i < count; ++i) best = std::max(best, items[i * stride]);
+  return best;
+}
+
+Pooler pooler_of(const std::string& type) {
+  if (type == "SUM") return sum_of;
+  if (type == "MAX") return max_of;
+  if (type == "FIRST") return [](const double* items, int64_t, int64_t) { return items[0]; };
+  if (type == "LAST")
+    return [](const double* items, int64_t count, int64_t stride) { return items[(count - 1) * stride]; };
+  if (type == "SQRT")
+    return [](const double* items, int64_t count, int64_t stride) {
+      return sum_of(items, count, stride) / std::sqrt(count);
+    };
+  return
+      [](const double* items, int64_t count, int64_t stride) { return sum_of(items, count, stride) / count; };
+}
+
+std::optional<Kernel> bind_sequence_pool(const Signature& op, int /*threads*/) {
+  if (op.result().dtype != DType::F64) return std::nullopt;
+  const int64_t width = element_count(std::span(op.result().shape).subspan(1));
+  return Kernel{[offsets = sequence_offsets(op), width, pool = pooler_of(op.attrs.string("pooltype")),
+                 padding = op.attrs.number("pad_value")](const KernelArgs& args) {
+    double* result = args.out<double>();
+    for (size_t sequence = 0; sequence + 1 < offsets.size(); ++sequence) {
+      const int64_t length = offsets[sequence + 1] - offsets[sequence];
+      const double* rows = args.in<double>(0) + offsets[sequence] * width;
+      for (int64_t i = 0; i < width; ++i) *result++ = length == 0 ? padding : pool(rows + i, length, width);
+    }
+  }};
+}
+
+// Only a lack of offsets leaves the result's size open.
+std::vector<Tensor> refuse_without_offsets(const Signature& op, const std::vector<Tensor>& /*operands*/) {
+  sequence_offsets(op);
+  return {};
+}
+
+// Writes the best path of `length` tags and returns its score. Of equal scores the first tag wins.
+double best_path(const double* potentials, const Floats& transitions, int64_t tags, int64_t length,
+                 bool has_ends, int64_t* path) {
+  Floats scores(potentials, potentials + tags);
+  const auto add_row = [&](int64_t row) {
+    for (int64_t tag = 0; tag < tags; ++tag) scores[tag] += transitions[row * tags + tag];
+  };
+  if (has_ends) add_row(tags - 1);
+  Ints came_from(length * tags);
+  for (int64_t step = 1; step < length; ++step) {
+    const Floats before = scores;
+    for (int64_t tag = 0; tag < tags; ++tag) {
+      const auto via = [&](int64_t from) { return before[from] + transitions[from * tags + tag]; };
+      int64_t& best = came_from[step * tags + tag];
+      for (int64_t from = 1; from < tags; ++from) best = via(from) > via(best) ? from : best;
+      scores[tag] = via(best) + potentials[step * tags + tag];
+    }
+  }
+  if (has_ends && length > 0) add_row(tags - 2);
+  int64_t tag = std::max_element(scores.begin(), scores.end()) - scores.begin();
+  const double score = scores[tag];
+  for (int64_t step = length - 1; step >= 0; --step) {
+    path[step] = tag;
+    tag = came_from[step * tags + tag];
+  }
+  return score;
+}
+
+std::vector<Tensor> viterbi_decode(const Signature& op, const std::vector<Tensor>& operands) {
+  const Shape& shape = operands[0].shape();
+  const Floats potentials = to_doubles(operands[0]);
+  const Floats transitions = to_doubles(operands[1]);
+  const Ints lengths = to_ints(operands[2]);
+  int64_t longest = 0;
+  for (const int64_t length : lengths) {
+    if (length < 0 || length > shape[1])
+      fail("a length is {}, but the potentials have {} steps", length, shape[1]);
+    longest = std::max(longest, length);
+  }
+  Tensor paths(DType::I64, {shape[0], longest});
+  Floats scores(shape[0]);
+  for (int64_t item = 0; item < shape[0] && shape[1] > 0; ++item) {
+    scores[item] =
+        best_path(&potentials[item * shape[1] * shape[2]], transitions, shape[2], lengths[item],
+                  op.attrs.flag("include_bos_eos_tag"), paths.values<int64_t>().data() + item * longest);
+  }
+  return {converted(Tensor::of({shape[0]}, scores), op.result().dtype), paths};
+}
+
+}  // namespace
+
+void add_sequence_kernels(KernelLibrary& library) {
+  library.add("lstm", bind_lstm);
+  library.add("sequence_pool", bind_sequence_pool);
+  library.add_host("sequence_pool", refuse_without_offsets);
+  library.add_host("viterbi_decode", viterbi_decode);
+}
+
+}  // namespace pirogue::cpu
