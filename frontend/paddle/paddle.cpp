@@ -1,0 +1,121 @@
+// Finds a model's files by Paddle's naming, and tells the two formats apart.
+
+#include "frontend/paddle/paddle.h"
+
+#include <filesystem>
+#include <set>
+
+#include "frontend/files/mapped_file.h"
+#include "frontend/paddle/program_desc.h"
+#include "frontend/paddle/readers.h"
+
+namespace pirogue {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool is_file(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_regular_file(path, ignored);
+}
+
+bool is_folder(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_directory(path, ignored);
+}
+
+bool starts_as_json(std::string_view bytes) {
+  const size_t first = bytes.find_first_not_of(" \t\r\n");
+  return !starts_as_program_desc(bytes) && first != std::string_view::npos && bytes[first] == '{';
+}
+
+// A model's folder often holds other JSON files too.
+bool is_program_file(const fs::path& path) {
+  if (!is_file(path)) return false;
+  if (path.extension() == ".json")
+    return MappedFile(path).bytes().find("\"base_code\"") != std::string_view::npos;
+  return path.extension() == ".pdmodel" || path.filename() == "__model__" || path.filename() == "model";
+}
+
+// Where a model is there in both formats, the new one is taken, as Paddle 3 takes it.
+std::optional<fs::path> program_with_prefix(const std::string& prefix) {
+  for (const char* extension : {".json", ".pdmodel"}) {
+    if (is_program_file(prefix + extension)) return prefix + extension;
+  }
+  return is_file(prefix + ".json") ? std::optional(fs::path(prefix + ".json")) : std::nullopt;
+}
+
+fs::path program_in_folder(const fs::path& folder) {
+  std::set<fs::path> programs;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator();
+       entry.increment(error)) {
+    fs::path path = entry->path();
+    if (!is_program_file(path)) continue;
+    programs.insert(path.has_extension() ? *program_with_prefix(path.replace_extension()) : path);
+  }
+  if (error) fail_at(folder, "cannot list it: {}", error.message());
+  if (programs.empty())
+    fail_at(folder, "the folder holds no Paddle model: no .pdmodel, PIR .json or __model__ file");
+  if (programs.size() > 1) {
+    std::string names;
+    for (const fs::path& program : programs)
+      names += (names.empty() ? "" : ", ") + program.filename().string();
+    fail_at(folder, "the folder holds several models; name one of {}", names);
+  }
+  return *programs.begin();
+}
+
+fs::path find_program(const std::string& path) {
+  if (is_file(path)) return path;
+  if (const std::optional<fs::path> program = program_with_prefix(path)) return *program;
+  return is_folder(path) ? program_in_folder(path) : fs::path(path);
+}
+
+void read_weights_beside(const fs::path& program, Module& module) {
+  if (ops_named(module, "parameter").empty()) return;
+  const fs::path folder = program.has_parent_path() ? program.parent_path() : ".";
+  const fs::path candidates[] = {fs::path(program).replace_extension(".pdiparams"), folder / "__params__",
+                                 folder / "params"};
+  for (const fs::path& combined : candidates) {
+    if (is_file(combined)) return read_paddle_weights(combined, module);
+  }
+  read_weight_files(folder, module);
+}
+
+}  // namespace
+
+bool is_paddle_model(const std::string& path) {
+  if (!is_file(path)) return is_folder(path) || program_with_prefix(path);
+  const MappedFile file(path);
+  return starts_as_program_desc(file.bytes()) || starts_as_json(file.bytes());
+}
+
+Module read_paddle_model(const std::string& path) {
+  const fs::path program = find_program(path);
+  const MappedFile file(program);
+  Module module = starts_as_json(file.bytes()) ? read_pir_program(file.bytes(), program)
+                                               : read_legacy_program(file.bytes(), program);
+  verify(module);
+  read_weights_beside(program, module);
+  return module;
+}
+
+void emit_fetches(Emitter& emitter, std::vector<Fetch> fetches) {
+  if (fetches.empty()) {
+    fail_at(emitter.module().source,
+            "the program has no fetch op; export it for inference, as paddle.jit.save does");
+  }
+  std::stable_sort(fetches.begin(), fetches.end(),
+                   [](const Fetch& a, const Fetch& b) { return a.column < b.column; });
+  std::set<std::string> names;
+  for (const Fetch& fetch : fetches) {
+    std::string name = fetch.name;
+    for (size_t suffix = names.size(); !names.insert(name).second; ++suffix)
+      name = fmt::format("{}.{}", fetch.name, suffix);
+    emitter.set_location(fetch.location);
+    emitter.emit("fetch", {fetch.value}, {{"name", name}});
+  }
+}
+
+}  // namespace pirogue

@@ -1,0 +1,31 @@
+#pragma once
+
+// Paddle's operators as our ops. Nearly all have the same name, operands and attributes.
+
+#include <string_view>
+#include <vector>
+
+#include "frontend/paddle/pir_file.h"
+#include "ir/emitter.h"
+
+namespace pirogue {
+
+// One tensor, none, or a vector of them.
+struct PirOperand {
+  Values values;
+  bool is_vector = false;
+};
+
+struct PirCall {
+  const PirOp& op;
+  int64_t version = 1;  // of the file
+  std::vector<PirOperand> operands;
+};
+
+// Without the underscore that marks the in-place form.
+std::string_view plain_name(std::string_view name);
+bool has_pir_operator(std::string_view name);
+// Returns the tensors of the results in order, a vector's one by one. The last ones may be missing.
+Values emit_pir_operator(const PirCall& call, Emitter& emitter);
+
+}  // namespace pirogue

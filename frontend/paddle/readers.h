@@ -1,0 +1,33 @@
+#pragma once
+
+// The parts of read_paddle_model.
+
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "ir/emitter.h"
+
+namespace pirogue {
+
+// Regions, and the types and attributes of PIR, may nest this deep.
+inline constexpr int kMaxPaddleNesting = 32;
+
+// `source` names the file in locations.
+Module read_legacy_program(std::string_view bytes, const std::string& source);
+Module read_pir_program(std::string_view text, const std::string& source);
+
+// Maps the weights that `folder` holds as one file for each parameter. Does nothing if it holds none.
+void read_weight_files(const std::string& folder, Module& module);
+
+// An output of a model. Paddle orders them by their `col` attribute, and lets names repeat.
+struct Fetch {
+  int64_t column = 0;
+  std::string name;
+  ValueId value = kNoValue;
+  Location location;
+};
+void emit_fetches(Emitter& emitter, std::vector<Fetch> fetches);
+
+}  // namespace pirogue

@@ -1,0 +1,1 @@
+pirogue_library(pirogue_passes USES pirogue_ir)

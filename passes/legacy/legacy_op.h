@@ -1,0 +1,102 @@
+#pragma once
+
+// What the rules of `translate-legacy` work with.
+
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ir/emitter.h"
+
+namespace pirogue {
+
+// A `legacy.*` op that is being translated. Its operands and results go by the names of their slots.
+class LegacyOp {
+ public:
+  // `used` says, for each result, whether anything reads it.
+  LegacyOp(Op& op, Emitter& emitter, std::vector<bool> used);
+
+  Op& op() { return op_; }
+  Emitter& emitter() { return emitter_; }
+  const std::vector<bool>& used() const { return used_; }
+  const Type& type(ValueId value) const { return emitter_.type(value); }
+  int rank(ValueId value) const { return type(value).rank(); }
+  ValueId emit(std::string_view name, Values operands, Attrs attrs = {}) {
+    return emitter_.emit(name, std::move(operands), std::move(attrs));
+  }
+
+  Values inputs(std::string_view slot);
+  ValueId optional_input(std::string_view slot);
+  ValueId input(std::string_view slot);
+
+  // Old files lack the attributes that were added after them, so each getter takes the default.
+  const Attrs& attrs() const { return op_.attrs; }
+  bool flag(std::string_view name, bool fallback) const;
+  int64_t integer(std::string_view name, int64_t fallback) const;
+  double number(std::string_view name, double fallback) const;
+  std::string string(std::string_view name, std::string_view fallback) const;
+  Ints ints(std::string_view name, Ints fallback = {}) const;
+
+  int output_count(std::string_view slot) const;
+  void give(std::string_view slot, const Values& values);
+  void give(std::string_view slot, ValueId value) { give(slot, Values{value}); }
+  // Hands `values` out to `slots`, such as "Out Indices", one each. A slot such as "Out*" takes as many as
+  // the op lists there.
+  void give_each(std::string_view slots, const Values& values);
+
+  // The values that replace the results. Fails if an operand was ignored, or a result that is read was not
+  // given.
+  Values finish();
+
+ private:
+  Op& op_;
+  Emitter& emitter_;
+  Strings input_slots_;
+  Strings output_slots_;
+  std::vector<bool> taken_;  // by operand
+  std::vector<bool> used_;
+  Values results_;
+};
+
+// One of our ops, made from a legacy one. It starts with the attributes that the two have in common.
+class Call {
+ public:
+  Call(LegacyOp& legacy, std::string_view name, Values operands);
+
+  Call& set(std::string_view attr, Attribute value);
+  Call& set_operand(std::string_view attr, ValueId value);
+  // Takes `attr` from the first of `sources` that the legacy op has, as in "ShapeTensor|Shape|shape". Each is
+  // an input slot, with one tensor or a list of single integers, or else an attribute.
+  Call& take(std::string_view attr, std::string_view sources);
+
+  // The value of the list `attr`, as an i64 vector, however it is given.
+  ValueId list_operand(std::string_view attr);
+  // Null if it is given only at run time.
+  const Ints* known_list(std::string_view attr) const;
+
+  Values emit_all();
+  ValueId emit() { return emit_all()[0]; }
+
+ private:
+  LegacyOp& legacy_;
+  Op op_;
+};
+
+// The parts of `text` between `separator`s.
+std::vector<std::string_view> split_words(std::string_view text, char separator = ' ');
+
+// By the legacy op's type, without "legacy.".
+using Translations = std::map<std::string, std::function<void(LegacyOp&)>, std::less<>>;
+
+void add_renames(Translations& translations);
+void add_math_translations(Translations& translations);
+void add_shape_translations(Translations& translations);
+void add_layer_translations(Translations& translations);
+void add_control_translations(Translations& translations);
+
+// Makes one op of each pair of `conditional_block`s that are the two branches of a `cond`.
+void pair_branches(Block& block);
+
+}  // namespace pirogue

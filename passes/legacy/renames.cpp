@@ -1,0 +1,181 @@
+// The legacy ops that differ from ours only in names.
+
+#include "ir/op_def.h"
+#include "passes/legacy/legacy_op.h"
+
+namespace pirogue {
+namespace {
+
+struct Rename {
+  std::string_view legacy;
+  std::string_view name;
+  // The slots, in the order of our operands and results. "Bias?" may be absent, and "X*" holds a list.
+  std::string_view inputs = "X";
+  std::string_view outputs = "Out";
+  // Attributes of one name in both are carried over. The others are written "ours=sources", as Call::take
+  // reads them.
+  std::string_view attrs = {};
+};
+
+// From X to Out, under the same name.
+constexpr std::string_view kUnchanged =
+    "abs acos acosh asin asinh atan atanh bitwise_not ceil celu channel_shuffle cos cosh cumprod cumsum elu "
+    "erf exp "
+    "expm1 flip floor gelu log log10 log1p log2 log_softmax logical_not logit logsigmoid p_norm pad "
+    "pixel_shuffle "
+    "pixel_unshuffle reciprocal relu round rsqrt selu shard_index sigmoid sign silu sin sinh softmax "
+    "softplus softsign "
+    "sqrt square stanh tan tanh tanh_shrink thresholded_relu trunc";
+
+constexpr std::string_view kResizing = "out_size=OutSize size_tensor=SizeTensor scale=Scale|scale";
+
+constexpr Rename kRenames[] = {
+    // Elementwise
+    {"atan2", "atan2", "X1 X2"},
+    {"brelu", "hardtanh"},
+    {"cast", "cast", "X", "Out", "dtype=out_dtype"},
+    {"clip", "clip", "X", "Out", "min=Min|min max=Max|max"},
+    {"hard_shrink", "hardshrink"},
+    {"hard_sigmoid", "hardsigmoid"},
+    {"increment", "increment", "X", "Out", "value=step"},
+    {"isfinite_v2", "isfinite"},
+    {"isinf_v2", "isinf"},
+    {"isnan_v2", "isnan"},
+    {"leaky_relu", "leaky_relu", "X", "Out", "negative_slope=alpha"},
+    {"mish", "mish", "X", "Out", "lambda=threshold"},
+    {"pow", "pow", "X", "Out", "y=FactorTensor|factor"},
+    {"prelu", "prelu", "X Alpha"},
+    {"scale", "scale", "X", "Out", "scale=ScaleTensor|scale"},
+    {"softshrink", "softshrink", "X", "Out", "threshold=lambda"},
+    {"sum", "add_n", "X*"},
+    {"where", "where", "Condition X Y"},
+    // Products, norms and searches
+    {"addmm", "addmm", "Input X Y", "Out", "alpha=Alpha beta=Beta"},
+    {"arg_max", "argmax"},
+    {"arg_min", "argmin"},
+    {"argsort", "argsort", "X", "Out Indices"},
+    {"batch_norm", "batch_norm", "X Mean Variance Scale? Bias?", "Y"},
+    {"bmm", "bmm", "X Y"},
+    {"einsum", "einsum", "Operands*"},
+    {"group_norm", "group_norm", "X Scale? Bias?", "Y"},
+    {"instance_norm", "instance_norm", "X Scale? Bias?", "Y"},
+    {"layer_norm", "layer_norm", "X Scale? Bias?", "Y"},
+    {"matmul_v2", "matmul", "X Y", "Out", "transpose_x=trans_x transpose_y=trans_y"},
+    {"mean", "mean"},
+    {"sync_batch_norm", "batch_norm", "X Mean Variance Scale? Bias?", "Y"},
+    {"top_k", "topk", "X", "Out Indices", "k=K|k"},
+    {"top_k_v2", "topk", "X", "Out Indices", "k=K|k"},
+    // Shapes and copies
+    {"concat", "concat", "X*", "Out", "axis=AxisTensor|axis"},
+    {"expand", "tile", "X", "Out", "repeat_times=ExpandTimes|expand_times_tensor|expand_times"},
+    {"expand_as_v2", "expand_as", "X Y?"},
+    {"expand_v2", "expand", "X", "Out", "shape=Shape|expand_shapes_tensor|shape"},
+    {"fill_diagonal_tensor", "fill_diagonal_tensor", "X Y"},
+    {"flatten_contiguous_range", "flatten"},
+    {"meshgrid", "meshgrid", "X*", "Out*"},
+    {"pad3d", "pad3d", "X", "Out", "paddings=Paddings|paddings pad_value=value"},
+    {"reshape", "reshape", "X", "Out", "shape=ShapeTensor|Shape|shape"},
+    {"reshape2", "reshape", "X", "Out", "shape=ShapeTensor|Shape|shape"},
+    {"reverse", "flip"},
+    {"roll", "roll", "X", "Out", "shifts=ShiftsTensor|shifts"},
+    {"shape", "shape", "Input"},
+    {"shuffle_channel", "channel_shuffle", "X", "Out", "groups=group"},
+    {"size", "numel", "Input"},
+    {"slice", "slice", "Input", "Out",
+     "starts=StartsTensor|StartsTensorList|starts ends=EndsTensor|EndsTensorList|ends"},
+    {"squeeze", "squeeze", "X", "Out", "axis=axes"},
+    {"squeeze2", "squeeze", "X", "Out", "axis=axes"},
+    {"stack", "stack", "X*", "Y"},
+    {"tile", "tile", "X", "Out", "repeat_times=RepeatTimes|repeat_times_tensor|repeat_times"},
+    {"transpose", "transpose", "X", "Out", "perm=axis"},
+    {"transpose2", "transpose", "X", "Out", "perm=axis"},
+    {"unsqueeze", "unsqueeze", "X", "Out", "axis=AxesTensorList|AxesTensor|axes"},
+    {"unsqueeze2", "unsqueeze", "X", "Out", "axis=AxesTensorList|AxesTensor|axes"},
+    {"unstack", "unstack", "X", "Y*"},
+    // Indexing
+    {"gather", "gather", "X Index", "Out", "axis=Axis|axis"},
+    {"gather_nd", "gather_nd", "X Index"},
+    {"index_put", "index_put", "x value indices*", "out"},
+    {"index_sample", "index_sample", "X Index"},
+    {"index_select", "index_select", "X Index", "Out", "axis=dim"},
+    {"lookup_table_v2", "embedding", "Ids W"},
+    {"masked_select", "masked_select", "X Mask", "Y"},
+    {"one_hot_v2", "one_hot", "X", "Out", "num_classes=depth_tensor|depth"},
+    {"put_along_axis", "put_along_axis", "Input Index Value", "Result",
+     "axis=Axis reduce=Reduce include_self=Include_self"},
+    {"scatter", "scatter", "X Ids Updates"},
+    {"scatter_nd_add", "scatter_nd_add", "X Index Updates"},
+    {"take_along_axis", "take_along_axis", "Input Index", "Result", "axis=Axis"},
+    {"where_index", "nonzero", "Condition"},
+    // New tensors
+    {"eye", "eye", ""},
+    {"fill_any_like", "full_like"},
+    {"gaussian_random", "gaussian", "", "Out", "shape=ShapeTensor|ShapeTensorList|shape"},
+    {"linspace", "linspace", "", "Out", "start=Start stop=Stop number=Num"},
+    {"uniform_random", "uniform", "", "Out", "shape=ShapeTensor|ShapeTensorList|shape"},
+    // Images
+    {"affine_channel", "affine_channel", "X Scale Bias"},
+    {"bicubic_interp", "legacy_bicubic_interp", "X", "Out", kResizing},
+    {"bicubic_interp_v2", "bicubic_interp", "X", "Out", kResizing},
+    {"bilinear_interp", "legacy_bilinear_interp", "X", "Out", kResizing},
+    {"bilinear_interp_v2", "bilinear_interp", "X", "Out", kResizing},
+    {"nearest_interp", "legacy_nearest_interp", "X", "Out", kResizing},
+    {"nearest_interp_v2", "nearest_interp", "X", "Out", kResizing},
+    {"conv2d", "conv2d", "Input Filter", "Output"},
+    {"conv2d_transpose", "conv2d_transpose", "Input Filter", "Output"},
+    {"deformable_conv", "deformable_conv", "Input Offset Filter Mask?", "Output"},
+    {"deformable_conv_v1", "deformable_conv", "Input Offset Filter", "Output"},
+    {"depthwise_conv2d", "depthwise_conv2d", "Input Filter", "Output"},
+    {"depthwise_conv2d_transpose", "depthwise_conv2d_transpose", "Input Filter", "Output"},
+    {"grid_sampler", "grid_sample", "X Grid", "Output"},
+    {"max_pool2d_with_index", "max_pool2d_with_index", "X", "Out Mask", "kernel_size=ksize"},
+    {"pool2d", "pool2d", "X", "Out", "kernel_size=ksize"},
+    {"unfold", "unfold", "X", "Y"},
+    // Detection
+    {"box_coder", "box_coder", "PriorBox PriorBoxVar? TargetBox", "OutputBox"},
+    {"matrix_nms", "matrix_nms", "BBoxes Scores", "Out Index RoisNum"},
+    {"multiclass_nms2", "multiclass_nms3", "BBoxes Scores", "Out Index"},
+    {"multiclass_nms3", "multiclass_nms3", "BBoxes Scores RoisNum?", "Out Index NmsRoisNum"},
+    {"nms", "nms", "Boxes", "KeepBoxesIdxs", "threshold=iou_threshold"},
+    {"prior_box", "prior_box", "Input Image", "Boxes Variances"},
+    {"roi_align", "roi_align", "X ROIs RoisNum?"},
+    {"yolo_box", "yolo_box", "X ImgSize", "Boxes Scores"},
+    // Sequences
+    {"lstm", "lstm", "Input H0? C0? Weight Bias", "Hidden Cell"},
+    {"sequence_mask", "sequence_mask", "X", "Y", "max_len=MaxLenTensor|maxlen"},
+    {"sequence_pool", "sequence_pool"},
+    {"viterbi_decode", "viterbi_decode", "Input Transition Length", "Scores Path"},
+};
+
+void apply(const Rename& rename, LegacyOp& op) {
+  Values operands;
+  for (const std::string_view slot : split_words(rename.inputs)) {
+    const std::string_view bare = slot.substr(0, slot.size() - 1);
+    if (slot.ends_with('*')) {
+      for (const ValueId item : op.inputs(bare)) operands.push_back(item);
+    } else {
+      operands.push_back(slot.ends_with('?') ? op.optional_input(bare) : op.input(slot));
+    }
+  }
+  Call call(op, rename.name, std::move(operands));
+  for (const std::string_view entry : split_words(rename.attrs)) {
+    const std::vector<std::string_view> sides = split_words(entry, '=');
+    call.take(sides[0], sides[1]);
+  }
+  op.give_each(rename.outputs, call.emit_all());
+}
+
+}  // namespace
+
+void add_renames(Translations& translations) {
+  const auto add = [&](const Rename& rename) {
+    // A model that needs an op that we lack is then refused with all the others.
+    if (find_op(rename.name) != nullptr) {
+      translations[std::string(rename.legacy)] = [rename](LegacyOp& op) { apply(rename, op); };
+    }
+  };
+  for (const std::string_view name : split_words(kUnchanged)) add({name, name});
+  for (const Rename& rename : kRenames) add(rename);
+}
+
+}  // namespace pirogue
