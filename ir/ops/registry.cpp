@@ -12,19 +12,18 @@ namespace pirogue {
   FAMILY(concat)                    \
   FAMILY(constant)                  \
   FAMILY(conv)                      \
+  FAMILY(detection)                 \
+  FAMILY(fused)                     \
   FAMILY(gather)                    \
   FAMILY(generate)                  \
+  FAMILY(interpolate)               \
   FAMILY(matmul)                    \
   FAMILY(normalize)                 \
-  FAMILY(permute)                   \
-  FAMILY(pool)                      \
-  FAMILY(reduce)                    \
-  FAMILY(detection)                 \
-  FAMILY(interpolate)               \
   FAMILY(pad)                       \
   FAMILY(permute)                   \
   FAMILY(pool)                      \
   FAMILY(recurrent)                 \
+  FAMILY(reduce)                    \
   FAMILY(repeat)                    \
   FAMILY(reshape)                   \
   FAMILY(sampling)                  \

@@ -36,12 +36,6 @@ void pack_panel(const VectorKernels& kernels, MatrixView source, int64_t depth, 
   }
 }
 
-// Part `index` of [0, count) cut into `parts` nearly equal ranges of whole units.
-Range part_of(int64_t count, int64_t unit, int64_t parts, int64_t index) {
-  const int64_t units = divide_up(count, unit);
-  return {units * index / parts * unit, std::min(count, units * (index + 1) / parts * unit)};
-}
-
 // Multiplies one block of the result, a slice of the depth at a time.
 class BlockProduct {
  public:
@@ -71,7 +65,7 @@ class BlockProduct {
       } else if (!last) {
         strip.next_b = weights(depth_ + slice_depth, columns_.begin);
       } else {
-        strip.next_b = column < b_.columns ? weights(0, column) : nullptr;
+        strip.next_b = column < b_.columns ? weights(0, column) : b_.next;
       }
       kernels_.multiply_strip(strip);
       if (activates && (column - finished >= kFinishColumns || column == columns_.end)) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "kernels/cpu/thread_pool.h"
@@ -12,6 +13,7 @@ struct PackedMatrix {
   const float* data = nullptr;
   int64_t depth = 0;
   int64_t columns = 0;
+  const float* next = nullptr;  // a matrix as deep that is used after this one, to fetch meanwhile
 };
 
 constexpr int64_t packed_floats(int64_t depth, int64_t columns) {
@@ -23,6 +25,12 @@ PackedMatrix pack_matrix(const VectorKernels& kernels, MatrixView source, int64_
                          float* packed);
 PackedMatrix pack_matrix(const VectorKernels& kernels, ThreadPool& pool, MatrixView source, int64_t depth,
                          int64_t columns, float* packed);
+
+// Part `index` of [0, count) cut into `parts` nearly equal ranges of whole units.
+inline Range part_of(int64_t count, int64_t unit, int64_t parts, int64_t index) {
+  const int64_t units = divide_up(count, unit);
+  return {units * index / parts * unit, std::min(count, units * (index + 1) / parts * unit)};
+}
 
 // Cuts a [rows, columns] result into blocks for the threads. One thread makes the whole of each sum.
 class BlockGrid {

@@ -1,22 +1,27 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "kernels/cpu/thread_pool.h"
-#include "kernels/cpu/tuned/image_window.h"
+#include "kernels/cpu/tuned/vector_kernels.h"
 
 namespace pirogue::cpu::tuned {
 
-// Pooling of a [batch, height, width, channels] image. Every window must touch the image.
+// Pooling of a [batch, height, width, channels] image. One cell each way makes it a global reduction.
 struct Pooling {
-  enum class Kind { kMax, kMeanOfImage, kMeanWithPadding };
-  Kind kind = Kind::kMax;
+  // The rows or the columns that one output reads, at least one, and what their sum is divided by.
+  struct Cell {
+    Range inputs;
+    int64_t divisor = 1;
+  };
+  bool takes_max = false;
   int64_t batch = 1;
+  int64_t height = 1;
+  int64_t width = 1;
   int64_t channels = 1;
-  WindowAxis down;
-  WindowAxis across;
-  // The windows tile the input instead of sliding; one output in all is a global pool.
-  bool adaptive = false;
+  std::vector<Cell> down;
+  std::vector<Cell> across;
 
   void run(const VectorKernels& kernels, ThreadPool& pool, const float* input, float* output) const;
 };

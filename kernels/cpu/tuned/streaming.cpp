@@ -31,10 +31,14 @@ void softmax(const VectorKernels& kernels, ThreadPool& pool, const float* x, int
 }
 
 void layer_norm(const VectorKernels& kernels, ThreadPool& pool, const float* x, int64_t rows, int64_t columns,
-                const float* scale, const float* bias, float epsilon, float* y) {
+                const float* scale, const float* bias, float epsilon, float* y, float* means,
+                float* variances) {
   for_row_ranges(pool, rows, columns, [&](int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; ++row) {
-      kernels.layer_norm(x + row * columns, scale, bias, epsilon, columns, y + row * columns);
+      const Moments moments =
+          kernels.layer_norm(x + row * columns, scale, bias, epsilon, columns, y + row * columns);
+      means[row] = moments.mean;
+      variances[row] = moments.variance;
     }
   });
 }

@@ -21,7 +21,8 @@ void softmax(const VectorKernels& kernels, ThreadPool& pool, const float* x, int
 
 // `scale` and `bias` may be null.
 void layer_norm(const VectorKernels& kernels, ThreadPool& pool, const float* x, int64_t rows, int64_t columns,
-                const float* scale, const float* bias, float epsilon, float* y);
+                const float* scale, const float* bias, float epsilon, float* y, float* means,
+                float* variances);
 
 // From [batch, rows, columns] to [batch, columns, rows].
 void transpose(const VectorKernels& kernels, ThreadPool& pool, const float* x, int64_t batch, int64_t rows,

@@ -65,6 +65,26 @@ struct DepthwiseRun {
   float* output = nullptr;
 };
 
+// Winograd's transforms interpolate at 0, plus and minus each of these, and infinity. They lose several times
+// less accuracy than the usual 1 and 2.
+inline constexpr float kWinogradNear = 0.625F;
+inline constexpr float kWinogradFar = 1.5F;
+
+// The 36 products of one tile, and the part of its 4x4 outputs that is in the image.
+struct WinogradTile {
+  const float* planes = nullptr;
+  int64_t plane_stride = 0;
+  int64_t channels = 0;
+  int64_t height = 0;
+  int64_t width = 0;
+  int64_t row_stride = 0;  // these two are distances in the output
+  int64_t pixel_stride = 0;
+  const float* bias = nullptr;
+  const float* addend = nullptr;
+  const Activation* clamp = nullptr;
+  float* output = nullptr;
+};
+
 // A rectangle of pixels of a channels-last image, of which `channels` channels are reduced.
 struct PixelWindow {
   const float* first = nullptr;
@@ -81,6 +101,11 @@ struct MatrixView {
   int64_t column_stride = 1;
 };
 
+struct Moments {
+  float mean = 0;
+  float variance = 0;
+};
+
 // kPrelu is a where it is positive, and a * b elsewhere.
 enum class BinaryOp { kAdd, kSubtract, kMultiply, kDivide, kPrelu };
 
@@ -91,6 +116,11 @@ struct VectorKernels {
 
   void (*multiply_strip)(const Strip& strip);
   void (*depthwise)(const DepthwiseRun& run);
+  // Transforms 6x6 pixels into a row of each of 36 planes, which it may write up to a whole vector.
+  void (*winograd_input)(const float* patch, int64_t row_stride, int64_t channels, float* planes,
+                         int64_t plane_stride);
+  // Returns whether every sum was finite.
+  bool (*winograd_output)(const WinogradTile& tile);
   void (*window_max)(const PixelWindow& window, float* out);
   void (*window_sum)(const PixelWindow& window, float factor, float* out);
 
@@ -102,14 +132,17 @@ struct VectorKernels {
   // y = softmax(factor * x); x may be y.
   void (*softmax)(const float* x, float factor, int64_t count, float* y);
   // `scale` and `bias` may be null.
-  void (*layer_norm)(const float* x, const float* scale, const float* bias, float epsilon, int64_t count,
-                     float* y);
+  Moments (*layer_norm)(const float* x, const float* scale, const float* bias, float epsilon, int64_t count,
+                        float* y);
   // out[r] = sum over c of matrix[r, c] * x[c]
   void (*dot_rows)(const float* matrix, int64_t stride, int64_t rows, int64_t columns, const float* x,
                    float* out);
   // out[c] = sum over r of weights[r] * matrix[r, c]
   void (*weigh_rows)(const float* matrix, int64_t stride, int64_t rows, int64_t columns, const float* weights,
                      float* out);
+  // out[r, c] = sum over k below `taps` of weights[r, k] * matrix[sources[r, k], c], on dense matrices
+  void (*blend)(const float* matrix, int64_t columns, const int64_t* sources, const float* weights,
+                int64_t taps, int64_t rows, float* out);
   // to[c, r] = from[r, c]
   void (*transpose)(const float* from, int64_t from_stride, int64_t rows, int64_t columns, float* to,
                     int64_t to_stride);

@@ -1,10 +1,10 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
-#include <numeric>
 
 #include "kernels/cpu/tuned/convolution.h"
 #include "kernels/cpu/tuned/pooling.h"
+#include "kernels/cpu/tuned/winograd.h"
 #include "tests/kernels/tuned/cases.h"
 
 namespace pirogue::cpu::tuned {
@@ -98,51 +98,73 @@ TEST(TunedDepthwiseConvolution, MatchesPlainLoops) {
   });
 }
 
-WindowAxis random_pooling_axis(Case& c, bool adaptive) {
-  WindowAxis axis{.input = c.between(3, 9), .taps = c.between(1, 3), .stride = c.between(1, 3)};
-  axis.padding = c.between(0, axis.taps - 1);
-  axis.output =
-      adaptive ? c.one_of({1, 1, 2, 5}) : (axis.input + 2 * axis.padding - axis.taps) / axis.stride + 1;
-  return axis;
+TEST(TunedWinograd, MatchesPlainLoopsAndReportsWhatIsNotFinite) {
+  for_each_case(30, [](Case& c) {
+    const bool large = c.coin();
+    const auto axis = [&] {
+      const int64_t input = c.between(3, large ? 26 : 8), padding = c.between(0, 2);
+      return WindowAxis{input, padding + input + c.between(0, 2) - 2, 3, 1, 1, padding};
+    };
+    const int64_t inputs = c.between(1, large ? 3 : 20), outputs = large ? 3 : c.one_of({5, 16, 70, 135});
+    const ConvolutionShape s{c.between(1, 2), axis(), axis(), inputs, outputs};
+    const int64_t pixels = s.batch * s.down.output * s.across.output;
+    std::vector<float> image = c.floats(s.batch * s.down.input * s.across.input * inputs);
+    const std::vector<float> filters = c.floats(outputs * inputs * 9, 0.3F);
+    std::vector<float> by_tap(filters.size());
+    for (int64_t i = 0; i < std::ssize(filters); ++i) {
+      by_tap[(i % 9 * inputs + i / 9 % inputs) * outputs + i / 9 / inputs] = filters[i];
+    }
+    std::vector<float> packed =
+        Case::unwritten(WinogradConvolution::kPlanes * packed_floats(inputs, outputs));
+    WinogradConvolution::transform_filters(c.pool, filters.data(), outputs, inputs, packed.data());
+    const RandomEpilogue epilogue(c, pixels, outputs);
+    const WinogradConvolution convolution(c.kernels, s, c.pool.size());
+    std::vector<float> scratch = Case::unwritten(c.pool.size() * convolution.scratch_floats_per_thread());
+    std::vector<float> result = Case::unwritten(pixels * outputs);
+    const auto run = [&] {
+      return convolution.run(c.pool, image.data(), packed.data(), epilogue.get(), result.data(),
+                             scratch.data());
+    };
+    EXPECT_TRUE(run());
+    expect_close(result, epilogue.applied_to(convolved(s, image.data(), by_tap.data())), 2e-5);
+    image[c.between(0, std::ssize(image) - 1)] = INFINITY;
+    EXPECT_FALSE(run());
+  });
 }
 
-bool in_window(const WindowAxis& axis, bool adaptive, int64_t out, int64_t in) {
-  // An adaptive window holds the pixels that overlap its share of the axis.
-  if (adaptive) return (in + 1) * axis.output > out * axis.input && in * axis.output < (out + 1) * axis.input;
-  return in + axis.padding >= out * axis.stride && in + axis.padding < out * axis.stride + axis.taps;
-}
-
-double pooled(const Pooling& p, const float* channel, int64_t y, int64_t x) {
-  double sum = 0, most = -INFINITY, count = 0;
-  for (int64_t pixel = 0; pixel < p.down.input * p.across.input; ++pixel) {
-    if (!in_window(p.down, p.adaptive, y, pixel / p.across.input)) continue;
-    if (!in_window(p.across, p.adaptive, x, pixel % p.across.input)) continue;
-    sum += channel[pixel * p.channels];
-    most = std::max<double>(most, channel[pixel * p.channels]);
-    ++count;
+std::vector<Pooling::Cell> random_cells(Case& c, int64_t size) {
+  std::vector<Pooling::Cell> cells(c.between(1, 3));
+  for (Pooling::Cell& cell : cells) {
+    const int64_t begin = c.between(0, size - 1);
+    cell = {{begin, c.between(begin + 1, size)}, c.between(1, 9)};
   }
-  if (p.kind == Pooling::Kind::kMax) return std::isnan(sum) ? sum : most;
-  return sum /
-         (p.kind == Pooling::Kind::kMeanWithPadding && !p.adaptive ? p.down.taps * p.across.taps : count);
+  return cells;
+}
+
+double pooled(const Pooling& p, const float* channel, const Pooling::Cell& ys, const Pooling::Cell& xs) {
+  double sum = 0, most = -INFINITY;
+  for (int64_t y = ys.inputs.begin; y < ys.inputs.end; ++y) {
+    for (int64_t x = xs.inputs.begin; x < xs.inputs.end; ++x) {
+      sum += channel[(y * p.width + x) * p.channels];
+      most = std::max<double>(most, channel[(y * p.width + x) * p.channels]);
+    }
+  }
+  return p.takes_max && !std::isnan(sum) ? most : sum / static_cast<double>(ys.divisor * xs.divisor);
 }
 
 TEST(TunedPooling, MatchesPlainLoops) {
   for_each_case(45, [](Case& c) {
-    const bool adaptive = c.coin();
-    const Pooling p{static_cast<Pooling::Kind>(c.between(0, 2)),
-                    c.between(1, 2),
-                    c.between(1, 90),
-                    random_pooling_axis(c, adaptive),
-                    random_pooling_axis(c, adaptive),
-                    adaptive};
-    const int64_t image_floats = p.down.input * p.across.input * p.channels;
+    Pooling p{c.coin(), c.between(1, 2), c.between(1, 7), c.between(1, 7), c.between(1, 90)};
+    p.down = random_cells(c, p.height);
+    p.across = random_cells(c, p.width);
+    const int64_t image_floats = p.height * p.width * p.channels;
     std::vector<float> image = c.floats(p.batch * image_floats);
     image[c.between(0, image_floats - 1)] = NAN;
-    std::vector<double> expected(p.batch * p.down.output * p.across.output * p.channels);
-    for (int64_t index = 0; index < std::ssize(expected); ++index) {
-      const int64_t pixel = index / p.channels, row = pixel / p.across.output;
-      expected[index] = pooled(p, &image[row / p.down.output * image_floats + index % p.channels],
-                               row % p.down.output, pixel % p.across.output);
+    std::vector<double> expected(p.batch * p.down.size() * p.across.size() * p.channels);
+    for (size_t index = 0; index < expected.size(); ++index) {
+      const size_t pixel = index / p.channels, row = pixel / p.across.size();
+      expected[index] = pooled(p, &image[row / p.down.size() * image_floats + index % p.channels],
+                               p.down[row % p.down.size()], p.across[pixel % p.across.size()]);
     }
     std::vector<float> result(expected.size(), 99);
     p.run(c.kernels, c.pool, image.data(), result.data());

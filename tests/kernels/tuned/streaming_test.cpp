@@ -53,19 +53,24 @@ TEST(TunedLayerNorm, MatchesPlainLoopsEvenFarFromZero) {
     for (float& value : x) value += 10;
     const std::vector<float> scale = c.floats(columns), bias = c.floats(columns);
     const bool scaled = c.coin(), biased = c.coin();
-    std::vector<double> expected;
+    std::vector<float> means(rows), variances(rows);
+    std::vector<double> expected, expected_means, expected_variances;
     for (const float* row = x.data(); row < x.data() + x.size(); row += columns) {
       double mean = 0, variance = 0;
       for (int64_t i = 0; i < columns; ++i) mean += double{row[i]} / columns;
       for (int64_t i = 0; i < columns; ++i) variance += (row[i] - mean) * (row[i] - mean) / columns;
+      expected_means.push_back(mean);
+      expected_variances.push_back(variance);
       for (int64_t i = 0; i < columns; ++i) {
         expected.push_back((row[i] - mean) / std::sqrt(variance + 1e-3) * (scaled ? scale[i] : 1) +
                            (biased ? bias[i] : 0));
       }
     }
     layer_norm(c.kernels, c.pool, x.data(), rows, columns, scaled ? scale.data() : nullptr,
-               biased ? bias.data() : nullptr, 1e-3F, x.data());
+               biased ? bias.data() : nullptr, 1e-3F, x.data(), means.data(), variances.data());
     expect_close(x, expected, 1e-5);
+    expect_close(means, expected_means, 1e-6);
+    expect_close(variances, expected_variances, 1e-5);
   });
 }
 

@@ -26,6 +26,7 @@ HWY_INLINE void for_each_vector(int64_t count, const Body& body) {
 #include "kernels/cpu/tuned/simd/gemm-inl.h"
 #include "kernels/cpu/tuned/simd/rows-inl.h"
 #include "kernels/cpu/tuned/simd/window-inl.h"
+#include "kernels/cpu/tuned/simd/winograd-inl.h"
 // clang-format on
 
 constexpr VectorKernels kLoops = {
@@ -34,6 +35,8 @@ constexpr VectorKernels kLoops = {
     .single_row_columns = kSingleRowVectors * kLanes,
     .multiply_strip = multiply_strip,
     .depthwise = depthwise,
+    .winograd_input = winograd_input,
+    .winograd_output = winograd_output,
     .window_max = window_max,
     .window_sum = window_sum,
     .activate = activate,
@@ -42,5 +45,6 @@ constexpr VectorKernels kLoops = {
     .layer_norm = layer_norm,
     .dot_rows = dot_rows,
     .weigh_rows = weigh_rows,
+    .blend = blend,
     .transpose = transpose,
 };

@@ -74,22 +74,23 @@ HWY_FLATTEN void softmax(const float* x, float factor, int64_t count, float* y) 
   });
 }
 
-HWY_FLATTEN void layer_norm(const float* x, const float* scale, const float* bias, float epsilon,
-                            int64_t count, float* y) {
+HWY_FLATTEN Moments layer_norm(const float* x, const float* scale, const float* bias, float epsilon,
+                               int64_t count, float* y) {
   const float size = static_cast<float>(count);
-  const Vec mean =
-      splat(sum_along(count, [&](int64_t at, int64_t lanes) { return load_up_to(x + at, lanes); }) / size);
+  const float mean =
+      sum_along(count, [&](int64_t at, int64_t lanes) { return load_up_to(x + at, lanes); }) / size;
   const float squares = sum_along(count, [&](int64_t at, int64_t lanes) {
-    const Vec centred = load_up_to(x + at, lanes) - mean;
+    const Vec centred = load_up_to(x + at, lanes) - splat(mean);
     return centred * centred;
   });
   const Vec inverse = splat(1 / std::sqrt(squares / size + epsilon));
   for_each_vector(count, [&](int64_t at, int64_t lanes) {
-    Vec value = (load_up_to(x + at, lanes) - mean) * inverse;
+    Vec value = (load_up_to(x + at, lanes) - splat(mean)) * inverse;
     if (scale) value = value * load_up_to(scale + at, lanes);
     if (bias) value = value + load_up_to(bias + at, lanes);
     store_up_to(value, y + at, lanes);
   });
+  return {mean, squares / size};
 }
 
 // Rows of a key/value cache are far apart, so these two loops fetch ahead themselves.
@@ -116,6 +117,19 @@ HWY_FLATTEN void weigh_rows(const float* matrix, int64_t stride, int64_t rows, i
       __builtin_prefetch(matrix + kRowsAhead * stride + at);
       store_up_to(multiply_add(load_up_to(matrix + at, lanes), weight, load_up_to(out + at, lanes)), out + at,
                   lanes);
+    });
+  }
+}
+
+HWY_FLATTEN void blend(const float* matrix, int64_t columns, const int64_t* sources, const float* weights,
+                       int64_t taps, int64_t rows, float* out) {
+  for (int64_t row = 0; row < rows; ++row, sources += taps, weights += taps, out += columns) {
+    for_each_vector(columns, [&](int64_t at, int64_t lanes) {
+      Vec sum = splat(0);
+      for (int64_t k = 0; k < taps; ++k) {
+        sum = multiply_add(load_up_to(matrix + sources[k] * columns + at, lanes), splat(weights[k]), sum);
+      }
+      store_up_to(sum, out + at, lanes);
     });
   }
 }

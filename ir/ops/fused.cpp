@@ -1,0 +1,195 @@
+// The ops that `fuse` makes for one machine: products with their epilogues, and the packing of their weights.
+
+#include "ir/ops/fused.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "ir/ops/declare.h"
+
+namespace pirogue {
+namespace {
+
+constexpr int64_t kWinogradPlanes = 36;
+
+void require_static_f32(const Signature& op) {
+  if (!op.runtime_attrs.empty()) fail("its attributes must be constant");
+  for (int i = 0; i < op.operand_count(); ++i) {
+    if (!op.has(i)) continue;
+    require_dtype(op, i, {DType::F32});
+    if (!op.operand(i).is_static()) fail("the shape of {} must be known", to_string(op.operand(i)));
+  }
+}
+
+void require_shape(const Signature& op, int operand, const Shape& shape) {
+  if (!op.has(operand) || op.operand(operand).shape == shape) return;
+  fail("operand {} must have the shape {}, but is {}", operand, shape_string(shape),
+       to_string(op.operand(operand)));
+}
+
+Shape packed_shape(const Signature& op, int64_t matrices, int64_t depth, int64_t columns) {
+  const int64_t width = bounded_integer(op, "panel_width", 1);
+  return {matrices, (columns + width - 1) / width, depth, width};
+}
+
+Types infer_pack_matrix(const Signature& op) {
+  require_static_f32(op);
+  require_rank(op, 0, 3);
+  const Shape& x = op.operand(0).shape;
+  const bool transposed = op.attrs.flag("transposed");
+  return {{DType::F32, packed_shape(op, x[0], x[transposed ? 2 : 1], x[transposed ? 1 : 2])}};
+}
+
+Types infer_pack_winograd(const Signature& op) {
+  require_static_f32(op);
+  require_rank(op, 0, 4);
+  const Shape& filter = op.operand(0).shape;
+  require_shape(op, 0, {filter[0], filter[1], 3, 3});
+  return {{DType::F32, packed_shape(op, kWinogradPlanes, filter[1], filter[0])}};
+}
+
+Types with_epilogue(const Signature& op, const Shape& result) {
+  for (const int operand : {kBias, kScale, kShift}) require_shape(op, operand, {result.back()});
+  require_shape(op, kResidual, result);
+  if (op.has(kScale) != op.has(kShift)) fail("it takes a scale and a shift together");
+  return {{DType::F32, result}};
+}
+
+Types infer_fused_matmul(const Signature& op) {
+  require_static_f32(op);
+  require_rank(op, kInput, 2);
+  const Shape& x = op.operand(kInput).shape;
+  const int64_t columns = bounded_integer(op, "columns", 0);
+  require_shape(op, kWeights, packed_shape(op, 1, x[1], columns));
+  return with_epilogue(op, {x[0], columns});
+}
+
+Types infer_fused_conv(const Signature& op) {
+  const ConvGeometry conv = fused_conv_geometry(op);
+  const int64_t inputs = conv.input.channels / conv.groups, outputs = conv.output.channels / conv.groups;
+  const int64_t depth = element_count(Shape{conv.axes[0].kernel, conv.axes[1].kernel, inputs});
+  require_shape(op, kWeights, packed_shape(op, conv.groups, depth, outputs));
+  require_shape(op, kWinogradWeights, packed_shape(op, kWinogradPlanes, inputs, outputs));
+  if (op.has(kWinogradWeights) && !fits_winograd(conv)) fail("Winograd's method does not fit its window");
+  return with_epilogue(op, conv.output.type(DType::F32).shape);
+}
+
+Types infer_fused_depthwise(const Signature& op) {
+  const ConvGeometry conv = fused_conv_geometry(op);
+  if (conv.groups != conv.input.channels || conv.groups != conv.output.channels) {
+    fail("each channel must be a group");
+  }
+  require_shape(op, kWeights, {conv.axes[0].kernel, conv.axes[1].kernel, conv.groups});
+  return with_epilogue(op, conv.output.type(DType::F32).shape);
+}
+
+OpDef fused_op(std::string name, const std::string& product, std::vector<AttrDef> attrs,
+               Types (*infer)(const Signature&)) {
+  attrs.push_back({"columns", AttrKind::Int});
+  attrs.push_back({"activation", AttrKind::String, "none"});
+  attrs.push_back({"alpha", AttrKind::Float, 0.0});
+  attrs.push_back({"beta", AttrKind::Float, 0.0});
+  return {
+      .name = std::move(name),
+      .summary =
+          "activation(product + bias + residual) * scale + shift, with `columns` in the last dim. " + product,
+      .operands = {"x", "weights", "bias?", "residual?", "scale?", "shift?"},
+      .attrs = std::move(attrs),
+      .traits = kInternal,
+      .infer = infer};
+}
+
+}  // namespace
+
+const Strings& activation_op_names() {
+  static const Strings names = {"clip",     "exp",        "gelu", "hardsigmoid", "hardswish",
+                                "hardtanh", "leaky_relu", "relu", "relu6",       "sigmoid",
+                                "silu",     "swish",      "tanh"};
+  return names;
+}
+
+std::optional<FusedActivation> as_activation(const std::string& op, const Attrs& attrs) {
+  const auto clip = [](double low, double high) {
+    return low <= high ? std::optional(FusedActivation{"clip", low, high}) : std::nullopt;
+  };
+  if (op == "relu") return clip(0, std::numeric_limits<double>::infinity());
+  if (op == "relu6") return clip(0, 6);
+  if (op == "clip") return clip(attrs.number("min"), attrs.number("max"));
+  if (op == "hardtanh") return clip(attrs.number("t_min"), attrs.number("t_max"));
+  if (op == "leaky_relu") return FusedActivation{op, attrs.number("negative_slope")};
+  if (op == "hardsigmoid") return FusedActivation{op, attrs.number("slope"), attrs.number("offset")};
+  if (op == "gelu") return FusedActivation{attrs.flag("approximate") ? "gelu_tanh" : "gelu"};
+  if (op == "silu") return FusedActivation{"swish"};
+  const Strings& names = activation_op_names();
+  if (std::find(names.begin(), names.end(), op) == names.end()) return std::nullopt;
+  return FusedActivation{op};
+}
+
+ConvGeometry fused_conv_geometry(const Signature& op) {
+  require_static_f32(op);
+  require_rank(op, kInput, 4);
+  const Shape& x = op.operand(kInput).shape;
+  ConvGeometry conv{.input = {x[0], x[3], x[1], x[2], true}, .groups = bounded_integer(op, "groups", 1)};
+  for (int axis = 0; axis < 2; ++axis) {
+    SlidingAxis& sliding = conv.axes[axis];
+    sliding.input = conv.input.spatial_size(axis);
+    sliding.kernel = bounded_pair(op, "kernel_size", 1)[axis];
+    sliding.stride = bounded_pair(op, "strides", 1)[axis];
+    sliding.dilation = bounded_pair(op, "dilations", 1)[axis];
+    resolve_padding(op, axis, 0, sliding);
+    resolve_output(sliding, false);
+  }
+  conv.output = {x[0], bounded_integer(op, "columns", 1), conv.axes[0].output, conv.axes[1].output, true};
+  if (conv.input.channels % conv.groups != 0 || conv.output.channels % conv.groups != 0) {
+    fail("its channels do not make {} equal groups", conv.groups);
+  }
+  return conv;
+}
+
+bool fits_winograd(const ConvGeometry& conv) {
+  const auto fits = [](const SlidingAxis& axis) {
+    return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
+  };
+  return conv.groups == 1 && fits(conv.axes[0]) && fits(conv.axes[1]);
+}
+
+void declare_fused_ops(OpDefs& ops) {
+  const AttrDef panel_width = {"panel_width", AttrKind::Int};
+  ops.push_back({
+      .name = "pack_matrix",
+      .summary =
+          "Stores each [depth, columns] matrix of x, or with `transposed` each [columns, depth] one, as "
+          "panels of [depth, panel_width], the last padded with zeros.",
+      .operands = {"x"},
+      .attrs = {panel_width, {"transposed", AttrKind::Bool, false}},
+      .traits = kInternal,
+      .infer = infer_pack_matrix,
+  });
+  ops.push_back({
+      .name = "pack_winograd",
+      .summary = "The 36 packed [inputs, outputs] matrices of an [outputs, inputs, 3, 3] filter.",
+      .operands = {"filter"},
+      .attrs = {panel_width},
+      .traits = kInternal,
+      .infer = infer_pack_winograd,
+  });
+  ops.push_back(fused_op("fused_matmul", "The product is that of x and one packed matrix.", {panel_width},
+                         infer_fused_matmul));
+  std::vector<AttrDef> window = {{"kernel_size", AttrKind::Ints},
+                                 {"strides", AttrKind::Ints},
+                                 {"dilations", AttrKind::Ints},
+                                 {"paddings", AttrKind::Ints},
+                                 {"groups", AttrKind::Int}};
+  ops.push_back(fused_op("fused_depthwise_conv2d",
+                         "The product is a channels-last convolution with [height, width, channels] weights.",
+                         window, infer_fused_depthwise));
+  window.push_back(panel_width);
+  ops.push_back(
+      fused_op("fused_conv2d",
+               "The product is a channels-last convolution with a packed [height * width * inputs, "
+               "outputs] matrix for each group. `winograd` is the same filter from `pack_winograd`.",
+               window, infer_fused_conv));
+  ops.back().operands.push_back("winograd?");
+}
+
+}  // namespace pirogue

@@ -1,0 +1,183 @@
+// Binds the ops that run on the register tile: the fused ops and their packing, matmul and attention.
+
+#include <cmath>
+
+#include "kernels/cpu/tuned/attention.h"
+#include "kernels/cpu/tuned/batched_matmul.h"
+#include "kernels/cpu/tuned/binding.h"
+#include "kernels/cpu/tuned/winograd.h"
+
+namespace pirogue::cpu::tuned {
+namespace {
+
+bool has_our_panels(const Signature& op) { return op.attrs.integer("panel_width") == kPanelColumns; }
+
+// Finds a fused op's epilogue among the operands of a call.
+class EpilogueReader {
+ public:
+  explicit EpilogueReader(const Signature& op)
+      : activation_(activation_from(
+            {op.attrs.string("activation"), op.attrs.number("alpha"), op.attrs.number("beta")})),
+        biased_(op.has(kBias)),
+        has_residual_(op.has(kResidual)),
+        scaled_(op.has(kScale)) {}
+
+  Epilogue operator()(const KernelArgs& args) const {
+    const auto operand = [&](bool present, int index) { return present ? args.in<float>(index) : nullptr; };
+    return {operand(biased_, kBias), operand(has_residual_, kResidual), activation_, operand(scaled_, kScale),
+            operand(scaled_, kShift)};
+  }
+
+ private:
+  Activation activation_;
+  bool biased_;
+  bool has_residual_;
+  bool scaled_;
+};
+
+std::optional<Kernel> bind_pack_matrix(const Signature& op, int /*threads*/) {
+  if (!has_our_panels(op)) return std::nullopt;
+  const Shape& x = op.operand(0).shape;
+  const bool transposed = op.attrs.flag("transposed");
+  return Kernel{[&kernels = best_vector_kernels(), transposed, count = x[0], depth = x[transposed ? 2 : 1],
+                 columns = x[transposed ? 1 : 2]](const KernelArgs& args) {
+    for (int64_t matrix = 0; matrix < count; ++matrix) {
+      const float* source = args.in<float>(0) + matrix * depth * columns;
+      pack_matrix(kernels, args.pool,
+                  transposed ? MatrixView{source, 1, depth} : MatrixView{source, columns, 1}, depth, columns,
+                  args.out<float>() + matrix * packed_floats(depth, columns));
+    }
+  }};
+}
+
+std::optional<Kernel> bind_pack_winograd(const Signature& op, int /*threads*/) {
+  if (!has_our_panels(op)) return std::nullopt;
+  return Kernel{[outputs = op.operand(0).shape[0], inputs = op.operand(0).shape[1]](const KernelArgs& args) {
+    WinogradConvolution::transform_filters(args.pool, args.in<float>(0), outputs, inputs, args.out<float>());
+  }};
+}
+
+std::optional<Kernel> bind_fused_matmul(const Signature& op, int /*threads*/) {
+  if (!has_our_panels(op)) return std::nullopt;
+  const Shape& x = op.operand(kInput).shape;
+  return Kernel{[&kernels = best_vector_kernels(), epilogue = EpilogueReader(op), rows = x[0], depth = x[1],
+                 columns = op.result().shape[1]](const KernelArgs& args) {
+    gemm(kernels, args.pool, args.in<float>(kInput), rows, {args.in<float>(kWeights), depth, columns},
+         epilogue(args), args.out<float>());
+  }};
+}
+
+ConvolutionShape convolution_shape(const Signature& op) {
+  const ConvGeometry conv = fused_conv_geometry(op);
+  const auto window = [](const SlidingAxis& axis) {
+    return WindowAxis{axis.input, axis.output, axis.kernel, axis.stride, axis.dilation, axis.pad_before};
+  };
+  return {conv.input.batch,    window(conv.axes[0]), window(conv.axes[1]),
+          conv.input.channels, conv.output.channels, conv.groups};
+}
+
+std::optional<Kernel> bind_fused_conv(const Signature& op, int threads) {
+  if (!has_our_panels(op)) return std::nullopt;
+  const ConvolutionShape shape = convolution_shape(op);
+  const Convolution direct(best_vector_kernels(), shape);
+  std::optional<WinogradConvolution> winograd;
+  if (op.has(kWinogradWeights)) winograd.emplace(best_vector_kernels(), shape, threads);
+  const int64_t scratch =
+      std::max(direct.scratch_floats_per_thread(), winograd ? winograd->scratch_floats_per_thread() : 0);
+  auto run = [direct, winograd, epilogue = EpilogueReader(op)](const KernelArgs& args) {
+    const float* x = args.in<float>(kInput);
+    float* y = args.out<float>();
+    if (winograd &&
+        winograd->run(args.pool, x, args.in<float>(kWinogradWeights), epilogue(args), y, scratch_of(args)))
+      return;
+    direct.run(args.pool, x, args.in<float>(kWeights), epilogue(args), y, scratch_of(args));
+  };
+  return Kernel{std::move(run), scratch_bytes(threads, scratch)};
+}
+
+Kernel bind_fused_depthwise(const Signature& op, int /*threads*/) {
+  return {[&kernels = best_vector_kernels(), shape = convolution_shape(op),
+           epilogue = EpilogueReader(op)](const KernelArgs& args) {
+    depthwise_convolution(kernels, args.pool, shape, args.in<float>(kInput), args.in<float>(kWeights),
+                          epilogue(args), args.out<float>());
+  }};
+}
+
+// Where the matrix for item `index` of the result starts in an operand whose batch dims broadcast.
+int64_t matrix_offset(const Shape& operand, const Shape& result, int64_t index) {
+  int64_t offset = 0;
+  int64_t stride = operand.rbegin()[0] * operand.rbegin()[1];
+  for (size_t dim = 2; dim < operand.size(); ++dim) {
+    offset += index % result.rbegin()[dim] % operand.rbegin()[dim] * stride;
+    stride *= operand.rbegin()[dim];
+    index /= result.rbegin()[dim];
+  }
+  return offset;
+}
+
+std::optional<Kernel> bind_matmul(const Signature& op, int threads) {
+  const Shape& x = op.operand(0).shape;
+  const Shape& y = op.operand(1).shape;
+  const Shape& result = op.result().shape;
+  if (!all_filled_f32(op) || x.size() < 2 || y.size() < 2) return std::nullopt;
+  const auto flag = [&](const char* name) { return op.attrs.has(name) && op.attrs.flag(name); };
+  BatchedMatmul product{.rows = result.rbegin()[1],
+                        .depth = x.rbegin()[flag("transpose_x") ? 1 : 0],
+                        .columns = result.back(),
+                        .transpose_a = flag("transpose_x"),
+                        .transpose_b = flag("transpose_y")};
+  for (int64_t item = 0; item < op.result().size() / (product.rows * product.columns); ++item) {
+    product.items.push_back({matrix_offset(x, result, item), matrix_offset(y, result, item)});
+  }
+  auto run = [&kernels = best_vector_kernels(), product](const KernelArgs& args) {
+    product.run(kernels, args.pool, args.in<float>(0), args.in<float>(1), args.out<float>(),
+                scratch_of(args));
+  };
+  return Kernel{std::move(run), scratch_bytes(threads, product.scratch_floats_per_thread())};
+}
+
+// How many keys count when the queries are written from the position in operand 3 on.
+int64_t keys_in_use(const Attention& attention, const KernelArgs& args, DType position_type) {
+  const int64_t position = position_type == DType::I64 ? *args.in<int64_t>(3) : *args.in<int32_t>(3);
+  if (position < 0 || position > attention.capacity - attention.queries) {
+    fail("{} rows at position {} do not fit in {}", attention.queries, position, attention.capacity);
+  }
+  return position + attention.queries;
+}
+
+std::optional<Kernel> bind_attention(const Signature& op, int threads) {
+  if (!all_filled_f32(op, 3)) return std::nullopt;
+  const Shape& q = op.operand(0).shape;
+  const Shape& k = op.operand(1).shape;
+  const double scale = op.attrs.number("scale");
+  const Attention attention{.batch = q[0],
+                            .queries = q[1],
+                            .capacity = k[1],
+                            .heads = q[2],
+                            .key_heads = k[2],
+                            .depth = q[3],
+                            .scale = static_cast<float>(scale != 0 ? scale : 1 / std::sqrt(q[3])),
+                            .causal = op.attrs.flag("causal")};
+  const std::optional<DType> position = op.has(3) ? std::optional(op.operand(3).dtype) : std::nullopt;
+  auto run = [&kernels = best_vector_kernels(), attention, position](const KernelArgs& args) {
+    attention.run(kernels, args.pool, args.in<float>(0), args.in<float>(1), args.in<float>(2),
+                  position ? keys_in_use(attention, args, *position) : attention.capacity, args.out<float>(),
+                  scratch_of(args));
+  };
+  return Kernel{std::move(run), scratch_bytes(threads, attention.scratch_floats_per_thread())};
+}
+
+}  // namespace
+
+void add_product_kernels(KernelLibrary& library) {
+  library.add("pack_matrix", bind_pack_matrix);
+  library.add("pack_winograd", bind_pack_winograd);
+  library.add("fused_matmul", bind_fused_matmul);
+  library.add("fused_conv2d", bind_fused_conv);
+  library.add("fused_depthwise_conv2d", bind_fused_depthwise);
+  library.add("matmul", bind_matmul);
+  library.add("bmm", bind_matmul);
+  library.add("attention", bind_attention);
+}
+
+}  // namespace pirogue::cpu::tuned

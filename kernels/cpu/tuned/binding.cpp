@@ -1,0 +1,53 @@
+#include "kernels/cpu/tuned/binding.h"
+
+#include <algorithm>
+
+#include "kernels/cpu/reference/library.h"
+
+namespace pirogue {
+namespace cpu::tuned {
+
+bool all_filled_f32(const Signature& op, int operands) {
+  const auto suits = [](const Type& type) { return type.dtype == DType::F32 && type.size() > 0; };
+  for (int i = 0; i < std::min(operands, op.operand_count()); ++i) {
+    if (op.has(i) && !suits(op.operand(i))) return false;
+  }
+  return std::all_of(op.results.begin(), op.results.end(), suits);
+}
+
+Activation activation_from(const FusedActivation& activation) {
+  using Kind = Activation::Kind;
+  static constexpr std::pair<std::string_view, Kind> kKinds[] = {{"none", Kind::kNone},
+                                                                 {"clip", Kind::kClamp},
+                                                                 {"leaky_relu", Kind::kLeakyRelu},
+                                                                 {"hardsigmoid", Kind::kHardSigmoid},
+                                                                 {"hardswish", Kind::kHardSwish},
+                                                                 {"sigmoid", Kind::kSigmoid},
+                                                                 {"swish", Kind::kSwish},
+                                                                 {"tanh", Kind::kTanh},
+                                                                 {"gelu", Kind::kGeluErf},
+                                                                 {"gelu_tanh", Kind::kGeluTanh},
+                                                                 {"exp", Kind::kExp}};
+  for (const auto& [name, kind] : kKinds) {
+    if (name == activation.name) {
+      return {kind, static_cast<float>(activation.alpha), static_cast<float>(activation.beta)};
+    }
+  }
+  fail("there is no activation '{}'", activation.name);
+}
+
+}  // namespace cpu::tuned
+
+const KernelLibrary& tuned_cpu_kernels() {
+  static const KernelLibrary library = [] {
+    KernelLibrary kernels;
+    kernels.target = {.fuses = true, .channels_last = true, .panel_width = cpu::tuned::kPanelColumns};
+    cpu::tuned::add_product_kernels(kernels);
+    cpu::tuned::add_streaming_kernels(kernels);
+    cpu::add_reference_kernels(kernels);
+    return kernels;
+  }();
+  return library;
+}
+
+}  // namespace pirogue

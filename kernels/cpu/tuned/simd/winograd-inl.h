@@ -1,0 +1,83 @@
+// The two transforms of Winograd's F(4x4, 3x3), a vector of channels at a time. Each is a transform of six
+// numbers, applied down the columns of a tile and then along its rows.
+
+// The values, at the six points, of the polynomials that vanish at all the other points.
+HWY_INLINE void transform_six_inputs(const Vec (&d)[6], Vec (&out)[6]) {
+  constexpr float a = kWinogradNear, b = kWinogradFar;
+  const Vec product = splat(a * a * b * b), sum = splat(-a * a - b * b);
+  const Vec near_even = multiply_add(splat(-b * b), d[2], d[4]);
+  const Vec near_odd = multiply_add(splat(-b * b), d[1], d[3]);
+  const Vec far_even = multiply_add(splat(-a * a), d[2], d[4]);
+  const Vec far_odd = multiply_add(splat(-a * a), d[1], d[3]);
+  out[0] = multiply_add(product, d[0], multiply_add(sum, d[2], d[4]));
+  out[1] = multiply_add(splat(a), near_odd, near_even);
+  out[2] = multiply_add(splat(-a), near_odd, near_even);
+  out[3] = multiply_add(splat(b), far_odd, far_even);
+  out[4] = multiply_add(splat(-b), far_odd, far_even);
+  out[5] = multiply_add(product, d[1], multiply_add(sum, d[3], d[5]));
+}
+
+// Output i weighs each product by its point to the power i.
+HWY_INLINE void transform_six_products(const Vec (&m)[6], Vec (&out)[4]) {
+  constexpr float a = kWinogradNear, b = kWinogradFar;
+  const Vec near_even = m[1] + m[2], near_odd = m[1] - m[2];
+  const Vec far_even = m[3] + m[4], far_odd = m[3] - m[4];
+  out[0] = m[0] + near_even + far_even;
+  out[1] = multiply_add(splat(a), near_odd, splat(b) * far_odd);
+  out[2] = multiply_add(splat(a * a), near_even, splat(b * b) * far_even);
+  out[3] = multiply_add(splat(a * a * a), near_odd, multiply_add(splat(b * b * b), far_odd, m[5]));
+}
+
+HWY_FLATTEN void winograd_input(const float* patch, int64_t row_stride, int64_t channels, float* planes,
+                                int64_t plane_stride) {
+  for_each_vector(channels, [&](int64_t at, int64_t lanes) {
+    Vec half_done[6][6];
+    Vec line[6];
+    for (int x = 0; x < 6; ++x) {
+#pragma GCC unroll 6
+      for (int y = 0; y < 6; ++y) line[y] = load_up_to(patch + y * row_stride + x * channels + at, lanes);
+      transform_six_inputs(line, half_done[x]);
+    }
+    for (int y = 0; y < 6; ++y) {
+      Vec done[6];
+#pragma GCC unroll 6
+      for (int x = 0; x < 6; ++x) line[x] = half_done[x][y];
+      transform_six_inputs(line, done);
+#pragma GCC unroll 6
+      for (int x = 0; x < 6; ++x) store(done[x], planes + (6 * y + x) * plane_stride + at);
+    }
+  });
+}
+
+HWY_FLATTEN bool winograd_output(const WinogradTile& shared_tile) {
+  const WinogradTile tile = shared_tile;  // a copy that the stores cannot alias
+  Vec nan_unless_finite = splat(0);
+  for_each_vector(tile.channels, [&](int64_t at, int64_t lanes) {
+    Vec half_done[6][4];
+    Vec line[6];
+    for (int x = 0; x < 6; ++x) {
+#pragma GCC unroll 6
+      for (int y = 0; y < 6; ++y)
+        line[y] = load_up_to(tile.planes + (6 * y + x) * tile.plane_stride + at, lanes);
+      transform_six_products(line, half_done[x]);
+    }
+    const Vec bias = tile.bias ? load_up_to(tile.bias + at, lanes) : splat(0);
+    for (int y = 0; y < tile.height; ++y) {
+      Vec done[4];
+#pragma GCC unroll 6
+      for (int x = 0; x < 6; ++x) line[x] = half_done[x][y];
+      transform_six_products(line, done);
+      nan_unless_finite = multiply_add(done[0] + done[1] + (done[2] + done[3]), splat(0), nan_unless_finite);
+#pragma GCC unroll 4
+      for (int x = 0; x < 4; ++x) {
+        if (x >= tile.width) break;
+        const int64_t offset = y * tile.row_stride + x * tile.pixel_stride + at;
+        Vec sum = done[x] + bias;
+        if (tile.addend) sum = sum + load_up_to(tile.addend + offset, lanes);
+        if (tile.clamp) sum = clamped(sum, tile.clamp->alpha, tile.clamp->beta);
+        store_up_to(sum, tile.output + offset, lanes);
+      }
+    }
+  });
+  return sum_of_lanes(nan_unless_finite) == 0;
+}

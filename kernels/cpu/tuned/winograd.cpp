@@ -1,0 +1,165 @@
+#include "kernels/cpu/tuned/winograd.h"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+
+namespace pirogue::cpu::tuned {
+namespace {
+
+// Each block reads all the filters, so it needs enough tiles to repay that, and few enough to stay in cache.
+constexpr int64_t kMostBlockTiles = 24;
+// The columns that are multiplied and transformed back at a time.
+constexpr int64_t kPassColumns = 64;
+
+// The filter as a polynomial, at each point, over the Lagrange denominator that the other transforms omit.
+std::array<float, 6> transform_three(double g0, double g1, double g2) {
+  constexpr double a = kWinogradNear, b = kWinogradFar;
+  const auto at = [&](double point) { return g0 + point * (g1 + point * g2); };
+  constexpr double kZero = 1 / (a * a * b * b);
+  constexpr double kNear = 1 / (2 * a * a * (a * a - b * b));
+  constexpr double kFar = 1 / (2 * b * b * (b * b - a * a));
+  return {static_cast<float>(g0 * kZero),     static_cast<float>(at(a) * kNear),
+          static_cast<float>(at(-a) * kNear), static_cast<float>(at(b) * kFar),
+          static_cast<float>(at(-b) * kFar),  static_cast<float>(g2)};
+}
+
+// An odd number of cache lines, so that the 36 planes fall in different cache sets.
+int64_t spread_plane(int64_t floats) { return (divide_up(floats, kPanelColumns) | 1) * kPanelColumns; }
+
+}  // namespace
+
+void WinogradConvolution::transform_filters(ThreadPool& pool, const float* filters, int64_t outputs,
+                                            int64_t inputs, float* packed) {
+  const int64_t plane_stride = packed_floats(inputs, outputs);
+  pool.run(divide_up(outputs, kPanelColumns), [&](int64_t panel, int) {
+    const int64_t columns = std::min(kPanelColumns, outputs - panel * kPanelColumns);
+    for (int64_t input = 0; input < inputs; ++input) {
+      float lines[kPlanes][kPanelColumns] = {};
+      for (int64_t column = 0; column < columns; ++column) {
+        const float* g = filters + ((panel * kPanelColumns + column) * inputs + input) * 9;
+        const std::array<float, 6> down[3] = {transform_three(g[0], g[3], g[6]),
+                                              transform_three(g[1], g[4], g[7]),
+                                              transform_three(g[2], g[5], g[8])};
+        for (int y = 0; y < 6; ++y) {
+          const std::array<float, 6> row = transform_three(down[0][y], down[1][y], down[2][y]);
+          for (int x = 0; x < 6; ++x) lines[6 * y + x][column] = row[x];
+        }
+      }
+      for (int64_t plane = 0; plane < kPlanes; ++plane) {
+        std::copy_n(lines[plane], kPanelColumns,
+                    packed + plane * plane_stride + (panel * inputs + input) * kPanelColumns);
+      }
+    }
+  });
+}
+
+WinogradConvolution::WinogradConvolution(const VectorKernels& kernels, const ConvolutionShape& shape,
+                                         int threads)
+    : kernels_(kernels),
+      shape_(shape),
+      tiles_down_(divide_up(shape.down.output, 4)),
+      tiles_across_(divide_up(shape.across.output, 4)),
+      input_row_(round_up(shape.input_channels, kPanelColumns)) {
+  const int64_t tiles = shape.batch * tiles_down_ * tiles_across_;
+  tile_blocks_ = std::max<int64_t>(divide_up(tiles, kMostBlockTiles), 1);
+  // Sharing the columns repeats the input transform, so it is done only when the tiles are too few.
+  column_blocks_ = std::clamp<int64_t>(divide_up(shape.output_channels, kPassColumns), 1,
+                                       divide_up(threads, tile_blocks_));
+  if (column_blocks_ == 1) tile_blocks_ = round_up(tile_blocks_, threads);
+  const int64_t block_tiles = divide_up(tiles, tile_blocks_);
+  input_plane_ = spread_plane(block_tiles * input_row_);
+  product_plane_ = spread_plane(block_tiles * kPassColumns);
+}
+
+int64_t WinogradConvolution::scratch_floats_per_thread() const {
+  return kPlanes * (input_plane_ + product_plane_ + input_row_);
+}
+
+WinogradConvolution::Corner WinogradConvolution::corner_of(int64_t tile) const {
+  const int64_t row = tile / tiles_across_;
+  return {row / tiles_down_, row % tiles_down_ * 4, tile % tiles_across_ * 4};
+}
+
+// A tile that leaves the image is first copied into `patch`, among zeros.
+void WinogradConvolution::transform_tile(const float* input, int64_t tile, float* patch,
+                                         float* planes) const {
+  const Corner corner = corner_of(tile);
+  const int64_t channels = shape_.input_channels;
+  const int64_t height = shape_.down.input, width = shape_.across.input;
+  const int64_t top = corner.y - shape_.down.padding, left = corner.x - shape_.across.padding;
+  const auto pixel = [&](int64_t y, int64_t x) {
+    return input + ((corner.image * height + y) * width + x) * channels;
+  };
+  if (top >= 0 && left >= 0 && top + 6 <= height && left + 6 <= width) {
+    return kernels_.winograd_input(pixel(top, left), width * channels, channels, planes, input_plane_);
+  }
+  std::fill_n(patch, kPlanes * channels, 0.F);
+  const Range xs{std::max<int64_t>(left, 0), std::min(left + 6, width)};
+  for (int64_t y = std::max<int64_t>(top, 0); y < std::min(top + 6, height) && xs.size() > 0; ++y) {
+    std::copy_n(pixel(y, xs.begin), xs.size() * channels,
+                patch + ((y - top) * 6 + xs.begin - left) * channels);
+  }
+  kernels_.winograd_input(patch, 6 * channels, channels, planes, input_plane_);
+}
+
+bool WinogradConvolution::finish_tile(const float* planes, int64_t tile, Range columns,
+                                      const Epilogue& epilogue, float* output) const {
+  const Corner corner = corner_of(tile);
+  const int64_t channels = shape_.output_channels;
+  const int64_t offset =
+      ((corner.image * shape_.down.output + corner.y) * shape_.across.output + corner.x) * channels +
+      columns.begin;
+  const Epilogue here = epilogue.at(offset, columns.begin);
+  const WinogradTile job{.planes = planes,
+                         .plane_stride = product_plane_,
+                         .channels = columns.size(),
+                         .height = std::min<int64_t>(4, shape_.down.output - corner.y),
+                         .width = std::min<int64_t>(4, shape_.across.output - corner.x),
+                         .row_stride = shape_.across.output * channels,
+                         .pixel_stride = channels,
+                         .bias = here.bias,
+                         .addend = here.residual,
+                         .clamp = here.clamp(),
+                         .output = output + offset};
+  const bool finite = kernels_.winograd_output(job);
+  for (int64_t y = 0; y < job.height && here.needs_second_pass(); ++y) {
+    float* row = job.output + y * job.row_stride;
+    kernels_.activate(row, row, job.width, job.channels, channels, here);
+  }
+  return finite;
+}
+
+bool WinogradConvolution::run(ThreadPool& pool, const float* input, const float* filters,
+                              const Epilogue& epilogue, float* output, float* scratch) const {
+  const int64_t inputs = shape_.input_channels, outputs = shape_.output_channels;
+  const int64_t tile_count = shape_.batch * tiles_down_ * tiles_across_;
+  std::atomic<bool> finite = true;
+  pool.run(tile_blocks_ * column_blocks_, [&](int64_t task, int thread) {
+    const Range tiles = part_of(tile_count, 1, tile_blocks_, task / column_blocks_);
+    const Range all_columns = part_of(outputs, kPassColumns, column_blocks_, task % column_blocks_);
+    float* transformed = scratch + thread * scratch_floats_per_thread();
+    float* products = transformed + kPlanes * input_plane_;
+    float* patch = products + kPlanes * product_plane_;
+    for (int64_t row = 0; row < tiles.size(); ++row) {
+      transform_tile(input, tiles.begin + row, patch, transformed + row * input_row_);
+    }
+    for (int64_t left = all_columns.begin; left < all_columns.end; left += kPassColumns) {
+      const Range columns{left, std::min(left + kPassColumns, all_columns.end)};
+      for (int64_t plane = 0; plane < kPlanes; ++plane) {
+        const float* weights = filters + plane * packed_floats(inputs, outputs) + left * inputs;
+        const float* next = plane + 1 < kPlanes ? weights + packed_floats(inputs, outputs) : nullptr;
+        multiply_rows(kernels_, transformed + plane * input_plane_, input_row_, tiles.size(), inputs,
+                      {weights, inputs, columns.size(), next}, {0, columns.size()}, {},
+                      products + plane * product_plane_, kPassColumns);
+      }
+      for (int64_t row = 0; row < tiles.size(); ++row) {
+        if (!finish_tile(products + row * kPassColumns, tiles.begin + row, columns, epilogue, output))
+          finite = false;
+      }
+    }
+  });
+  return finite;
+}
+
+}  // namespace pirogue::cpu::tuned

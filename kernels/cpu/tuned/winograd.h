@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/cpu/tuned/convolution.h"
+
+namespace pirogue::cpu::tuned {
+
+// A 3x3 convolution with no stride, dilation or groups, by Winograd's F(4x4, 3x3): 36 multiplications for
+// each 4x4 tile of outputs, where the direct way takes 144.
+class WinogradConvolution {
+ public:
+  static constexpr int64_t kPlanes = 36;
+
+  // From [outputs, inputs, 3, 3] to kPlanes packed [inputs, outputs] matrices.
+  static void transform_filters(ThreadPool& pool, const float* filters, int64_t outputs, int64_t inputs,
+                                float* packed);
+
+  WinogradConvolution(const VectorKernels& kernels, const ConvolutionShape& shape, int threads);
+
+  int64_t scratch_floats_per_thread() const;
+
+  // Returns false if a sum is not finite. The transforms spread a NaN or an infinity over whole tiles, so the
+  // caller should then convolve directly.
+  bool run(ThreadPool& pool, const float* input, const float* filters, const Epilogue& epilogue,
+           float* output, float* scratch) const;
+
+ private:
+  struct Corner {
+    int64_t image;
+    int64_t y;
+    int64_t x;
+  };
+  Corner corner_of(int64_t tile) const;
+  void transform_tile(const float* input, int64_t tile, float* patch, float* planes) const;
+  bool finish_tile(const float* planes, int64_t tile, Range columns, const Epilogue& epilogue,
+                   float* output) const;
+
+  const VectorKernels& kernels_;
+  ConvolutionShape shape_;
+  int64_t tiles_down_;
+  int64_t tiles_across_;
+  int64_t tile_blocks_;
+  int64_t column_blocks_;
+  // The scratch holds kPlanes matrices of transformed inputs and kPlanes of products, a row for each tile.
+  int64_t input_row_;
+  int64_t input_plane_;
+  int64_t product_plane_;
+};
+
+}  // namespace pirogue::cpu::tuned

@@ -1,0 +1,138 @@
+// Each op that has a tuned kernel, against its plain one, on cases that the tuned one takes and declines.
+
+#include <fmt/core.h>
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "ir/emitter.h"
+#include "ir/host_tensor.h"
+#include "ir/ops/fused.h"
+#include "kernels/kernel.h"
+#include "tests/kernels/tuned/cases.h"
+
+namespace pirogue::cpu::tuned {
+namespace {
+
+class TunedBinding : public testing::Test {
+ protected:
+  Tensor random(const Shape& shape) { return Tensor::of(shape, source.floats(element_count(shape), 4)); }
+
+  Shape random_shape(int rank) {
+    Shape shape(rank);
+    for (int64_t& size : shape) size = source.one_of({1, 2, 3, 9});
+    return shape;
+  }
+
+  void compare(const std::string& name, const std::vector<Tensor>& operands, Attrs attrs = {}) {
+    Module module;
+    Emitter emitter(module, module.body);
+    Values values;
+    for (const Tensor& operand : operands) values.push_back(module.add_value(type_of(operand)));
+    emitter.emit(name, values, attrs);
+    SCOPED_TRACE(fmt::format("{} {} {}", name, shape_string(operands[0].shape()), to_string(attrs)));
+    const Signature op = signature_of(module, module.body.ops.back());
+    const std::vector<Tensor> tuned = evaluate(tuned_cpu_kernels(), op, operands, pool);
+    const std::vector<Tensor> plain = evaluate(reference_kernels(), op, operands, pool);
+    for (size_t i = 0; i < plain.size(); ++i) {
+      const std::span<const float> got = tuned[i].values<float>();
+      expect_close({got.begin(), got.end()}, to_doubles(plain[i]), 2e-5);
+    }
+  }
+
+  ThreadPool pool{2};
+  Case source{best_vector_kernels(), pool, std::mt19937(1)};
+};
+
+TEST_F(TunedBinding, Activations) {
+  Tensor x = random({203});
+  std::copy_n(std::vector<float>{NAN, INFINITY, -INFINITY, 100, -100}.begin(), 5, x.values<float>().begin());
+  for (const std::string& name : activation_op_names()) {
+    compare(name, {x}, name == "clip" ? Attrs{{"min", -1}, {"max", 0.5}} : Attrs{});
+  }
+  compare("gelu", {x}, {{"approximate", true}});
+  compare("hardsigmoid", {x}, {{"slope", 0.3}, {"offset", 0.1}});
+  compare("hardtanh", {x}, {{"t_min", -2}, {"t_max", 1}});
+  compare("leaky_relu", {x}, {{"negative_slope", 3}});
+}
+
+TEST_F(TunedBinding, BinaryOps) {
+  for (const char* name : {"add", "subtract", "multiply", "divide"}) {
+    compare(name, {random({3, 1, 19}), random({4, 1})});
+    compare(name, {random({}), random({})});
+  }
+  const Tensor x = random({2, 5, 3, 5});
+  compare("prelu", {x, random({1})});
+  compare("prelu", {x, random({5})}, {{"mode", "channel"}});
+  compare("prelu", {x, random({5})}, {{"mode", "channel"}, {"data_format", "NHWC"}});
+  compare("prelu", {x, random({75})}, {{"mode", "element"}});
+}
+
+TEST_F(TunedBinding, OpsAlongAxes) {
+  for (int round = 0; round < 60; ++round) {
+    const Tensor x = random(random_shape(4));
+    Ints order = {0, 1, 2, 3};
+    std::shuffle(order.begin(), order.end(), source.random);
+    compare("transpose", {x}, {{"perm", order}});
+    compare("softmax", {x}, {{"axis", order[0]}});
+    compare("layer_norm", {x}, {{"begin_norm_axis", order[0]}, {"epsilon", 0.1}});
+    order.resize(source.between(1, 3));
+    for (const char* name : {"sum", "mean", "max"}) compare(name, {x}, {{"axis", order}});
+    compare("mean", {x}, {{"axis", order}, {"count", 1000}});
+  }
+}
+
+TEST_F(TunedBinding, PoolingAndResizing) {
+  for (int round = 0; round < 40; ++round) {
+    const Tensor x = random({2, source.between(3, 7), source.between(3, 7), source.between(1, 20)});
+    const auto pair = [&](int64_t low, int64_t high) {
+      return Ints{source.between(low, high), source.between(low, high)};
+    };
+    compare("pool2d", {x},
+            {{"kernel_size", pair(1, 3)},
+             {"strides", pair(1, 3)},
+             {"paddings", pair(0, 1)},
+             {"ceil_mode", source.coin()},
+             {"exclusive", source.coin()},
+             {"adaptive", source.coin()},
+             {"pooling_type", source.coin() ? "max" : "avg"},
+             {"data_format", "NHWC"}});
+    for (const char* name : {"nearest_interp", "bilinear_interp", "bicubic_interp"}) {
+      compare(name, {x},
+              {{"out_size", pair(1, 11)}, {"align_corners", source.coin()}, {"data_format", "NHWC"}});
+    }
+  }
+}
+
+TEST_F(TunedBinding, BroadcastMatmul) {
+  for (int round = 0; round < 40; ++round) {
+    const Shape sizes = random_shape(3);
+    const bool transpose_x = source.coin(), transpose_y = source.coin();
+    const auto operand = [&](int64_t rows, int64_t columns, bool transposed) {
+      Shape shape = {source.one_of({1, 2}), source.one_of({1, 3}), rows, columns};
+      if (transposed) std::swap(shape[2], shape[3]);
+      return random({shape.begin() + source.between(0, 2), shape.end()});
+    };
+    compare("matmul", {operand(sizes[0], sizes[1], transpose_x), operand(sizes[1], sizes[2], transpose_y)},
+            {{"transpose_x", transpose_x}, {"transpose_y", transpose_y}});
+  }
+}
+
+TEST_F(TunedBinding, AttentionChecksItsPosition) {
+  const Tensor q = random({2, 5, 4, 8}), k = random({2, 9, 2, 8}), v = random({2, 9, 2, 8});
+  compare("attention", {q, k, v});
+  compare("attention", {q, k, v}, {{"causal", true}, {"scale", 0.1}});
+  compare("attention", {q, k, v, Tensor::of<int64_t>({}, {4})}, {{"causal", true}});
+  compare("attention", {q, k, v, Tensor::of<int32_t>({1}, {0})});
+
+  const Signature op{
+      find_op("attention"), {{"scale", 0.0}, {"causal", true}}, {Type{}, Type{}, Type{}, Type{}}};
+  for (const int64_t position : {-1, 5}) {
+    EXPECT_THROW(evaluate(tuned_cpu_kernels(), op, {q, k, v, Tensor::of<int64_t>({}, {position})}, pool),
+                 Error);
+  }
+}
+
+}  // namespace
+}  // namespace pirogue::cpu::tuned
