@@ -1,0 +1,158 @@
+#include "passes/fuse/chain.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "ir/ops/declare.h"
+#include "ir/ops/fused.h"
+#include "passes/fuse/facts.h"
+
+namespace pirogue {
+namespace {
+
+using Role = Chain::Role;
+
+bool starts_chain(const Module& module, const Op& op) {
+  if (op.name == "conv2d" || op.name == "depthwise_conv2d") {
+    return op.attrs.string("data_format") == "NHWC" && is_plain_f32(module, op);
+  }
+  return op.name == "matmul" && is_plain_f32(module, op) && module.type(op.operands[0]).rank() == 2 &&
+         module.type(op.operands[1]).rank() == 2 && !op.attrs.flag("transpose_x");
+}
+
+// Decides, op by op, what a chain can take in.
+class ChainGrower {
+ public:
+  ChainGrower(const Module& module, const std::vector<bool>& load_time, const Op& product)
+      : module_(module),
+        load_time_(load_time),
+        folds_(load_time[product.operands[1]]),
+        period_(module.type(product.results[0]).shape.back()) {}
+
+  // The part that `op` can play as the reader of `value`, the chain's end so far.
+  std::optional<Chain::Link> link_for(const Op& op, ValueId value) {
+    if (!is_plain_f32(module_, op)) return std::nullopt;
+    const int other = op.operands[0] == value ? 1 : 0;
+    const std::optional<Role> role = role_of(op, value, other);
+    if (!role) return std::nullopt;
+    if (*role == Role::Residual) has_residual_ = true;
+    if (*role == Role::Activation || *role == Role::AfterActivation) past_activation_ = true;
+    return Chain::Link{op, *role, other};
+  }
+
+ private:
+  std::optional<Role> role_of(const Op& op, ValueId value, int other) {
+    if (op.def->has(kView)) return Role::Move;
+    if (op.name == "transpose" || op.name == "slice") return moved_by(op);
+    if (as_activation(op.name, op.attrs))
+      return past_activation_ ? std::nullopt : std::optional(Role::Activation);
+    if (op.name == "scale") return multiplied(true);
+    const bool adds = op.name == "add" || (op.name == "subtract" && other == 1);
+    if (!adds && op.name != "multiply") return std::nullopt;
+
+    const Type& own = module_.type(value);
+    const ValueId term = op.operands[other];
+    if (module_.type(op.results[0]).size() != own.size()) return std::nullopt;
+    const bool by_column = varies_by_column(module_.type(term), own);
+    if (op.name == "add" && module_.type(term).size() == own.size() && !(by_column && load_time_[term]) &&
+        !has_residual_ && !past_activation_ && !reordered_) {
+      return Role::Residual;
+    }
+    if (!by_column) return std::nullopt;
+    if (!adds) return multiplied(load_time_[term]);
+    return past_activation_ ? Role::AfterActivation : Role::FoldedIntoWeights;
+  }
+
+  // Scaling the weights is free only at load, and would miss a residual that is already added.
+  Role multiplied(bool known_at_load) const {
+    const bool folded = known_at_load && folds_ && !has_residual_ && !past_activation_;
+    return folded ? Role::FoldedIntoWeights : Role::AfterActivation;
+  }
+
+  // Whether `term`, broadcast against `own`, repeats with a period that divides the chain's.
+  bool varies_by_column(const Type& term, const Type& own) const {
+    const auto first =
+        std::find_if(term.shape.begin(), term.shape.end(), [](int64_t size) { return size != 1; });
+    const auto dims = term.shape.end() - first;
+    return dims <= own.rank() && std::equal(first, term.shape.end(), own.shape.end() - dims) &&
+           period_ % term.size() == 0;
+  }
+
+  // The last dims, which the op leaves alone, keep their columns.
+  Role moved_by(const Op& op) {
+    const Type& x = module_.type(op.operands[0]);
+    const Ints& axes = op.attrs.ints(op.name == "slice" ? "axes" : "perm");
+    int untouched = 0;
+    for (size_t i = 0; i < axes.size(); ++i) {
+      const int dim = wrap_axis(axes[i], x.rank());
+      if (op.name == "slice" || dim != static_cast<int>(i)) untouched = std::max(untouched, dim + 1);
+    }
+    period_ = std::gcd(period_, element_count(std::span(x.shape).subspan(untouched)));
+    reordered_ = true;
+    return Role::Move;
+  }
+
+  const Module& module_;
+  const std::vector<bool>& load_time_;
+  bool folds_;
+  // An element's index in the chain's end, and its column in the product, are equal modulo this.
+  int64_t period_;
+  bool reordered_ = false;
+  bool has_residual_ = false;
+  bool past_activation_ = false;
+};
+
+class ChainFinder {
+ public:
+  explicit ChainFinder(const Module& module)
+      : module_(module), uses_(count_uses(module)), load_time_(find_load_time_values(module)) {}
+
+  void search(const Block& block, std::vector<Chain>& chains) const {
+    // Holds the ops that no chain has taken yet, by the values that they alone read.
+    std::unordered_map<ValueId, const Op*> readers;
+    for (const Op& op : block.ops) {
+      for (const Block& region : op.regions) search(region, chains);
+      for (const ValueId id : op.inputs()) {
+        if (uses_[id] == 1) readers[id] = &op;
+      }
+    }
+    // Backwards, so that of two products that are added, the later one takes the earlier as its residual.
+    for (auto op = block.ops.rbegin(); op != block.ops.rend(); ++op) {
+      if (!starts_chain(module_, *op)) continue;
+      chains.push_back(chain_from(*op, readers));
+      for (const Chain::Link& link : chains.back().links) {
+        for (const ValueId id : link.op.operands) readers.erase(id);
+      }
+    }
+  }
+
+ private:
+  Chain chain_from(const Op& product, const std::unordered_map<ValueId, const Op*>& readers) const {
+    Chain chain{{{product, Role::Product}}, load_time_[product.operands[1]]};
+    ChainGrower grower(module_, load_time_, product);
+    for (ValueId end = product.results[0]; readers.contains(end); end = chain.links.back().op.results[0]) {
+      const Op& reader = *readers.at(end);
+      // A product of weights is made at load, and must not be drawn into the run.
+      if (load_time_[end] && !reader.results.empty() && !load_time_[reader.results[0]]) break;
+      std::optional<Chain::Link> link = grower.link_for(reader, end);
+      if (!link) break;
+      chain.links.push_back(std::move(*link));
+    }
+    while (chain.links.back().role == Role::Move) chain.links.pop_back();
+    return chain;
+  }
+
+  const Module& module_;
+  std::vector<int> uses_;
+  std::vector<bool> load_time_;
+};
+
+}  // namespace
+
+std::vector<Chain> find_chains(const Module& module) {
+  std::vector<Chain> chains;
+  ChainFinder(module).search(module.body, chains);
+  return chains;
+}
+
+}  // namespace pirogue

@@ -1,0 +1,164 @@
+// Runs each stretch of convolutions, and the ops between them, with the channels last.
+//
+// Every op that moves to NHWC is followed by a transpose back, which stands for its old result. An op that
+// can follow reads the NHWC twin instead, so only the transposes at the borders of a stretch stay alive.
+
+#include <algorithm>
+#include <map>
+
+#include "ir/ops/support.h"
+#include "passes/fuse/facts.h"
+#include "passes/pass.h"
+
+namespace pirogue {
+namespace {
+
+const Ints kToLast = {0, 2, 3, 1};
+// Also, for each NCHW dim, its place in NHWC.
+const Ints kToFirst = {0, 3, 1, 2};
+
+bool is_one_of(const Op& op, std::initializer_list<std::string_view> names) {
+  return std::find(names.begin(), names.end(), op.name) != names.end();
+}
+
+Ints moved_axes(const Ints& axes) {
+  Ints moved;
+  for (const int64_t axis : axes) moved.push_back(kToFirst[wrap_axis(axis, 4)]);
+  return moved;
+}
+
+// Rewrites the attribute `axis`, which is one dim or a list, and returns the NCHW dims that it named.
+Ints move_axis_attribute(Op& op) {
+  const Ints* list = op.attrs.at("axis").get_if<Ints>();
+  Ints axes = list != nullptr ? *list : Ints{op.attrs.integer("axis")};
+  op.attrs.set("axis", list != nullptr ? Attribute(moved_axes(axes)) : Attribute(moved_axes(axes)[0]));
+  for (int64_t& axis : axes) axis = wrap_axis(axis, 4);
+  return axes;
+}
+
+class LayoutChooser {
+ public:
+  explicit LayoutChooser(Module& module) : module_(module) { number_blocks(module.body); }
+
+  std::optional<Values> rewrite(const Op& op, Emitter& emitter) {
+    if (!is_plain(module_, op) || op.results.size() != 1 || op.operands.empty()) return std::nullopt;
+    for (const ValueId id : op.inputs()) {
+      if (!module_.type(id).lod.empty()) return std::nullopt;
+    }
+    const std::optional<ValueId> result = moved(op, emitter);
+    return result ? std::optional(Values{*result}) : std::nullopt;
+  }
+
+ private:
+  std::optional<ValueId> moved(const Op& op, Emitter& emitter) {
+    const bool channels_first = op.attrs.has("data_format") && op.attrs.string("data_format") != "NHWC";
+    if (is_one_of(op, {"conv2d", "depthwise_conv2d", "conv2d_transpose", "depthwise_conv2d_transpose"})) {
+      if (channels_first && is_plain_f32(module_, op)) return with_data_format(op, emitter);
+      return std::nullopt;
+    }
+    if (op.name == "transpose") return merged_transpose(op, emitter);
+    if (op.def->has(kElementwise) || op.name == "concat") return with_all_operands(op, emitter);
+    if (!twins_.contains(op.operands[0])) return std::nullopt;
+    if (is_one_of(op, {"pool2d", "batch_norm"}) || op.name.ends_with("_interp") ||
+        (op.name == "prelu" && op.attrs.string("mode") != "element")) {
+      if (op.attrs.string("data_format") == "NCHW") return with_data_format(op, emitter);
+      return std::nullopt;
+    }
+    return with_axes(op, emitter);
+  }
+
+  ValueId with_data_format(Op op, Emitter& emitter) {
+    op.attrs.set("data_format", "NHWC");
+    Values operands = op.operands;
+    operands[0] = channels_last(op, operands[0], emitter);
+    return back(emit_like(emitter, op, operands), emitter);
+  }
+
+  // Follows only when at least half of the result's size is already there with the channels last.
+  std::optional<ValueId> with_all_operands(Op op, Emitter& emitter) {
+    const Type& result = module_.type(op.results[0]);
+    int64_t ready = 0;
+    for (const ValueId id : op.operands) ready += twins_.contains(id) ? module_.type(id).size() : 0;
+    if (result.rank() != 4 || 2 * ready < result.size()) return std::nullopt;
+    if (op.name == "concat") move_axis_attribute(op);
+    Values operands;
+    for (const ValueId id : op.operands)
+      operands.push_back(id == kNoValue ? id : channels_last(op, id, emitter));
+    return back(emit_like(emitter, op, operands), emitter);
+  }
+
+  // The ops of one operand whose attributes name dims.
+  std::optional<ValueId> with_axes(Op op, Emitter& emitter) {
+    const Values twin = {twins_.at(op.operands[0])};
+    const bool keeps_rank = module_.type(op.results[0]).rank() == 4;
+    if (is_one_of(op, {"slice", "strided_slice"}) && keeps_rank) {
+      op.attrs.set("axes", moved_axes(op.attrs.ints("axes")));
+    } else if (op.name == "pad") {
+      Ints paddings;
+      for (const int64_t dim : kToLast) {
+        for (const int side : {0, 1}) paddings.push_back(op.attrs.ints("paddings")[2 * dim + side]);
+      }
+      op.attrs.set("paddings", paddings);
+    } else if (is_one_of(op, {"softmax", "log_softmax", "sum", "mean", "max", "min", "argmax", "argmin"})) {
+      if (op.attrs.has("flatten") && op.attrs.flag("flatten")) return std::nullopt;
+      const Ints axes = move_axis_attribute(op);
+      const auto takes = [&](int64_t dim) { return std::find(axes.begin(), axes.end(), dim) != axes.end(); };
+      // Without the channels, or without the height and the width, the two layouts are the same.
+      if (!keeps_rank && (takes(1) || (takes(2) && takes(3)))) return emit_like(emitter, op, twin);
+      if (!keeps_rank) return std::nullopt;
+    } else {
+      return std::nullopt;
+    }
+    return back(emit_like(emitter, op, twin), emitter);
+  }
+
+  std::optional<ValueId> merged_transpose(const Op& op, Emitter& emitter) {
+    const ValueId x = op.operands[0];
+    if (twins_.contains(x)) return permuted(emitter, twins_.at(x), moved_axes(op.attrs.ints("perm")));
+    if (op.attrs.ints("perm") == kToFirst) twins_[op.results[0]] = x;
+    return std::nullopt;
+  }
+
+  // `value` as NHWC, for `reader`. A transpose made here serves only its own block: it may be a region.
+  ValueId channels_last(const Op& reader, ValueId value, Emitter& emitter) {
+    if (twins_.contains(value)) return twins_.at(value);
+    const auto [entry, is_new] = converted_.try_emplace({block_numbers_.at(reader.results[0]), value});
+    if (is_new) {
+      Shape shape = module_.type(value).shape;
+      shape.insert(shape.begin(), 4 - shape.size(), 1);
+      entry->second = permuted(emitter, reshape_to(emitter, value, shape), kToLast);
+    }
+    return entry->second;
+  }
+
+  ValueId back(ValueId twin, Emitter& emitter) {
+    const ValueId value = permuted(emitter, twin, kToFirst);
+    twins_[value] = twin;
+    return value;
+  }
+
+  void number_blocks(const Block& block) {
+    const int number = block_count_++;
+    for (const Op& op : block.ops) {
+      for (const ValueId result : op.results) block_numbers_[result] = number;
+      for (const Block& region : op.regions) number_blocks(region);
+    }
+  }
+
+  Module& module_;
+  std::unordered_map<ValueId, ValueId> twins_;
+  std::map<std::pair<int, ValueId>, ValueId> converted_;
+  std::unordered_map<ValueId, int> block_numbers_;
+  int block_count_ = 0;
+};
+
+}  // namespace
+
+void choose_layout(Module& module, const PassContext& context) {
+  if (!context.target.channels_last) return;
+  LayoutChooser chooser(module);
+  rewrite_ops(module, [&](Op& op, Emitter& emitter) { return chooser.rewrite(op, emitter); });
+  remove_dead_ops(module);
+}
+
+}  // namespace pirogue

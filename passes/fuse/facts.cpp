@@ -1,0 +1,72 @@
+#include "passes/fuse/facts.h"
+
+#include <algorithm>
+
+#include "ir/op_def.h"
+#include "ir/ops/support.h"
+
+namespace pirogue {
+namespace {
+
+template <class Test>
+bool all_types(const Module& module, const Op& op, const Test& test) {
+  const auto passes = [&](ValueId id) { return id == kNoValue || test(module.type(id)); };
+  return std::all_of(op.operands.begin(), op.operands.end(), passes) &&
+         std::all_of(op.results.begin(), op.results.end(), passes);
+}
+
+bool only_computes(const Op& op) {
+  return op.def != nullptr && !op.def->has(kStructural) && !op.def->has(kCommunication);
+}
+
+}  // namespace
+
+bool is_plain(const Module& module, const Op& op) {
+  return only_computes(op) && op.attr_operands.empty() && !op.results.empty() &&
+         all_types(module, op, [](const Type& type) { return type.is_static() && type.size() > 0; });
+}
+
+bool is_plain_f32(const Module& module, const Op& op) {
+  return is_plain(module, op) &&
+         all_types(module, op, [](const Type& type) { return type.dtype == DType::F32; });
+}
+
+std::vector<bool> find_load_time_values(const Module& module) {
+  std::vector<bool> known(module.values.size());
+  walk(module.body, [&](const Op& op) {
+    if (!only_computes(op) && op.name != "parameter" && op.name != "constant") return;
+    const Values inputs = op.inputs();
+    if (!std::all_of(inputs.begin(), inputs.end(), [&](ValueId id) { return known[id]; })) return;
+    for (const ValueId result : op.results) known[result] = true;
+  });
+  return known;
+}
+
+ValueId permuted(Emitter& emitter, ValueId value, const Ints& order) {
+  const Shape& from = emitter.type(value).shape;
+  Shape to;
+  Ints moved;
+  for (const int64_t dim : order) {
+    to.push_back(from[dim]);
+    if (from[dim] != 1) moved.push_back(dim);
+  }
+  if (std::is_sorted(moved.begin(), moved.end())) return reshape_to(emitter, value, to);
+  return emitter.emit("transpose", {value}, {{"perm", order}});
+}
+
+ValueId emit_like(Emitter& emitter, Op op, Values operands) {
+  op.operands = std::move(operands);
+  op.results.clear();
+  return emitter.add(std::move(op))[0];
+}
+
+ValueId standing_for(Emitter& emitter, ValueId value, ValueId old) {
+  const Type& wanted = emitter.type(old);
+  value = reshape_to(emitter, value, wanted.shape);
+  if (emitter.type(value).lod == wanted.lod) return value;
+  value = emitter.emit("assign", {value});
+  emitter.module().value(value).type.lod = wanted.lod;
+  return value;
+}
+
+}  // namespace pirogue

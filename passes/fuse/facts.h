@@ -1,0 +1,29 @@
+#pragma once
+
+// What the passes of this folder ask about ops and values.
+
+#include <vector>
+
+#include "ir/emitter.h"
+
+namespace pirogue {
+
+// Whether the op has results, its attributes are all known, and every operand and result is static and not
+// empty. The passes leave any other op as it is.
+bool is_plain(const Module& module, const Op& op);
+// The same, and all of them are f32.
+bool is_plain_f32(const Module& module, const Op& op);
+
+// By value, whether it follows from parameters and constants alone, and so is computed once, at load.
+std::vector<bool> find_load_time_values(const Module& module);
+
+// Dim i of the result is dim `order[i]` of `value`. A move of only unit dims is written as a reshape.
+ValueId permuted(Emitter& emitter, ValueId value, const Ints& order);
+
+// Emits `op` again on other operands, and returns its first result.
+ValueId emit_like(Emitter& emitter, Op op, Values operands);
+
+// Makes `value` fit to replace `old`: the same shape and the same sequence offsets.
+ValueId standing_for(Emitter& emitter, ValueId value, ValueId old);
+
+}  // namespace pirogue

@@ -1,0 +1,196 @@
+// Replaces each chain with one fused op on packed weights. The pass never sees a weight's elements: it writes
+// their scaling and packing as ops, which the interpreter runs once, at load.
+
+#include "ir/ops/fused.h"
+#include "ir/ops/support.h"
+#include "passes/fuse/chain.h"
+#include "passes/fuse/facts.h"
+#include "passes/fuse/lower.h"
+#include "passes/pass.h"
+
+namespace pirogue {
+namespace {
+
+using Role = Chain::Role;
+
+// Winograd's method pays when its transforms are shared by enough channels, and its filters, which are four
+// times as large, by enough tiles.
+bool winograd_pays(const ConvGeometry& conv) {
+  const int64_t tiles = conv.output.batch * ((conv.output.height + 3) / 4) * ((conv.output.width + 3) / 4);
+  const int64_t pixels = conv.output.batch * conv.output.height * conv.output.width;
+  return fits_winograd(conv) && conv.input.channels >= 16 && conv.output.channels >= 16 && tiles >= 12 &&
+         pixels >= 8 * tiles;
+}
+
+// x * factor + shift, with a number for each column. Either part may be absent.
+class ColumnMap {
+ public:
+  ColumnMap(Emitter& emitter, int64_t columns) : emitter_(emitter), columns_(columns) {}
+
+  ValueId factor = kNoValue;
+  ValueId shift = kNoValue;
+
+  void follow_with(const Chain::Link& link) {
+    const Op& op = link.op;
+    if (op.name == "scale") return follow_with_scale(op.attrs);
+    const ValueId term = for_each_column(op.operands[link.other]);
+    if (op.name == "multiply") return multiply(term);
+    add(op.name == "add" ? term : emitter_.emit("scale", {term}, {{"scale", -1.0}}));
+  }
+
+  // Gives it both parts, if it has one.
+  void complete() {
+    if (factor == kNoValue && shift != kNoValue) factor = filled({columns_}, 1);
+    if (factor != kNoValue && shift == kNoValue) shift = filled({columns_}, 0);
+  }
+
+ private:
+  void follow_with_scale(const Attrs& attrs) {
+    const double scale = attrs.number("scale");
+    const double bias = attrs.number("bias") * (attrs.flag("bias_after_scale") ? 1 : scale);
+    if (scale != 1) multiply(filled({columns_}, scale));
+    if (bias != 0) add(filled({columns_}, bias));
+  }
+
+  void multiply(ValueId term) {
+    factor = factor == kNoValue ? term : emitter_.emit("multiply", {factor, term});
+    if (shift != kNoValue) shift = emitter_.emit("multiply", {shift, term});
+  }
+
+  void add(ValueId term) { shift = shift == kNoValue ? term : emitter_.emit("add", {shift, term}); }
+
+  ValueId filled(const Shape& shape, double value) {
+    return emitter_.emit("full", {}, {{"shape", shape}, {"value", value}, {"dtype", DType::F32}});
+  }
+
+  // Repeats `term` until it has a number for each column.
+  ValueId for_each_column(ValueId term) {
+    const int64_t count = emitter_.type(term).size();
+    if (count < columns_) {
+      term =
+          emitter_.emit("multiply", {filled({columns_ / count, 1}, 1), reshape_to(emitter_, term, {count})});
+    }
+    return reshape_to(emitter_, term, {columns_});
+  }
+
+  Emitter& emitter_;
+  int64_t columns_;
+};
+
+class ChainEmitter {
+ public:
+  ChainEmitter(const Chain& chain, const Target& target, Emitter& emitter)
+      : chain_(chain), product_(chain.links[0].op), target_(target), emitter_(emitter) {}
+
+  ValueId emit() {
+    emitter_.set_location(product_.location);
+    gather_epilogue();
+    ValueId value = product_.name == "matmul" ? emit_matmul() : emit_convolution();
+    for (const Chain::Link& link : chain_.links) {
+      if (link.role != Role::Move || link.op.def->has(kView)) continue;
+      value = emit_like(emitter_, link.op,
+                        {reshape_to(emitter_, value, emitter_.type(link.op.operands[0]).shape)});
+    }
+    return standing_for(emitter_, value, chain_.links.back().op.results[0]);
+  }
+
+ private:
+  void gather_epilogue() {
+    const Shape& shape = emitter_.type(product_.results[0]).shape;
+    ColumnMap before(emitter_, shape.back());
+    ColumnMap after(emitter_, shape.back());
+    FusedActivation activation;
+    ValueId residual = kNoValue;
+    for (const Chain::Link& link : chain_.links) {
+      if (link.role == Role::FoldedIntoWeights) before.follow_with(link);
+      if (link.role == Role::AfterActivation) after.follow_with(link);
+      if (link.role == Role::Residual) residual = reshape_to(emitter_, link.op.operands[link.other], shape);
+      if (link.role == Role::Activation) activation = *as_activation(link.op.name, link.op.attrs);
+    }
+    after.complete();
+    weight_factor_ = before.factor;
+    operands_ = {product_.operands[0], kNoValue, before.shift, residual, after.factor, after.shift};
+    attrs_ = {{"columns", shape.back()},
+              {"activation", activation.name},
+              {"alpha", activation.alpha},
+              {"beta", activation.beta}};
+  }
+
+  // The product's weights, scaled along the dim that becomes the columns.
+  ValueId scaled_weights(int column_dim) {
+    const ValueId weights = product_.operands[1];
+    if (weight_factor_ == kNoValue) return weights;
+    Shape shape(emitter_.type(weights).rank(), 1);
+    shape[column_dim] = emitter_.type(weight_factor_).size();
+    return emitter_.emit("multiply", {weights, reshape_to(emitter_, weight_factor_, shape)});
+  }
+
+  void pack_weights(ValueId weights, const Shape& matrices, bool transposed) {
+    attrs_.set("panel_width", target_.panel_width);
+    operands_[kWeights] = emitter_.emit("pack_matrix", {reshape_to(emitter_, weights, matrices)},
+                                        {{"panel_width", target_.panel_width}, {"transposed", transposed}});
+  }
+
+  ValueId emit_matmul() {
+    const bool transposed = product_.attrs.flag("transpose_y");
+    const ValueId weights = scaled_weights(transposed ? 0 : 1);
+    const Shape& shape = emitter_.type(weights).shape;
+    pack_weights(weights, {1, shape[0], shape[1]}, transposed);
+    return emitter_.emit("fused_matmul", operands_, attrs_);
+  }
+
+  ValueId emit_convolution() {
+    const ConvGeometry conv = conv_geometry(signature_of(emitter_.module(), product_));
+    const SlidingAxis& down = conv.axes[0];
+    const SlidingAxis& across = conv.axes[1];
+    attrs_.set("kernel_size", Ints{down.kernel, across.kernel});
+    attrs_.set("strides", Ints{down.stride, across.stride});
+    attrs_.set("dilations", Ints{down.dilation, across.dilation});
+    attrs_.set("paddings", Ints{down.pad_before, down.pad_after, across.pad_before, across.pad_after});
+    attrs_.set("groups", conv.groups);
+    const ValueId filter = scaled_weights(0);
+    if (conv.groups > 1 && conv.groups == conv.input.channels && conv.groups == conv.output.channels) {
+      operands_[kWeights] = reshape_to(emitter_, permuted(emitter_, filter, {2, 3, 0, 1}),
+                                       {down.kernel, across.kernel, conv.groups});
+      return emitter_.emit("fused_depthwise_conv2d", operands_, attrs_);
+    }
+    const int64_t depth = emitter_.type(filter).size() / conv.output.channels;
+    pack_weights(permuted(emitter_, filter, {0, 2, 3, 1}),
+                 {conv.groups, conv.output.channels / conv.groups, depth}, true);
+    if (chain_.has_load_time_weights && winograd_pays(conv)) {
+      operands_.push_back(emitter_.emit("pack_winograd", {filter}, {{"panel_width", target_.panel_width}}));
+    }
+    return emitter_.emit("fused_conv2d", operands_, attrs_);
+  }
+
+  const Chain& chain_;
+  const Op& product_;
+  const Target& target_;
+  Emitter& emitter_;
+  ValueId weight_factor_ = kNoValue;
+  Values operands_;
+  Attrs attrs_;
+};
+
+}  // namespace
+
+void fuse(Module& module, const PassContext& context) {
+  if (!context.target.fuses) return;
+  lower_for_fusion(module);
+  std::vector<Chain> chains = find_chains(module);
+  std::unordered_map<ValueId, std::pair<Chain*, Chain::Link*>> links_by_result;
+  for (Chain& chain : chains) {
+    for (Chain::Link& link : chain.links) links_by_result[link.op.results[0]] = {&chain, &link};
+  }
+  // The fused op takes the place of the chain's last op, where all its operands exist. The others then die.
+  rewrite_ops(module, [&](Op& op, Emitter& emitter) -> std::optional<Values> {
+    if (op.results.empty() || !links_by_result.contains(op.results[0])) return std::nullopt;
+    const auto [chain, link] = links_by_result.at(op.results[0]);
+    link->op.operands = op.operands;  // other chains may have replaced some
+    if (link != &chain->links.back()) return std::nullopt;
+    return Values{ChainEmitter(*chain, context.target, emitter).emit()};
+  });
+  remove_dead_ops(module);
+}
+
+}  // namespace pirogue

@@ -1,0 +1,119 @@
+// What `choose_layout` and `fuse` make of small programs. fuse_generated_test.cpp checks the numbers.
+
+#include <gmock/gmock.h>
+
+#include "ir/emitter.h"
+#include "ir/text.h"
+#include "kernels/kernel.h"
+#include "passes/fuse/facts.h"
+#include "passes/pass.h"
+
+namespace pirogue {
+namespace {
+
+using testing::ElementsAre;
+
+Module optimised(const std::string& body, const Target& target = tuned_cpu_kernels().target) {
+  Module module = parse_module("program {\n" + body + "\n}", "test.pir");
+  const PassContext context{.target = target};
+  choose_layout(module, context);
+  verify(module);
+  fuse(module, context);
+  verify(module);
+  return module;
+}
+
+// The ops that do work in each run.
+Strings run_time_ops(const Module& module) {
+  const std::vector<bool> load_time = find_load_time_values(module);
+  Strings names;
+  walk(module.body, [&](const Op& op) {
+    if (!op.def->has(kStructural) && !op.def->has(kView) && !load_time[op.results[0]])
+      names.push_back(op.name);
+  });
+  return names;
+}
+
+const std::string kImage = R"(
+  %x = data() {name = "x"} : f32[1, 8, 6, 6]
+  %w = parameter() {name = "w"} : f32[8, 8, 3, 3]
+  %c = parameter() {name = "c"} : f32[8]
+)";
+
+TEST(Fuse, AResidualBlockWithAGateStaysChannelsLast) {
+  const Module module = optimised(kImage + R"(
+    %d = parameter() {name = "d"} : f32[8, 1, 3, 3]
+    %a = conv2d(%x, %w) {paddings = [1, 1]}
+    %n = batch_norm(%a, %c, %c, %c, %c)
+    %r = hardswish(%n)
+    %b = depthwise_conv2d(%r, %d) {paddings = [1, 1], groups = 8}
+    %s = add(%b, %x)
+    %t = relu(%s)
+    %m = mean(%t) {axis = [2, 3], keepdim = true}
+    %g = multiply(%t, %m)
+    %j = concat(%g, %t) {axis = 1}
+    %y = pool2d(%j) {kernel_size = [2, 2]}
+    fetch(%y) {name = "y"})");
+  EXPECT_THAT(run_time_ops(module), ElementsAre("transpose", "fused_conv2d", "fused_depthwise_conv2d", "mean",
+                                                "multiply", "concat", "pool2d", "transpose"));
+}
+
+TEST(Fuse, TransformerProductsBecomeOneOpEach) {
+  const Module module = optimised(R"(
+    %x = data() {name = "x"} : f32[2, 5, 12]
+    %w = parameter() {name = "w"} : f32[12, 3, 4]
+    %b = parameter() {name = "b"} : f32[3, 4]
+    %v = parameter() {name = "v"} : f32[3, 4, 12]
+    %c = parameter() {name = "c"} : f32[12]
+    %e = parameter() {name = "e"} : f32[50, 12]
+    %h = einsum(%x, %w) {equation = "btk,khd->bthd"}
+    %hb = add(%h, %b)
+    %g = gelu(%hb) {approximate = true}
+    %o = einsum(%g, %v) {equation = "bthd,hdk->btk"}
+    %ob = add(%o, %c)
+    %r = add(%x, %ob)
+    %y = matmul(%r, %e) {transpose_y = true}
+    fetch(%y) {name = "y"})");
+  EXPECT_THAT(run_time_ops(module), ElementsAre("fused_matmul", "fused_matmul", "fused_matmul"));
+}
+
+TEST(Fuse, ATransposedConvolutionTakesItsEpilogueBeforeItsPixelsMove) {
+  const Module module = optimised(kImage + R"(
+    %a = conv2d_transpose(%x, %w) {strides = [2, 2], paddings = [1, 1]}
+    %n = batch_norm(%a, %c, %c, %c, %c)
+    %y = relu(%n)
+    fetch(%y) {name = "y"})");
+  EXPECT_THAT(run_time_ops(module),
+              ElementsAre("transpose", "fused_conv2d", "transpose", "slice", "transpose"));
+}
+
+TEST(Fuse, AValueWithTwoReadersEndsItsChain) {
+  const Module module = optimised(R"(
+    %x = data() {name = "x"} : f32[4, 4]
+    %h = matmul(%x, %x)
+    %y = relu(%h)
+    fetch(%h) {name = "h"}
+    fetch(%y) {name = "y"})");
+  EXPECT_THAT(run_time_ops(module), ElementsAre("pack_matrix", "fused_matmul", "relu"));
+}
+
+TEST(Fuse, LeavesDynamicEmptyAndDoubleProductsAlone) {
+  for (const std::string type : {"f32[?, 4]", "f32[0, 4]", "f64[4, 4]"}) {
+    const Module module = optimised("%x = data() {name = \"x\"} : " + type + R"(
+      %y = matmul(%x, %x) {transpose_y = true}
+      fetch(%y) {name = "y"})");
+    EXPECT_THAT(run_time_ops(module), ElementsAre("matmul")) << type;
+  }
+}
+
+TEST(Fuse, DoesNothingForATargetWithoutFusedKernels) {
+  const Module module = optimised(kImage + R"(
+    %a = conv2d(%x, %w)
+    %y = relu(%a)
+    fetch(%y) {name = "y"})",
+                                  Target{});
+  EXPECT_THAT(run_time_ops(module), ElementsAre("conv2d", "relu"));
+}
+
+}  // namespace
+}  // namespace pirogue
