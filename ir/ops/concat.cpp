@@ -2,8 +2,8 @@
 
 #include <numeric>
 
-#include "ir/ops/declare.h"
 #include "ir/ops/selection.h"
+#include "ir/ops/support.h"
 
 namespace pirogue {
 namespace {
@@ -25,7 +25,7 @@ Shape common_shape(const Signature& op, int free) {
 }
 
 void require_alike(const Signature& op) {
-  require_all_dense(op);
+  require_dense(op);
   for (int i = 1; i < op.operand_count(); ++i) {
     require_same_dtype(op, 0, i);
     require_rank(op, i, op.operand(0).rank());

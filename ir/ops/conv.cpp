@@ -1,8 +1,8 @@
 // Convolution in two dims, and its transpose.
 
-#include "ir/ops/declare.h"
 #include "ir/ops/selection.h"
 #include "ir/ops/sliding.h"
+#include "ir/ops/support.h"
 
 namespace pirogue {
 namespace {
@@ -190,7 +190,82 @@ void declare_transposed(OpDefs& ops) {
   ops.push_back(def);
 }
 
+Types infer_deformable_conv(const Signature& op) {
+  const ConvGeometry conv = deformable_conv_geometry(op);
+  const int64_t groups = bounded_integer(op, "deformable_groups", 1);
+  if (conv.input.channels != kDynamic && conv.input.channels % groups != 0)
+    fail("{} channels do not divide into {} deformable groups", conv.input.channels, groups);
+  for (const int operand : {1, 3}) {
+    if (!op.has(operand)) continue;
+    require_same_dtype(op, 0, operand);
+    Image expected = conv.output;
+    expected.channels =
+        element_count(Shape{operand == 1 ? 2 : 1, groups, conv.axes[0].kernel, conv.axes[1].kernel});
+    const Type type = expected.type(op.operand(0).dtype);
+    if (!compatible(op.operand(operand), type))
+      fail("the {} must be {}, not {}", operand == 1 ? "offset" : "mask", to_string(type),
+           to_string(op.operand(operand)));
+  }
+  return {conv.output.type(op.operand(0).dtype)};
+}
+
+Rule deformable_conv_rule(const Signature& op) {
+  Rule rule = Rule::einsum(
+      op, op.attrs.integer("groups") == 1 ? "n___,n___,o___,n___->no__" : "n___,n___,____,n___->n___");
+  rule.linear = {{0}, {2}};
+  return rule;
+}
+
+SlidingAxis unfold_axis(const Signature& op, int axis) {
+  require_length(op, "paddings", 4);
+  const Ints& paddings = bounded_ints(op, "paddings", 0);
+  SlidingAxis sliding{.input = image_operand(op).spatial_size(axis),
+                      .kernel = bounded_pair(op, "kernel_sizes", 1)[axis],
+                      .stride = bounded_pair(op, "strides", 1)[axis],
+                      .dilation = bounded_pair(op, "dilations", 1)[axis],
+                      .pad_before = paddings[axis],
+                      .pad_after = paddings[2 + axis]};
+  resolve_output(sliding, false);
+  return sliding;
+}
+
+Types infer_unfold(const Signature& op) {
+  const Image x = image_operand(op);
+  const SlidingAxis height = unfold_axis(op, 0);
+  const SlidingAxis width = unfold_axis(op, 1);
+  return {{op.operand(0).dtype,
+           {x.batch, element_count(Shape{x.channels, height.kernel, width.kernel}),
+            element_count(Shape{height.output, width.output})}}};
+}
+
+// Each tap of the window is a strided slice. Stacking them gives [N, C, taps down, taps across, rows,
+// columns].
+Values expand_unfold(Emitter& emitter, const Signature& op, const Values& operands) {
+  const SlidingAxis axes[] = {unfold_axis(op, 0), unfold_axis(op, 1)};
+  const Ints paddings = {
+      0, 0, 0, 0, axes[0].pad_before, axes[0].pad_after, axes[1].pad_before, axes[1].pad_after};
+  ValueId patches = emitter.emit("pad", operands, {{"paddings", paddings}});
+  for (int axis = 0; axis < 2; ++axis) {
+    const SlidingAxis& sliding = axes[axis];
+    Values taps;
+    for (int64_t start = 0; start < sliding.span(); start += sliding.dilation) {
+      taps.push_back(emitter.emit("strided_slice", {patches},
+                                  {{"axes", axis - 2},
+                                   {"starts", start},
+                                   {"ends", start + sliding.output * sliding.stride},
+                                   {"strides", sliding.stride}}));
+    }
+    patches = emitter.emit("stack", taps, {{"axis", 2 + axis}});
+  }
+  return {emitter.emit("reshape", {patches}, {{"shape", op.result().shape}})};
+}
+
 }  // namespace
+
+ConvGeometry deformable_conv_geometry(const Signature& op) {
+  require_dense(op);
+  return conv_geometry({op.def, op.attrs, {op.operands[0], op.operands[2]}});
+}
 
 ConvGeometry conv_geometry(const Signature& op) {
   ConvGeometry conv = read_geometry(op, 0);
@@ -220,6 +295,38 @@ ConvGeometry conv_transpose_geometry(const Signature& op) {
 void declare_conv_ops(OpDefs& ops) {
   declare_forward(ops);
   declare_transposed(ops);
+  ops.push_back({
+      .name = "deformable_conv",
+      .summary =
+          "`conv2d` in NCHW whose taps are moved by `offset`, a (down, across) pair for each tap of each "
+          "deformable group at each place, and scaled by `mask`.",
+      .operands = {"x", "offset", "filter", "mask?"},
+      .attrs = {{"strides", AttrKind::Ints, Ints{1, 1}},
+                {"paddings", AttrKind::Ints, Ints{0, 0}},
+                {"dilations", AttrKind::Ints, Ints{1, 1}},
+                {"deformable_groups", AttrKind::Int, 1},
+                {"groups", AttrKind::Int, 1},
+                {"im2col_step", AttrKind::Int, 64}},
+      .infer = infer_deformable_conv,
+      .rule = deformable_conv_rule,
+      .examples =
+          {"f32[$n, 2, $h, 3], f32[$n, 18, $h, 3], f32[$o, 2, 3, 3], f32[$n, 9, $h, 3] {paddings = [1, 1]}",
+           "f32[$n, 4, 3, 4], f32[$n, 8, 3, 3], f32[6, 2, 1, 2] {groups = 2, deformable_groups = 2}"},
+  });
+  ops.push_back({
+      .name = "unfold",
+      .summary = "The windows of NCHW images as columns: [N, C * taps, places]. `paddings` is [top, left, "
+                 "bottom, right].",
+      .operands = {"x"},
+      .attrs = {{"kernel_sizes", AttrKind::Ints},
+                {"strides", AttrKind::Ints, Ints{1, 1}},
+                {"paddings", AttrKind::Ints, Ints{0, 0, 0, 0}},
+                {"dilations", AttrKind::Ints, Ints{1, 1}}},
+      .infer = infer_unfold,
+      .expand = expand_unfold,
+      .examples = {"f32[$n, $c, $h, 5] {kernel_sizes = [3, 2], strides = [2, 1], paddings = [1, 0, 1, 2], "
+                   "dilations = [1, 2]}"},
+  });
 }
 
 }  // namespace pirogue

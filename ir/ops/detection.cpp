@@ -4,15 +4,15 @@
 #include <cmath>
 
 #include "ir/host_tensor.h"
-#include "ir/ops/declare.h"
 #include "ir/ops/selection.h"
 #include "ir/ops/sliding.h"
+#include "ir/ops/support.h"
 
 namespace pirogue {
 namespace {
 
 void require_boxes(const Signature& op, int operand, int rank) {
-  require_all_dense(op);
+  require_dense(op);
   require_float(op, operand);
   require_same_dtype(op, 0, operand);
   require_rank(op, operand, rank);
@@ -177,6 +177,71 @@ Types infer_nms(const Signature& op) {
   return {{DType::I64, {kDynamic}}};
 }
 
+Types infer_generate_proposals(const Signature& op) {
+  Image deltas = image_operand(op);
+  const int64_t anchors = element_count(Shape{deltas.channels, deltas.height, deltas.width, 4});
+  require_float(op, 0);
+  for (int i = 1; i < 5; ++i) require_same_dtype(op, 0, i);
+  deltas.channels = element_count(Shape{deltas.channels, 4});
+  const DType dtype = op.operand(0).dtype;
+  if (!compatible(op.operand(1), deltas.type(dtype)))
+    fail("bbox_deltas must be {}, not {}", to_string(deltas.type(dtype)), to_string(op.operand(1)));
+  require_count(op, 2, element_count(Shape{deltas.batch, 2}), "im_shape");
+  for (const int i : {3, 4}) require_count(op, i, anchors, i == 3 ? "anchors" : "variances");
+  return {{dtype, {kDynamic, 4}}, {dtype, {kDynamic, 1}}, {DType::I32, {deltas.batch}}};
+}
+
+Types infer_distribute_fpn_proposals(const Signature& op) {
+  constexpr int64_t kMostLevels = 64;
+  require_boxes(op, 0, 2);
+  if (op.has(1)) require_dtype(op, 1, {DType::I32, DType::I64});
+  const int64_t lowest = bounded_integer(op, "min_level", 0);
+  const int64_t levels = bounded_integer(op, "max_level", lowest) - lowest + 1;
+  if (levels > kMostLevels) fail("it takes at most {} levels, not {}", kMostLevels, levels);
+  bounded_integer(op, "refer_scale", 1);
+  Types results(levels, {op.operand(0).dtype, {kDynamic, 4}});
+  results.insert(results.end(), levels, {DType::I32, {op.has(1) ? op.operand(1).size() : kDynamic}});
+  results.push_back({DType::I32, {op.operand(0).shape[0], 1}});
+  return results;
+}
+
+void declare_proposals(OpDefs& ops) {
+  ops.push_back({
+      .name = "generate_proposals",
+      .summary =
+          "The region proposals of Faster R-CNN: decodes the best anchors, clips them to the image, drops "
+          "the "
+          "small ones and suppresses overlaps. Gives the boxes, their scores and each image's count. An "
+          "image with none gets one box of zeros.",
+      .operands = {"scores", "bbox_deltas", "im_shape", "anchors", "variances"},
+      .attrs = {{"pre_nms_top_n", AttrKind::Int},
+                {"post_nms_top_n", AttrKind::Int},
+                {"nms_thresh", AttrKind::Float},
+                {"min_size", AttrKind::Float},
+                {"eta", AttrKind::Float, 1.0},
+                {"pixel_offset", AttrKind::Bool, true}},
+      .infer = infer_generate_proposals,
+      .examples =
+          {"f32[$n, 2, $h, 3], f32[$n, 8, $h, 3], f32[$n, 2] in 20..30, f32[$h, 3, 2, 4] in 0..20, "
+           "f32[$h, 3, 2, 4] {pre_nms_top_n = 9, post_nms_top_n = 4, nms_thresh = 0.5, min_size = 1.0}"},
+  });
+  ops.push_back({
+      .name = "distribute_fpn_proposals",
+      .summary = "Sorts boxes into the levels of a feature pyramid by their size. Gives the boxes of each "
+                 "level, then "
+                 "each level's count by image, then the place of each box among all the levels.",
+      .operands = {"fpn_rois", "rois_num?"},
+      .attrs = {{"min_level", AttrKind::Int},
+                {"max_level", AttrKind::Int},
+                {"refer_level", AttrKind::Int},
+                {"refer_scale", AttrKind::Int},
+                {"pixel_offset", AttrKind::Bool, true}},
+      .infer = infer_distribute_fpn_proposals,
+      .examples = {"f32[8, 4] in 0..40, i32[2] in 4..5 {min_level = 2, max_level = 3, refer_level = 3, "
+                   "refer_scale = 8}"},
+  });
+}
+
 void declare_suppressions(OpDefs& ops) {
   ops.push_back({
       .name = "multiclass_nms3",
@@ -284,6 +349,7 @@ void declare_detection_ops(OpDefs& ops) {
                    "conf_thresh = 0.3}"},
   });
   declare_suppressions(ops);
+  declare_proposals(ops);
 }
 
 }  // namespace pirogue

@@ -1,8 +1,8 @@
 // Padding with a constant, or with the tensor's own edges.
 
-#include "ir/ops/declare.h"
 #include "ir/ops/selection.h"
 #include "ir/ops/sliding.h"
+#include "ir/ops/support.h"
 
 namespace pirogue {
 namespace {
@@ -38,7 +38,7 @@ void check_margin(const std::string& mode, Margin margin, int64_t size, int dim)
 }
 
 Types infer_pad(const Signature& op) {
-  require_all_dense(op);
+  require_dense(op);
   const std::string mode = mode_of(op);
   Type result{op.operand(0).dtype, op.operand(0).shape};
   if (op.is_runtime("paddings")) {

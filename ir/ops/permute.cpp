@@ -1,8 +1,8 @@
 // The ops that put a tensor's elements in another order.
 
-#include "ir/ops/declare.h"
 #include "ir/ops/selection.h"
 #include "ir/ops/sliding.h"
+#include "ir/ops/support.h"
 
 namespace pirogue {
 namespace {
@@ -14,7 +14,7 @@ std::vector<int> permutation(const Signature& op) {
 }
 
 Types infer_transpose(const Signature& op) {
-  require_all_dense(op);
+  require_dense(op);
   Type result{op.operand(0).dtype};
   for (const int dim : permutation(op)) result.shape.push_back(op.operand(0).shape[dim]);
   return {result};
@@ -39,13 +39,13 @@ std::optional<int64_t> transpose_view_offset(const Signature& op) {
 }
 
 Types infer_flip(const Signature& op) {
-  require_all_dense(op);
+  require_dense(op);
   if (!op.is_runtime("axis")) distinct_axes(op.attrs.ints("axis"), std::max(op.operand(0).rank(), 1));
   return {op.operand(0)};
 }
 
 Types infer_roll(const Signature& op) {
-  require_all_dense(op);
+  require_dense(op);
   if (op.is_runtime("axis")) return {op.operand(0)};
   const Ints& axes = op.attrs.ints("axis");
   require_length(op, "shifts", std::max<size_t>(axes.size(), 1));

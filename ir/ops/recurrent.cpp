@@ -2,9 +2,9 @@
 
 #include "ir/ops/recurrent.h"
 
-#include "ir/ops/declare.h"
 #include "ir/ops/selection.h"
 #include "ir/ops/sliding.h"
+#include "ir/ops/support.h"
 
 namespace pirogue {
 namespace {
@@ -63,7 +63,7 @@ Rule rnn_rule(const Signature& op) {
 }
 
 Types infer_lstm(const Signature& op) {
-  require_all_dense(op);
+  require_dense(op);
   require_float(op, 0);
   require_rank(op, 0, 2);
   require_rank(op, 3, 2);
@@ -82,7 +82,7 @@ Types infer_lstm(const Signature& op) {
 }
 
 Types infer_sequence_pool(const Signature& op) {
-  require_all_dense(op);
+  require_dense(op);
   require_float(op, 0);
   require_one_of(op, "pooltype", {"AVERAGE", "SUM", "SQRT", "MAX", "FIRST", "LAST"});
   Type result = op.operand(0);
@@ -99,7 +99,7 @@ Rule sequence_pool_rule(const Signature& op) {
 }
 
 Types infer_viterbi_decode(const Signature& op) {
-  require_all_dense(op);
+  require_dense(op);
   require_float(op, 0);
   require_rank(op, 0, 3);
   const Shape& shape = op.operand(0).shape;
@@ -113,7 +113,7 @@ Types infer_viterbi_decode(const Signature& op) {
 }  // namespace
 
 RnnGeometry rnn_geometry(const Signature& op) {
-  require_all_dense(op);
+  require_dense(op);
   require_float(op, 0);
   require_rank(op, 0, 3);
   const Strings modes = {"LSTM", "GRU", "RNN_TANH", "RNN_RELU"};  // in the order of Mode

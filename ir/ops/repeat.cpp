@@ -1,8 +1,8 @@
 // The ops that repeat a tensor's elements.
 
-#include "ir/ops/declare.h"
 #include "ir/ops/selection.h"
 #include "ir/ops/sliding.h"
+#include "ir/ops/support.h"
 
 namespace pirogue {
 namespace {
@@ -29,7 +29,7 @@ Types broadcast_to(const Type& x, Shape wanted, bool minus_one_keeps) {
 }
 
 Types infer_expand(const Signature& op) {
-  require_all_dense(op);
+  require_dense(op);
   const Type& x = op.operand(0);
   const Ints& shape = op.attrs.ints("shape");
   if (op.is_runtime("shape"))
@@ -38,7 +38,7 @@ Types infer_expand(const Signature& op) {
 }
 
 Types infer_expand_as(const Signature& op) {
-  require_all_dense(op);
+  require_dense(op);
   return broadcast_to(op.operand(0), op.has(1) ? op.operand(1).shape : op.attrs.ints("target_shape"),
                       !op.has(1));
 }
@@ -48,7 +48,7 @@ Values expand_to_result(Emitter& emitter, const Signature& op, const Values& ope
 }
 
 Types infer_tile(const Signature& op) {
-  require_all_dense(op);
+  require_dense(op);
   const Type& x = op.operand(0);
   const size_t rank = std::max(x.shape.size(), op.attrs.ints("repeat_times").size());
   if (op.is_runtime("repeat_times")) return {{x.dtype, Shape(rank, kDynamic)}};
@@ -85,7 +85,7 @@ Rule repeat_rule(const Signature& op) {
 }
 
 Types infer_meshgrid(const Signature& op) {
-  require_all_dense(op);
+  require_dense(op);
   Type grid{op.operand(0).dtype};
   for (int i = 0; i < op.operand_count(); ++i) {
     require_same_dtype(op, 0, i);
@@ -107,7 +107,7 @@ Values expand_meshgrid(Emitter& emitter, const Signature& op, const Values& oper
 }
 
 Types infer_repeat_interleave(const Signature& op) {
-  require_all_dense(op);
+  require_dense(op);
   Type result{op.operand(0).dtype, op.operand(0).shape};
   int64_t& size = result.shape[wrap_axis(op.attrs.integer("axis"), result.rank())];
   if (op.has(1)) {

@@ -1,8 +1,8 @@
 // The ops that read an image at places that another operand gives, and per-channel affine maps.
 
-#include "ir/ops/declare.h"
 #include "ir/ops/selection.h"
 #include "ir/ops/sliding.h"
+#include "ir/ops/support.h"
 
 namespace pirogue {
 namespace {
@@ -50,7 +50,7 @@ int affine_channel_dim(const Signature& op) {
 }
 
 Types infer_affine_channel(const Signature& op) {
-  require_all_dense(op);
+  require_dense(op);
   require_float(op, 0);
   if (op.operand(0).rank() < 2) fail("x must have a batch and channels, but is {}", to_string(op.operand(0)));
   for (const int i : {1, 2}) {

@@ -81,12 +81,6 @@ std::vector<int> distinct_axes(const Ints& axes, int rank) {
   return dims;
 }
 
-void require_all_dense(const Signature& op) {
-  for (const std::optional<Type>& type : op.operands) {
-    if (type && type->kind != ValueKind::Dense) fail("it takes dense tensors, not {}", to_string(*type));
-  }
-}
-
 void require_length(const Signature& op, std::string_view name, size_t length) {
   const Ints& list = op.attrs.ints(name);
   if (!op.is_runtime(name) && list.size() != length)

@@ -24,8 +24,6 @@ Rule selection_rule(const Signature& op, const Selection& selection);
 Run python_slice(int64_t start, int64_t end, int64_t step, int64_t size);
 // Wraps each axis, and fails if one comes twice.
 std::vector<int> distinct_axes(const Ints& axes, int rank);
-// Fails if an operand is selected rows or a list.
-void require_all_dense(const Signature& op);
 // Fails unless the list attribute `name` has `length` items, or comes at run time.
 void require_length(const Signature& op, std::string_view name, size_t length);
 

@@ -1,8 +1,8 @@
 // Assignment to a slice.
 
 #include "ir/host_tensor.h"
-#include "ir/ops/declare.h"
 #include "ir/ops/selection.h"
+#include "ir/ops/support.h"
 
 namespace pirogue {
 namespace {
@@ -41,14 +41,14 @@ Assignment assignment_with(const Signature& op, const Shape& values) {
 }
 
 Types infer_set_value_with_tensor(const Signature& op) {
-  require_all_dense(op);
+  require_dense(op);
   require_same_dtype(op, 0, 1);
   assignment_of(op);
   return {op.operand(0)};
 }
 
 Types infer_set_value(const Signature& op) {
-  require_all_dense(op);
+  require_dense(op);
   const Ints& shape = op.attrs.ints("shape");
   const size_t count = op.attrs.floats("values").size();
   const bool negative = std::any_of(shape.begin(), shape.end(), [](int64_t size) { return size < 0; });

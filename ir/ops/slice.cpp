@@ -1,7 +1,7 @@
 // The ops that cut a tensor into parts.
 
-#include "ir/ops/declare.h"
 #include "ir/ops/selection.h"
+#include "ir/ops/support.h"
 
 namespace pirogue {
 namespace {
@@ -17,7 +17,7 @@ std::vector<Run> runs_of(const Signature& op) {
 }
 
 Types infer_slice(const Signature& op) {
-  require_all_dense(op);
+  require_dense(op);
   const std::vector<Run> runs = runs_of(op);
   const std::vector<int> dropped = distinct_axes(dropped_axes(op), op.operand(0).rank());
   Type result{op.operand(0).dtype};
@@ -77,7 +77,7 @@ Types parts_of(const Signature& op, const Shape& lengths) {
 }
 
 int64_t axis_size(const Signature& op) {
-  require_all_dense(op);
+  require_dense(op);
   if (op.is_runtime("axis")) return kDynamic;
   return op.operand(0).shape[wrap_axis(op.attrs.integer("axis"), op.operand(0).rank())];
 }

@@ -2,8 +2,8 @@
 
 #include <numeric>
 
-#include "ir/ops/declare.h"
 #include "ir/ops/selection.h"
+#include "ir/ops/support.h"
 
 namespace pirogue {
 namespace {
@@ -31,7 +31,7 @@ bool is_channels_last(const Signature& op) {
 }
 
 Image image_operand(const Signature& op) {
-  require_all_dense(op);
+  require_dense(op);
   require_rank(op, 0, 4);
   const Shape& x = op.operand(0).shape;
   return is_channels_last(op) ? Image{x[0], x[3], x[1], x[2], true} : Image{x[0], x[1], x[2], x[3], false};

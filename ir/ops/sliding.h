@@ -79,6 +79,7 @@ struct ConvGeometry {
 ConvGeometry conv_geometry(const Signature& op);
 // Of the transposed ones, whose filter is [input channels, output channels / groups, height, width].
 ConvGeometry conv_transpose_geometry(const Signature& op);
+ConvGeometry deformable_conv_geometry(const Signature& op);
 
 // The inputs that one output of a pooling reads along a dim, and what an average divides them by.
 struct PoolCell {

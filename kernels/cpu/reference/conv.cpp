@@ -2,6 +2,7 @@
 // filter.
 
 #include "ir/ops/sliding.h"
+#include "kernels/cpu/reference/neighbours.h"
 #include "kernels/kernel.h"
 
 namespace pirogue::cpu {
@@ -13,6 +14,7 @@ constexpr int64_t kOutside = -1;
 struct Convolution {
   ConvGeometry geometry;
   bool transposed = false;
+  int64_t deformable_groups = 0;  // 0 if it is not deformable
 
   int64_t taps() const { return geometry.axes[0].kernel * geometry.axes[1].kernel; }
   int64_t group_inputs() const { return geometry.input.channels / geometry.groups; }
@@ -63,6 +65,33 @@ struct Convolution {
   }
 
   template <class T>
+  void gather_deformed_patches(const KernelArgs& args, int64_t item, int64_t group, Range tile,
+                               T* patches) const {
+    const SlidingAxis& down = geometry.axes[0];
+    const SlidingAxis& across = geometry.axes[1];
+    std::fill_n(patches, group_inputs() * taps() * kTile, T{0});
+    for (int64_t channel = group * group_inputs(); channel < (group + 1) * group_inputs(); ++channel) {
+      const T* plane =
+          args.in<T>(0) + item * geometry.input.batch_stride() + channel * geometry.input.channel_stride();
+      const int64_t first_tap =
+          (item * deformable_groups + channel * deformable_groups / geometry.input.channels) * taps();
+      for (int64_t tap = 0; tap < taps(); ++tap, patches += kTile) {
+        const T* shifts = args.in<T>(1) + 2 * (first_tap + tap) * pixels();
+        for (int64_t pixel = tile.begin; pixel < tile.end; ++pixel) {
+          const int64_t y =
+              pixel / across.output * down.stride + tap / across.kernel * down.dilation - down.pad_before;
+          const int64_t x = pixel % across.output * across.stride + tap % across.kernel * across.dilation -
+                            across.pad_before;
+          const T scale =
+              args.operands[3] != nullptr ? args.in<T>(3)[(first_tap + tap) * pixels() + pixel] : 1;
+          patches[pixel - tile.begin] =
+              scale * Neighbours(geometry.input, y + shifts[pixel], x + shifts[pixels() + pixel]).read(plane);
+        }
+      }
+    }
+  }
+
+  template <class T>
   void apply_filters(const T* filter, int64_t group, const T* patches, int64_t lanes, T* tile) const {
     const int64_t inputs = group_inputs();
     const int64_t outputs = group_outputs();
@@ -89,6 +118,7 @@ struct Convolution {
     const int64_t tiles = (pixels() + kTile - 1) / kTile;
     args.pool.run(geometry.input.batch * tiles, [&](int64_t task, int thread) {
       const int64_t first = task % tiles * kTile;
+      const int64_t lanes = std::min(kTile, pixels() - first);
       const T* image = args.in<T>(0) + task / tiles * geometry.input.batch_stride();
       T* tile = args.out<T>() + task / tiles * geometry.output.batch_stride() +
                 first * geometry.output.pixel_stride();
@@ -97,8 +127,12 @@ struct Convolution {
       T* patches = reinterpret_cast<T*>(offsets + taps() * kTile);
       find_sources(first, offsets);
       for (int64_t group = 0; group < geometry.groups; ++group) {
-        gather_patches(image, group, offsets, patches);
-        apply_filters(args.in<T>(1), group, patches, std::min(kTile, pixels() - first), tile);
+        if (deformable_groups == 0) {
+          gather_patches(image, group, offsets, patches);
+        } else {
+          gather_deformed_patches(args, task / tiles, group, {first, first + lanes}, patches);
+        }
+        apply_filters(args.in<T>(deformable_groups == 0 ? 1 : 2), group, patches, lanes, tile);
       }
     });
   }
@@ -121,9 +155,15 @@ std::optional<Kernel> bind_transposed(const Signature& op, int threads) {
   return bind({conv_transpose_geometry(op), true}, op.result().dtype, threads);
 }
 
+std::optional<Kernel> bind_deformable(const Signature& op, int threads) {
+  return bind({deformable_conv_geometry(op), false, op.attrs.integer("deformable_groups")}, op.result().dtype,
+              threads);
+}
+
 }  // namespace
 
 void add_conv_kernels(KernelLibrary& library) {
+  library.add("deformable_conv", bind_deformable);
   library.add("conv2d", bind_forward);
   library.add("depthwise_conv2d", bind_forward);
   library.add("conv2d_transpose", bind_transposed);
