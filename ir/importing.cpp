@@ -76,6 +76,14 @@ ValueId emit_integer_list(Emitter& emitter, const Values& items) {
   return pieces.size() == 1 ? pieces[0] : emitter.emit("concat", pieces, {{"axis", 0}});
 }
 
+bool is_undefined(const Emitter& emitter, ValueId value) {
+  constexpr float kMagic = 1.77113e27F;
+  if (value == kNoValue) return true;
+  if (!is_single(emitter.type(value)) || !is_float(emitter.type(value).dtype)) return false;
+  const std::optional<Tensor> constant = emitter.constant_value(value);
+  return constant && converted(*constant, DType::F32).values<float>()[0] == kMagic;
+}
+
 ValueId emit_placeholder(Emitter& emitter, const Type& type) {
   if (type.kind == ValueKind::List) return emitter.emit("create_array", {}, {{"dtype", type.dtype}});
   Shape shape = type.shape;
@@ -113,8 +121,11 @@ Values emit_if(Emitter& emitter, ValueId condition, OpenRegion then_branch, Open
     ValueId first = then_values[i];
     ValueId second = else_values[i];
     if (first == kNoValue && second == kNoValue) fail("neither branch gives a value for result {}", i);
-    if (first == kNoValue) first = emit_placeholder(in_then, emitter.type(second));
-    if (second == kNoValue) second = emit_placeholder(in_else, emitter.type(first));
+    if (second != kNoValue && is_undefined(emitter, first)) {
+      first = emit_placeholder(in_then, emitter.type(second));
+    } else if (is_undefined(emitter, second)) {
+      second = emit_placeholder(in_else, emitter.type(first));
+    }
     then_branch.yields.push_back(first);
     else_branch.yields.push_back(fit_single(in_else, second, emitter.type(first)));
     kept.push_back(i);
@@ -154,8 +165,8 @@ Values emit_while(Emitter& emitter, ValueId condition, Values initial, OpenRegio
     if (body.yields[i + 1] == kNoValue) fail("its body yields nothing for the carried value {}", i);
     Type& carried = emitter.module().value(arguments[i]).type;
     if (!read) carried = emitter.type(body.yields[i + 1]);
-    const ValueId first = initial[i] == kNoValue ? emit_placeholder(emitter, carried)
-                                                 : fit_single(emitter, initial[i], carried);
+    const ValueId first = is_undefined(emitter, initial[i]) ? emit_placeholder(emitter, carried)
+                                                            : fit_single(emitter, initial[i], carried);
     const ValueId next = fit_single(inside, body.yields[i + 1], carried);
     carried = join_types(emitter.type(first), emitter.type(next));
     op.operands.push_back(first);

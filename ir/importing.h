@@ -17,6 +17,9 @@ void refuse_missing_ops(const Location& model, const std::map<std::string, int>&
 // One i64 vector from integer tensors of one element each, as Paddle passes a shape that is partly computed.
 ValueId emit_integer_list(Emitter& emitter, const Values& items);
 
+// Whether `value` is kNoValue, or the magic number that Paddle's exporter gives a variable that has no value
+// yet.
+bool is_undefined(const Emitter& emitter, ValueId value);
 // Stands for a variable that has no value yet: zeros, with no elements along the dims that are not known.
 ValueId emit_placeholder(Emitter& emitter, const Type& type);
 

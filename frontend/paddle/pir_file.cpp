@@ -173,6 +173,8 @@ class Decoder {
     if (member(json, "#") == "p") {
       op.results.push_back(value(member(json, "O"), "%"));
       op.attrs.set("name", as_string(item(member(json, "A"), 3)));
+      const Json& flags = list_member(json, "OA");
+      op.attrs.set("persistable", Ints{flags.empty() ? 1 : as_integer(flags[0])});
       return decode_attributes(list_member(json, "DA"), op);
     }
     for (const Json& operand : list_member(json, "I"))
@@ -234,7 +236,7 @@ class Decoder {
   static std::optional<Type> plain_type(const Json& json) {
     const std::string_view tag = tag_of(json);
     const bool is_rows = tag == "t_selected_rows";
-    const bool is_array = tag == "t_dtensor_array";
+    const bool is_array = tag == "t_dense_tensor_array";
     if (tag != "t_dtensor" && !is_rows && !is_array) return std::nullopt;
     const Json& data = member(json, "D");
     const std::optional<DType> dtype = element_type(item(data, 0));

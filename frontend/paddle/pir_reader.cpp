@@ -174,8 +174,11 @@ class PirReader {
       fail("'{}' is not a tensor of a type that Pirogue has", name);
     }
     const PirTensor& declared = op.results[0].tensors[0];
-    const bool is_weight = op.name == "builtin.parameter" ||
-                           (op.attrs.has("persistable") && op.attrs.ints("persistable") == Ints{1});
+    const bool is_weight = op.attrs.has("persistable") && op.attrs.ints("persistable") == Ints{1};
+    if (op.name == "builtin.parameter" && !is_weight) {
+      // No weight file holds it: it is scratch memory, such as the state of an rnn's dropout.
+      return define(op.results[0].id, {{emit_placeholder(emitter, *declared.type)}});
+    }
     Op source;
     source.name = is_weight ? "parameter" : "data";
     source.attrs = {{"name", name}};

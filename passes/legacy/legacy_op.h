@@ -96,6 +96,8 @@ void add_shape_translations(Translations& translations);
 void add_layer_translations(Translations& translations);
 void add_control_translations(Translations& translations);
 
+// Drops the legacy ops, and the variables of loops and branches, on which no output depends.
+void remove_dead_variables(Module& module);
 // Makes one op of each pair of `conditional_block`s that are the two branches of a `cond`.
 void pair_branches(Block& block);
 

@@ -46,6 +46,7 @@ ValueId listed_values(LegacyOp& op, DType dtype) {
     if (ints != nullptr && !ints->empty())
       return op.emitter().constant(converted(Tensor::of(shape, *ints), dtype));
     if (floats != nullptr && !floats->empty()) {
+      if (!is_complex(dtype)) return op.emitter().constant(converted(Tensor::of(shape, *floats), dtype));
       return op.emit("assign_value", {}, {{"shape", shape}, {"dtype", dtype}, {"values", *floats}});
     }
   }
@@ -128,6 +129,16 @@ ValueId bare_ids(LegacyOp& op, std::string_view slot) {
   return op.emit("squeeze", {op.input(slot)}, {{"axis", -1}});
 }
 
+void translate_repeat_interleave(LegacyOp& op) {
+  const ValueId x = op.input("X");
+  const ValueId counts = op.optional_input("RepeatsTensor");
+  const int64_t axis = op.integer("dim", 0);
+  op.give("Out",
+          counts == kNoValue
+              ? op.emit("repeat_interleave", {x}, {{"repeats", op.integer("Repeats", 0)}, {"axis", axis}})
+              : op.emit("repeat_interleave_with_tensor_index", {x, counts}, {{"axis", axis}}));
+}
+
 // pad2d's paddings are top, bottom, left, right; pad3d's start with the last dim.
 void translate_pad2d(LegacyOp& op) {
   const bool channels_last = op.string("data_format", "NCHW") == "NHWC";
@@ -162,6 +173,7 @@ void add_shape_translations(Translations& translations) {
   };
   translations["pad2d"] = translate_pad2d;
   translations["range"] = translate_range;
+  translations["repeat_interleave"] = translate_repeat_interleave;
   translations["set_value"] = translate_set_value;
   translations["split"] = translate_split;
   translations["strided_slice"] = translate_strided_slice;

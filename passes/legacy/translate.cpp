@@ -61,7 +61,7 @@ class Translator {
     translations().find(op.name.substr(kPrefix.size()))->second(legacy);
     Values results = legacy.finish();
     for (size_t i = 0; i < results.size(); ++i) {
-      if (results[i] != kNoValue) retype_loop_arguments(op.results[i], module_.type(results[i]));
+      if (!is_undefined(emitter, results[i])) retype_loop_arguments(op.results[i], module_.type(results[i]));
     }
     return results;
   }
@@ -94,6 +94,7 @@ void translate_legacy(Module& module, const PassContext& /*context*/) {
   });
   refuse_missing_ops(module.source, missing);
   if (!has_legacy_ops) return;
+  remove_dead_variables(module);
   pair_branches(module.body);
   Translator translator(module);
   rewrite_ops(module, [&](Op& op, Emitter& emitter) { return translator.translate(op, emitter); });
