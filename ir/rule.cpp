@@ -112,10 +112,12 @@ int Rule::add_factor(int64_t size, FactorKind kind) {
 }
 
 Rule rule_of(const Signature& op) {
+  // Selected rows are never split, but the dense operands beside them may be.
+  const auto is_known = [](const std::optional<Type>& type) {
+    return !type || type->is_static() || type->kind == ValueKind::SelectedRows;
+  };
   const bool all_static =
-      op.runtime_attrs.empty() &&
-      std::all_of(op.operands.begin(), op.operands.end(),
-                  [](const auto& type) { return !type || type->is_static(); }) &&
+      op.runtime_attrs.empty() && std::all_of(op.operands.begin(), op.operands.end(), is_known) &&
       std::all_of(op.results.begin(), op.results.end(), [](const Type& type) { return type.is_static(); });
   return all_static && op.def->rule != nullptr ? op.def->rule(op) : Rule::whole(op);
 }

@@ -6,6 +6,7 @@ namespace pirogue {
 
 // One line for each file in this folder, in alphabetical order.
 #define PIROGUE_OP_FAMILIES(FAMILY) \
+  FAMILY(add_n)                     \
   FAMILY(attention)                 \
   FAMILY(binary)                    \
   FAMILY(communication)             \
@@ -17,6 +18,11 @@ namespace pirogue {
   FAMILY(gather)                    \
   FAMILY(generate)                  \
   FAMILY(interpolate)               \
+  FAMILY(diagonal)                  \
+  FAMILY(gather)                    \
+  FAMILY(generate)                  \
+  FAMILY(interpolate)               \
+  FAMILY(list)                      \
   FAMILY(matmul)                    \
   FAMILY(normalize)                 \
   FAMILY(pad)                       \
@@ -27,6 +33,9 @@ namespace pirogue {
   FAMILY(repeat)                    \
   FAMILY(reshape)                   \
   FAMILY(sampling)                  \
+  FAMILY(scan)                      \
+  FAMILY(scatter)                   \
+  FAMILY(search)                    \
   FAMILY(set_value)                 \
   FAMILY(slice)                     \
   FAMILY(structural)                \

@@ -5,26 +5,30 @@ namespace cpu {
 
 // One line for each family of kernels in this folder, in alphabetical order.
 #define PIROGUE_KERNEL_FAMILIES(FAMILY) \
+  FAMILY(add_n)                         \
   FAMILY(attention)                     \
   FAMILY(binary)                        \
-  FAMILY(constant)                      \
-  FAMILY(conv)                          \
-  FAMILY(gather)                        \
-  FAMILY(generate)                      \
-  FAMILY(matmul)                        \
   FAMILY(boxes)                         \
   FAMILY(constant)                      \
   FAMILY(conv)                          \
+  FAMILY(diagonal)                      \
+  FAMILY(gather)                        \
+  FAMILY(generate)                      \
   FAMILY(interpolate)                   \
+  FAMILY(list)                          \
+  FAMILY(matmul)                        \
   FAMILY(movement)                      \
   FAMILY(normalize)                     \
   FAMILY(pool)                          \
   FAMILY(reduce)                        \
-  FAMILY(unary)                         \
   FAMILY(rnn)                           \
   FAMILY(sampling)                      \
+  FAMILY(scan)                          \
+  FAMILY(scatter)                       \
+  FAMILY(search)                        \
   FAMILY(sequence)                      \
   FAMILY(suppression)                   \
+  FAMILY(unary)                         \
   /* end */
 
 #define PIROGUE_DECLARE(family) void add_##family##_kernels(KernelLibrary& library);

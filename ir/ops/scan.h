@@ -1,0 +1,12 @@
+#pragma once
+
+#include "ir/op_def.h"
+
+namespace pirogue {
+
+// What a `cumsum_segments` gives of its global result, along its axis.
+Range scanned_part(const Signature& op);
+// What it reads to give `part`: from the start of the first segment, or if `reverse` to the end of the last.
+Range scan_window(const Ints& bounds, Range part, bool reverse);
+
+}  // namespace pirogue

@@ -1,0 +1,109 @@
+#include "kernels/cpu/reference/indices.h"
+#include "kernels/scalar_math.h"
+
+namespace pirogue::cpu {
+namespace {
+
+enum class Merge : uint8_t { Assign, Add, Multiply, Mean, Min, Max };
+
+// x and the updates, both as lists of slices.
+struct Scatter {
+  int64_t slices = 0;  // of x
+  int64_t slice_size = 1;
+  int64_t updates = 0;
+  // The slice of x that an update goes to, or -1 if another rank has it; and its own place among the updates.
+  std::function<int64_t(const void* indices, int64_t update)> target;
+  std::function<int64_t(int64_t update)> source = [](int64_t update) { return update; };
+  Merge merge = Merge::Assign;
+  bool include_self = true;
+
+  // Whether the workspace counts each slice's updates.
+  bool counts() const { return merge == Merge::Mean || (merge != Merge::Assign && !include_self); }
+};
+
+template <class T>
+T merged(Merge merge, T old, T update) {
+  if constexpr (!std::is_same_v<T, Complex>) {
+    if (merge == Merge::Min) return scalar::minimum(old, update);
+    if (merge == Merge::Max) return scalar::maximum(old, update);
+  }
+  return merge == Merge::Assign     ? update
+         : merge == Merge::Multiply ? scalar::multiply(old, update)
+                                    : scalar::add(old, update);
+}
+
+template <class T>
+void run_scatter(const Scatter& scatter, const KernelArgs& args) {
+  copy_first_operand(args, scatter.slices * scatter.slice_size * static_cast<int64_t>(sizeof(T)));
+  auto* hits = static_cast<int64_t*>(args.workspace);
+  if (scatter.counts()) std::fill_n(hits, scatter.slices, 0);
+  for (int64_t update = 0; update < scatter.updates; ++update) {
+    const int64_t slice = scatter.target(args.operands[1], update);
+    if (slice < 0) continue;
+    const bool is_first = scatter.counts() && hits[slice]++ == 0;
+    const Merge merge = is_first && !scatter.include_self ? Merge::Assign : scatter.merge;
+    const T* from = args.in<T>(2) + scatter.source(update) * scatter.slice_size;
+    T* to = args.out<T>() + slice * scatter.slice_size;
+    for (int64_t i = 0; i < scatter.slice_size; ++i) to[i] = merged(merge, to[i], from[i]);
+  }
+  // Only put_along_axis takes means, and its slices are single elements.
+  for (int64_t at = 0; scatter.merge == Merge::Mean && at < scatter.slices; ++at) {
+    if (hits[at] > 0) args.out<T>()[at] /= static_cast<T>(hits[at] + (scatter.include_self ? 1 : 0));
+  }
+}
+
+std::optional<Kernel> kernel_of(const Signature& op, const Scatter& scatter) {
+  return for_element_type<float, double, int64_t, Complex>(op.result().dtype, [&]<class T>(T) {
+    return Kernel{[scatter](const KernelArgs& args) { run_scatter<T>(scatter, args); },
+                  scatter.counts() ? scatter.slices * sizeof(int64_t) : 0};
+  });
+}
+
+std::optional<Kernel> bind_scatter(const Signature& op, int /*threads*/) {
+  const AxisView x(op.operand(0).shape, 0);
+  return kernel_of(op, {.slices = x.length,
+                        .slice_size = x.inner,
+                        .updates = op.operand(1).size(),
+                        .target = [rows = IndexedDim(op, x.length), read = IndexReader(op.operand(1))](
+                                      const void* indices, int64_t i) { return rows.find(read(indices, i)); },
+                        .merge = op.attrs.flag("overwrite") ? Merge::Assign : Merge::Add,
+                        .include_self = false});
+}
+
+std::optional<Kernel> bind_scatter_nd_add(const Signature& op, int /*threads*/) {
+  const AxisView x(op.operand(0).shape, 0, static_cast<int>(op.operand(1).shape.back()));
+  return kernel_of(op, {.slices = x.length,
+                        .slice_size = x.inner,
+                        .updates = AxisView(op.operand(1).shape, -1).outer,
+                        .target = [lists = CoordinateLists(op)](const void* indices,
+                                                                int64_t i) { return lists.find(indices, i); },
+                        .merge = Merge::Add});
+}
+
+std::optional<Kernel> bind_put_along_axis(const Signature& op, int /*threads*/) {
+  const std::string& reduce = op.attrs.string("reduce");
+  const Merge merge = reduce == "assign" ? Merge::Assign
+                      : reduce == "add"  ? Merge::Add
+                      : reduce == "mean" ? Merge::Mean
+                      : reduce == "amin" ? Merge::Min
+                      : reduce == "amax" ? Merge::Max
+                                         : Merge::Multiply;
+  return kernel_of(op, {.slices = op.result().size(),
+                        .updates = op.operand(1).size(),
+                        .target = [places = PlacesAlongAxis(op)](
+                                      const void* indices, int64_t i) { return places.find(indices, i); },
+                        .source = [shape = op.operand(1).shape, strides = strides_of(op.operand(2).shape)](
+                                      int64_t i) { return strided_offset(i, shape, strides); },
+                        .merge = merge,
+                        .include_self = op.attrs.flag("include_self")});
+}
+
+}  // namespace
+
+void add_scatter_kernels(KernelLibrary& library) {
+  library.add("scatter", bind_scatter);
+  library.add("scatter_nd_add", bind_scatter_nd_add);
+  library.add("put_along_axis", bind_put_along_axis);
+}
+
+}  // namespace pirogue::cpu
