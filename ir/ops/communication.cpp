@@ -1,5 +1,6 @@
 // Moves between ranks: as the global program states them, and as each rank's program runs them.
 
+#include "ir/move.h"
 #include "ir/ops/declare.h"
 
 namespace pirogue {
@@ -21,10 +22,23 @@ OpDef exchange(std::string name, const std::string& summary) {
   };
 }
 
+int rank_attr(const Signature& op) {
+  return static_cast<int>(std::clamp<int64_t>(op.attrs.integer("rank"), -1, kMaxRanks));
+}
+
 Types infer_local_part(const Signature& op) {
-  const Ints& shape = op.attrs.ints("result_shape");
-  if (!is_static(shape)) fail("its result_shape must be known");
-  return {{op.operand(0).dtype, shape}};
+  const Type& x = op.operand(0);
+  const Move move = Move::from_attrs(op.attrs, x.dtype);
+  const int rank = rank_attr(op);
+  const std::optional<Shape> result = local_shape(move.shape(), move.to(), rank);
+  if (!result || local_shape(move.shape(), {move.from()}, rank) != x.shape) {
+    fail("{} is not what rank {} holds of both shardings", to_string(x), rank);
+  }
+  return {{x.dtype, *result}};
+}
+
+std::optional<int64_t> local_part_offset(const Signature& op) {
+  return Move::from_attrs(op.attrs, op.operand(0).dtype).view_offset(rank_attr(op));
 }
 
 }  // namespace
@@ -63,9 +77,9 @@ void declare_communication_ops(OpDefs& ops) {
                 {"from", AttrKind::Sharding},
                 {"to", AttrKind::Sharding},
                 {"windows", AttrKind::Ints, Ints{}},
-                {"rank", AttrKind::Int},
-                {"result_shape", AttrKind::Ints}},
+                {"rank", AttrKind::Int}},
       .infer = infer_local_part,
+      .view_offset = local_part_offset,
   });
 }
 

@@ -29,6 +29,7 @@ namespace cpu {
   FAMILY(sequence)                      \
   FAMILY(suppression)                   \
   FAMILY(unary)                         \
+  FAMILY(local_part)                    \
   /* end */
 
 #define PIROGUE_DECLARE(family) void add_##family##_kernels(KernelLibrary& library);

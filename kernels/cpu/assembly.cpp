@@ -1,0 +1,61 @@
+#include "kernels/cpu/assembly.h"
+
+#include <algorithm>
+
+namespace pirogue::cpu {
+
+Assembly::Assembly(const std::vector<Piece>& pieces, const Shape& result_shape, DType dtype,
+                   Reduction reduction, std::optional<Tensor> filler)
+    : filler_(std::move(filler)), result_size_(element_count(result_shape)) {
+  for (const Piece& piece : pieces) {
+    BoxCopy::Side from{0, strides_of(piece.holder_shape)};
+    BoxCopy::Side to{0, strides_of(result_shape)};
+    for (size_t dim = 0; dim < result_shape.size(); ++dim) {
+      from.offset += piece.holder_start[dim] * from.strides[dim];
+      from.strides[dim] *= piece.holder_step[dim];
+      to.offset += piece.start[dim] * to.strides[dim];
+    }
+    Part part{piece.holders, BoxCopy(piece.extent, from, to, byte_size(dtype))};
+    if (piece.holders.size() > 1) part.reduce.emplace(piece.extent, from, to, dtype, reduction);
+    parts_.push_back(std::move(part));
+    holders_.insert(holders_.end(), piece.holders.begin(), piece.holders.end());
+  }
+  std::sort(holders_.begin(), holders_.end());
+  holders_.erase(std::unique(holders_.begin(), holders_.end()), holders_.end());
+}
+
+Assembly::Assembly(const Move& move, DType dtype, int rank)
+    : Assembly(move.pieces_for(rank), local_shape(move.shape(), move.to(), rank).value_or(Shape{0}), dtype,
+               move.from().reduction,
+               move.adds_partial() ? std::optional(identity_of(move.to().sharding.reduction, dtype))
+                                   : std::nullopt) {}
+
+void Assembly::fill(void* result) const {
+  if (filler_) fill_elements(result, filler_->data(), filler_->byte_size(), result_size_);
+}
+
+void Assembly::run(const void* const* buffers, void* result, ThreadPool& pool) const {
+  fill(result);
+  for (const Part& part : parts_) {
+    if (part.reduce) {
+      part.reduce->run(buffers, part.holders, result, pool);
+    } else {
+      part.copy.run(buffers[part.holders[0]], result, pool);
+    }
+  }
+}
+
+void Assembly::run_local(const void* source, void* result, ThreadPool& pool) const {
+  fill(result);
+  for (const Part& part : parts_) part.copy.run(source, result, pool);
+}
+
+int64_t Assembly::bytes_from_others(int rank) const {
+  int64_t bytes = 0;
+  for (const Part& part : parts_) {
+    for (const int holder : part.holders) bytes += holder == rank ? 0 : part.copy.bytes();
+  }
+  return bytes;
+}
+
+}  // namespace pirogue::cpu

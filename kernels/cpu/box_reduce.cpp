@@ -1,0 +1,117 @@
+#include "kernels/cpu/box_reduce.h"
+
+#include "ir/error.h"
+#include "ir/host_tensor.h"
+
+namespace pirogue::cpu {
+namespace {
+
+// Short enough that a stretch of the result stays in the first-level cache while each holder is added.
+constexpr int64_t kStretch = 2048;
+constexpr int64_t kElementsPerThread = 16384;
+
+template <class T>
+constexpr bool kIsHalf = std::is_same_v<T, Half> || std::is_same_v<T, BFloat16>;
+
+template <Reduction kReduction, class T>
+T reduce_two(T a, T b) {
+  if constexpr (kIsHalf<T>) {
+    return T(reduce_two<kReduction>(static_cast<float>(a), static_cast<float>(b)));
+  } else if constexpr (kReduction == Reduction::Max) {
+    return a < b || b != b ? b : a;  // NOLINT(misc-redundant-expression): a NaN wins
+  } else if constexpr (kReduction == Reduction::Min) {
+    return b < a || b != b ? b : a;  // NOLINT(misc-redundant-expression)
+  } else if constexpr (std::is_integral_v<T>) {
+    // Unsigned, because signed overflow is undefined.
+    const auto x = static_cast<uint64_t>(a);
+    const auto y = static_cast<uint64_t>(b);
+    return static_cast<T>(kReduction == Reduction::Sum ? x + y : x * y);
+  } else {
+    return kReduction == Reduction::Sum ? a + b : a * b;
+  }
+}
+
+template <Reduction kReduction, class T>
+void combine(const std::byte* a, const std::byte* b, std::byte* result, int64_t count) {
+  const auto* x = reinterpret_cast<const T*>(a);
+  const auto* y = reinterpret_cast<const T*>(b);
+  auto* out = reinterpret_cast<T*>(result);
+  for (int64_t i = 0; i < count; ++i) out[i] = reduce_two<kReduction>(x[i], y[i]);
+}
+
+template <class T, bool kOrdered = true>
+BoxReduce::Combine combiner(Reduction reduction) {
+  if (reduction == Reduction::Sum) return combine<Reduction::Sum, T>;
+  if (reduction == Reduction::Prod) return combine<Reduction::Prod, T>;
+  if constexpr (kOrdered) {
+    if (reduction == Reduction::Max) return combine<Reduction::Max, T>;
+    if (reduction == Reduction::Min) return combine<Reduction::Min, T>;
+  }
+  fail("{} cannot be reduced by {}", to_string(DTypeOf<T>::value), to_string(reduction));
+}
+
+BoxReduce::Combine combiner(DType dtype, Reduction reduction) {
+  // clang-format off
+  switch (dtype) {
+    case DType::F32: return combiner<float>(reduction);
+    case DType::F64: return combiner<double>(reduction);
+    case DType::F16: return combiner<Half>(reduction);
+    case DType::BF16: return combiner<BFloat16>(reduction);
+    case DType::I64: return combiner<int64_t>(reduction);
+    case DType::I32: return combiner<int32_t>(reduction);
+    case DType::I16: return combiner<int16_t>(reduction);
+    case DType::I8: return combiner<int8_t>(reduction);
+    case DType::U8: return combiner<uint8_t>(reduction);
+    case DType::C64: return combiner<std::complex<float>, false>(reduction);
+    case DType::C128: return combiner<std::complex<double>, false>(reduction);
+    case DType::Bool: break;
+  }
+  // clang-format on
+  const bool any = reduction == Reduction::Or || reduction == Reduction::Sum || reduction == Reduction::Max;
+  return combiner<uint8_t>(any ? Reduction::Max : Reduction::Min);
+}
+
+}  // namespace
+
+BoxReduce::BoxReduce(const Shape& shape, const BoxCopy::Side& from, const BoxCopy::Side& to, DType dtype,
+                     Reduction reduction)
+    : from_offset_(from.offset),
+      to_offset_(to.offset),
+      element_bytes_(static_cast<int64_t>(byte_size(dtype))),
+      combine_(combiner(dtype, reduction)) {
+  for (size_t dim = shape.size(); dim-- > 0;) {
+    if (shape[dim] == 1) continue;
+    if (outer_.empty() && from.strides[dim] == row_length_ && to.strides[dim] == row_length_) {
+      row_length_ *= shape[dim];
+    } else {
+      outer_.push_back({shape[dim], from.strides[dim], to.strides[dim]});
+      rows_ *= shape[dim];
+    }
+  }
+}
+
+void BoxReduce::run(const void* const* buffers, std::span<const int> holders, void* to,
+                    ThreadPool& pool) const {
+  pool.run_ranges(rows_ * row_length_, kElementsPerThread, [&](int64_t begin, int64_t end) {
+    for (int64_t at = begin, count = 0; at < end; at += count) {
+      const int64_t column = at % row_length_;
+      count = std::min({kStretch, row_length_ - column, end - at});
+      int64_t from_at = from_offset_ + column;
+      int64_t to_at = to_offset_ + column;
+      int64_t row = at / row_length_;
+      for (const Dim& dim : outer_) {
+        from_at += row % dim.count * dim.from_stride;
+        to_at += row % dim.count * dim.to_stride;
+        row /= dim.count;
+      }
+      const auto source = [&](int holder) {
+        return static_cast<const std::byte*>(buffers[holder]) + from_at * element_bytes_;
+      };
+      std::byte* result = static_cast<std::byte*>(to) + to_at * element_bytes_;
+      combine_(source(holders[0]), source(holders[1]), result, count);
+      for (const int holder : holders.subspan(2)) combine_(result, source(holder), result, count);
+    }
+  });
+}
+
+}  // namespace pirogue::cpu
