@@ -1,0 +1,71 @@
+#include "passes/fold.h"
+
+#include "ir/host_tensor.h"
+
+namespace pirogue {
+namespace {
+
+// Larger constants would only swell the program: the interpreter computes them once, at load.
+constexpr int64_t kLargestFolded = 1024;
+
+std::optional<std::vector<Tensor>> from_shape_alone(const Op& op, const Module& module) {
+  if (op.name != "shape" && op.name != "shape64" && op.name != "numel") return std::nullopt;
+  const Type& operand = module.type(op.operands[0]);
+  if (!operand.is_static()) return std::nullopt;
+  const Type& result = module.type(op.results[0]);
+  const Ints numbers = op.name == "numel" ? Ints{operand.size()} : operand.shape;
+  return std::vector{converted(Tensor::of(result.shape, numbers), result.dtype)};
+}
+
+std::optional<std::vector<Tensor>> from_constants(const Op& op, const Emitter& emitter,
+                                                  const Evaluator& evaluate) {
+  if (!evaluate || !op.attr_operands.empty()) return std::nullopt;
+  std::vector<Tensor> operands;
+  for (const ValueId id : op.operands) {
+    const std::optional<Tensor> value = id == kNoValue ? Tensor() : emitter.constant_value(id);
+    // The user asked for an annotated constant to be split, and so for the work on it.
+    if (!value || (id != kNoValue && emitter.module().value(id).sharding)) return std::nullopt;
+    operands.push_back(*value);
+  }
+  try {
+    return evaluate(signature_of(emitter.module(), op), operands);
+  } catch (const Error&) {
+    return std::nullopt;  // it may lie in a branch that is never taken; if not, the run reports it
+  }
+}
+
+}  // namespace
+
+bool try_fold(const Op& op, Emitter& emitter, const Evaluator& evaluate, int64_t largest) {
+  const Module& module = emitter.module();
+  const bool is_constant = op.name == "constant" || op.name == "full" || op.name == "full_int_array";
+  const auto is_small = [&](ValueId id) {
+    return module.type(id).is_static() && module.type(id).size() <= largest;
+  };
+  if (is_constant || op.def->has(kStructural) || op.def->has(kCommunication) ||
+      !std::all_of(op.results.begin(), op.results.end(), is_small)) {
+    return false;
+  }
+  std::optional<std::vector<Tensor>> values = from_shape_alone(op, module);
+  if (!values) values = from_constants(op, emitter, evaluate);
+  if (!values) return false;
+  for (size_t i = 0; i < op.results.size(); ++i) {
+    Op constant;
+    constant.name = "constant";
+    constant.def = find_op(constant.name);
+    constant.attrs = {{"value", (*values)[i]}};
+    constant.results = {op.results[i]};
+    constant.location = op.location;
+    emitter.keep(std::move(constant));
+  }
+  return true;
+}
+
+void fold_constants(Module& module, const PassContext& context) {
+  rewrite_ops(module, [&](Op& op, Emitter& emitter) {
+    return try_fold(op, emitter, context.evaluate, kLargestFolded) ? std::optional(op.results) : std::nullopt;
+  });
+  remove_dead_ops(module);
+}
+
+}  // namespace pirogue

@@ -1,0 +1,80 @@
+#include <array>
+#include <chrono>
+
+#include "ir/emitter.h"
+#include "passes/pass.h"
+
+namespace pirogue {
+namespace {
+
+struct NamedPass {
+  std::string_view name;
+  void (*run)(Module&, const PassContext&);
+};
+
+constexpr std::array<NamedPass, 9> kPipeline = {{
+    {"translate-legacy", translate_legacy},
+    {"canonicalize", canonicalize},
+    {"specialize", specialize},
+    {"fold-constants", fold_constants},
+    {"complete-sharding", complete_sharding},
+    {"insert-reshard", insert_reshard},
+    {"partition", partition},
+    {"choose-layout", choose_layout},
+    {"fuse", fuse},
+}};
+
+size_t index_of(std::string_view name) {
+  std::string known;
+  for (size_t i = 0; i < kPipeline.size(); ++i) {
+    if (kPipeline[i].name == name) return i;
+    known += fmt::format("{}{}", i == 0 ? "" : ", ", kPipeline[i].name);
+  }
+  fail("there is no pass '{}'; the passes are {}", name, known);
+}
+
+// Refuses a program that is at another stage than the pass works on.
+void check_stage(const Module& module, size_t pass) {
+  const std::string_view name = kPipeline[pass].name;
+  if (pass == index_of("translate-legacy")) return;
+  if (module.rank && pass <= index_of("partition")) {
+    fail_at(module.source, "{} needs the global program, and this is that of rank {}", name, *module.rank);
+  }
+  if (!module.rank && pass > index_of("partition") && !module.meshes.empty()) {
+    fail_at(module.source, "{} needs a rank's program: run partition first", name);
+  }
+  walk(module.body, [&](const Op& op) {
+    if (op.def == nullptr)
+      fail_at(op.location, "{} cannot read {}: run translate-legacy first", name, op.name);
+  });
+}
+
+}  // namespace
+
+PassManager::PassManager(const Strings& names) {
+  for (const std::string& name : names) passes_.push_back(index_of(name));
+}
+
+Strings PassManager::pipeline(std::string_view first, std::string_view last) {
+  Strings names;
+  for (size_t i = index_of(first); i <= index_of(last); ++i) names.emplace_back(kPipeline[i].name);
+  return names;
+}
+
+void PassManager::run(Module& module, const PassContext& context) const {
+  for (const size_t index : passes_) {
+    const NamedPass& pass = kPipeline[index];
+    check_stage(module, index);
+    const auto start = std::chrono::steady_clock::now();
+    pass.run(module, context);
+    const std::chrono::duration<double, std::milli> elapsed = std::chrono::steady_clock::now() - start;
+    try {
+      verify(module);
+    } catch (const Error& error) {
+      fail_run("the pass {} left a broken program: {}", pass.name, error.what());
+    }
+    if (after_pass) after_pass(pass.name, module, elapsed.count());
+  }
+}
+
+}  // namespace pirogue

@@ -1,0 +1,270 @@
+#include "passes/plan_memory.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "ir/op_def.h"
+
+namespace pirogue {
+namespace {
+
+constexpr int64_t kAlignment = 64;
+constexpr int kNoBuffer = -1;
+
+// Memory that one or more values lie in. Times count ops, those in regions too.
+struct Buffer {
+  Storage storage;
+  int64_t bytes = 0;
+  int first = 0;
+  int last = 0;
+  const Block* block = nullptr;
+  int merged_into = kNoBuffer;
+  bool writable = false;
+};
+
+struct Place {
+  int buffer = kNoBuffer;
+  int64_t offset = 0;
+};
+
+// Best-fit allocation from a range that grows at its end.
+class ArenaAllocator {
+ public:
+  int64_t take(int64_t bytes) {
+    const auto fit = by_size_.lower_bound({bytes, 0});
+    if (fit != by_size_.end()) {
+      const auto [size, offset] = *fit;
+      remove(offset);
+      if (size > bytes) insert(offset + bytes, size - bytes);
+      return offset;
+    }
+    int64_t offset = end_;
+    if (!by_offset_.empty() && by_offset_.rbegin()->first + by_offset_.rbegin()->second == end_) {
+      offset = by_offset_.rbegin()->first;
+      remove(offset);
+    }
+    end_ = offset + bytes;
+    return offset;
+  }
+
+  void give_back(int64_t offset, int64_t bytes) {
+    if (const auto after = by_offset_.find(offset + bytes); after != by_offset_.end())
+      bytes += remove(after->first);
+    if (const auto after = by_offset_.lower_bound(offset); after != by_offset_.begin()) {
+      const auto [start, size] = *std::prev(after);
+      if (start + size == offset) {
+        offset = start;
+        bytes += remove(start);
+      }
+    }
+    insert(offset, bytes);
+  }
+
+  int64_t end() const { return end_; }
+
+ private:
+  void insert(int64_t offset, int64_t bytes) {
+    by_offset_[offset] = bytes;
+    by_size_.emplace(bytes, offset);
+  }
+
+  int64_t remove(int64_t offset) {
+    const int64_t bytes = by_offset_.extract(offset).mapped();
+    by_size_.erase({bytes, offset});
+    return bytes;
+  }
+
+  std::map<int64_t, int64_t> by_offset_;  // the gaps
+  std::set<std::pair<int64_t, int64_t>> by_size_;
+  int64_t end_ = 0;
+};
+
+class MemoryPlanner {
+ public:
+  explicit MemoryPlanner(const Module& module) : module_(module), places_(module.values.size()) {
+    plan_.values.resize(module.values.size());
+    plan_.is_free.resize(module.values.size());
+  }
+
+  MemoryPlan run() {
+    find_buffers(module_.body);
+    keep_outputs_alive();
+    for (const TimedOp& timed : computed_) try_in_place(timed);
+    write_outputs_directly();
+    lay_out_arena();
+    for (size_t id = 0; id < places_.size(); ++id) {
+      if (places_[id].buffer == kNoBuffer) continue;
+      plan_.values[id] = buffer_of(static_cast<ValueId>(id)).storage;
+      plan_.values[id].offset += places_[id].offset;
+    }
+    return std::move(plan_);
+  }
+
+ private:
+  struct TimedOp {
+    const Op* op;
+    const Block* block;
+    int time;
+  };
+
+  Buffer& buffer_of(ValueId id) {
+    int& index = places_[id].buffer;
+    while (buffers_[index].merged_into != kNoBuffer) index = buffers_[index].merged_into;
+    return buffers_[index];
+  }
+
+  void add_buffer(ValueId id, Storage storage, const Block& block) {
+    const Type& type = module_.type(id);
+    if (!type.is_static()) storage = {Storage::Kind::Dynamic, storage.index};
+    places_[id] = {static_cast<int>(buffers_.size())};
+    buffers_.push_back({.storage = storage,
+                        .bytes = type.is_static() ? type.byte_size() : 0,
+                        .first = time_,
+                        .last = time_,
+                        .block = &block,
+                        .writable = storage.kind == Storage::Kind::Arena});
+  }
+
+  bool all_static(const Op& op) const {
+    const auto is_static = [&](ValueId id) { return id == kNoValue || module_.type(id).is_static(); };
+    return op.attr_operands.empty() && std::all_of(op.operands.begin(), op.operands.end(), is_static) &&
+           std::all_of(op.results.begin(), op.results.end(), is_static);
+  }
+
+  bool runs_at_load(const Op& op) {
+    if (op.name == "parameter") return true;
+    const auto is_loaded = [&](ValueId id) {
+      return id == kNoValue || buffer_of(id).storage.kind == Storage::Kind::Loaded;
+    };
+    return !op.def->has(kStructural) && !op.def->has(kCommunication) && all_static(op) &&
+           std::all_of(op.operands.begin(), op.operands.end(), is_loaded);
+  }
+
+  std::optional<int64_t> view_offset(const Op& op) const {
+    if ((!op.def->has(kView) && op.def->view_offset == nullptr) || !all_static(op)) return std::nullopt;
+    return op.def->has(kView) ? 0 : op.def->view_offset(signature_of(module_, op));
+  }
+
+  void place_results(const Op& op, const Block& block) {
+    if (runs_at_load(op)) {
+      for (const ValueId result : op.results) {
+        add_buffer(result, {Storage::Kind::Loaded, result}, block);
+        plan_.is_free[result] = true;
+      }
+    } else if (const std::optional<int64_t> offset = view_offset(op)) {
+      const ValueId result = op.results[0];
+      places_[result] = places_[op.operands[0]];
+      places_[result].offset += *offset * static_cast<int64_t>(byte_size(module_.type(result).dtype));
+      plan_.is_free[result] = true;
+    } else if (op.name == "data") {
+      add_buffer(op.results[0], {Storage::Kind::Input, inputs_++}, block);
+    } else if (op.name == "state") {
+      add_buffer(op.results[0], {Storage::Kind::State, static_cast<int>(states_.size())}, block);
+      states_[op.attrs.string("name")] = op.results[0];
+    } else {
+      for (const ValueId result : op.results) add_buffer(result, {Storage::Kind::Arena}, block);
+      if (!op.results.empty() && all_static(op)) computed_.push_back({&op, &block, time_});
+    }
+  }
+
+  void find_buffers(const Block& block) {
+    for (const ValueId argument : block.arguments) add_buffer(argument, {Storage::Kind::Arena}, block);
+    for (const Op& op : block.ops) {
+      ++time_;
+      place_results(op, block);
+      for (const Block& region : op.regions) find_buffers(region);
+      // What a region reads, and what it writes its results to, must outlast all of it.
+      for (const Values& values : {values_read_by(op), op.results}) {
+        for (const ValueId id : values) buffer_of(id).last = time_;
+      }
+    }
+  }
+
+  void keep_outputs_alive() {
+    for (const Op& op : module_.body.ops) {
+      if (op.name != "fetch" && op.name != "set_state") continue;
+      buffer_of(op.operands[0]).last = time_ + 1;
+      // A state that is about to be replaced is free to be overwritten.
+      if (op.name == "set_state") buffer_of(states_.at(op.attrs.string("name"))).writable = true;
+    }
+  }
+
+  bool fills_its_buffer(ValueId id) {
+    return places_[id].offset == 0 && module_.type(id).byte_size() == buffer_of(id).bytes;
+  }
+
+  bool may_overwrite(const TimedOp& timed, size_t index) {
+    const Op& op = *timed.op;
+    const ValueId operand = op.operands[index];
+    if (operand == kNoValue || !compatible(module_.type(operand), module_.type(op.results[0]))) return false;
+    const Buffer& buffer = buffer_of(operand);
+    if (!buffer.writable || buffer.last != timed.time || buffer.block != timed.block ||
+        !fills_its_buffer(operand))
+      return false;
+    for (size_t other = 0; other < op.operands.size(); ++other) {
+      const ValueId id = op.operands[other];
+      if (other == index || id == kNoValue || &buffer_of(id) != &buffer) continue;
+      if (id != operand || !op.def->has(kElementwise)) return false;
+    }
+    return true;
+  }
+
+  void try_in_place(const TimedOp& timed) {
+    const Op& op = *timed.op;
+    const size_t eligible = op.def->has(kElementwise)           ? op.operands.size()
+                            : op.def->has(kUpdatesFirstOperand) ? 1
+                                                                : 0;
+    for (size_t i = 0; i < eligible; ++i) {
+      if (!may_overwrite(timed, i)) continue;
+      Buffer& result = buffer_of(op.results[0]);
+      buffer_of(op.operands[i]).last = result.last;
+      result.merged_into = places_[op.operands[i]].buffer;
+      return;
+    }
+  }
+
+  void write_outputs_directly() {
+    int index = 0;
+    for (const Op* fetch : ops_named(module_, "fetch")) {
+      Buffer& buffer = buffer_of(fetch->operands[0]);
+      if (buffer.storage.kind == Storage::Kind::Arena && fills_its_buffer(fetch->operands[0])) {
+        buffer.storage = {Storage::Kind::Output, index};
+      }
+      ++index;
+    }
+  }
+
+  void lay_out_arena() {
+    ArenaAllocator arena;
+    std::multimap<int, const Buffer*> live;  // by their last time
+    const auto padded = [](const Buffer& buffer) {
+      return (buffer.bytes + kAlignment - 1) / kAlignment * kAlignment;
+    };
+    for (Buffer& buffer : buffers_) {
+      if (buffer.storage.kind != Storage::Kind::Arena || buffer.merged_into != kNoBuffer || buffer.bytes == 0)
+        continue;
+      for (; !live.empty() && live.begin()->first < buffer.first; live.erase(live.begin())) {
+        arena.give_back(live.begin()->second->storage.offset, padded(*live.begin()->second));
+      }
+      buffer.storage.offset = arena.take(padded(buffer));
+      live.emplace(buffer.last, &buffer);
+    }
+    plan_.arena_bytes = arena.end();
+  }
+
+  const Module& module_;
+  MemoryPlan plan_;
+  std::vector<Buffer> buffers_;  // in the order of their first times
+  std::vector<Place> places_;    // by value
+  std::vector<TimedOp> computed_;
+  std::map<std::string, ValueId> states_;
+  int inputs_ = 0;
+  int time_ = 0;
+};
+
+}  // namespace
+
+MemoryPlan plan_memory(const Module& module) { return MemoryPlanner(module).run(); }
+
+}  // namespace pirogue

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "ir/module.h"
+
+namespace pirogue {
+
+// Where a value of a rank's program lies during a run.
+struct Storage {
+  enum class Kind : uint8_t {
+    Unused,
+    Arena,    // at `offset`
+    Loaded,   // the value `index` is computed once, at load, from parameters and constants
+    Input,    // the caller's buffer for the `data` op number `index`, which is only read
+    Output,   // the buffer for the `fetch` op number `index`
+    State,    // the session's buffer for the `state` op number `index`
+    Dynamic,  // sized and allocated as the run goes
+  };
+  Kind kind = Kind::Unused;
+  int index = 0;
+  int64_t offset = 0;  // bytes
+
+  bool operator==(const Storage&) const = default;
+};
+
+struct MemoryPlan {
+  std::vector<Storage> values;
+  // By value: its op does nothing in a run, since the value is a view or is computed at load.
+  std::vector<bool> is_free;
+  int64_t arena_bytes = 0;
+};
+
+// Gives each value its place. Values whose lives do not overlap share memory, views share their operand's,
+// and an op that can works in place when its operand dies there.
+MemoryPlan plan_memory(const Module& module);
+
+}  // namespace pirogue

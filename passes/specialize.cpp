@@ -1,0 +1,136 @@
+// Gives every value the type that it has for the given inputs. Shapes are often computed by ops, so
+// inference, the folding of small values and the expansion of composite ops go together, op by op.
+
+#include "ir/control_flow.h"
+#include "ir/host_tensor.h"
+#include "passes/expansion.h"
+#include "passes/fold.h"
+
+namespace pirogue {
+namespace {
+
+constexpr int64_t kLargestShapeValue = 64;  // elements
+
+// With no offsets given, the rows are one sequence.
+Lod single_sequence(int64_t levels, int64_t rows) {
+  Lod lod(std::min<int64_t>(levels, kMaxRank), {0, 1});
+  lod.back().back() = rows;
+  return lod;
+}
+
+class Specializer {
+ public:
+  Specializer(Module& module, const PassContext& context) : module_(module), context_(context) {}
+
+  void run(Block& block, const Emitter* outer) {
+    std::vector<Op> ops = std::move(block.ops);
+    block.ops.clear();
+    Emitter emitter = outer != nullptr ? Emitter(*outer, block) : Emitter(module_, block);
+    for (Op& op : ops) add(std::move(op), emitter);
+  }
+
+ private:
+  void add(Op op, Emitter& emitter) {
+    if (op.name == "data") located(op.location, "", [&] { bind_input(op); });
+    if (op.name == "if" && inline_known_branch(op, emitter)) return;
+    if (op.name == "while") {
+      specialize_loop(op, emitter);
+    } else {
+      for (Block& region : op.regions) run(region, &emitter);
+    }
+    if (op.def->infer != nullptr || !op.regions.empty()) set_types(op, emitter.check(op));
+    if (try_fold(op, emitter, context_.evaluate, kLargestShapeValue) || expand(op, emitter)) return;
+    emitter.keep(std::move(op));
+  }
+
+  void set_types(const Op& op, const std::vector<Type>& types) {
+    if (types.size() != op.results.size()) {
+      fail_at(op.location, "{}: for these inputs it has {} results, not {}", op.name, types.size(),
+              op.results.size());
+    }
+    for (size_t i = 0; i < types.size(); ++i) {
+      Value& value = module_.value(op.results[i]);
+      value.type = types[i];
+      if (value.sharding) located(op.location, op.name, [&] { check_sharding(*value.sharding, value.type); });
+    }
+  }
+
+  void bind_input(Op& op) {
+    const std::string name = op.attrs.string("name");
+    const auto given = context_.inputs.find(name);
+    if (given == context_.inputs.end()) return;
+    Type type = given->second;
+    Type& declared = module_.value(op.results[0]).type;
+    const bool same_but_sizes =
+        type.dtype == declared.dtype && type.kind == declared.kind && type.rank() == declared.rank();
+    if (!compatible(type, declared) && !(op.attrs.flag("flexible") && same_but_sizes)) {
+      fail("the input '{}' must be {}, but is {}", name, to_string(declared), to_string(type));
+    }
+    const int64_t levels = op.attrs.integer("lod_level");
+    if (levels > 0 && type.lod.empty() && type.is_static() && type.rank() > 0) {
+      type.lod = single_sequence(levels, type.shape[0]);
+    }
+    declared = type;
+    op.attrs.set("flexible", false);  // its sizes are about to be folded into other ops
+  }
+
+  // The other branch may not even have types for these inputs.
+  bool inline_known_branch(Op& op, Emitter& emitter) {
+    const std::optional<Tensor> condition = emitter.constant_value(op.operands[0]);
+    if (!condition || condition->size() != 1) return false;
+    std::vector<Op>& ops = op.regions[to_ints(*condition)[0] != 0 ? 0 : 1].ops;
+    const Values yielded = ops.back().operands;
+    ops.pop_back();
+    for (Op& inner : ops) add(std::move(inner), emitter);
+    for (size_t i = 0; i < yielded.size(); ++i) {
+      add(forwarding_op("assign", yielded[i], op.results[i], op.location), emitter);
+    }
+    return true;
+  }
+
+  // A carried value starts with its first type; a dim that the body changes becomes dynamic.
+  void specialize_loop(Op& op, const Emitter& emitter) {
+    const Block original = op.regions[0];
+    for (size_t i = 0; i < original.arguments.size(); ++i) {
+      module_.value(original.arguments[i]).type = module_.type(op.operands[i + 1]);
+    }
+    for (bool changed = true; changed;) {
+      op.regions[0] = original;
+      run(op.regions[0], &emitter);
+      const std::vector<Type> joined =
+          located(op.location, op.name, [&] { return infer_control_flow(module_, op); });
+      changed = false;
+      for (size_t i = 0; i < joined.size(); ++i) {
+        Type& type = module_.value(original.arguments[i]).type;
+        changed |= type != joined[i];
+        type = joined[i];
+      }
+    }
+  }
+
+  bool expand(const Op& op, Emitter& emitter) {
+    const auto is_static = [&](ValueId id) { return id == kNoValue || module_.type(id).is_static(); };
+    if (op.def->expand == nullptr || !op.attr_operands.empty() ||
+        !std::all_of(op.operands.begin(), op.operands.end(), is_static)) {
+      return false;
+    }
+    std::optional<std::vector<Op>> parts = replacement_for(op, emitter, [&](Emitter& inner) {
+      return op.def->expand(inner, signature_of(module_, op), op.operands);
+    });
+    if (!parts) return false;
+    for (Op& part : *parts) add(std::move(part), emitter);
+    return true;
+  }
+
+  Module& module_;
+  const PassContext& context_;
+};
+
+}  // namespace
+
+void specialize(Module& module, const PassContext& context) {
+  Specializer(module, context).run(module.body, nullptr);
+  remove_dead_ops(module);
+}
+
+}  // namespace pirogue

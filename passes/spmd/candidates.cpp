@@ -1,0 +1,257 @@
+#include "passes/spmd/candidates.h"
+
+#include <algorithm>
+
+namespace pirogue {
+namespace {
+
+// Where an axis may go, besides to a factor.
+constexpr int kUnused = -1;
+constexpr int kThrough = -2;
+
+// Beyond this many combinations, the least likely options are dropped.
+constexpr double kMostCombinations = 600;
+constexpr size_t kMostAxesToPermute = 3;
+
+AxisMask bit(int axis) { return AxisMask{1} << axis; }
+
+AxisMask mask_of(const Axes& axes) {
+  AxisMask mask = 0;
+  for (const int axis : axes) mask |= bit(axis);
+  return mask;
+}
+
+template <class T>
+void add_once(std::vector<T>& items, const T& item) {
+  if (std::find(items.begin(), items.end(), item) == items.end()) items.push_back(item);
+}
+
+// Enumerates an op's strategies on one mesh, from what its tensors say about each axis.
+class Enumerator {
+ public:
+  Enumerator(const Signature& op, const Rule& rule, MeshRef mesh, Freedom freedom)
+      : op_(op),
+        rule_(rule),
+        mesh_(std::move(mesh)),
+        freedom_(freedom),
+        axes_(mesh_->axes().size()),
+        orders_(rule.factors.size()) {}
+
+  void run(const std::vector<Held>& operands, const std::vector<Held>& results,
+           std::vector<Candidate>& found) {
+    listen(operands, results);
+    const size_t before = found.size();
+    enumerate(found);
+    if (found.size() > before) return;
+    // The splits fit each tensor but not all together, as in a reshape with uneven shards.
+    open_ = present_;
+    may_drop_all_ = true;
+    enumerate(found);
+  }
+
+ private:
+  struct AxisVotes {
+    std::vector<int> factors;
+    std::vector<int> firm_factors;
+    size_t depth = 0;  // its place among the axes of its factor
+  };
+
+  bool on_mesh(const Held& held) const {
+    return held.sharding != nullptr && same_mesh(held.sharding->mesh, mesh_);
+  }
+
+  void listen(const std::vector<Held>& operands, const std::vector<Held>& results) {
+    for (const bool firm : {true, false}) {
+      for (size_t i = 0; i < operands.size(); ++i) {
+        if (on_mesh(operands[i])) hear_splits(operands[i], rule_.operands[i], firm);
+      }
+    }
+    for (size_t i = 0; i < operands.size(); ++i) {
+      if (on_mesh(operands[i])) hear_partial(*operands[i].sharding, static_cast<int>(i));
+    }
+    const AxisMask in_operands = present_;
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (results[i].sharding != nullptr) hear_result(results[i], rule_.results[i], in_operands);
+    }
+  }
+
+  // Hears either the firm axes of a tensor or its loose ones.
+  void hear_splits(const Held& held, const TensorFactors& dims, bool firm) {
+    AxisMask speaking = 0;
+    for (const Axes& axes : held.sharding->dims) speaking |= mask_of(axes);
+    speaking &= firm ? ~held.loose : held.loose & ~firm_;
+    present_ |= speaking;
+    AxisMask placed = 0;
+    std::vector<Axes> splits = splits_by_factor(*held.sharding, dims, rule_);
+    for (int factor = 0; factor < static_cast<int>(splits.size()); ++factor) {
+      for (size_t depth = 0; depth < splits[factor].size(); ++depth) {
+        const int axis = splits[factor][depth];
+        if ((speaking & bit(axis)) == 0) continue;
+        placed |= bit(axis);
+        add_once(axes_[axis].factors, factor);
+        if (firm) add_once(axes_[axis].firm_factors, factor);
+        axes_[axis].depth = depth;
+        if (axes_[axis].factors.size() > 1) open_ |= bit(axis);
+      }
+      if ((mask_of(splits[factor]) & speaking) != 0) hear_order(factor, splits[factor], firm);
+    }
+    if (firm) firm_ |= placed;
+    open_ |= speaking & ~placed;
+  }
+
+  // Two lists of axes on one factor agree if one starts with the other.
+  void hear_order(int factor, const Axes& axes, bool firm) {
+    Axes& known = orders_[factor];
+    const auto [mine, theirs] = std::mismatch(axes.begin(), axes.end(), known.begin(), known.end());
+    if (mine != axes.end() && theirs != known.end()) {
+      const AxisMask clashing = mask_of(Axes(mine, axes.end())) | mask_of(Axes(theirs, known.end()));
+      open_ |= firm ? clashing : clashing & ~firm_;
+    } else if (axes.size() > known.size()) {
+      known = axes;
+    }
+  }
+
+  void hear_partial(const Sharding& sharding, int operand) {
+    const AxisMask partial = mask_of(sharding.partial);
+    present_ |= partial;
+    open_ |= partial;
+    if (partial == 0 || (sharding.reduction != Reduction::Sum && !rule_.only_moves_data)) return;
+    for (size_t set = 0; set < rule_.linear.size(); ++set) {
+      const std::vector<int>& members = rule_.linear[set];
+      if (std::find(members.begin(), members.end(), operand) == members.end()) continue;
+      add_once(passages_, {static_cast<int>(set), sharding.reduction});
+      may_pass_ |= partial;
+    }
+  }
+
+  void hear_result(const Held& held, const TensorFactors& dims, AxisMask in_operands) {
+    if (!on_mesh(held)) return;
+    AxisMask split = 0;
+    for (const Axes& axes : held.sharding->dims) split |= mask_of(axes);
+    hear_splits(held, dims, true);
+    present_ |= mask_of(held.sharding->partial);
+    open_ |= present_ & ~split;
+    // Where the operands are whole anyway, normalising on each rank needs no collective.
+    for (int axis = 0; axis < static_cast<int>(axes_.size()); ++axis) {
+      for (const int factor : axes_[axis].factors) {
+        if (rule_.factors[factor].kind == FactorKind::Normalized) open_ |= bit(axis) & ~in_operands;
+      }
+    }
+  }
+
+  // Most likely first.
+  std::vector<int> options_of(int axis) const {
+    std::vector<int> options = axes_[axis].factors;
+    if ((open_ & bit(axis)) == 0 || freedom_ == Freedom::KeepSplits) {
+      if (options.empty() || may_drop_all_) add_once(options, kUnused);
+      return options;
+    }
+    options.insert(options.begin() + (options.empty() ? 0 : 1), kUnused);
+    if ((may_pass_ & bit(axis)) != 0) options.push_back(kThrough);
+    for (int factor = 0; factor < static_cast<int>(rule_.factors.size()); ++factor) {
+      if (can_split(rule_.factors[factor]) && rule_.factors[factor].size > 1) add_once(options, factor);
+    }
+    return options;
+  }
+
+  void enumerate(std::vector<Candidate>& found) {
+    options_.clear();
+    double combinations = 1;
+    for (int axis = 0; axis < static_cast<int>(axes_.size()); ++axis) {
+      options_.push_back(options_of(axis));
+      combinations *= static_cast<double>(options_.back().size());
+    }
+    while (combinations > kMostCombinations) {
+      auto& longest = *std::max_element(options_.begin(), options_.end(),
+                                        [](const auto& a, const auto& b) { return a.size() < b.size(); });
+      combinations *= 1 - 1 / static_cast<double>(longest.size());
+      // `kUnused` always gives a valid strategy, so it goes last.
+      longest.erase(longest.end() - (longest.back() == kUnused ? 2 : 1));
+    }
+    Strategy strategy{mesh_, std::vector<Axes>(rule_.factors.size())};
+    assign_axes(0, strategy, 0, found);
+  }
+
+  void assign_axes(int axis, Strategy& strategy, AxisMask loose, std::vector<Candidate>& found) const {
+    if (axis == static_cast<int>(axes_.size())) {
+      Strategy ordered = strategy;
+      order_axes(0, ordered, loose, found);
+      return;
+    }
+    for (const int option : options_[axis]) {
+      Axes* list = option == kUnused    ? nullptr
+                   : option == kThrough ? &strategy.through
+                                        : &strategy.splits[option];
+      const std::vector<int>& firm = axes_[axis].firm_factors;
+      const bool is_loose = option >= 0 && std::find(firm.begin(), firm.end(), option) == firm.end();
+      if (list != nullptr) list->push_back(axis);
+      assign_axes(axis + 1, strategy, loose | (is_loose ? bit(axis) : 0), found);
+      if (list != nullptr) list->pop_back();
+    }
+  }
+
+  void order_axes(size_t factor, Strategy& strategy, AxisMask loose, std::vector<Candidate>& found) const {
+    if (factor == strategy.splits.size()) return finish(strategy, loose, found);
+    Axes& axes = strategy.splits[factor];
+    if (axes.size() > kMostAxesToPermute || (mask_of(axes) & open_) == 0) {
+      std::sort(axes.begin(), axes.end(),
+                [&](int a, int b) { return std::pair(axes_[a].depth, a) < std::pair(axes_[b].depth, b); });
+      return order_axes(factor + 1, strategy, loose, found);
+    }
+    do {
+      order_axes(factor + 1, strategy, loose, found);
+    } while (std::next_permutation(axes.begin(), axes.end()));
+  }
+
+  void finish(Strategy& strategy, AxisMask loose, std::vector<Candidate>& found) const {
+    for (size_t i = 0; i < (strategy.through.empty() ? 1 : passages_.size()); ++i) {
+      if (!strategy.through.empty()) std::tie(strategy.linear_set, strategy.through_reduction) = passages_[i];
+      if (std::optional<Placement> placement = place(op_, rule_, strategy))
+        found.push_back({std::move(*placement), loose});
+    }
+  }
+
+  const Signature& op_;
+  const Rule& rule_;
+  MeshRef mesh_;
+  Freedom freedom_;
+  std::vector<AxisVotes> axes_;
+  std::vector<Axes> orders_;  // by factor
+  AxisMask present_ = 0;      // named by some tensor
+  AxisMask firm_ = 0;         // on a factor by an annotation's doing
+  AxisMask open_ = 0;         // to be settled by cost
+  AxisMask may_pass_ = 0;
+  bool may_drop_all_ = false;
+  std::vector<std::pair<int, Reduction>> passages_;  // the linear sets that hold a partial operand
+  std::vector<std::vector<int>> options_;            // by axis
+};
+
+}  // namespace
+
+bool runs_everywhere(const Signature& op) {
+  const auto is_dynamic = [](const std::optional<Type>& type) { return type && !type->is_static(); };
+  return !op.runtime_attrs.empty() || std::any_of(op.operands.begin(), op.operands.end(), is_dynamic) ||
+         std::any_of(op.results.begin(), op.results.end(), is_dynamic);
+}
+
+std::vector<Candidate> candidates_for(const Signature& op, const Rule& rule,
+                                      const std::vector<Held>& operands, const std::vector<Held>& results,
+                                      const MeshRef& world, Freedom freedom) {
+  std::vector<MeshRef> meshes;
+  for (const std::vector<Held>* tensors : {&operands, &results}) {
+    for (const Held& held : *tensors) {
+      if (held.sharding == nullptr) continue;
+      const MeshRef& mesh = held.sharding->mesh;
+      // An operand that every rank holds whole is at home on any mesh.
+      if (tensors == &operands && held.sharding->is_replicated() && same_mesh(mesh, world)) continue;
+      const auto is_it = [&](const MeshRef& known) { return same_mesh(known, mesh); };
+      if (std::none_of(meshes.begin(), meshes.end(), is_it)) meshes.push_back(mesh);
+    }
+  }
+  if (meshes.empty() || runs_everywhere(op)) meshes = {world};
+  std::vector<Candidate> found;
+  for (const MeshRef& mesh : meshes) Enumerator(op, rule, mesh, freedom).run(operands, results, found);
+  return found;
+}
+
+}  // namespace pirogue

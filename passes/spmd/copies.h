@@ -1,0 +1,51 @@
+#pragma once
+
+#include <unordered_map>
+#include <vector>
+
+#include "passes/spmd/layout_table.h"
+
+namespace pirogue {
+
+// Emits the moves that bring values into the layouts that their readers need, each move only once.
+class Copies {
+ public:
+  Copies(Module& module, LayoutTable& table) : module_(module), table_(table) {}
+
+  LayoutId layout_of(ValueId value) { return table_.id_of({*module_.value(value).sharding}); }
+  // Announces that some op will ask for this, so that smaller needs can be cut from it for free.
+  void expect(ValueId value, LayoutId layout) { expected_[value].push_back(layout); }
+  // What `obtain` would cost, counting on the moves announced so far.
+  Cost expected_cost(ValueId value, LayoutId layout);
+
+  // `value` in `layout`, after any moves that it appends to `block`.
+  ValueId obtain(ValueId value, LayoutId layout, Block& block, const Location& location);
+  // Appends the moves that make `result`, which has its sharding, from `value`.
+  void define(ValueId result, ValueId value, Block& block, const Location& location);
+
+  // Copies made in a region are forgotten when it ends.
+  size_t mark() const { return made_.size(); }
+  void forget_since(size_t mark);
+
+ private:
+  struct Copy {
+    LayoutId layout;
+    ValueId value;
+  };
+
+  Copy nearest(ValueId value, LayoutId layout, Block& block, const Location& location);
+  Copy nearest_made(ValueId value, LayoutId layout);
+  ValueId travel(ValueId value, Copy from, LayoutId to, ValueId result, Block& block,
+                 const Location& location);
+
+  Module& module_;
+  LayoutTable& table_;
+  std::unordered_map<ValueId, std::vector<LayoutId>> expected_;
+  std::unordered_map<ValueId, std::vector<Copy>> copies_;
+  Values made_;  // the original of each copy, in order
+};
+
+// Ends the name of the value that an op gives before it is moved to the user's annotation.
+inline constexpr std::string_view kAsProduced = ".produced";
+
+}  // namespace pirogue
