@@ -20,4 +20,8 @@ CheckResult check_against_one_device(const Program& program, const CompileOption
                                      const Inputs& inputs, const std::vector<Tensor>& outputs,
                                      std::optional<double> tolerance);
 
+// The same for a model that is compiled already.
+CheckResult check_against_one_device(const Model::Impl& model, const Inputs& inputs,
+                                     const std::vector<Tensor>& outputs, std::optional<double> tolerance);
+
 }  // namespace pirogue

@@ -1,0 +1,1 @@
+pirogue_library(pirogue_interpreter USES pirogue_passes pirogue_kernels)

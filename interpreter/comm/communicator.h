@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <exception>
+#include <memory>
+#include <vector>
+
+#include "interpreter/comm/exchange.h"
+
+namespace pirogue {
+
+// Unwinds a rank whose peer has failed. The peer's error is the one reported.
+struct PeerFailed : std::exception {};
+
+// One rank's end of the link between all ranks. Every rank runs the same exchanges in the same order.
+class Communicator {
+ public:
+  virtual ~Communicator() = default;
+
+  // Readies it for a run. No rank may be running.
+  virtual void reset() = 0;
+  // Returns once `result` is complete and no peer reads `operand` any more. Either is null on a rank that
+  // holds none of it.
+  virtual void run(const Exchange& exchange, const void* operand, void* result, cpu::ThreadPool& pool) = 0;
+  // Leaves the run after a failure, and releases the ranks that wait for this one.
+  virtual void abandon() = 0;
+  // Throws PeerFailed if some rank has left the run. For loops, which may never meet an exchange.
+  virtual void check_peers() const = 0;
+  // Since the last reset.
+  virtual int64_t bytes_received() const = 0;
+};
+
+// The ends for `ranks` threads of this process.
+std::vector<std::unique_ptr<Communicator>> make_thread_communicators(int ranks);
+
+}  // namespace pirogue

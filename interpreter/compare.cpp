@@ -1,0 +1,88 @@
+#include "interpreter/compare.h"
+
+#include <cmath>
+
+#include "ir/error.h"
+#include "ir/host_tensor.h"
+
+namespace pirogue {
+namespace {
+
+double default_tolerance(DType dtype) {
+  if (dtype == DType::F64 || dtype == DType::C128) return 1e-10;
+  if (dtype == DType::F16) return 1e-2;
+  return dtype == DType::BF16 ? 5e-2 : 1e-4;
+}
+
+// A complex element is two numbers.
+std::vector<double> numbers_of(const Tensor& tensor) {
+  if (!is_complex(tensor.dtype())) return to_doubles(tensor);
+  return to_doubles(Tensor::wrap(tensor.dtype() == DType::C64 ? DType::F32 : DType::F64, {tensor.size(), 2},
+                                 tensor.data()));
+}
+
+bool same_structure(const Tensor& a, const Tensor& b) {
+  return type_of(a) == type_of(b) && a.shape() == b.shape() && a.items().size() == b.items().size() &&
+         std::equal(a.rows().begin(), a.rows().end(), b.rows().begin(), b.rows().end());
+}
+
+template <class T>
+void compare_numbers(const std::vector<T>& actual, const std::vector<T>& expected, const Tensor& like,
+                     Difference& difference) {
+  for (size_t i = 0; i < actual.size(); ++i) {
+    if (actual[i] == expected[i] || (std::isnan(actual[i]) && std::isnan(expected[i]))) continue;
+    double error = std::fabs(static_cast<double>(actual[i]) - static_cast<double>(expected[i]));
+    if (std::isnan(error)) error = INFINITY;
+    if (std::is_integral_v<T>) error = std::max(error, 1.0);
+    difference.max_abs_error = std::max(difference.max_abs_error, error);
+    if (error <= difference.allowed || difference.first) continue;
+    difference.first = static_cast<int64_t>(is_complex(like.dtype()) ? i / 2 : i);
+    difference.description = fmt::format("at index {} it is {} and should be {} (allowed error {:.3g})",
+                                         list_string(unravel(*difference.first, like.shape())), actual[i],
+                                         expected[i], difference.allowed);
+  }
+}
+
+}  // namespace
+
+double allowed_error(const Tensor& expected, std::optional<double> tolerance) {
+  if (!is_float(expected.dtype()) && !is_complex(expected.dtype())) return 0;
+  double largest = 0;
+  for (const double number : numbers_of(expected)) {
+    if (std::isfinite(number)) largest = std::max(largest, std::fabs(number));
+  }
+  return largest * tolerance.value_or(default_tolerance(expected.dtype()));
+}
+
+Difference compare(const Tensor& actual, const Tensor& expected, std::optional<double> tolerance) {
+  if (!same_structure(actual, expected)) {
+    const std::string mine = to_string(type_of(actual));
+    const std::string theirs = to_string(type_of(expected));
+    return {INFINITY, 0, -1,
+            mine == theirs ? "its rows, items or offsets differ"
+                           : fmt::format("it is {} and should be {}", mine, theirs)};
+  }
+  Difference difference{.allowed = allowed_error(expected, tolerance)};
+  for (size_t i = 0; i < expected.items().size() && !difference.first; ++i) {
+    const double so_far = difference.max_abs_error;
+    difference = compare(actual.items()[i], expected.items()[i], tolerance);
+    difference.max_abs_error = std::max(difference.max_abs_error, so_far);
+  }
+  if (is_float(expected.dtype()) || is_complex(expected.dtype())) {
+    compare_numbers(numbers_of(actual), numbers_of(expected), expected, difference);
+  } else {
+    compare_numbers(to_ints(actual), to_ints(expected), expected, difference);
+  }
+  return difference;
+}
+
+Shape unravel(int64_t flat, const Shape& shape) {
+  Shape index(shape.size());
+  for (size_t dim = shape.size(); dim-- > 0;) {
+    index[dim] = flat % shape[dim];
+    flat /= shape[dim];
+  }
+  return index;
+}
+
+}  // namespace pirogue

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "ir/type.h"
+
+namespace pirogue {
+
+// How one tensor differs from the one expected.
+struct Difference {
+  double max_abs_error = 0;
+  double allowed = 0;
+  // Where it is first beyond what is allowed, as a flat index; -1 if the types differ.
+  std::optional<int64_t> first;
+  std::string description;
+};
+
+// `tolerance` is relative to the largest finite expected value, and with none follows the element type.
+// Integers must be equal, and so must infinities; NaN equals NaN.
+Difference compare(const Tensor& actual, const Tensor& expected,
+                   std::optional<double> tolerance = std::nullopt);
+
+// The largest error that `compare` allows.
+double allowed_error(const Tensor& expected, std::optional<double> tolerance);
+// The index along each dim of the element at `flat`.
+Shape unravel(int64_t flat, const Shape& shape);
+
+}  // namespace pirogue

@@ -1,0 +1,111 @@
+#include <sched.h>
+
+#include "interpreter/model_impl.h"
+#include "interpreter/pieces.h"
+#include "ir/emitter.h"
+
+namespace pirogue {
+namespace {
+
+constexpr size_t kPlansKept = 32;
+// Each rank is a thread; beyond this a process would run into the system's limits.
+constexpr int kMostThreads = 4096;
+
+int usable_cores() {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
+
+}  // namespace
+
+void shard_module(Module& module) {
+  PassManager(PassManager::pipeline("complete-sharding", "insert-reshard")).run(module, {});
+}
+
+Model::Impl::Impl(Module module, const KernelLibrary& kernels, int threads)
+    : module_(std::move(module)), machine_{kernels, threads > 0 ? threads : usable_cores()} {
+  if (threads < 0 || threads > kMostThreads)
+    fail("the number of threads must be from 0 to {}, not {}", kMostThreads, threads);
+  if (module_.rank)
+    fail_at(module_.source, "this is the program of rank {} alone; run the global program", *module_.rank);
+  if (module_.rank_count() > kMostThreads) {
+    fail_at(module_.source, "a process can run {} ranks, and the program has {}", kMostThreads,
+            module_.rank_count());
+  }
+  verify(module_);
+  PassManager(PassManager::pipeline("translate-legacy", "canonicalize"))
+      .run(module_, context_for(kernels, {}));
+  inputs_ = ops_named(module_, "data");
+}
+
+std::vector<Type> Model::Impl::types_of(const Inputs& inputs) const {
+  std::string names;
+  if (inputs.size() != inputs_.size()) {
+    for (const Op* op : inputs_) names += (names.empty() ? "" : ", ") + op->attrs.string("name");
+  }
+  std::vector<Type> types;
+  for (const Op* op : inputs_) {
+    const std::string& name = op->attrs.string("name");
+    const auto given = inputs.find(name);
+    if (given == inputs.end()) fail_at(op->location, "the input '{}' is missing", name);
+    const auto* whole = std::get_if<Tensor>(&given->second);
+    types.push_back(whole != nullptr ? type_of(*whole)
+                                     : std::get<ShardedTensor>(given->second).pieces().type);
+  }
+  for (const auto& given : inputs) {
+    const auto is_it = [&](const Op* op) { return op->attrs.string("name") == given.first; };
+    if (inputs.size() == inputs_.size() || std::any_of(inputs_.begin(), inputs_.end(), is_it)) continue;
+    fail_at(module_.source, "there is no input '{}'; the inputs are: {}", given.first,
+            names.empty() ? "none" : names);
+  }
+  return types;
+}
+
+Module Model::Impl::specialized(const std::vector<Type>& types) const {
+  std::map<std::string, Type> by_name;
+  for (size_t i = 0; i < types.size(); ++i) by_name[inputs_[i]->attrs.string("name")] = types[i];
+  Module module = module_;
+  PassManager(PassManager::pipeline("specialize", "fold-constants"))
+      .run(module, context_for(machine_.kernels, by_name));
+  return module;
+}
+
+std::shared_ptr<const Plan> Model::Impl::find_plan(const std::vector<Type>& types) {
+  const std::lock_guard lock(plans_mutex_);
+  const auto found = std::find_if(plans_.begin(), plans_.end(),
+                                  [&](const auto& plan) { return plan->given_types == types; });
+  if (found == plans_.end()) return nullptr;
+  plans_.splice(plans_.begin(), plans_, found);
+  return plans_.front();
+}
+
+std::shared_ptr<const Plan> Model::Impl::plan_for(const std::vector<Type>& types) {
+  if (std::shared_ptr<const Plan> known = find_plan(types)) return known;
+  const std::lock_guard compiling(compile_mutex_);
+  if (std::shared_ptr<const Plan> known = find_plan(types)) return known;
+
+  Module global = specialized(types);
+  shard_module(global);
+  const auto plan = std::make_shared<Plan>(make_plan(global, machine_, load_cache_));
+  plan->given_types = types;
+
+  const std::lock_guard lock(plans_mutex_);
+  ++plans_compiled_;
+  plans_.push_front(plan);
+  if (plans_.size() > kPlansKept) plans_.pop_back();
+  return plan;
+}
+
+int64_t Model::Impl::plans_compiled() const {
+  const std::lock_guard lock(plans_mutex_);
+  return plans_compiled_;
+}
+
+Model::Model(const Program& program, CompileOptions options)
+    : impl_(std::make_shared<Impl>(program.module(),
+                                   options.reference_kernels ? reference_kernels() : tuned_cpu_kernels(),
+                                   options.threads)) {}
+
+int64_t Model::plans_compiled() const { return impl_->plans_compiled(); }
+
+}  // namespace pirogue

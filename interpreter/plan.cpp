@@ -1,0 +1,137 @@
+#include "interpreter/plan.h"
+
+#include "interpreter/pieces.h"
+
+namespace pirogue {
+namespace {
+
+ValueId port_value(const Op& op) { return op.results.empty() ? op.operands[0] : op.results[0]; }
+
+std::vector<Port> ports_of(const Module& module, std::string_view op_name) {
+  std::vector<Port> ports;
+  for (const Op* op : ops_named(module, op_name)) {
+    const Value& value = module.value(port_value(*op));
+    if (op_name == "state" && !value.type.is_static()) {
+      fail_at(op->location, "a state must have a fixed shape, and {} is not", to_string(value.type));
+    }
+    ports.push_back(
+        {op->attrs.string("name"), value.type, value.sharding.value_or(on_first_rank(value.type.rank()))});
+  }
+  return ports;
+}
+
+std::vector<LocalPort> local_ports(Plan::Rank& rank, std::string_view op_name,
+                                   const std::vector<Port>& ports) {
+  std::map<std::string_view, size_t> indices;
+  for (size_t i = 0; i < ports.size(); ++i) indices[ports[i].name] = i;
+  std::vector<LocalPort> locals;
+  for (const Op* op : ops_named(rank.program->module, op_name)) {
+    locals.push_back({indices.at(op->attrs.string("name")), port_value(*op)});
+  }
+  return locals;
+}
+
+void stage(Plan::Rank& rank, LocalPort& local) {
+  local.spare_offset = rank.spare_bytes;
+  rank.spare_bytes += (rank.program->module.type(local.value).byte_size() + 63) / 64 * 64;
+}
+
+Move from_global(const Port& port) {
+  return {port.type.shape, Sharding::replicated(port.sharding.mesh, port.type.rank()), {port.sharding}};
+}
+
+std::optional<int64_t> byte_offset(const Port& port, int rank) {
+  const std::optional<int64_t> offset = from_global(port).view_offset(rank);
+  return offset ? std::optional(*offset * static_cast<int64_t>(byte_size(port.type.dtype))) : std::nullopt;
+}
+
+void plan_input(const Port& port, int rank_id, Plan::Rank& rank, LocalPort& local) {
+  local.global_offset = byte_offset(port, rank_id);
+  if (local.global_offset) return;
+  local.feed = cpu::Assembly(from_global(port), port.type.dtype, rank_id);
+  stage(rank, local);
+}
+
+void plan_output(const Port& port, int rank_id, Plan::Rank& rank, LocalPort& local) {
+  const Sharding& sharding = port.sharding;
+  const Coordinates place = coordinates_at(*sharding.mesh, sharding.mesh->position_of(rank_id));
+  bool writes = sharding.partial.empty();
+  for (int axis = 0; axis < static_cast<int>(place.size()); ++axis)
+    writes &= place[axis] == 0 || sharding.dim_of(axis) >= 0;
+  if (writes) local.global_offset = byte_offset(port, rank_id);
+  if (local.global_offset) return;
+  stage(rank, local);
+  if (!writes) return;
+  const Box box = *box_of(port.type.shape, sharding, rank_id);
+  cpu::BoxCopy::Side global{0, strides_of(port.type.shape)};
+  for (size_t dim = 0; dim < box.size(); ++dim) global.offset += box[dim].begin * global.strides[dim];
+  local.drain =
+      cpu::BoxCopy(shape_of(box), {0, strides_of(shape_of(box))}, global, byte_size(port.type.dtype));
+}
+
+void plan_ports(const Plan& plan, int rank_id, Plan::Rank& rank) {
+  rank.inputs = local_ports(rank, "data", plan.inputs);
+  rank.outputs = local_ports(rank, "fetch", plan.outputs);
+  rank.states = local_ports(rank, "state", plan.states);
+  for (LocalPort& local : rank.inputs) {
+    if (plan.inputs[local.port].type.is_static()) plan_input(plan.inputs[local.port], rank_id, rank, local);
+  }
+  for (LocalPort& local : rank.outputs) {
+    if (plan.outputs[local.port].type.is_static())
+      plan_output(plan.outputs[local.port], rank_id, rank, local);
+  }
+  const std::vector<Storage>& places = rank.program->memory.values;
+  for (LocalPort& local : local_ports(rank, "set_state", plan.states)) {
+    const auto is_its_state = [&](const LocalPort& state) { return state.port == local.port; };
+    if (places[local.value] ==
+        places[std::find_if(rank.states.begin(), rank.states.end(), is_its_state)->value])
+      continue;
+    stage(rank, local);
+    rank.new_states.push_back(std::move(local));
+  }
+}
+
+void check_new_states(const Module& global, const std::vector<Port>& states) {
+  for (const Op* op : ops_named(global, "set_state")) {
+    const Type& type = global.type(op->operands[0]);
+    for (const Port& state : states) {
+      if (state.name != op->attrs.string("name") || (type.is_static() && compatible(type, state.type)))
+        continue;
+      fail_at(op->location, "the state '{}' is {}, not {}", state.name, to_string(state.type),
+              to_string(type));
+    }
+  }
+}
+
+}  // namespace
+
+PassContext context_for(const KernelLibrary& kernels, std::map<std::string, Type> inputs) {
+  const auto fold = [](const Signature& op, const std::vector<Tensor>& operands) {
+    cpu::ThreadPool pool(1);
+    return evaluate(reference_kernels(), op, operands, pool);
+  };
+  return {.inputs = std::move(inputs), .evaluate = fold, .target = kernels.target};
+}
+
+Plan make_plan(const Module& global, const Machine& machine, LoadCache& cache) {
+  Plan plan{.inputs = ports_of(global, "data"),
+            .outputs = ports_of(global, "fetch"),
+            .states = ports_of(global, "state")};
+  check_new_states(global, plan.states);
+  const PassManager passes(PassManager::pipeline("partition", "fuse"));
+  PassContext context = context_for(machine.kernels, {});
+  cpu::ThreadPool load_pool(machine.threads);
+  const int ranks = global.rank_count();
+  for (context.rank = 0; context.rank < ranks; ++context.rank) {
+    Module local = global;
+    passes.run(local, context);
+    Plan::Rank rank{std::make_unique<RankPlan>(std::move(local), machine.kernels,
+                                               machine.threads_of(context.rank, ranks), load_pool, cache)};
+    plan_ports(plan, context.rank, rank);
+    plan.ranks.push_back(std::move(rank));
+  }
+  std::erase_if(cache, [](const auto& entry) { return entry.second.expired(); });
+  return plan;
+}
+
+}  // namespace pirogue

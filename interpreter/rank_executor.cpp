@@ -1,0 +1,166 @@
+#include "interpreter/rank_executor.h"
+
+#include <cstring>
+
+#include "ir/host_tensor.h"
+
+namespace pirogue {
+namespace {
+
+int64_t padded(int64_t bytes) { return (bytes + 63) / 64 * 64; }
+
+}  // namespace
+
+void RankExecutor::use(const RankPlan& plan, int64_t spare_bytes) {
+  const int64_t arena_bytes = padded(plan.memory.arena_bytes);
+  const int64_t workspace_bytes = padded(static_cast<int64_t>(plan.workspace_bytes));
+  if (const int64_t needed = arena_bytes + workspace_bytes + spare_bytes; !memory_ || needed > capacity_) {
+    memory_.reset();
+    memory_ = allocate_bytes(needed);
+    capacity_ = needed;
+  }
+  plan_ = &plan;
+  workspace_ = static_cast<std::byte*>(memory_.get()) + arena_bytes;
+  spare_ = workspace_ + workspace_bytes;
+
+  const std::vector<Storage>& places = plan.memory.values;
+  slots_.clear();
+  for (size_t id = 0; id < places.size(); ++id) {
+    if (places[id].kind != Storage::Kind::Dynamic) continue;
+    slots_.resize(places.size());
+    if (plan.loaded[id]) slots_[id] = *plan.loaded[id];
+  }
+  addresses_.assign(plan.addressed.size(), nullptr);
+  varying_.clear();
+  for (size_t entry = 0; entry < addresses_.size(); ++entry) {
+    const ValueId id = plan.addressed[entry];
+    if (id == kNoValue) continue;
+    if (places[id].kind == Storage::Kind::Arena || places[id].kind == Storage::Kind::Loaded) {
+      addresses_[entry] = address_of(id);
+    } else {
+      varying_.push_back(entry);
+    }
+  }
+}
+
+void* RankExecutor::address_of(ValueId value) const {
+  const Storage& storage = plan_->memory.values[value];
+  void* base = memory_.get();
+  if (storage.kind == Storage::Kind::Loaded) base = const_cast<void*>(plan_->loaded[value]->data());
+  if (storage.kind == Storage::Kind::Input) base = inputs[storage.index];
+  if (storage.kind == Storage::Kind::Output) base = outputs[storage.index];
+  if (storage.kind == Storage::Kind::State) base = states[storage.index];
+  return static_cast<std::byte*>(base) + storage.offset;
+}
+
+void RankExecutor::run() {
+  for (const size_t entry : varying_) addresses_[entry] = address_of(plan_->addressed[entry]);
+  run_steps(plan_->steps);
+}
+
+void RankExecutor::run_steps(const std::vector<Step>& steps) {
+  void** const addresses = addresses_.data();
+  for (const Step& step : steps) {
+    try {
+      switch (step.kind) {
+        case Step::Kind::Kernel:
+          step.kernel.run({addresses + step.operands, addresses + step.results, workspace_, pool_});
+          break;
+        case Step::Kind::Exchange:
+          communicator_.run(*step.exchange, addresses[step.operands], addresses[step.results], pool_);
+          break;
+        case Step::Kind::Dynamic:
+          run_dynamic(*step.op);
+          break;
+        case Step::Kind::If:
+          run_branch(step);
+          break;
+        case Step::Kind::While:
+          run_loop(step);
+          break;
+      }
+    } catch (const Error& error) {
+      rethrow_at(error, step.op->location, step.op->name);
+    }
+  }
+}
+
+Tensor RankExecutor::borrow(ValueId value, const std::shared_ptr<const void>& loan) const {
+  const Type& type = plan_->module.type(value);
+  if (!type.is_static()) return slots_[value];
+  return Tensor::wrap(type.dtype, type.shape, address_of(value), loan).with_lod(type.lod);
+}
+
+void RankExecutor::store(ValueId value, const Tensor& tensor) {
+  const Type& type = plan_->module.type(value);
+  if (!type.is_static()) {
+    slots_[value] = tensor;
+    return;
+  }
+  if (!compatible(type, type_of(tensor)))
+    fail("its result must be {}, but is {}", to_string(type), to_string(type_of(tensor)));
+  if (tensor.size() > 0) std::memmove(address_of(value), tensor.data(), tensor.byte_size());
+}
+
+void RankExecutor::run_dynamic(const Op& op) {
+  Signature signature = signature_of(plan_->module, op);
+  for (const AttrOperand& given : op.attr_operands) {
+    signature.attrs.set(given.name, attribute_from(*op.def->find_attr(given.name), borrow(given.value)));
+  }
+  const std::shared_ptr<const void> loan = std::make_shared<char>();
+  std::vector<Tensor> operands;
+  for (const ValueId id : op.operands) operands.push_back(id == kNoValue ? Tensor() : borrow(id, loan));
+  const std::vector<Tensor> results = evaluate(plan_->kernels, std::move(signature), operands, pool_);
+  operands.clear();
+  if (results.size() != op.results.size())
+    fail("it must give {} results, but gives {}", op.results.size(), results.size());
+  // A result that is a view of the arena would not outlast the next op.
+  const bool borrows = loan.use_count() > 1;
+  for (size_t i = 0; i < results.size(); ++i) {
+    const bool is_kept = !plan_->module.type(op.results[i]).is_static();
+    store(op.results[i], borrows && is_kept ? clone(results[i]) : results[i]);
+  }
+}
+
+void RankExecutor::transfer(std::span<const ValueId> from, const Values& to) {
+  const Module& module = plan_->module;
+  for (size_t i = 0; i < to.size(); ++i) {
+    const Type& type = module.type(from[i]);
+    if (!type.is_static()) {
+      store(to[i], slots_[from[i]]);
+    } else if (!module.type(to[i]).is_static()) {
+      slots_[to[i]] = clone(borrow(from[i]));
+    } else if (type.size() > 0) {
+      std::memcpy(address_of(to[i]), address_of(from[i]), type.byte_size());
+    }
+  }
+}
+
+bool RankExecutor::is_true(ValueId condition) const {
+  if (plan_->module.type(condition).is_static())
+    return *static_cast<const uint8_t*>(address_of(condition)) != 0;
+  const Tensor& tensor = slots_[condition];
+  if (tensor.size() != 1) fail("a condition must be a single bool, not {}", to_string(type_of(tensor)));
+  return *static_cast<const uint8_t*>(tensor.data()) != 0;
+}
+
+void RankExecutor::run_branch(const Step& step) {
+  const size_t taken = is_true(step.op->operands[0]) ? 0 : 1;
+  run_steps(step.regions[taken]);
+  transfer(step.op->regions[taken].ops.back().operands, step.op->results);
+}
+
+// The values pass through the results between turns, so the body may yield its arguments in any order.
+void RankExecutor::run_loop(const Step& step) {
+  const Op& op = *step.op;
+  const Block& body = op.regions[0];
+  for (const Values* next = &op.operands;; next = &body.ops.back().operands) {
+    transfer(std::span(*next).subspan(1), op.results);
+    if (!is_true(next->front())) return;
+    communicator_.check_peers();
+    transfer(op.results, body.arguments);
+    run_steps(step.regions[0]);
+  }
+}
+
+}  // namespace pirogue

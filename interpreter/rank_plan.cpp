@@ -1,0 +1,71 @@
+#include "interpreter/rank_plan.h"
+
+#include <algorithm>
+
+namespace pirogue {
+
+RankPlan::RankPlan(Module program, const KernelLibrary& kernels, int threads, cpu::ThreadPool& load_pool,
+                   LoadCache& cache)
+    : module(std::move(program)),
+      memory(plan_memory(module)),
+      kernels(kernels),
+      loaded(module.values.size()) {
+  Loader loader(module, kernels, load_pool, cache);
+  steps = bind_block(module.body, threads, loader);
+}
+
+std::vector<Step> RankPlan::bind_block(const Block& block, int threads, Loader& loader) {
+  std::vector<Step> bound;
+  for (const Op& op : block.ops) {
+    if (!op.results.empty() && memory.is_free[op.results[0]]) continue;
+    for (const ValueId input : op.inputs()) {
+      const bool is_loaded = memory.is_free[input] && (memory.values[input].kind == Storage::Kind::Loaded ||
+                                                       memory.values[input].kind == Storage::Kind::Dynamic);
+      if (is_loaded && !loaded[input]) loaded[input] = loader.load(input);
+    }
+    Step step{.op = &op};
+    for (const Block& region : op.regions) step.regions.push_back(bind_block(region, threads, loader));
+    if (located(op.location, op.name, [&] { return bind_op(op, threads, step); }))
+      bound.push_back(std::move(step));
+  }
+  return bound;
+}
+
+// False if there is nothing to do in a run.
+bool RankPlan::bind_op(const Op& op, int threads, Step& step) {
+  if (op.def->has(kStructural)) {
+    step.kind = op.name == "if" ? Step::Kind::If : Step::Kind::While;
+    return !op.regions.empty();
+  }
+  const auto is_static = [&](ValueId id) { return id == kNoValue || module.type(id).is_static(); };
+  const auto is_empty = [&](ValueId id) { return module.type(id).size() == 0; };
+  if (op.def->has(kCommunication)) {
+    const DType dtype = op.attrs.dtype("dtype");
+    step.kind = Step::Kind::Exchange;
+    step.exchange = std::make_shared<Exchange>(Move::from_attrs(op.attrs, dtype), dtype, *module.rank);
+  } else if (!op.attr_operands.empty() || !std::all_of(op.operands.begin(), op.operands.end(), is_static) ||
+             !std::all_of(op.results.begin(), op.results.end(), is_static)) {
+    step.kind = Step::Kind::Dynamic;
+    return true;
+  } else if (std::all_of(op.results.begin(), op.results.end(), is_empty)) {
+    return false;
+  } else if (std::optional<Kernel> kernel = kernels.bind(signature_of(module, op), threads)) {
+    step.kernel = std::move(*kernel);
+    workspace_bytes = std::max(workspace_bytes, step.kernel.workspace_bytes);
+  } else {
+    step.kind = Step::Kind::Dynamic;  // a host kernel or an expansion may serve
+    return true;
+  }
+  step.operands = add_addresses(op.operands, op.def->operands.size());
+  step.results = add_addresses(op.results, 1);
+  return true;
+}
+
+size_t RankPlan::add_addresses(Values values, size_t at_least) {
+  const size_t first = addressed.size();
+  values.resize(std::max(values.size(), at_least), kNoValue);
+  addressed.insert(addressed.end(), values.begin(), values.end());
+  return first;
+}
+
+}  // namespace pirogue

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "interpreter/comm/exchange.h"
+#include "interpreter/loader.h"
+#include "passes/plan_memory.h"
+
+namespace pirogue {
+
+// One thing that a rank does in a run.
+struct Step {
+  enum class Kind : uint8_t {
+    Kernel,
+    Exchange,
+    Dynamic,  // an op that is inferred and bound each time, since its shapes or attributes vary
+    If,
+    While,
+  };
+  Kind kind = Kind::Kernel;
+  const Op* op = nullptr;
+  // Where the addresses of its operands and its results start in the rank's table.
+  size_t operands = 0;
+  size_t results = 0;
+  Kernel kernel;
+  std::shared_ptr<const Exchange> exchange;
+  std::vector<std::vector<Step>> regions;
+};
+
+// A rank's program, ready to run: bound kernels over planned memory. Immutable, and shared by sessions.
+class RankPlan {
+ public:
+  RankPlan(Module program, const KernelLibrary& kernels, int threads, cpu::ThreadPool& load_pool,
+           LoadCache& cache);
+  RankPlan(const RankPlan&) = delete;  // the steps point into the program
+  RankPlan& operator=(const RankPlan&) = delete;
+
+  const Module module;
+  const MemoryPlan memory;
+  const KernelLibrary& kernels;
+  std::vector<Step> steps;
+  Values addressed;                  // the value of each entry of the address table; kNoValue for null
+  std::vector<LoadedTensor> loaded;  // by value, for those that a run reads
+  size_t workspace_bytes = 0;
+
+ private:
+  std::vector<Step> bind_block(const Block& block, int threads, Loader& loader);
+  bool bind_op(const Op& op, int threads, Step& step);
+  size_t add_addresses(Values values, size_t at_least);
+};
+
+}  // namespace pirogue
