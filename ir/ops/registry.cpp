@@ -14,11 +14,8 @@ namespace pirogue {
   FAMILY(constant)                  \
   FAMILY(conv)                      \
   FAMILY(detection)                 \
-  FAMILY(fused)                     \
-  FAMILY(gather)                    \
-  FAMILY(generate)                  \
-  FAMILY(interpolate)               \
   FAMILY(diagonal)                  \
+  FAMILY(fused)                     \
   FAMILY(gather)                    \
   FAMILY(generate)                  \
   FAMILY(interpolate)               \

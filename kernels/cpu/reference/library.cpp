@@ -16,6 +16,7 @@ namespace cpu {
   FAMILY(generate)                      \
   FAMILY(interpolate)                   \
   FAMILY(list)                          \
+  FAMILY(local_part)                    \
   FAMILY(matmul)                        \
   FAMILY(movement)                      \
   FAMILY(normalize)                     \
@@ -29,7 +30,6 @@ namespace cpu {
   FAMILY(sequence)                      \
   FAMILY(suppression)                   \
   FAMILY(unary)                         \
-  FAMILY(local_part)                    \
   /* end */
 
 #define PIROGUE_DECLARE(family) void add_##family##_kernels(KernelLibrary& library);
