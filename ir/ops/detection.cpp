@@ -328,7 +328,7 @@ void declare_detection_ops(OpDefs& ops) {
       .rule = box_coder_rule,
       .examples = {"f32[$m, 4] in 0..1, f32[$m, 4] in 1..2, f32[$n, 4] in 0..1 {box_normalized = false}",
                    "f32[$m, 4], f32[$m, 4], f32[$n, $m, 4] {code_type = \"decode_center_size\"}",
-                   "f32[$n, 4], f32[$n, 4], f32[$n, $m, 4] {code_type = \"decode_center_size\", axis = 1}"},
+                   "f32[$n, 4], none, f32[$n, $m, 4] {code_type = \"decode_center_size\", axis = 1}"},
   });
   ops.push_back({
       .name = "yolo_box",

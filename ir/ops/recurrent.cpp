@@ -92,12 +92,6 @@ Types infer_sequence_pool(const Signature& op) {
   return {result};
 }
 
-Rule sequence_pool_rule(const Signature& op) {
-  Rule rule = Rule::elementwise(op);
-  rule.factors[0].kind = FactorKind::Whole;
-  return rule;
-}
-
 Types infer_viterbi_decode(const Signature& op) {
   require_dense(op);
   require_float(op, 0);
@@ -150,7 +144,9 @@ void declare_recurrent_ops(OpDefs& ops) {
       .rule = rnn_rule,
       .examples =
           {"f32[4, $b, $i], f32[1, $b, 2], f32[1, $b, 2], i32[$b] in 0..5, f32[8, $i], f32[8, 2], f32[8], "
-           "f32[8] {mode = \"LSTM\", hidden_size = 2}"},
+           "f32[8] {mode = \"LSTM\", hidden_size = 2}",
+           "f32[$t, $b, 2], f32[2, $b, 1], none, none, f32[3, 2], f32[3, 1], f32[3, 2], f32[3, 1], f32[3], "
+           "f32[3], f32[3], f32[3] {mode = \"GRU\", hidden_size = 1, is_bidirec = true}"},
   });
   ops.push_back({
       .name = "lstm",
@@ -177,7 +173,6 @@ void declare_recurrent_ops(OpDefs& ops) {
                 {"pooltype", AttrKind::String, "AVERAGE"},
                 {"pad_value", AttrKind::Float, 0.0}},
       .infer = infer_sequence_pool,
-      .rule = sequence_pool_rule,
   });
   ops.push_back({
       .name = "viterbi_decode",
