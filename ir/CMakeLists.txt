@@ -1,1 +1,1 @@
-pirogue_library(pirogue_ir USES fmt::fmt)
+pirogue_library(pirogue_ir USES fmt::fmt PRIVATE pirogue_schema)

@@ -1,0 +1,114 @@
+#include "ir/binary.h"
+
+#include <gmock/gmock.h>
+
+#include <cstring>
+#include <fstream>
+#include <sstream>
+
+#include "ir/text.h"
+
+namespace pirogue {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+std::string sample(const std::string& name) {
+  std::ostringstream content;
+  content << std::ifstream(PIROGUE_SOURCE_DIR "/tests/samples/" + name, std::ios::binary).rdbuf();
+  return content.str();
+}
+
+Module sample_module() {
+  Module module = parse_module(sample("version1.pir"), "version1.pir");
+  module.weights.emplace("fc.w", Tensor::of<float>({2, 3}, {1, 2, 3, 4, 5, 6}));
+  return module;
+}
+
+std::string encoded(const Module& module) {
+  std::string bytes;
+  write_binary(module, [&](std::string_view piece) { bytes += piece; });
+  return bytes;
+}
+
+Module decoded(std::string bytes) {
+  const auto owner = std::make_shared<std::string>(std::move(bytes));
+  return read_binary(*owner, owner, "t.pirb");
+}
+
+std::string error_of(std::string bytes) {
+  try {
+    print_module(decoded(std::move(bytes)));
+  } catch (const Error& error) {
+    return error.what();
+  }
+  return "";
+}
+
+void expect_the_sample(const Module& module) {
+  EXPECT_EQ(print_module(module), sample("version1.pir"));
+  EXPECT_EQ(module.body.ops[1].location, "version1.pir:6");
+  EXPECT_THAT(module.weights.at("fc.w").values<float>(), ElementsAre(1, 2, 3, 4, 5, 6));
+}
+
+TEST(BinaryForm, KeepsTheProgramItsLocationsAndItsWeights) {
+  expect_the_sample(decoded(encoded(sample_module())));
+}
+
+TEST(BinaryForm, OpensAFileOfVersion1) { expect_the_sample(decoded(sample("version1.pirb"))); }
+
+TEST(BinaryForm, KeepsARanksProgram) {
+  const Module module = parse_module(R"(mesh @m = [tp = 2] program rank 0 {
+    %x = data() {name = "x"} : f32[3] @m[tp] global_shape [5]
+    %y = all_gather(%x) {shape = [5], dtype = "f32", from = @m[tp], to = @m[_]} : f32[5] })",
+                                     "t.pir");
+  EXPECT_EQ(print_module(decoded(encoded(module))), print_module(module));
+}
+
+TEST(BinaryForm, ALargeWeightIsUsedInPlaceAndStartsAPage) {
+  Module module = sample_module();
+  module.weights.emplace("large", Tensor(DType::F32, {100000}));
+  const auto bytes = std::make_shared<std::string>(encoded(module));
+  const Module read = read_binary(*bytes, bytes, "t.pirb");
+  const ptrdiff_t offset = static_cast<const char*>(read.weights.at("large").data()) - bytes->data();
+  EXPECT_EQ(offset, bytes->size() - 400000);
+  EXPECT_EQ(offset % 4096, 0);
+}
+
+TEST(BinaryForm, RefusesEveryTruncation) {
+  const std::string bytes = encoded(sample_module());
+  for (size_t size = 0; size < bytes.size(); ++size) {
+    ASSERT_THAT(error_of(bytes.substr(0, size)), testing::ContainsRegex("^t.pirb: .*(truncated|cut short)"));
+  }
+}
+
+TEST(BinaryForm, ADamagedByteGivesAProgramOrAnErrorThatNamesTheFile) {
+  const std::string bytes = encoded(sample_module());
+  size_t refused = 0;
+  for (size_t at = 0; at < bytes.size(); ++at) {
+    for (const int flip : {0x01, 0x08, 0xFF}) {
+      std::string damaged = bytes;
+      damaged[at] = static_cast<char>(damaged[at] ^ flip);
+      const std::string error = error_of(damaged);
+      ASSERT_TRUE(error.empty() || error.starts_with("t.pirb: ")) << error;
+      refused += error.empty() ? 0 : 1;
+    }
+  }
+  EXPECT_GT(refused, bytes.size());
+}
+
+TEST(BinaryForm, RefusesANewerVersionWithBothNumbers) {
+  std::string bytes = encoded(sample_module());
+  const auto number_at = [&](size_t at, auto number) {
+    std::memcpy(&number, &bytes[at], sizeof number);
+    return number;
+  };
+  // The version is the root table's first field, whose place is the third entry of the table's vtable.
+  const int32_t root = number_at(0, int32_t{});
+  bytes[root + number_at(root - number_at(root, int32_t{}) + 4, uint16_t{})] = 7;
+  EXPECT_THAT(error_of(bytes), HasSubstr("format version 7, but this Pirogue reads up to version 1"));
+}
+
+}  // namespace
+}  // namespace pirogue
