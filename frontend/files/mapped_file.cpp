@@ -52,7 +52,9 @@ MappedFile::MappedFile(std::string path) : path_(std::move(path)) {
   if (S_ISDIR(status.st_mode)) fail_at(path_, "it is a folder, not a file");
   if (S_ISREG(status.st_mode) && status.st_size > 0) {
     const auto size = static_cast<size_t>(status.st_size);
-    void* start = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.number(), 0);
+    // Private and writable: a caller who writes to a tensor changes a copy of the page, never the file.
+    void* start =
+        ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, file.number(), 0);
     if (start == MAP_FAILED) fail_at(path_, "cannot map it: {}", std::strerror(errno));
     owner_ = std::shared_ptr<void>(start, [size](void* address) { ::munmap(address, size); });
     bytes_ = {static_cast<const char*>(start), size};

@@ -1,0 +1,177 @@
+#include "frontend/data/npy.h"
+
+#include <charconv>
+#include <cstring>
+
+#include "frontend/files/mapped_file.h"
+#include "ir/error.h"
+#include "ir/host_tensor.h"
+
+namespace pirogue {
+namespace {
+
+constexpr std::string_view kMagic = "\x93NUMPY";
+
+struct ElementCode {
+  std::string_view code;
+  DType stored;
+  bool widens = false;  // it is unsigned, and `stored` is the signed type of its size
+};
+
+// "V2" is how NumPy saves the bfloat16 of the ml_dtypes package.
+constexpr ElementCode kCodes[] = {
+    {"f4", DType::F32},       {"f8", DType::F64},       {"f2", DType::F16},       {"i8", DType::I64},
+    {"i4", DType::I32},       {"i2", DType::I16},       {"i1", DType::I8},        {"u1", DType::U8},
+    {"b1", DType::Bool},      {"c8", DType::C64},       {"c16", DType::C128},     {"V2", DType::BF16},
+    {"u2", DType::I16, true}, {"u4", DType::I32, true}, {"u8", DType::I64, true},
+};
+
+struct Header {
+  ElementCode element;
+  bool big_endian = false;
+  bool fortran_order = false;
+  Shape shape;
+  size_t data_offset = 0;
+};
+
+std::string_view after_spaces(std::string_view text) {
+  return text.substr(std::min(text.size(), text.find_first_not_of(" \t")));
+}
+
+// The header is a Python dict. Returns it from the start of one key's value.
+std::string_view value_of(std::string_view dict, std::string_view key) {
+  const size_t colon = dict.find(':', dict.find(key));
+  if (colon == std::string_view::npos) fail("its header has no '{}'", key);
+  return after_spaces(dict.substr(colon + 1));
+}
+
+void read_element_type(std::string_view text, Header& header) {
+  if (text.starts_with('[')) fail("it holds records, not plain numbers");
+  if (text.size() < 2) fail("its header has no element type");
+  const std::string_view written = text.substr(1, text.find(text[0], 1) - 1);
+  header.big_endian = written.starts_with('>');
+  const std::string_view code = written.substr(std::min(written.size(), written.find_first_not_of("<>|=")));
+  for (const ElementCode& known : kCodes) {
+    if (known.code != code) continue;
+    header.element = known;
+    return;
+  }
+  fail("its element type '{}' is not one of the numeric types that Pirogue has", written.substr(0, 16));
+}
+
+Shape read_shape(std::string_view text) {
+  if (!text.starts_with('(')) fail("its header's shape is not a tuple");
+  Shape shape;
+  for (text = after_spaces(text.substr(1)); !text.starts_with(')');) {
+    int64_t dim = 0;
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), dim);
+    if (error != std::errc() || dim < 0) fail("its header's shape is not a tuple of sizes");
+    shape.push_back(dim);
+    text.remove_prefix(end - text.data());
+    text.remove_prefix(std::min(text.size(), text.find_first_not_of("L, ")));  // Python 2 wrote 3L
+  }
+  return shape;
+}
+
+Header read_header(std::string_view bytes) {
+  if (bytes.starts_with("PK")) fail("it is a .npz archive; save the array alone, with numpy.save");
+  if (!bytes.starts_with(kMagic)) fail("it is not a .npy file, as numpy.save writes");
+  if (bytes.size() < 12) fail("the file is cut short in its header");
+  const int version = static_cast<unsigned char>(bytes[6]);
+  if (version < 1 || version > 3) fail("it has .npy version {}; 1 to 3 can be read", version);
+  const size_t dict_start = version == 1 ? 10 : 12;
+  uint32_t dict_size = 0;
+  std::memcpy(&dict_size, &bytes[8], dict_start - 8);
+  if (dict_size > bytes.size() - dict_start) fail("the file is cut short in its header");
+  const std::string_view dict = bytes.substr(dict_start, dict_size);
+
+  Header header{.data_offset = dict_start + dict_size};
+  read_element_type(value_of(dict, "descr"), header);
+  const std::string_view order = value_of(dict, "fortran_order");
+  header.fortran_order = order.starts_with("True");
+  if (!header.fortran_order && !order.starts_with("False"))
+    fail("its header's fortran_order is not True or False");
+  header.shape = read_shape(value_of(dict, "shape"));
+  return header;
+}
+
+Tensor with_bytes_swapped(const Tensor& tensor) {
+  Tensor swapped = clone(tensor);
+  const size_t unit = byte_size(tensor.dtype()) / (is_complex(tensor.dtype()) ? 2 : 1);
+  auto* bytes = static_cast<std::byte*>(swapped.data());
+  for (size_t at = 0; at < swapped.byte_size(); at += unit) std::reverse(bytes + at, bytes + at + unit);
+  return swapped;
+}
+
+// `stored` has its first index varying fastest.
+Tensor in_row_major_order(const Tensor& stored) {
+  const Shape& shape = stored.shape();
+  const Shape strides = strides_of(shape);
+  const size_t unit = byte_size(stored.dtype());
+  Tensor ordered = uninitialized_tensor(stored.dtype(), shape);
+  Shape index(shape.size());
+  for (int64_t from = 0, to = 0; from < stored.size(); ++from) {
+    std::memcpy(static_cast<std::byte*>(ordered.data()) + to * unit,
+                static_cast<const std::byte*>(stored.data()) + from * unit, unit);
+    for (size_t dim = 0; dim < shape.size(); ++dim) {
+      to += strides[dim];
+      if (++index[dim] < shape[dim]) break;
+      to -= strides[dim] * shape[dim];
+      index[dim] = 0;
+    }
+  }
+  return ordered;
+}
+
+// `bits` holds unsigned numbers under a signed type.
+Tensor widened(const Tensor& bits) {
+  const size_t width = 8 * byte_size(bits.dtype());
+  std::vector<int64_t> numbers = to_ints(bits);
+  for (int64_t& number : numbers) {
+    if (number < 0 && width == 64) fail("the element {} does not fit in i64", static_cast<uint64_t>(number));
+    if (number < 0) number += int64_t{1} << width;
+  }
+  return converted(Tensor::of(bits.shape(), numbers), width == 16 ? DType::I32 : DType::I64);
+}
+
+std::string header_of(const Tensor& tensor) {
+  const auto is_its = [&](const ElementCode& known) { return known.stored == tensor.dtype(); };
+  std::string dims;
+  for (const int64_t dim : tensor.shape()) dims += fmt::format("{}, ", dim);
+  std::string dict = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}), }}",
+                                 byte_size(tensor.dtype()) == 1 ? '|' : '<',
+                                 std::find_if(std::begin(kCodes), std::end(kCodes), is_its)->code, dims);
+  constexpr size_t kPreamble = 10;
+  constexpr size_t kAlignment = 64;
+  dict.append(kAlignment - 1 - (kPreamble + dict.size()) % kAlignment, ' ') += '\n';
+  const std::string version_and_size = {1, 0, static_cast<char>(dict.size() & 0xFF),
+                                        static_cast<char>(dict.size() >> 8)};
+  return std::string(kMagic) + version_and_size + dict;
+}
+
+}  // namespace
+
+Tensor read_npy(const std::string& path) {
+  const MappedFile file(path);
+  return located(path, "", [&] {
+    const Header header = read_header(file.bytes());
+    Tensor tensor = file.tensor_at(header.data_offset, header.element.stored, header.shape);
+    if (header.big_endian) tensor = with_bytes_swapped(tensor);
+    if (header.fortran_order) tensor = in_row_major_order(tensor);
+    return header.element.widens ? widened(tensor) : tensor;
+  });
+}
+
+void write_npy(const Tensor& tensor, AtomicFile& file) {
+  const Tensor plain = tensor.dtype() == DType::BF16 ? converted(tensor, DType::F32) : tensor;
+  file.write(header_of(plain));
+  file.write({static_cast<const char*>(plain.data()), plain.byte_size()});
+}
+
+void write_npy(const Tensor& tensor, const std::string& path) {
+  AtomicFile file(path);
+  write_npy(tensor, file);
+  file.commit();
+}
+
+}  // namespace pirogue

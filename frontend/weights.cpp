@@ -1,0 +1,101 @@
+#include "frontend/weights.h"
+
+#include "frontend/data/convert.h"
+#include "frontend/data/safetensors.h"
+#include "frontend/paddle/paddle.h"
+#include "ir/suggest.h"
+
+namespace pirogue {
+namespace {
+
+std::vector<const Op*> parameters_of(const Module& module) {
+  std::vector<const Op*> parameters;
+  walk(module.body, [&](const Op& op) {
+    if (op.name == "parameter") parameters.push_back(&op);
+  });
+  return parameters;
+}
+
+const std::string& name_of(const Op* parameter) { return parameter->attrs.string("name"); }
+
+Strings names_of(const std::vector<const Op*>& parameters) {
+  Strings names;
+  for (const Op* parameter : parameters) names.push_back(name_of(parameter));
+  return names;
+}
+
+// Weights are global tensors, even in a rank's program.
+Type global_type(const Module& module, const Op* parameter) {
+  const Value& value = module.value(parameter->results[0]);
+  return module.rank && value.sharding ? Type{value.type.dtype, value.global_shape} : value.type;
+}
+
+[[noreturn]] void fail_to_fit(const Op* parameter, const Type& type, const Tensor& value) {
+  fail("the parameter '{}' ({}) is {}, but its value is {}", name_of(parameter), parameter->location,
+       to_string(type), to_string(type_of(value)));
+}
+
+Tensor fitted(const Module& module, const Op* parameter, const Tensor& value) {
+  const Type type = global_type(module, parameter);
+  Type given = type_of(value);
+  if (given.kind == ValueKind::Dense) given.dtype = type.dtype;
+  if (!compatible(type, given)) fail_to_fit(parameter, type, value);
+  return located({}, fmt::format("the parameter '{}'", name_of(parameter)),
+                 [&] { return converted_faithfully(value, type.dtype); });
+}
+
+void load_safetensors(Module& module, const SafetensorsFile& file) {
+  const std::vector<const Op*> parameters = parameters_of(module);
+  std::vector<std::pair<std::string, Tensor>> found;
+  for (const Op* parameter : parameters) {
+    const std::string& name = name_of(parameter);
+    if (file.has(name)) found.emplace_back(name, fitted(module, parameter, file.tensor(name)));
+  }
+  if (found.empty() && !parameters.empty()) {
+    fail("it holds none of the program's parameters ({}); it has {}", list_names(names_of(parameters)),
+         list_names(file.names()));
+  }
+  for (auto& [name, value] : found) module.weights.insert_or_assign(name, std::move(value));
+}
+
+}  // namespace
+
+void set_weight(Module& module, const std::string& name, const Tensor& value) {
+  const std::vector<const Op*> parameters = parameters_of(module);
+  const auto found =
+      std::find_if(parameters.begin(), parameters.end(), [&](const Op* op) { return name_of(op) == name; });
+  if (found == parameters.end()) {
+    fail_at(module.source, "there is no parameter '{}'{}", name, suggest(name, names_of(parameters)));
+  }
+  module.weights.insert_or_assign(name, fitted(module, *found, value));
+}
+
+void load_weights(Module& module, const std::string& path) {
+  MappedFile file(path);
+  located(path, "", [&] {
+    if (SafetensorsFile::recognises(file.bytes()) || path.ends_with(".safetensors")) {
+      load_safetensors(module, SafetensorsFile(std::move(file)));
+    } else {
+      read_paddle_weights(path, module);
+    }
+  });
+}
+
+void check_weights(const Module& module) {
+  for (const Op* parameter : parameters_of(module)) {
+    const auto found = module.weights.find(name_of(parameter));
+    const Type type = global_type(module, parameter);
+    if (found != module.weights.end() && !compatible(type, type_of(found->second))) {
+      fail_to_fit(parameter, type, found->second);
+    }
+  }
+}
+
+const Op* find_missing_weight(const Module& module) {
+  for (const Op* parameter : parameters_of(module)) {
+    if (!module.weights.contains(name_of(parameter))) return parameter;
+  }
+  return nullptr;
+}
+
+}  // namespace pirogue

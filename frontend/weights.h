@@ -1,0 +1,24 @@
+#pragma once
+
+// Giving a module's parameters their values.
+
+#include <string>
+
+#include "ir/module.h"
+
+namespace pirogue {
+
+// Fails unless a parameter has that name and `value`'s shape. Another element type is converted, if no more
+// than rounding is lost.
+void set_weight(Module& module, const std::string& name, const Tensor& value);
+
+// Reads a .safetensors or .pdiparams file, told apart by content. The former may hold only some of the
+// parameters. On failure nothing changes.
+void load_weights(Module& module, const std::string& path);
+
+// Fails if a weight does not have its parameter's type.
+void check_weights(const Module& module);
+// The first `parameter` op that has no value, or null.
+const Op* find_missing_weight(const Module& module);
+
+}  // namespace pirogue

@@ -1,0 +1,20 @@
+#pragma once
+
+// Tensors in files. Files are mapped, so one must not be cut short while a tensor from it is in use.
+
+#include <map>
+#include <string>
+
+#include "pirogue/tensor.h"
+
+namespace pirogue {
+
+// Reads a NumPy file of any version, byte order and dim order. Unsigned types that Pirogue lacks are widened.
+Tensor read_npy(const std::string& path);
+// NumPy has no bf16, so that is written as f32.
+void write_npy(const Tensor& tensor, const std::string& path);
+
+// Every tensor of a .safetensors file, by name.
+std::map<std::string, Tensor> read_safetensors(const std::string& path);
+
+}  // namespace pirogue
