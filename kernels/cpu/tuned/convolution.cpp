@@ -29,6 +29,28 @@ void copy_padded(const float* row, const WindowAxis& across, int64_t channels, R
   std::fill(to + end * channels, to + columns.end * channels, 0.F);
 }
 
+// `row` describes all of its pixels as if the padding were there.
+void convolve_depthwise_row(const VectorKernels& kernels, const WindowAxis& across, const DepthwiseRun& row) {
+  if ((across.taps == 3 || across.taps == 5) && across.stride <= 2 && across.dilation == 1 &&
+      across.padding < across.taps) {
+    return kernels.depthwise_row(row, {across.padding, across.padding + across.input});
+  }
+  // The windows of the outputs before this one do not pass the right edge.
+  const int64_t slack = across.input + across.padding - across.reach(1);
+  const int64_t whole_end = slack < 0 ? 0 : std::min(across.output, slack / across.stride + 1);
+  DepthwiseRun run = row;
+  for (int64_t x = 0; x < across.output; x += run.pixels) {
+    const Range taps = across.taps_inside(x);
+    run.pixels = taps.size() == across.taps ? whole_end - x : 1;
+    run.taps_across = taps.size();
+    run.input = row.input + x * row.pixel_step + taps.begin * row.across_step;
+    run.weights = row.weights + taps.begin * row.channels;
+    run.addend = row.addend ? row.addend + x * row.channels : nullptr;
+    run.output = row.output + x * row.channels;
+    kernels.depthwise(run);
+  }
+}
+
 }  // namespace
 
 Convolution::Convolution(const VectorKernels& kernels, const ConvolutionShape& shape)
@@ -113,35 +135,27 @@ void depthwise_convolution(const VectorKernels& kernels, ThreadPool& pool, const
   const int64_t channels = shape.input_channels;
   const int64_t row_floats = across.output * channels;
   if (row_floats == 0) return;
-  // The windows of the outputs before this one do not pass the right edge.
-  const int64_t slack = across.input + across.padding - across.reach(1);
-  const int64_t whole_end = slack < 0 ? 0 : std::min(across.output, slack / across.stride + 1);
   const auto convolve_row = [&](int64_t row) {
-    const int64_t y = row % down.output;
-    const Range ys = down.taps_inside(y);
-    const int64_t input_row = row / down.output * down.input + down.position(y, ys.begin);
-    DepthwiseRun run{.channels = channels,
-                     .taps_down = ys.size(),
-                     .pixel_step = across.stride * channels,
-                     .down_step = down.dilation * across.input * channels,
-                     .across_step = across.dilation * channels,
-                     .weight_row_stride = across.taps * channels,
-                     .bias = epilogue.bias,
-                     .clamp = epilogue.clamp()};
-    for (int64_t x = 0; x < across.output; x += run.pixels) {
-      const Range xs = across.taps_inside(x);
-      const int64_t offset = row * row_floats + x * channels;
-      run.pixels = xs.size() == across.taps ? whole_end - x : 1;
-      run.taps_across = xs.size();
-      run.input = input + (input_row * across.input + across.position(x, xs.begin)) * channels;
-      run.weights = filters + (ys.begin * across.taps + xs.begin) * channels;
-      run.addend = epilogue.at(offset, 0).residual;
-      run.output = output + offset;
-      kernels.depthwise(run);
+    const Range ys = down.taps_inside(row % down.output);
+    const int64_t input_row = row / down.output * down.input + down.position(row % down.output, ys.begin);
+    const DepthwiseRun run{.input = input + (input_row * across.input - across.padding) * channels,
+                           .weights = filters + ys.begin * across.taps * channels,
+                           .pixels = across.output,
+                           .channels = channels,
+                           .taps_down = ys.size(),
+                           .taps_across = across.taps,
+                           .pixel_step = across.stride * channels,
+                           .down_step = down.dilation * across.input * channels,
+                           .across_step = across.dilation * channels,
+                           .weight_row_stride = across.taps * channels,
+                           .bias = epilogue.bias,
+                           .addend = epilogue.at(row * row_floats, 0).residual,
+                           .clamp = epilogue.clamp(),
+                           .output = output + row * row_floats};
+    convolve_depthwise_row(kernels, across, run);
+    if (epilogue.needs_second_pass()) {
+      kernels.activate(run.output, run.output, across.output, channels, channels, epilogue);
     }
-    float* result = output + row * row_floats;
-    if (epilogue.needs_second_pass())
-      kernels.activate(result, result, across.output, channels, channels, epilogue);
   };
   pool.run_ranges(shape.batch * down.output, divide_up(4096, row_floats), [&](int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; ++row) convolve_row(row);

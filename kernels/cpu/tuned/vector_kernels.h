@@ -116,6 +116,9 @@ struct VectorKernels {
 
   void (*multiply_strip)(const Strip& strip);
   void (*depthwise)(const DepthwiseRun& run);
+  // A whole row of outputs, for 3 or 5 undilated taps across, a stride of 1 or 2 and less padding than taps.
+  // `run.input` may point into the padding: only the columns in `inside`, counted from there, are read.
+  void (*depthwise_row)(const DepthwiseRun& run, Range inside);
   // Transforms 6x6 pixels into a row of each of 36 planes, which it may write up to a whole vector.
   void (*winograd_input)(const float* patch, int64_t row_stride, int64_t channels, float* planes,
                          int64_t plane_stride);

@@ -84,7 +84,7 @@ TEST(TunedConvolution, MatchesPlainLoopsAcrossBlocks) {
 TEST(TunedDepthwiseConvolution, MatchesPlainLoops) {
   for_each_case(120, [](Case& c) {
     const int64_t channels = c.between(1, 90);
-    const ConvolutionShape s{c.between(1, 2), random_axis(c, 6), random_axis(c, 14),
+    const ConvolutionShape s{c.between(1, 2), random_axis(c, 6), random_axis(c, 22),
                              channels,        channels,          channels};
     const int64_t taps = s.down.taps * s.across.taps, pixels = s.batch * s.down.output * s.across.output;
     const std::vector<float> image = c.floats(s.batch * s.down.input * s.across.input * channels);

@@ -35,6 +35,7 @@ constexpr VectorKernels kLoops = {
     .single_row_columns = kSingleRowVectors * kLanes,
     .multiply_strip = multiply_strip,
     .depthwise = depthwise,
+    .depthwise_row = depthwise_row,
     .winograd_input = winograd_input,
     .winograd_output = winograd_output,
     .window_max = window_max,

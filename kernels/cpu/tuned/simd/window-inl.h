@@ -1,5 +1,11 @@
 // Loops over windows of a channels-last image, a vector of channels at a time.
 
+HWY_INLINE void store_depthwise(const DepthwiseRun& run, Vec sum, int64_t at, int64_t lanes) {
+  if (run.addend) sum = sum + load_up_to(run.addend + at, lanes);
+  if (run.clamp) sum = clamped(sum, run.clamp->alpha, run.clamp->beta);
+  store_up_to(sum, run.output + at, lanes);
+}
+
 // kPixels by kVectors outputs, from `pixel` and `channel` on. Only a lone vector may be ragged.
 template <int kPixels, int kVectors>
 HWY_INLINE void depthwise_tile(const DepthwiseRun& run, int64_t pixel, int64_t channel, int64_t lanes) {
@@ -28,11 +34,7 @@ HWY_INLINE void depthwise_tile(const DepthwiseRun& run, int64_t pixel, int64_t c
 #pragma GCC unroll 16
   for (int i = 0; i < kPixels * kVectors; ++i) {
     const int p = i / kVectors, v = i % kVectors;
-    const int64_t at = (pixel + p) * run.channels + channel + v * kLanes;
-    Vec sum = sums[p][v];
-    if (run.addend) sum = sum + load_up_to(run.addend + at, lanes);
-    if (run.clamp) sum = clamped(sum, run.clamp->alpha, run.clamp->beta);
-    store_up_to(sum, run.output + at, lanes);
+    store_depthwise(run, sums[p][v], (pixel + p) * run.channels + channel + v * kLanes, lanes);
   }
 }
 
@@ -56,6 +58,60 @@ HWY_NOINLINE int64_t depthwise_pixels(const DepthwiseRun& shared_run, int64_t pi
 void depthwise(const DepthwiseRun& run) {
   const int64_t done = run.pixels >= 4 ? depthwise_pixels<4, 2>(run, 0) : 0;
   if (done < run.pixels) depthwise_pixels<1, 4>(run, done);
+}
+
+constexpr int kSlidingPixels = 8;
+
+// Loads each input once for all the windows that hold it, which halves the loads that bound the tile above.
+template <int kTaps, int kStride>
+HWY_INLINE void sliding_tile(const DepthwiseRun& run, Range inside, int64_t pixel, int64_t channel,
+                             int64_t lanes) {
+  Vec sums[kSlidingPixels];
+  const Vec bias = run.bias ? load_up_to(run.bias + channel, lanes) : splat(0);
+#pragma GCC unroll 8
+  for (int p = 0; p < kSlidingPixels; ++p) sums[p] = bias;
+  const int64_t begin = inside.begin - pixel * kStride, end = inside.end - pixel * kStride;
+  for (int64_t down = 0; down < run.taps_down; ++down) {
+    Vec weights[kTaps];
+#pragma GCC unroll 8
+    for (int tap = 0; tap < kTaps; ++tap) {
+      weights[tap] = load_up_to(run.weights + (down * kTaps + tap) * run.channels + channel, lanes);
+    }
+    const float* input = run.input + pixel * run.pixel_step + down * run.down_step + channel;
+#pragma GCC unroll 32
+    for (int x = 0; x < (kSlidingPixels - 1) * kStride + kTaps; ++x, input += run.channels) {
+      if (x >= end) break;
+      if (x < kTaps && x < begin) continue;
+      const Vec value = load_up_to(input, lanes);
+#pragma GCC unroll 8
+      for (int tap = 0; tap < kTaps; ++tap) {
+        if (x < tap || (x - tap) % kStride != 0 || (x - tap) / kStride >= kSlidingPixels) continue;
+        add_product(sums[(x - tap) / kStride], value, weights[tap]);
+      }
+    }
+  }
+  int64_t at = pixel * run.channels + channel;
+#pragma GCC unroll 8
+  for (int p = 0; p < kSlidingPixels; ++p, at += run.channels) {
+    if (pixel + p >= run.pixels) break;
+    store_depthwise(run, sums[p], at, lanes);
+  }
+}
+
+template <int kTaps, int kStride>
+HWY_FLATTEN void sliding_row(const DepthwiseRun& shared_run, Range inside) {
+  const DepthwiseRun run = shared_run;
+  for (int64_t pixel = 0; pixel < run.pixels; pixel += kSlidingPixels) {
+    for_each_vector(run.channels, [&](int64_t channel, int64_t lanes) {
+      sliding_tile<kTaps, kStride>(run, inside, pixel, channel, lanes);
+    });
+  }
+}
+
+void depthwise_row(const DepthwiseRun& run, Range inside) {
+  const bool strided = run.pixel_step != run.channels;
+  if (run.taps_across == 3) return strided ? sliding_row<3, 2>(run, inside) : sliding_row<3, 1>(run, inside);
+  return strided ? sliding_row<5, 2>(run, inside) : sliding_row<5, 1>(run, inside);
 }
 
 // Folds each row of the window and then the rows, which keeps a large sum accurate.
