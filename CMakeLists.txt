@@ -9,11 +9,20 @@ option(PIROGUE_WARNINGS_AS_ERRORS "Fail on a compiler warning" OFF)
 include(cmake/Settings.cmake)
 include(cmake/Dependencies.cmake)
 
-foreach(folder schema ir kernels passes frontend interpreter tools)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+foreach(folder schema ir kernels passes frontend interpreter)
+  add_subdirectory(${folder})
 endforeach()
+
+# What a user links.
+add_library(pirogue INTERFACE)
+target_link_libraries(pirogue INTERFACE pirogue_interpreter pirogue_frontend)
+add_library(Pirogue::pirogue ALIAS pirogue)
+
+add_subdirectory(tools)
+
+if(PIROGUE_BUILD_EXAMPLES)
+  add_subdirectory(examples)
+endif()
 
 if(PIROGUE_BUILD_TESTS)
   enable_testing()

@@ -1,0 +1,132 @@
+#include "examples/gpt2/model.h"
+
+namespace gpt2 {
+namespace {
+
+using namespace pirogue;
+
+class Network {
+ public:
+  // With a `capacity`, the network takes one text in pieces and keeps a cache of that many tokens.
+  Network(const Checkpoint& checkpoint, const Mesh& mesh, int64_t capacity = 0)
+      : checkpoint_(checkpoint), b_(mesh), capacity_(capacity), has_tp_(mesh.find_axis("tp") >= 0) {
+    check_mesh(mesh);
+    const Expr ids = b_.input("ids", DType::I64, {capacity > 0 ? 1 : kDynamic, kDynamic});
+    if (mesh.find_axis("dp") >= 0) ids.shard("[dp, _]");
+    if (capacity > 0) position_ = b_.input("position", DType::I64, {});
+
+    b_.set_scope("embed");
+    const Expr vocabulary = on_tp(weight("wte.weight"), "[tp, _]");
+    Expr x = embedding(ids, vocabulary) + embedding(positions_of(ids), weight("wpe.weight"));
+    for (int64_t layer = 0; layer < checkpoint.layers; ++layer) {
+      const std::string name = "h." + std::to_string(layer);
+      b_.set_scope(name);
+      x = x + self_attention(norm(x, name + ".ln_1"), name + ".attn");
+      x = x + mlp(norm(x, name + ".ln_2"), name + ".mlp");
+    }
+
+    b_.set_scope("head");
+    if (capacity > 0) x = select(x, 1, -1);  // only the last token's logits are wanted
+    b_.output("logits", matmul(norm(x, "ln_f"), vocabulary, false, true).named("logits"));
+  }
+
+  Program program() const { return b_.build(); }
+
+ private:
+  Expr weight(const std::string& name) {
+    const auto found = checkpoint_.weights.find(name);
+    if (found == checkpoint_.weights.end()) {
+      throw Error(Error::Kind::BadInput, "it has no tensor '" + name + "'", "model.safetensors");
+    }
+    const Expr stored = b_.parameter(name, found->second);
+    return stored.dtype() == DType::F32 ? stored : cast(stored, DType::F32);
+  }
+
+  Expr on_tp(const Expr& value, std::string_view dims) const { return has_tp_ ? value.shard(dims) : value; }
+
+  Expr positions_of(const Expr& ids) {
+    const Expr count = select(b_.op("shape64", {ids}), 0, 1);
+    const Expr offsets = b_.op("arange", {}, {{"end", count}});
+    return capacity_ > 0 ? offsets + position_ : offsets;
+  }
+
+  Expr norm(const Expr& x, const std::string& name) {
+    const Expr scale = weight(name + ".weight");
+    return layer_norm(x, scale, weight(name + ".bias"), checkpoint_.epsilon);
+  }
+
+  // Writes the new tokens' keys or values after the earlier ones, and returns them all.
+  Expr cached(const Expr& recent, const std::string& name) {
+    const Shape shape = recent.shape();
+    const Expr cache = b_.state(name, DType::F32, {1, capacity_, shape[2], shape[3]});
+    const Expr updated = write_slice(cache, recent, position_, 1);
+    b_.set_state(name, updated);
+    return updated;
+  }
+
+  // The file fuses q, k and v in one matrix. A rank holds one box of a tensor, so the heads are made a dim.
+  // Ops on weights run once, at load.
+  Expr self_attention(const Expr& x, const std::string& name) {
+    const int64_t width = x.shape()[2];
+    const int64_t heads = checkpoint_.heads;
+    const Expr fused =
+        on_tp(reshape(weight(name + ".c_attn.weight"), {width, 3, heads, -1}), "[_, _, tp, _]");
+    const Expr biases = on_tp(reshape(weight(name + ".c_attn.bias"), {3, heads, -1}), "[_, tp, _]");
+    const auto project = [&](int64_t which) {
+      const Expr bias = select(biases, 0, which);
+      return einsum("bte,ehd->bthd", {x, select(fused, 1, which)}) + bias;
+    };
+    const Expr q = project(0);
+    const Expr k = capacity_ > 0 ? cached(project(1), name + ".keys") : project(1);
+    const Expr v = capacity_ > 0 ? cached(project(2), name + ".values") : project(2);
+    const Expr merge = on_tp(reshape(weight(name + ".c_proj.weight"), {heads, -1, width}), "[tp, _, _]");
+    const Expr bias = weight(name + ".c_proj.bias");
+    return einsum("bthd,hde->bte", {attention(q, k, v, true, position_), merge}) + bias;
+  }
+
+  Expr mlp(const Expr& x, const std::string& name) {
+    const Expr up = on_tp(weight(name + ".c_fc.weight"), "[_, tp]");
+    const Expr up_bias = on_tp(weight(name + ".c_fc.bias"), "[tp]");
+    const Expr down = on_tp(weight(name + ".c_proj.weight"), "[tp, _]");
+    const Expr down_bias = weight(name + ".c_proj.bias");
+    return matmul(gelu(matmul(x, up) + up_bias, true), down) + down_bias;
+  }
+
+  const Checkpoint& checkpoint_;
+  Builder b_;
+  int64_t capacity_;
+  bool has_tp_;
+  Expr position_;  // how many tokens the cache holds
+};
+
+}  // namespace
+
+void check_mesh(const Mesh& mesh) {
+  for (const Mesh::Axis& axis : mesh.axes()) {
+    if (axis.name == "dp" || axis.name == "tp") continue;
+    throw Error(
+        Error::Kind::BadInput,
+        "the mesh's axes must be tp, for the weights, or dp, for the batch; '" + axis.name + "' is neither");
+  }
+}
+
+Program forward_program(const Checkpoint& checkpoint, const Mesh& mesh) {
+  return Network(checkpoint, mesh).program();
+}
+
+Decoder::Decoder(const Checkpoint& checkpoint, const Mesh& mesh, int64_t capacity, CompileOptions options)
+    : model_(Network(checkpoint, mesh, capacity).program(), options), session_(model_) {}
+
+Inputs Decoder::inputs_for(const Ids& ids) const {
+  return {{"ids", Tensor::of({1, std::ssize(ids)}, ids)}, {"position", Tensor::of<int64_t>({}, {length_})}};
+}
+
+void Decoder::prepare(int64_t count) { session_.prepare(inputs_for(Ids(count))); }
+
+Tensor Decoder::append(const Ids& ids) {
+  Tensor logits = session_.run(inputs_for(ids))[0];
+  length_ += std::ssize(ids);
+  return logits;
+}
+
+}  // namespace gpt2

@@ -1,0 +1,51 @@
+#pragma once
+
+// GPT-2 as a Pirogue program. The mesh may have an axis `tp`, which splits attention by heads, the MLP by its
+// hidden dim and the embedding by vocabulary, and an axis `dp`, which splits the batch.
+
+#include <map>
+#include <string>
+
+#include "examples/gpt2/tokenizer.h"
+#include "pirogue/pirogue.h"
+
+namespace gpt2 {
+
+struct Checkpoint {
+  int64_t layers = 0;
+  int64_t heads = 0;
+  int64_t longest_text = 0;  // in tokens
+  double epsilon = 1e-5;
+  std::map<std::string, pirogue::Tensor> weights;  // "wte.weight", "h.0.ln_1.bias" and so on
+};
+
+// Fails unless the mesh's axes are among `dp` and `tp`.
+void check_mesh(const pirogue::Mesh& mesh);
+
+// From `ids` i64[?, ?] to the `logits` of every token.
+pirogue::Program forward_program(const Checkpoint& checkpoint, const pirogue::Mesh& mesh);
+
+// Continues one text. The keys and values of its tokens stay on the ranks, split by heads.
+class Decoder {
+ public:
+  // `capacity` is how many tokens it will be given in all.
+  Decoder(const Checkpoint& checkpoint, const pirogue::Mesh& mesh, int64_t capacity,
+          pirogue::CompileOptions options = {});
+
+  // Compiles the plan for appending that many tokens at once. Where they go in the text is not part of a
+  // plan.
+  void prepare(int64_t count);
+  // Appends tokens, and returns the logits of the one that follows them.
+  pirogue::Tensor append(const Ids& ids);
+
+  int64_t plans_compiled() const { return model_.plans_compiled(); }
+
+ private:
+  pirogue::Inputs inputs_for(const Ids& ids) const;
+
+  pirogue::Model model_;
+  pirogue::Session session_;
+  int64_t length_ = 0;
+};
+
+}  // namespace gpt2

@@ -1,0 +1,17 @@
+#pragma once
+
+// Reading a model's folder, as Hugging Face lays it out.
+
+#include <string>
+
+#include "examples/gpt2/model.h"
+#include "examples/gpt2/tokenizer.h"
+
+namespace gpt2 {
+
+// From config.json and model.safetensors.
+Checkpoint read_checkpoint(const std::string& folder);
+// From vocab.json and merges.txt.
+Tokenizer read_tokenizer(const std::string& folder);
+
+}  // namespace gpt2

@@ -1,0 +1,11 @@
+add_library(pirogue_tools STATIC command_line.cpp inputs.cpp json_output.cpp loading.cpp output_files.cpp
+                                 sharding_report.cpp tool.cpp)
+target_link_libraries(pirogue_tools PUBLIC pirogue PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_compile_definitions(pirogue_tools PRIVATE PIROGUE_VERSION="${PROJECT_VERSION}")
+# Nothing here is hot, and the two header libraries take long to optimise.
+target_compile_options(pirogue_tools PUBLIC $<$<CONFIG:Release>:-O1>)
+
+add_executable(pir-run pir_run.cpp)
+add_executable(pir-opt pir_opt.cpp)
+target_link_libraries(pir-run PRIVATE pirogue_tools)
+target_link_libraries(pir-opt PRIVATE pirogue_tools)

@@ -1,0 +1,125 @@
+#include "tools/command_line.h"
+
+#include <CLI/CLI.hpp>
+
+#include "ir/error.h"
+#include "ir/suggest.h"
+
+namespace pirogue::tools {
+namespace {
+
+constexpr int kMostThreads = 4096;
+
+void add_repeatable(CLI::App& app, const char* name, std::vector<std::string>& values, const char* form,
+                    const char* help) {
+  app.add_option(name, values, help)->type_name(form)->allow_extra_args(false);
+}
+
+void add_program_options(CLI::App& app, ProgramOptions& options) {
+  app.set_version_flag("--version", "Pirogue " PIROGUE_VERSION " (devices: cpu; ranks: threads)");
+  app.get_formatter()->column_width(30);
+  app.add_option("PROGRAM", options.program, "A .pir, a .pirb, or a Paddle model's file, folder or prefix")
+      ->type_name("");
+  add_repeatable(app, "--params", options.params, "FILE", "Weights: .safetensors, .pdiparams, or `random`");
+  add_repeatable(app, "--input", options.inputs, "[NAME=]VALUE",
+                 "An input: FILE.npy, random, or random:1x3x48x192");
+  add_repeatable(app, "--lod", options.lods, "[NAME=]0,2,5", "An input's sequence offsets; once a level");
+  add_repeatable(app, "--rows", options.rows, "[NAME=]IDS", "A selected-rows input's ids: FILE.npy or 0,4,7");
+  app.add_option("--mesh", options.mesh, "The mesh, for a program with none")->type_name("dp=2,tp=2");
+  add_repeatable(app, "--shard", options.shards, "'GLOB=[dp,_]'",
+                 "Annotates values by name; the last match wins");
+  app.add_option("--plan", options.plan, "Meshes and annotations from a file")->type_name("FILE");
+}
+
+// Names in the tools' interface that this version has no code for.
+void refuse_unavailable(const std::string& argument) {
+  const std::string flag = argument.substr(0, argument.find('='));
+  if (flag == "--auto") fail("--auto is not available in this version; annotate with --shard or --plan");
+  if (flag == "--trace") fail("--trace is not available in this version");
+}
+
+void refuse_extra(const CLI::App& app, const std::string& argument) {
+  if (!argument.starts_with('-')) fail("unexpected argument '{}'; see --help", argument);
+  std::vector<std::string> known;
+  for (const CLI::Option* option : app.get_options()) known.push_back(option->get_name());
+  const std::string nearest = suggest(argument.substr(0, argument.find('=')), known);
+  fail("unknown option '{}'{}", argument, nearest.empty() ? "; see --help" : nearest);
+}
+
+bool parse(CLI::App& app, int argc, char** argv) {
+  app.allow_extras();
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& answered) {
+    app.exit(answered);
+    return false;
+  } catch (const CLI::ParseError& error) {
+    fail("{}; see --help", error.what());
+  }
+  for (const std::string& argument : app.remaining()) {
+    refuse_unavailable(argument);
+    if (argument != "--") refuse_extra(app, argument);
+  }
+  if (app.count("PROGRAM") == 0) fail("PROGRAM is missing; see --help");
+  return true;
+}
+
+}  // namespace
+
+std::optional<RunOptions> parse_run_options(int argc, char** argv) {
+  RunOptions options;
+  std::string device = "cpu";
+  CLI::App app("Runs a tensor program, sharded over the ranks of its mesh.", "pir-run");
+  add_program_options(app, options);
+  app.add_option("--output", options.output, "Writes one .npy for each fetch")->type_name("DIR");
+  app.add_option("--device", device, "Where to run")->type_name("cpu");
+  app.add_option("--threads", options.threads, "The total over all ranks; one a core by default")
+      ->type_name("N")
+      ->check(CLI::Range(1, kMostThreads).description(""));
+  app.add_flag("--reference-kernels", options.reference_kernels, "Uses the plain kernels, and fuses nothing");
+  app.add_flag("--check", options.check, "Also runs on one device, and compares");
+  app.add_option("--tolerance", options.tolerance, "For --check, relative to a tensor's largest value")
+      ->type_name("T");
+  app.add_option("--bench", options.bench, "Warms up, then times N runs")
+      ->type_name("N")
+      ->check(CLI::Range(1, 100'000'000).description(""));
+  app.add_flag("--json", options.json, "Prints the summary as JSON");
+  app.add_flag("-v,--verbose", options.verbose, "Also shows the shardings and the communication");
+  app.footer(
+      "Examples:\n"
+      "  pir-run mlp.pir --params mlp.safetensors --input x=x.npy --output out\n"
+      "  pir-run model/ --input random:8x3x48x192 --mesh dp=2 --shard 'x=[dp,_,_,_]' --check\n\n"
+      "Exit status: 0 success, 1 the check or the run failed, 2 bad usage or bad input.");
+  if (!parse(app, argc, argv)) return std::nullopt;
+  if (device == "cuda") fail("--device cuda is not available in this version");
+  if (device != "cpu") fail("--device must be cpu, not '{}'", device);
+  if (options.tolerance && !(*options.tolerance >= 0))
+    fail("--tolerance must be 0 or more, not {}", *options.tolerance);
+  return options;
+}
+
+std::optional<OptOptions> parse_opt_options(int argc, char** argv) {
+  OptOptions options;
+  CLI::App app("Runs passes on a tensor program, and prints or saves the result.", "pir-opt");
+  add_program_options(app, options);
+  app.add_option("--passes", options.passes, "Those through insert-reshard by default; `none` only converts")
+      ->type_name("a,b,c");
+  app.add_flag("--print-after-all", options.print_after_all,
+               "Prints the program after each pass, to standard error");
+  app.add_flag("--timing", options.timing, "Prints each pass's time, to standard error");
+  app.add_option("--rank", options.rank, "Gives that rank's own program")->type_name("R");
+  app.add_option("-o,--output", options.output, "Saves the program as .pir or .pirb")->type_name("FILE");
+  app.add_flag("--explain", options.explain, "Says why each move between ranks is there");
+  app.add_option("--report", options.report, "Prints the shardings and the communication")
+      ->type_name("json|text")
+      ->check(CLI::IsMember({"json", "text"}).description(""));
+  app.footer(
+      "Examples:\n"
+      "  pir-opt mlp.pir --input x=random:8x768 --explain\n"
+      "  pir-opt model/ --passes none -o model.pirb\n\n"
+      "Exit status: 0 success, 1 a pass failed, 2 bad usage or bad input.");
+  if (!parse(app, argc, argv)) return std::nullopt;
+  return options;
+}
+
+}  // namespace pirogue::tools

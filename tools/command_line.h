@@ -1,0 +1,46 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace pirogue::tools {
+
+// What both tools take.
+struct ProgramOptions {
+  std::string program;
+  std::vector<std::string> params;
+  std::vector<std::string> inputs;
+  std::vector<std::string> lods;
+  std::vector<std::string> rows;
+  std::optional<std::string> mesh;
+  std::vector<std::string> shards;
+  std::optional<std::string> plan;
+};
+
+struct RunOptions : ProgramOptions {
+  std::optional<std::string> output;
+  int threads = 0;
+  bool reference_kernels = false;
+  bool check = false;
+  std::optional<double> tolerance;
+  int bench = 0;
+  bool json = false;
+  bool verbose = false;
+};
+
+struct OptOptions : ProgramOptions {
+  std::optional<std::string> passes;
+  bool print_after_all = false;
+  bool timing = false;
+  std::optional<int> rank;
+  std::optional<std::string> output;
+  bool explain = false;
+  std::string report;  // "json", "text" or empty
+};
+
+// These fail on bad usage, and give nothing once they have answered --help or --version.
+std::optional<RunOptions> parse_run_options(int argc, char** argv);
+std::optional<OptOptions> parse_opt_options(int argc, char** argv);
+
+}  // namespace pirogue::tools

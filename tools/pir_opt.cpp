@@ -1,0 +1,110 @@
+// pir-opt: runs passes on a program, and shows or saves the result. docs/tools.md describes it.
+
+#include "frontend/program_file.h"
+#include "interpreter/plan.h"
+#include "ir/text.h"
+#include "tools/inputs.h"
+#include "tools/json_output.h"
+#include "tools/loading.h"
+
+namespace pirogue::tools {
+namespace {
+
+bool contains(const Strings& passes, std::string_view name) {
+  return std::find(passes.begin(), passes.end(), name) != passes.end();
+}
+
+Strings chosen_passes(const OptOptions& options, const Module& module) {
+  Strings passes;
+  if (options.passes && *options.passes != "none") passes = split_list(*options.passes, ',');
+  // A rank's own program has been through the default passes.
+  if (!options.passes && !module.rank) passes = PassManager::pipeline("translate-legacy", "insert-reshard");
+  if (!options.rank) return passes;
+  if (*options.rank < 0 || *options.rank >= module.rank_count()) {
+    fail_at(module.source, "--rank {}: the program has ranks 0 to {}", *options.rank,
+            module.rank_count() - 1);
+  }
+  if (module.rank != options.rank && !contains(passes, "partition")) passes.emplace_back("partition");
+  return passes;
+}
+
+// Shards are planned in numbers. Finds an input whose open dims stand in the way, if there is one.
+const Op* open_input(const Module& module, const PassContext& context) {
+  if (module.rank_count() == 1) return nullptr;
+  for (const Op* data : ops_named(module, "data")) {
+    if (!is_static(module.type(data->results[0]).shape) &&
+        !context.inputs.contains(data->attrs.string("name"))) {
+      return data;
+    }
+  }
+  return nullptr;
+}
+
+// With open dims the default pipeline stops short of sharding, unless that is what was asked for.
+void stop_before_sharding(Strings& passes, const Module& module, const Op& input, const OptOptions& options,
+                          Notes& notes) {
+  const auto first = std::find(passes.begin(), passes.end(), "complete-sharding");
+  if (first == passes.end()) return;
+  const std::string cause = fmt::format(
+      "the input '{0}' is {1}, and shards cannot be planned for dynamic dims; give its sizes with "
+      "--input {0}={2}",
+      input.attrs.string("name"), to_string(module.type(input.results[0])),
+      random_source(module.type(input.results[0]).shape));
+  if (options.passes || options.rank || options.explain || !options.report.empty())
+    fail_at(input.location, "{}", cause);
+  notes.push_back(fmt::format("stopped before complete-sharding: {}: {}", input.location, cause));
+  passes.erase(first, passes.end());
+}
+
+void run_passes(const Strings& passes, Module& module, const PassContext& context,
+                const OptOptions& options) {
+  PassManager manager(passes);
+  manager.after_pass = [&](std::string_view pass, const Module& result, double milliseconds) {
+    if (options.print_after_all) fmt::print(stderr, "// After {}\n{}\n", pass, print_module(result));
+    if (options.timing) fmt::print(stderr, "{:10.3f} ms  {}\n", milliseconds, pass);
+  };
+  manager.run(module, context);
+}
+
+std::string describe(const ShardingReport& report, const OptOptions& options) {
+  if (options.report == "json") return report_json(report, options.explain);
+  const std::string tables = options.report.empty() ? "" : report_text(report);
+  return tables + (options.explain && !tables.empty() ? "\n" : "") +
+         (options.explain ? explanation_text(report) : "");
+}
+
+void optimize(const OptOptions& options, Notes& notes) {
+  const Module original = load_module(options);
+  PassContext context = context_for(tuned_cpu_kernels(), GivenInputs(options, original, notes).types());
+  context.rank = options.rank.value_or(0);
+  Strings passes = chosen_passes(options, original);
+  if (const Op* input = open_input(original, context))
+    stop_before_sharding(passes, original, *input, options, notes);
+
+  // Reports are of the global program, so they are made before it is partitioned.
+  const auto partition = std::find(passes.begin(), passes.end(), "partition");
+  Module module = original;
+  run_passes({passes.begin(), partition}, module, context, options);
+  std::string printed;
+  if (options.explain || !options.report.empty()) {
+    if (module.rank)
+      fail_at(module.source, "a report needs the global program, not that of rank {}", *module.rank);
+    const bool has_moves = contains(passes, "insert-reshard");
+    if (!has_moves) notes.emplace_back("no moves are listed, because insert-reshard is not among the passes");
+    printed = describe(ShardingReport(original, module, has_moves), options);
+  }
+  run_passes({partition, passes.end()}, module, context, options);
+
+  if (options.output) write_program(module, *options.output);
+  fmt::print("{}", printed.empty() && !options.output ? print_module(module) : printed);
+}
+
+}  // namespace
+}  // namespace pirogue::tools
+
+int main(int argc, char** argv) {
+  using namespace pirogue::tools;
+  return run_tool("pir-opt", [&](Notes& notes) {
+    if (const std::optional<OptOptions> options = parse_opt_options(argc, argv)) optimize(*options, notes);
+  });
+}

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "interpreter/check.h"
+#include "tools/output_files.h"
+
+namespace pirogue::tools {
+
+// What pir-run has to tell.
+struct RunSummary {
+  struct Timing {
+    double median_ms = 0;
+    double min_ms = 0;
+  };
+
+  std::vector<Output> outputs;
+  double load_ms = 0;
+  double compile_ms = 0;
+  double run_ms = 0;  // the first run
+  std::vector<int64_t> bytes_received;
+  std::optional<Timing> timing;
+  std::optional<CheckResult> check;
+};
+
+}  // namespace pirogue::tools
