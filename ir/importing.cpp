@@ -76,6 +76,13 @@ ValueId emit_integer_list(Emitter& emitter, const Values& items) {
   return pieces.size() == 1 ? pieces[0] : emitter.emit("concat", pieces, {{"axis", 0}});
 }
 
+ValueId emit_list_item(Emitter& emitter, ValueId list, ValueId index) {
+  index = emit_integer_list(emitter, {index});
+  const ValueId from_end = emitter.emit("less_than", {index, emitter.scalar(0, DType::I64)});
+  const ValueId wrapped = emitter.emit("add", {index, emitter.emit("array_length", {list})});
+  return emitter.emit("array_read", {list, emitter.emit("where", {from_end, wrapped, index})});
+}
+
 bool is_undefined(const Emitter& emitter, ValueId value) {
   constexpr float kMagic = 1.77113e27F;
   if (value == kNoValue) return true;
@@ -85,7 +92,8 @@ bool is_undefined(const Emitter& emitter, ValueId value) {
 }
 
 ValueId emit_placeholder(Emitter& emitter, const Type& type) {
-  if (type.kind == ValueKind::List) return emitter.emit("create_array", {}, {{"dtype", type.dtype}});
+  if (type.kind == ValueKind::List)
+    return emitter.emit("create_array", {}, {{"dtype", type.dtype}, {"item_rank", type.rank()}});
   Shape shape = type.shape;
   std::replace(shape.begin(), shape.end(), kDynamic, int64_t{0});
   return emitter.emit("full", {}, {{"shape", shape}, {"value", 0}, {"dtype", type.dtype}});

@@ -17,6 +17,9 @@ void refuse_missing_ops(const Location& model, const std::map<std::string, int>&
 // One i64 vector from integer tensors of one element each, as Paddle passes a shape that is partly computed.
 ValueId emit_integer_list(Emitter& emitter, const Values& items);
 
+// `list[index]` of a tensor array. A negative index counts from the end.
+ValueId emit_list_item(Emitter& emitter, ValueId list, ValueId index);
+
 // Whether `value` is kNoValue, or the magic number that Paddle's exporter gives a variable that has no value
 // yet.
 bool is_undefined(const Emitter& emitter, ValueId value);

@@ -164,7 +164,7 @@ class LegacyReader {
       emitter.set_location(fmt::format("{}: variable {}", module_.source, name));
       Op op;
       op.name = "legacy.create_array";
-      op.attrs = {{"dtype", variable.type->dtype}};
+      op.attrs = {{"dtype", variable.type->dtype}, {"item_rank", variable.type->rank()}};
       add(std::move(op), {}, {"Out"}, {name}, emitter, bindings);
     }
   }

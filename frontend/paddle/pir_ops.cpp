@@ -128,6 +128,18 @@ Values emit_rnn(const PirCall& call, Emitter& emitter) {
   return results;
 }
 
+// Its attribute may leave the element type open; its result's type says what the items will be.
+Values emit_create_array(const PirCall& call, Emitter& emitter) {
+  const PirTensor* declared = declared_result(call);
+  if (declared == nullptr || !declared->type) return emit_as("create_array", call, emitter);
+  return {emit_placeholder(emitter, {declared->type->dtype, declared->type->shape, ValueKind::List})};
+}
+
+Values emit_array_item(const PirCall& call, Emitter& emitter) {
+  const ValueId index = emit_integer_list(emitter, operand_at(call, 1).values);
+  return {emit_list_item(emitter, tensor_at(call, 0), index)};
+}
+
 Values emit_select_input(const PirCall& call, Emitter& emitter) {
   Values choices;
   for (size_t i = 1; i < call.operands.size(); ++i) choices.push_back(tensor_at(call, i));
@@ -146,13 +158,16 @@ using Adapter = Values (*)(const PirCall&, Emitter&);
 // For the operators that are not simply ours, by their plain names.
 Adapter adapter_of(std::string_view name) {
   constexpr std::pair<std::string_view, Adapter> kAdapters[] = {
+      {"assign_array", pass_through},
       {"assign_out", pass_through},
       {"assign_value", emit_assign_value},
+      {"create_array", emit_create_array},
       {"depend", pass_through},
       {"dist_op.reshard", emit_reshard},
       {"dist_op.shard_tensor", pass_through},
       {"empty", emit_empty},
       {"empty_like", emit_empty},
+      {"fill", [](const PirCall& call, Emitter& emitter) { return emit_as("full_like", call, emitter); }},
       {"full", emit_full},
       {"memcpy", pass_through},
       {"memcpy_d2h", pass_through},
@@ -161,9 +176,10 @@ Adapter adapter_of(std::string_view name) {
       {"rnn", emit_rnn},
       {"select_input", emit_select_input},
       {"share_data", pass_through},
-      {"unbind", emit_unbind},
+      {"slice_array_dense", emit_array_item},
       {"sync_batch_norm",
        [](const PirCall& call, Emitter& emitter) { return emit_as("batch_norm", call, emitter); }},
+      {"unbind", emit_unbind},
   };
   for (const auto& [known, adapter] : kAdapters) {
     if (known == name) return adapter;

@@ -29,9 +29,18 @@ void translate_multiclass_nms(LegacyOp& op) {
   op.give("Out", call.set("return_index", false).emit());
 }
 
+// Older files ask for no counts, but our op gives them all the same.
+void translate_distribute_fpn_proposals(LegacyOp& op) {
+  const Values results =
+      Call(op, "distribute_fpn_proposals", {op.input("FpnRois"), op.optional_input("RoisNum")}).emit_all();
+  op.give_each("MultiFpnRois* MultiLevelRoIsNum*", results);
+  op.give("RestoreIndex", results.back());
+}
+
 }  // namespace
 
 void add_layer_translations(Translations& translations) {
+  translations["distribute_fpn_proposals"] = translate_distribute_fpn_proposals;
   translations["dropout"] = translate_dropout;
   translations["multiclass_nms"] = translate_multiclass_nms;
   translations["rnn"] = translate_rnn;

@@ -81,8 +81,6 @@ constexpr Rename kRenames[] = {
     {"shape", "shape", "Input"},
     {"shuffle_channel", "channel_shuffle", "X", "Out", "groups=group"},
     {"size", "numel", "Input"},
-    {"slice", "slice", "Input", "Out",
-     "starts=StartsTensor|StartsTensorList|starts ends=EndsTensor|EndsTensorList|ends"},
     {"squeeze", "squeeze", "X", "Out", "axis=axes"},
     {"squeeze2", "squeeze", "X", "Out", "axis=axes"},
     {"stack", "stack", "X*", "Y"},
@@ -133,6 +131,8 @@ constexpr Rename kRenames[] = {
     {"unfold", "unfold", "X", "Y"},
     // Detection
     {"box_coder", "box_coder", "PriorBox PriorBoxVar? TargetBox", "OutputBox"},
+    {"generate_proposals_v2", "generate_proposals", "Scores BboxDeltas ImShape Anchors Variances",
+     "RpnRois RpnRoiProbs RpnRoisNum", "pre_nms_top_n=pre_nms_topN post_nms_top_n=post_nms_topN"},
     {"matrix_nms", "matrix_nms", "BBoxes Scores", "Out Index RoisNum"},
     {"multiclass_nms2", "multiclass_nms3", "BBoxes Scores", "Out Index"},
     {"multiclass_nms3", "multiclass_nms3", "BBoxes Scores RoisNum?", "Out Index NmsRoisNum"},
@@ -140,6 +140,12 @@ constexpr Rename kRenames[] = {
     {"prior_box", "prior_box", "Input Image", "Boxes Variances"},
     {"roi_align", "roi_align", "X ROIs RoisNum?"},
     {"yolo_box", "yolo_box", "X ImgSize", "Boxes Scores"},
+    // Tensor arrays
+    {"create_array", "create_array", ""},
+    {"lod_array_length", "array_length"},
+    {"read_from_array", "array_read", "X I"},
+    {"tensor_array_to_tensor", "array_to_tensor", "X", "Out OutIndex"},
+    {"write_to_array", "array_write", "Array X I"},
     // Sequences
     {"lstm", "lstm", "Input H0? C0? Weight Bias", "Hidden Cell"},
     {"sequence_mask", "sequence_mask", "X", "Y", "max_len=MaxLenTensor|maxlen"},

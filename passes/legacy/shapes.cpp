@@ -3,6 +3,7 @@
 #include <charconv>
 
 #include "ir/host_tensor.h"
+#include "ir/importing.h"
 #include "passes/legacy/legacy_op.h"
 
 namespace pirogue {
@@ -78,6 +79,14 @@ void translate_split(LegacyOp& op) {
 
 void translate_unbind(LegacyOp& op) {
   op.give("Out", Call(op, "unstack", {op.input("X")}).set("num", op.output_count("Out")).emit_all());
+}
+
+void translate_slice(LegacyOp& op) {
+  const ValueId x = op.input("Input");
+  Call call(op, "slice", {x});
+  call.take("starts", "StartsTensor|StartsTensorList|starts").take("ends", "EndsTensor|EndsTensorList|ends");
+  const bool picks_item = op.type(x).kind == ValueKind::List && !op.ints("decrease_axis").empty();
+  op.give("Out", picks_item ? emit_list_item(op.emitter(), x, call.list_operand("starts")) : call.emit());
 }
 
 // Going backward, the old slices differ from Python's: an end of -1 means "through index 0", and a bound that
@@ -175,6 +184,7 @@ void add_shape_translations(Translations& translations) {
   translations["range"] = translate_range;
   translations["repeat_interleave"] = translate_repeat_interleave;
   translations["set_value"] = translate_set_value;
+  translations["slice"] = translate_slice;
   translations["split"] = translate_split;
   translations["strided_slice"] = translate_strided_slice;
   translations["tril_triu"] = [](LegacyOp& op) {
