@@ -312,14 +312,13 @@ Json parse(std::string_view text, const std::string& source) {
 
 }  // namespace
 
-PirFile decode_pir_file(std::string_view text, Module& module) {
+PirBlock decode_pir_file(std::string_view text, Module& module) {
   const Json root = parse(text, module.source);
   return located(module.source, "", [&] {
     if (!root.contains("base_code") || member(root["base_code"], "magic") != "pir") {
       fail("this JSON is not a Paddle program: it has no \"base_code\" with the magic \"pir\"");
     }
-    return PirFile{as_integer(member(root["base_code"], "version")),
-                   Decoder(module).region(item(member(member(root, "program"), "regions"), 0), 0)};
+    return Decoder(module).region(item(member(member(root, "program"), "regions"), 0), 0);
   });
 }
 

@@ -43,14 +43,10 @@ struct PirOp {
   Location location;
 };
 
-struct PirFile {
-  // From one version to the next, Paddle's patches only widen attributes or add some with neutral defaults.
-  // So all are decoded alike, and an attribute from a still later version is refused where it is met.
-  int64_t version = 1;
-  PirBlock program;
-};
-
 // Declares the file's meshes in `module`, whose `source` names the file.
-PirFile decode_pir_file(std::string_view text, Module& module);
+//
+// From one version to the next, Paddle's patches only widen attributes or add some with neutral defaults. So
+// all are decoded alike, and an attribute from a still later version is refused where it is met.
+PirBlock decode_pir_file(std::string_view text, Module& module);
 
 }  // namespace pirogue

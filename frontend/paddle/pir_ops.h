@@ -18,7 +18,6 @@ struct PirOperand {
 
 struct PirCall {
   const PirOp& op;
-  int64_t version = 1;  // of the file
   std::vector<PirOperand> operands;
 };
 

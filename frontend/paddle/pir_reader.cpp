@@ -31,12 +31,12 @@ std::optional<int64_t> overwritten_by(const PirOp& op) {
 
 class PirReader {
  public:
-  PirReader(Module& module, const PirFile& file) : module_(module), file_(file) {}
+  PirReader(Module& module, const PirBlock& program) : module_(module), program_(program) {}
 
   void read() {
     survey();
     Emitter emitter(module_, module_.body);
-    if (!read_ops(file_.program, emitter).empty()) fail("the program itself cannot yield");
+    if (!read_ops(program_, emitter).empty()) fail("the program itself cannot yield");
     emit_fetches(emitter, std::move(fetches_.empty() ? shadow_outputs_ : fetches_));
   }
 
@@ -64,7 +64,7 @@ class PirReader {
 
   void survey() {
     std::map<std::string, int> missing;
-    walk(file_.program, [&](const PirOp& op) {
+    walk(program_, [&](const PirOp& op) {
       used_.insert(op.operands.begin(), op.operands.end());
       if (op.name != "cf.yield" && handler_of(op.name) == nullptr && !has_pir_operator(op.name))
         ++missing[op.name];
@@ -163,7 +163,7 @@ class PirReader {
 
   void read_operator(const PirOp& op, Emitter& emitter) {
     if (!op.regions.empty()) fail("it takes no regions");
-    PirCall call{op, file_.version};
+    PirCall call{op};
     for (const int64_t id : op.operands) call.operands.push_back(operand(id));
     define_results(op, emit_pir_operator(call, emitter), emitter);
   }
@@ -308,7 +308,7 @@ class PirReader {
   }
 
   Module& module_;
-  const PirFile& file_;
+  const PirBlock& program_;
   std::set<int64_t> used_;  // the values that some op reads
   std::vector<PirOperand> cells_;
   std::unordered_map<int64_t, size_t> cell_by_id_;
@@ -323,8 +323,8 @@ class PirReader {
 Module read_pir_program(std::string_view text, const std::string& source) {
   Module module;
   module.source = source;
-  const PirFile file = decode_pir_file(text, module);
-  located(source, "", [&] { PirReader(module, file).read(); });
+  const PirBlock program = decode_pir_file(text, module);
+  located(source, "", [&] { PirReader(module, program).read(); });
   return module;
 }
 
