@@ -1,0 +1,257 @@
+// pir-run and pir-opt, run as a user runs them.
+
+#include <gmock/gmock.h>
+#include <sys/wait.h>
+
+#include <nlohmann/json.hpp>
+
+#include "ir/host_tensor.h"
+#include "pirogue/files.h"
+#include "tests/support/scratch.h"
+
+namespace pirogue {
+namespace {
+
+using nlohmann::json;
+using testing::AllOf;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::Not;
+
+constexpr std::string_view kLinear = R"(mesh @m = [dp = 2, tp = 2]
+program {
+  %x = data() {name = "x"} : f32[?, 2] @m[dp, tp]
+  %w = parameter() {name = "fc.w"} : f32[2, 1] @m[tp, _]
+  %h = matmul(%x, %w)
+  %y = relu(%h) : @m[dp, _]
+  fetch(%y) {name = "../out/y"}
+})";
+
+constexpr std::string_view kRoll = R"(program {
+  %x = data() {name = "x"} : i64[5]
+  %y = roll(%x) {shifts = [1], axis = [0]}
+  fetch(%y) {name = "y"}
+})";
+
+struct Outcome {
+  int status;
+  std::string out;
+  std::string err;
+};
+
+class Tools : public testing::Test {
+ protected:
+  Tools() {
+    scratch_.write("linear.pir", kLinear);
+    scratch_.write("roll.pir", kRoll);
+    scratch_.write("w.safetensors",
+                   safetensors_bytes(R"({"fc.w": {"dtype": "F32", "shape": [2, 1], "data_offsets": [0, 8]}})",
+                                     bytes_of<float>({10, -1})));
+    write_npy(Tensor::of<float>({3, 2}, {1, 2, 0, 3, 4, 5}), scratch_.path("x.npy"));
+  }
+
+  // Runs a command line in the scratch folder.
+  Outcome run(const std::string& line) const {
+    const std::string command =
+        "cd '" + scratch_.folder() + "' && '" PIROGUE_BIN_DIR "'/" + line + " >stdout 2>stderr";
+    const int status = std::system(command.c_str());
+    return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, scratch_.read("stdout"), scratch_.read("stderr")};
+  }
+
+  std::string output_of(const std::string& line) const {
+    const Outcome outcome = run(line);
+    EXPECT_EQ(outcome.status, 0) << line << "\n" << outcome.err;
+    return outcome.out;
+  }
+  json json_of(const std::string& line) const { return json::parse(output_of(line)); }
+  std::vector<double> numbers_in(const json& file) const { return to_doubles(read_npy(scratch_.path(file))); }
+
+  void expect_refusal(const std::string& line, const std::string& message) const {
+    const Outcome outcome = run(line);
+    EXPECT_EQ(outcome.status, 2) << line;
+    EXPECT_THAT(outcome.err, HasSubstr(message));
+    EXPECT_EQ(std::count(outcome.err.begin(), outcome.err.end(), '\n'), 1) << outcome.err;
+    EXPECT_EQ(outcome.out, "");
+  }
+
+  void expect_refusal_of_edit(std::string_view from, std::string_view to, const std::string& message) const {
+    std::string text(kLinear);
+    scratch_.write("bad.pir", text.replace(text.find(from), from.size(), to));
+    expect_refusal("pir-run bad.pir --params random --input x.npy --output out --json", message);
+    expect_refusal("pir-opt bad.pir -o out.pirb", message);
+    EXPECT_FALSE(std::filesystem::exists(scratch_.path("out")) ||
+                 std::filesystem::exists(scratch_.path("out.pirb")));
+  }
+
+  Scratch scratch_;
+};
+
+TEST_F(Tools, RunsChecksAndTimesAProgram) {
+  const json summary = json_of(
+      "pir-run --input x=x.npy linear.pir --params w.safetensors --output out --check --bench 3 --json");
+  const json& y = summary["outputs"][0];
+  EXPECT_EQ(y, json::parse(
+                   R"({"name": "../out/y", "dtype": "f32", "shape": [3, 1], "file": "out/_.._out_y.npy"})"));
+  EXPECT_THAT(numbers_in(y["file"]), ElementsAre(8, 0, 35));
+  EXPECT_EQ(summary["check"], json::parse(R"({"passed": true, "max_abs_error": 0})"));
+  EXPECT_EQ(summary["bytes_received"],
+            json_of("pir-opt linear.pir --input x.npy --report json")["bytes_received"]);
+  EXPECT_LE(summary.at("min_ms"), summary.at("median_ms"));
+  EXPECT_TRUE(summary.contains("load_ms") && summary.contains("compile_ms"));
+}
+
+TEST_F(Tools, PrintsAReadableSummary) {
+  EXPECT_THAT(
+      output_of("pir-run linear.pir --params w.safetensors --input x.npy --check --verbose"),
+      AllOf(HasSubstr("f32[3, 1] = [8, 0, 35]"), HasSubstr("all_reduce over tp"), HasSubstr("passed")));
+}
+
+TEST_F(Tools, AFailedCheckHasStatus1) {
+  scratch_.write("sum.pir", R"(mesh @m = [dp = 3] program {
+    %x = data() {name = "x"} : f32[6] @m[dp]
+    %y = sum(%x)
+    fetch(%y) {name = "y"} })");
+  // No float holds 2^60 + 1, so the ranks lose the ones that one device, adding in order, keeps.
+  write_npy(Tensor::of<float>({6}, {0, 0x1p60F, -0x1p60F, 1, 0, 0}), scratch_.path("x.npy"));
+  const Outcome outcome = run("pir-run sum.pir --input x.npy --reference-kernels --check --json");
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_EQ(json::parse(outcome.out)["check"]["passed"], false);
+  EXPECT_THAT(outcome.err, HasSubstr("sum.pir:3"));
+}
+
+TEST_F(Tools, ConvertsAnInputWithANote) {
+  write_npy(Tensor::of<int32_t>({5}, {1, 2, 3, 4, 5}), scratch_.path("i32.npy"));
+  const Outcome outcome = run("pir-run roll.pir --input i32.npy --mesh a=3 --shard 'x=[a]'");
+  EXPECT_THAT(outcome.out, HasSubstr("i64[5] = [5, 1, 2, 3, 4]"));
+  EXPECT_THAT(outcome.err, HasSubstr("i32.npy holds i32, which is converted to i64"));
+  write_npy(Tensor::of<float>({5}, {1, 2, 3, 4, 5.5}), scratch_.path("f32.npy"));
+  expect_refusal("pir-run roll.pir --input f32.npy", "its element 4 is 5.5, which i64 cannot hold");
+}
+
+TEST_F(Tools, FeedsAndFetchesSequencesAndSelectedRows) {
+  scratch_.write("kinds.pir", R"(program {
+    %s = data() {name = "s", lod_level = 1} : f32[?, 2]
+    %r = data() {name = "r"} : selected_rows<f32[9, 2]>
+    %a = relu(%s)
+    %b = add_n(%r, %r)
+    fetch(%a) {name = "a"}
+    fetch(%b) {name = "b"} })");
+  const std::string line = "pir-run kinds.pir --input s=x.npy --input r=x.npy --output out --json ";
+  const json outputs = json_of(line + "--lod s=0,1,3 --rows r=7,2,7")["outputs"];
+  EXPECT_EQ(outputs[0]["lod"], json::parse("[[0, 1, 3]]"));
+  EXPECT_EQ(outputs[1]["height"], 9);
+  EXPECT_THAT(numbers_in(outputs[1]["rows_file"]), ElementsAre(2, 7));
+  EXPECT_THAT(numbers_in(outputs[1]["file"]), ElementsAre(0, 6, 10, 14));
+  expect_refusal(line + "--lod s=0,5 --rows r=7,2,7", "must rise from 0 to 3");
+  expect_refusal(line + "--rows r=7,2,9", "the row id 9 is outside the height 9");
+  expect_refusal(line, "--rows must say which rows");
+}
+
+TEST_F(Tools, ReportsShardingsAndCollectives) {
+  const json report = json_of("pir-opt linear.pir --input random:7x2 --report json");
+  EXPECT_EQ(report["values"]["h"],
+            json::parse(R"({"shape": [7, 1], "dims": [["dp"], []], "partial": {"tp": "sum"},
+                                                   "local_shapes": [[4, 1], [4, 1], [3, 1], [3, 1]]})"));
+  ASSERT_EQ(report["collectives"].size(), 1);
+  const json& move = report["collectives"][0];
+  EXPECT_EQ(move["kind"], "all_reduce");
+  EXPECT_EQ(move["value"], "h");
+  EXPECT_EQ(move["axes"], json::array({"tp"}));
+  EXPECT_EQ(move["bytes_received"], json::array({16, 16, 12, 12}));
+  EXPECT_THAT(output_of("pir-opt linear.pir --input random:7x2 --explain"),
+              HasSubstr("all_reduce over tp of %h"));
+}
+
+TEST_F(Tools, TakesAnnotationsFromAPlanAndThenFromShard) {
+  scratch_.write("plan", "mesh @p = [a = 2, b = 2]\n* = [a]\n");
+  const json values = json_of("pir-opt roll.pir --plan plan --shard 'y=[(a,b)]' --report json")["values"];
+  EXPECT_EQ(values["x"]["local_shapes"], json::parse("[[3], [3], [2], [2]]"));
+  EXPECT_EQ(values["y"]["local_shapes"], json::parse("[[2], [1], [1], [1]]"));
+}
+
+TEST_F(Tools, GlobalAndPerRankProgramsGoThroughBothForms) {
+  for (const std::string options : {"--passes none", "--input x.npy", "--input x.npy --rank 3"}) {
+    const std::string text = output_of("pir-opt linear.pir " + options);
+    output_of("pir-opt linear.pir -o a.pirb " + options);
+    output_of("pir-opt a.pirb --passes none -o b.pir");
+    EXPECT_EQ(scratch_.read("b.pir"), text);
+    EXPECT_EQ(output_of("pir-opt b.pir --passes none"), text);
+  }
+  EXPECT_THAT(scratch_.read("b.pir"), AllOf(HasSubstr("program rank 3"), HasSubstr("all_reduce(")));
+  expect_refusal("pir-run b.pir", "rank 3 alone");
+}
+
+TEST_F(Tools, ASavedProgramRunsWithItsWeights) {
+  for (const std::string options : {"--passes none", "--input x.npy"}) {
+    output_of("pir-opt linear.pir --params w.safetensors -o a.pirb " + options);
+    EXPECT_THAT(output_of("pir-run a.pirb --input x.npy"), HasSubstr("[8, 0, 35]"));
+  }
+}
+
+TEST_F(Tools, ShowsEachPass) {
+  const Outcome outcome = run("pir-opt roll.pir --passes canonicalize,specialize --print-after-all --timing");
+  EXPECT_THAT(outcome.err, AllOf(HasSubstr("// After canonicalize\nprogram {"), HasSubstr("ms  specialize"),
+                                 Not(HasSubstr("fold-constants"))));
+}
+
+TEST_F(Tools, DynamicDimsStopShortOfSharding) {
+  const Outcome outcome = run("pir-opt linear.pir");
+  EXPECT_EQ(outcome.status, 0);
+  EXPECT_THAT(outcome.out, HasSubstr("f32[?, 1]"));
+  EXPECT_THAT(outcome.err, HasSubstr("--input x=random:8x2"));
+  expect_refusal("pir-opt linear.pir --report json", "linear.pir:3: the input 'x' is f32[?, 2]");
+}
+
+TEST_F(Tools, ABadProgramGivesALocatedMessageAndStatus2) {
+  expect_refusal_of_edit("%x, %w", "%x %w", "bad.pir:5:18: expected ',' or ')'");
+  expect_refusal_of_edit("matmul", "matmal", "bad.pir:5:8: unknown op 'matmal'");
+  expect_refusal_of_edit("f32[2, 1]", "f32[3, 1]", "bad.pir:5: matmul: ");
+  expect_refusal_of_edit("[dp, tp]", "[dp, dp]", "bad.pir:3:47: the mesh axis 'dp' is used twice");
+  output_of("pir-opt linear.pir --passes none --params random -o a.pirb");
+  const std::string bytes = scratch_.read("a.pirb");
+  for (const size_t size : {size_t{3}, size_t{20}, bytes.size() / 2, bytes.size() - 1}) {
+    scratch_.write("cut.pirb", bytes.substr(0, size));
+    expect_refusal("pir-run cut.pirb --input x.npy", "cut.pirb: ");
+  }
+}
+
+TEST_F(Tools, BadUsageGivesOneMessageAndStatus2) {
+  const std::pair<std::string, std::string> cases[] = {
+      {"pir-run linear.pir --params random", "linear.pir:3: the input 'x' is missing"},
+      {"pir-run linear.pir --input x.npy", "linear.pir:4: the parameter 'fc.w' has no value"},
+      {"pir-run linear.pir --params random --input random", "as in random:8x2"},
+      {"pir-run linear.pir --params random --input random:4x3", "must be f32[?, 2], but is f32[4, 3]"},
+      {"pir-run roll.pir --input z=random", "there is no input 'z'; the inputs are: x"},
+      {"pir-run roll.pir --input nothing.npy", "nothing.npy: cannot open it"},
+      {"pir-run roll.pir --input random --output x.npy", "x.npy: cannot make the output folder"},
+      {"pir-run roll.pir --shard 'x=[a]'", "give one with --mesh"},
+      {"pir-run roll.pir --mesh a=2 --shard 'q*=[a]'", "no input, parameter or value matches 'q*'"},
+      {"pir-run roll.pir --mesh a=2 --shard 'x=[b]'", "has no axis 'b'"},
+      {"pir-run roll.pir --mesh a=0", "must be at least 1"},
+      {"pir-run linear.pir --mesh a=2", "--mesh is for a program with no mesh"},
+      {"pir-run roll.pir --chek", "did you mean '--check'?"},
+      {"pir-run roll.pir --threads 0", "--threads"},
+      {"pir-run roll.pir --auto", "not available"},
+      {"pir-run roll.pir --trace t.json", "not available"},
+      {"pir-run roll.pir --device cuda", "not available"},
+      {"pir-run x.npy", "a NumPy array"},
+      {"pir-run nothing.pir", "nothing.pir: cannot open it"},
+      {"pir-run", "PROGRAM is missing"},
+      {"pir-opt roll.pir --passes fold", "there is no pass 'fold'"},
+      {"pir-opt roll.pir --rank 1", "ranks 0 to 0"},
+      {"pir-opt roll.pir -o a.txt", "as .pir or as .pirb"},
+  };
+  for (const auto& [line, message] : cases) expect_refusal(line, message);
+}
+
+TEST_F(Tools, TheDemoNeedsTwoAllReducesAndPassesItsCheck) {
+  const std::string program = "'" PIROGUE_SOURCE_DIR "/examples/transformer_block.pir'";
+  const json moves = json_of("pir-opt --report json " + program)["collectives"];
+  ASSERT_EQ(moves.size(), 2);
+  for (const json& move : moves) EXPECT_EQ(move["kind"], "all_reduce");
+  EXPECT_EQ(json_of("pir-run --params random --input random --check --json " + program)["check"]["passed"],
+            true);
+}
+
+}  // namespace
+}  // namespace pirogue
