@@ -54,6 +54,8 @@ Module read_program(const std::string& path) {
     }
     if (may_be_text_form(bytes)) return parse_module(bytes, path);
     if (is_paddle_model(path)) return read_paddle_model(path);
+    // The parser can point at a stray byte.
+    if (path.ends_with(".pir")) return parse_module(bytes, path);
     if (!path.ends_with(".pirb")) fail_at(path, "it is not a .pir, a .pirb or a Paddle model");
   }
   Module module = read_binary(bytes, file.owner(), path);

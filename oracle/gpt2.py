@@ -1,4 +1,4 @@
-"""Checks examples/gpt2 against transformers, on the real weights: token ids, logits, text and communication."""
+"""Checks GPT-2 on the real weights: its tokens, logits and text against transformers, and its moves."""
 
 import argparse
 import json
@@ -24,8 +24,8 @@ NEW_TOKENS = 20
 PROMPT = "The river was too shallow for the steamer, so we"
 # Cut into three rows, which two data-parallel ranks share unevenly.
 PASSAGE = """A pirogue is a narrow boat, often cut from a single trunk. It draws so little water that it can
-cross a flooded field, and one person can drag it over a sandbar. In 1804 the expedition took two of them up
-the Missouri, one red and one white, and both came through the winter. Fishers in Senegal build far larger ones."""
+cross a flooded field, and one person can drag it over a sandbar. Ours was 14 feet long, red outside and white
+inside, and it leaked at both ends. Fishers on the open coast build far larger ones."""
 TEXTS = [
     PASSAGE,
     "I'm sure they'll say we've DON'T it's 'tis O'Reilly'd",
@@ -103,7 +103,9 @@ def check_communication(pirogue: Pirogue, mesh: str, program: Path, ids: Path, l
     report = json.loads(pirogue.call("pir-opt", program, "--input", ids, "--report", "json"))
     # Each value is named for its part of the model: "embed.embedding", "h.3.matmul".
     moves = [(move["kind"], move["axes"], move["value"]) for move in report["collectives"]]
-    parts = ["embed.", *(f"h.{layer}." for layer in range(layers) for _ in range(2))] if mesh != "tp=1" else []
+    parts = (
+        ["embed.", *(f"h.{layer}." for layer in range(layers) for _ in range(2))] if mesh != "tp=1" else []
+    )
     passed = len(moves) == len(parts) and all(
         kind == "all_reduce" and axes == ["tp"] and value.startswith(part)
         for (kind, axes, value), part in zip(moves, parts, strict=True)

@@ -41,6 +41,8 @@ TEST(Program, TellsTheFormatFromTheContent) {
   EXPECT_THAT(binary.input_names(), ElementsAre("image"));
   EXPECT_THAT(binary.output_names(), ElementsAre("out"));
   EXPECT_THAT(error_from([&] { Program::load(scratch.write("m", "\x80\x04\x95")); }), HasSubstr(".pdparams"));
+  EXPECT_THAT(error_from([&] { Program::load(scratch.write("b.pir", "\n\x1B[1mprogram {}")); }),
+              HasSubstr("b.pir:2:1: expected 'mesh' or 'program', but found the byte 0x1b"));
   EXPECT_THAT(error_from([&] { program.save(scratch.path("a.txt")); }), HasSubstr("as .pir or as .pirb"));
 }
 
