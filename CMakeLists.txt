@@ -24,6 +24,10 @@ if(PIROGUE_BUILD_EXAMPLES)
   add_subdirectory(examples)
 endif()
 
+if(PIROGUE_BUILD_BENCHMARKS)
+  add_subdirectory(bench)
+endif()
+
 if(PIROGUE_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -1,0 +1,8 @@
+find_package(benchmark REQUIRED)
+add_compile_options($<$<CONFIG:Release>:-O1>)
+
+add_executable(bench_kernels kernels.cpp limits.cpp)
+target_link_libraries(bench_kernels PRIVATE pirogue_kernels benchmark::benchmark_main)
+
+add_executable(timed-runs timed_runs.cpp)
+target_link_libraries(timed-runs PRIVATE Pirogue::pirogue)
