@@ -50,20 +50,23 @@ def runs_for(name: str, inputs: list[str]) -> list[Run]:
     raise KeyError(f"no inputs are defined for {name}")
 
 
-def varies(run: Run) -> bool:
-    """Whether the first two items of the batch get clearly different outputs."""
-    return all(np.isfinite(out).all() and variation(out[0], out[1]) > 0.1 for out in run.outputs)
-
-
 def add_weights(name: str, folder: Path, program: Path) -> None:
-    """Raises the filters' gain until the input shows in the output; much more would make the model chaotic."""
+    """Raises the filters' gain until the input shows in the output.
+
+    The last steps are small, since a little more makes a model so chaotic that Paddle disagrees with itself
+    when the input changes in its last bit.
+    """
     parameters = (weights.pir_parameters if program.suffix == ".json" else weights.legacy_parameters)(program)
-    for gain in 0.9 * 1.06 ** np.arange(20):
+    gain = 0.9
+    while gain < 4:
         weights.write_weights(program.with_suffix(".pdiparams"), parameters, gain)
         predictor = Predictor(folder)
-        run = runs_for(name, predictor.input_names())[0]
-        if varies(predictor.answer(Run({key: value[:2] for key, value in run.inputs.items()}))):
+        inputs = runs_for(name, predictor.input_names())[0].inputs
+        outputs = predictor.answer(Run({key: value[:2] for key, value in inputs.items()})).outputs
+        least = min(variation(output[0], output[1]) for output in outputs)
+        if least > 0.03:
             return
+        gain *= 1.2 if least < 1e-5 else 1.06 if least < 5e-4 else 1.02
     raise RuntimeError(f"no gain makes the outputs of {name} vary")
 
 

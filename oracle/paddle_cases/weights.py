@@ -59,7 +59,7 @@ def generate(parameter: Parameter, gain: float, rng: np.random.Generator) -> Arr
     if parameter.role == "table" or len(shape) < 2:
         return rng.normal(0, 1 if parameter.role == "table" else 0.05, shape)
     if len(shape) == 2:
-        return rng.normal(0, 1.5 / np.sqrt(shape[0]), shape)
+        return rng.normal(0, 1 / np.sqrt(shape[0]), shape)
     return rng.normal(0, gain / np.sqrt(np.prod(shape[1:])), shape)
 
 

@@ -20,13 +20,20 @@ bool starts_chain(const Module& module, const Op& op) {
          module.type(op.operands[1]).rank() == 2 && !op.attrs.flag("transpose_x");
 }
 
+// A network's first filters find edges: over a flat region their terms cancel, and the batch norm after them
+// magnifies what is left. Rounding those weights again can triple a text detector's error.
+bool reads_pixels(const Module& module, const Op& product) {
+  constexpr int64_t kMostColours = 4;
+  return product.name == "conv2d" && module.type(product.operands[0]).shape.back() <= kMostColours;
+}
+
 // Decides, op by op, what a chain can take in.
 class ChainGrower {
  public:
   ChainGrower(const Module& module, const std::vector<bool>& load_time, const Op& product)
       : module_(module),
         load_time_(load_time),
-        folds_(load_time[product.operands[1]]),
+        folds_(load_time[product.operands[1]] && !reads_pixels(module, product)),
         period_(module.type(product.results[0]).shape.back()) {}
 
   // The part that `op` can play as the reader of `value`, the chain's end so far.
