@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+
 from paddle_cases.case import Array, Run, load_runs, variation
 from paddle_cases.keep import keep
 
@@ -26,8 +27,8 @@ TOLERANCE = 1e-4
 LEAST_VARIATION = 100 * TOLERANCE
 
 # One model for each architecture, and for each variant that changes more than a depth or a width.
-ARCHITECTURES = """LeNet alexnet densenet121 googlenet inception_v3 mobilenet_v1 mobilenet_v2 mobilenet_v3_small
-    mobilenet_v3_large resnet18 resnet50 resnext50_32x4d wide_resnet50_2 shufflenet_v2_x0_25
+ARCHITECTURES = """LeNet alexnet densenet121 googlenet inception_v3 mobilenet_v1 mobilenet_v2
+    mobilenet_v3_small mobilenet_v3_large resnet18 resnet50 resnext50_32x4d wide_resnet50_2 shufflenet_v2_x0_25
     shufflenet_v2_swish squeezenet1_0 squeezenet1_1 vgg11"""
 OTHER_SIZES = """densenet161 densenet169 densenet201 densenet264 resnet34 resnet101 resnet152 resnext50_64x4d
     resnext101_32x4d resnext101_64x4d resnext152_32x4d resnext152_64x4d wide_resnet101_2 shufflenet_v2_x0_33
@@ -35,7 +36,7 @@ OTHER_SIZES = """densenet161 densenet169 densenet201 densenet264 resnet34 resnet
 # The files of paddle_cases/ on which each suite's cases depend.
 SOURCES = {
     "published": ["published", "pictures", "weights"],
-    "programs": ["programs", "export"],
+    "programs": ["programs", "small_ops", "small_networks", "export"],
     "vision": ["vision", "pictures", "export"],
 }
 
@@ -61,16 +62,14 @@ def list_cases(options: argparse.Namespace) -> Iterator[Case]:
             yield Case("published", "pir" if any(folder.glob("*.json")) else "legacy", folder.name)
     else:
         print(f"SKIPPED the published models: there is no {options.models}")
-    listing = [sys.executable, "-c", "from paddle_cases.programs import PROGRAMS; print(*PROGRAMS)"]
-    wanted = options.suite in (None, "programs")
-    names = {
-        "programs": subprocess.run(listing, cwd=ORACLE, capture_output=True, text=True, check=True).stdout
-        if wanted
-        else "",
-        "vision": f"{ARCHITECTURES} {OTHER_SIZES if options.all_sizes else ''}",
-    }
+    names = {"vision": f"{ARCHITECTURES} {OTHER_SIZES if options.all_sizes else ''}"}
+    if options.suite in (None, "programs"):
+        listing = [sys.executable, "-m", "paddle_cases"]
+        names["programs"] = subprocess.check_output(listing, cwd=ORACLE, stderr=subprocess.DEVNULL, text=True)
     for suite, text in names.items():
-        yield from (Case(suite, form, name) for name in text.split() for form in ("legacy", "pir"))
+        for name in text.split():
+            forms = ["legacy"] if name.startswith("old_") else ["legacy", "pir"]
+            yield from (Case(suite, form, name) for form in forms)
 
 
 def make_cases(cases: list[Case], options: argparse.Namespace) -> None:
@@ -102,7 +101,9 @@ def error_of(found: list[Array], wanted: list[Array]) -> float:
     worst = 0.0
     for place, (ours, theirs) in enumerate(zip(found, wanted, strict=True)):
         if (ours.dtype, ours.shape) != (theirs.dtype, theirs.shape):
-            raise MismatchError(f"output {place} is {ours.dtype}{ours.shape}, not {theirs.dtype}{theirs.shape}")
+            raise MismatchError(
+                f"output {place} is {ours.dtype}{ours.shape}, not {theirs.dtype}{theirs.shape}"
+            )
         if np.array_equal(ours, theirs):
             continue
         error = float(np.abs(ours.astype(float) - theirs).max() / max(np.abs(theirs).max(), 1e-30))
@@ -124,7 +125,9 @@ class Checker:
                 np.save(scratch / str(index) / f"{name}.npy", value)
 
     def call(self, program: str, *arguments: str | Path) -> str:
-        done = subprocess.run([self.programs / program, *arguments], capture_output=True, text=True, check=False)
+        done = subprocess.run(
+            [self.programs / program, *arguments], capture_output=True, text=True, check=False
+        )
         if done.returncode != 0:
             raise MismatchError(f"{program} ended with status {done.returncode}: {done.stderr.strip()}")
         return done.stdout
@@ -171,7 +174,7 @@ class Checker:
 
 def require_variation(run: Run) -> None:
     for place, output in enumerate(run.outputs):
-        if len(output) < 2 or max(variation(output[0], other) for other in output[1:]) < LEAST_VARIATION:
+        if variation(output) < LEAST_VARIATION:
             raise MismatchError(f"Paddle's output {place} hardly varies over the batch, so it proves little")
 
 
@@ -181,7 +184,9 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--suite", choices=list(SOURCES))
     parser.add_argument("--all-sizes", action="store_true", help="every depth and width of the vision models")
     parser.add_argument("--bin", type=Path, default=ROOT / "build" / "bin")
-    parser.add_argument("--models", type=lambda text: Path(text).resolve(), default=ROOT.parent / "shared/models")
+    parser.add_argument(
+        "--models", type=lambda text: Path(text).resolve(), default=ROOT.parent / "shared/models"
+    )
     parser.add_argument("--paddle2", default=str(CACHE / "oracle-paddle2" / "bin" / "python"))
     parser.add_argument("--keep", action="store_true", help="copy the small programs into the tests")
     return parser.parse_args()

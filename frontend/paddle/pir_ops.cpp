@@ -116,6 +116,14 @@ Values emit_unbind(const PirCall& call, Emitter& emitter) {
   return emitter.add(std::move(op));
 }
 
+// Our lists come last.
+Values emit_index_put(const PirCall& call, Emitter& emitter) {
+  Op op = start_op(call, "index_put");
+  op.operands = {tensor_at(call, 0), tensor_at(call, 2)};
+  for (const ValueId index : operand_at(call, 1).values) op.operands.push_back(index);
+  return emitter.add(std::move(op));
+}
+
 Values emit_rnn(const PirCall& call, Emitter& emitter) {
   Op op = start_op(call, "rnn");
   Values states = operand_at(call, 1).values;
@@ -158,6 +166,7 @@ using Adapter = Values (*)(const PirCall&, Emitter&);
 // For the operators that are not simply ours, by their plain names.
 Adapter adapter_of(std::string_view name) {
   constexpr std::pair<std::string_view, Adapter> kAdapters[] = {
+      {"assert", [](const PirCall&, Emitter&) { return Values{}; }},
       {"assign_array", pass_through},
       {"assign_out", pass_through},
       {"assign_value", emit_assign_value},
@@ -169,6 +178,8 @@ Adapter adapter_of(std::string_view name) {
       {"empty_like", emit_empty},
       {"fill", [](const PirCall& call, Emitter& emitter) { return emit_as("full_like", call, emitter); }},
       {"full", emit_full},
+      {"index_put", emit_index_put},
+      {"mean_all", [](const PirCall& call, Emitter& emitter) { return emit_as("mean", call, emitter); }},
       {"memcpy", pass_through},
       {"memcpy_d2h", pass_through},
       {"memcpy_h2d", pass_through},

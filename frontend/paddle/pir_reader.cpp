@@ -133,6 +133,10 @@ class PirReader {
     const bool annotated = declared.sharding && module_.type(value).kind == ValueKind::Dense &&
                            static_cast<int>(declared.sharding->dims.size()) == module_.type(value).rank();
     if (value < first_new_ && !annotated) return value;
+    if (value < first_new_ && !module_.value(value).sharding) {
+      module_.value(value).sharding = declared.sharding;  // so `shard_tensor` splits a weight where it lies
+      return value;
+    }
     if (value < first_new_) value = emitter.emit("assign", {value});
     module_.rename(value, name);
     if (declared.type) adopt_list_length(module_.value(value).type, *declared.type);

@@ -10,6 +10,7 @@ namespace pirogue {
   FAMILY(attention)                 \
   FAMILY(binary)                    \
   FAMILY(communication)             \
+  FAMILY(composite)                 \
   FAMILY(concat)                    \
   FAMILY(constant)                  \
   FAMILY(conv)                      \

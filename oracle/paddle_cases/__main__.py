@@ -1,6 +1,7 @@
 """Makes cases with the Paddle of this interpreter.
 
 usage: python -m paddle_cases SUITE FOLDER NAME...   (for the suite `published`, a NAME is a model's folder)
+With no arguments, lists the small programs.
 """
 
 import shutil
@@ -9,7 +10,7 @@ import traceback
 from collections.abc import Callable
 from pathlib import Path
 
-from . import programs, published, vision
+from . import programs, published, small_networks, small_ops, vision  # noqa: F401 (they register programs)
 from .case import Run, save_runs
 
 MAKERS: dict[str, Callable[[str, Path], list[Run]]] = {
@@ -20,6 +21,9 @@ MAKERS: dict[str, Callable[[str, Path], list[Run]]] = {
 
 
 def main() -> int:
+    if len(sys.argv) == 1:
+        print(*programs.PROGRAMS)
+        return 0
     suite, root, *names = sys.argv[1:]
     failures = 0
     for name in names:

@@ -39,9 +39,7 @@ def load_runs(folder: Path) -> list[Run]:
     return list(runs.values())
 
 
-def variation(first: Array, second: Array) -> float:
-    """How much two outputs differ, relative to their largest value."""
-    if first.shape != second.shape:
-        return 1.0
-    a, b = first.astype(np.float64), second.astype(np.float64)
-    return float(np.abs(a - b).max() / max(np.abs(a).max(), np.abs(b).max(), 1e-30))
+def variation(batch: Array) -> float:
+    """How far the items of a batch are from the first, relative to the largest value."""
+    values = batch.astype(np.float64)
+    return float(np.abs(values - values[0]).max() / max(np.abs(values).max(), 1e-30))

@@ -12,7 +12,7 @@ from .predictor import Predictor
 Function = Callable[..., Any]
 
 
-class Wrapper(paddle.nn.Layer):  # type: ignore[misc]
+class Wrapper(paddle.nn.Layer):
     """Calls `function` with the layers and then the inputs."""
 
     def __init__(self, function: Function, layers: list[Any]) -> None:
@@ -45,7 +45,7 @@ def export(layer: Wrapper, samples: Sequence[Sequence[Array]], folder: Path) -> 
     (folder / "model.pdiparams.info").unlink(missing_ok=True)
     if (folder / "model.pdmodel").exists():
         strip_call_stacks(folder / "model.pdmodel")
-    predictor = Predictor(folder)
-    names = predictor.input_names()
+    names = Predictor(folder).input_names()
     runs = [Run({name: sample[int(name[1:])] for name in names}) for sample in samples]
-    return [predictor.answer(run) for run in runs]
+    # On a predictor's second run, Paddle's index_put gives uninitialised memory.
+    return [Predictor(folder).answer(run) for run in runs]

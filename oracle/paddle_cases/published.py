@@ -61,9 +61,7 @@ def add_weights(name: str, folder: Path, program: Path) -> None:
     while gain < 4:
         weights.write_weights(program.with_suffix(".pdiparams"), parameters, gain)
         predictor = Predictor(folder)
-        inputs = runs_for(name, predictor.input_names())[0].inputs
-        outputs = predictor.answer(Run({key: value[:2] for key, value in inputs.items()})).outputs
-        least = min(variation(output[0], output[1]) for output in outputs)
+        least = min(map(variation, predictor.answer(runs_for(name, predictor.input_names())[0]).outputs))
         if least > 0.03:
             return
         gain *= 1.2 if least < 1e-5 else 1.06 if least < 5e-4 else 1.02

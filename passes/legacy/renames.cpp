@@ -56,6 +56,7 @@ constexpr Rename kRenames[] = {
     {"argsort", "argsort", "X", "Out Indices"},
     {"batch_norm", "batch_norm", "X Mean Variance Scale? Bias?", "Y"},
     {"bmm", "bmm", "X Y"},
+    {"dot", "dot", "X Y"},
     {"einsum", "einsum", "Operands*"},
     {"group_norm", "group_norm", "X Scale? Bias?", "Y"},
     {"instance_norm", "instance_norm", "X Scale? Bias?", "Y"},
