@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -247,6 +248,7 @@ def main() -> None:
     )
     options = parser.parse_args()
     keep_freed_memory()
+    warnings.simplefilter("ignore", FutureWarning)
     print(f"{processor_name()}, {options.threads} threads, {options.rounds} rounds\n", flush=True)
     (time_image_models if options.paddle else time_gpt2)(options)
 

@@ -5,6 +5,7 @@
 #include "ir/ops/support.h"
 #include "passes/fuse/chain.h"
 #include "passes/fuse/facts.h"
+#include "passes/fuse/hoist.h"
 #include "passes/fuse/lower.h"
 #include "passes/pass.h"
 
@@ -176,6 +177,7 @@ class ChainEmitter {
 
 void fuse(Module& module, const PassContext& context) {
   if (!context.target.fuses) return;
+  hoist_out_of_loops(module);
   lower_for_fusion(module);
   std::vector<Chain> chains = find_chains(module);
   std::unordered_map<ValueId, std::pair<Chain*, Chain::Link*>> links_by_result;

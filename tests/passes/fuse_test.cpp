@@ -97,6 +97,21 @@ TEST(Fuse, AValueWithTwoReadersEndsItsChain) {
   EXPECT_THAT(run_time_ops(module), ElementsAre("pack_matrix", "fused_matmul", "relu"));
 }
 
+TEST(Fuse, AProductThatNoTurnChangesLeavesItsLoop) {
+  const Module module = optimised(R"(
+    %x = data() {name = "x"} : f32[4, 4]
+    %go = data() {name = "go"} : bool[]
+    %w = parameter() {name = "w"} : f32[4, 4]
+    %y = while(%go, %x) do (%h : f32[4, 4]) {
+      %t = tanh(%h)
+      %p = matmul(%x, %w)
+      %s = add(%t, %p)
+      yield(%go, %s)
+    }
+    fetch(%y) {name = "y"})");
+  EXPECT_THAT(run_time_ops(module), ElementsAre("fused_matmul", "tanh", "add"));
+}
+
 TEST(Fuse, LeavesDynamicEmptyAndDoubleProductsAlone) {
   for (const std::string type : {"f32[?, 4]", "f32[0, 4]", "f64[4, 4]"}) {
     const Module module = optimised("%x = data() {name = \"x\"} : " + type + R"(

@@ -43,6 +43,7 @@ const KernelLibrary& tuned_cpu_kernels() {
     KernelLibrary kernels;
     kernels.target = {.fuses = true, .channels_last = true, .panel_width = cpu::tuned::kPanelColumns};
     cpu::tuned::add_product_kernels(kernels);
+    cpu::tuned::add_recurrent_kernels(kernels);
     cpu::tuned::add_streaming_kernels(kernels);
     cpu::add_reference_kernels(kernels);
     return kernels;

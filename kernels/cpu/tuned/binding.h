@@ -9,6 +9,7 @@
 namespace pirogue::cpu::tuned {
 
 void add_product_kernels(KernelLibrary& library);
+void add_recurrent_kernels(KernelLibrary& library);
 void add_streaming_kernels(KernelLibrary& library);
 
 // Whether the results and the first `operands` operands are all f32, and none is empty.

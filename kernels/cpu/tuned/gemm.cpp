@@ -51,10 +51,8 @@ class BlockProduct {
     strip.clamp = last ? epilogue_.clamp() : nullptr;
     int64_t finished = columns_.begin;
     for (int64_t column = columns_.begin; column < columns_.end;) {
-      const int64_t left = columns_.end - column;
-      const bool wide = a.count == 1 && left >= kernels_.single_row_columns;
       const Epilogue here = epilogue_.at(column, column);
-      strip.columns = wide ? kernels_.single_row_columns : std::min(left, kernels_.strip_columns);
+      strip.columns = strip_width(a.count, columns_.end - column);
       strip.b = weights(depth_, column);
       strip.c = c_ + column;
       strip.bias = depth_ == 0 ? here.bias : nullptr;
@@ -78,6 +76,11 @@ class BlockProduct {
   }
 
  private:
+  int64_t strip_width(int64_t rows, int64_t columns_left) const {
+    if (rows == 1 && columns_left >= kernels_.single_row_columns) return kernels_.single_row_columns;
+    return columns_left <= kernels_.last_strip_columns ? columns_left : kernels_.strip_columns;
+  }
+
   const float* weights(int64_t depth, int64_t column) const {
     return b_.data + (column / kPanelColumns * b_.depth + depth) * kPanelColumns + column % kPanelColumns;
   }

@@ -32,15 +32,24 @@ HWY_AFTER_NAMESPACE();
 namespace pirogue::cpu::tuned {
 namespace {
 
+// The compiler is asked, and not Highway: its shared library spends milliseconds calibrating a timer when
+// it is loaded, and is not loaded if nothing calls it.
 std::vector<VectorKernels> find_supported() {
   std::vector<VectorKernels> found;
+#if HWY_ARCH_X86
   const auto add = [&](int64_t target, const VectorKernels* kernels) {
-    if (kernels == nullptr || (hwy::SupportedTargets() & target) == 0) return;
+    if (kernels == nullptr || target >= HWY_STATIC_TARGET) return;
     found.push_back(*kernels);
     found.back().name = hwy::TargetName(target);
   };
-  if (HWY_AVX3 < HWY_STATIC_TARGET) add(HWY_AVX3, HWY_CHOOSE_AVX3(kLoops));
-  if (HWY_AVX2 < HWY_STATIC_TARGET) add(HWY_AVX2, HWY_CHOOSE_AVX2(kLoops));
+  __builtin_cpu_init();
+  const bool avx2 =
+      __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
+  const bool avx512 = avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
+                      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
+  if (avx512) add(HWY_AVX3, HWY_CHOOSE_AVX3(kLoops));
+  if (avx2) add(HWY_AVX2, HWY_CHOOSE_AVX2(kLoops));
+#endif
   found.push_back(HWY_STATIC_DISPATCH(kLoops));
   found.back().name = hwy::TargetName(HWY_STATIC_TARGET);
   return found;

@@ -33,7 +33,7 @@ struct RowBlock {
   int64_t depth = 0;
 };
 
-// c = clamp(a * b + bias + addend), for at most VectorKernels::strip_columns columns.
+// c = clamp(a * b + bias + addend), for as many columns as VectorKernels allows.
 struct Strip {
   RowBlock a;
   const float* b = nullptr;
@@ -112,7 +112,8 @@ enum class BinaryOp { kAdd, kSubtract, kMultiply, kDivide, kPrelu };
 struct VectorKernels {
   const char* name;
   int64_t strip_columns;
-  int64_t single_row_columns;  // a wider strip that is allowed when it has one row
+  int64_t last_strip_columns;  // a strip may be this wide, to spare a narrow one after it
+  int64_t single_row_columns;  // or exactly this wide, if it has one row
 
   void (*multiply_strip)(const Strip& strip);
   void (*depthwise)(const DepthwiseRun& run);

@@ -17,7 +17,9 @@ namespace {
 
 class TunedBinding : public testing::Test {
  protected:
-  Tensor random(const Shape& shape) { return Tensor::of(shape, source.floats(element_count(shape), 4)); }
+  Tensor random(const Shape& shape, float largest = 4) {
+    return Tensor::of(shape, source.floats(element_count(shape), largest));
+  }
 
   Shape random_shape(int rank) {
     Shape shape(rank);
@@ -25,11 +27,14 @@ class TunedBinding : public testing::Test {
     return shape;
   }
 
+  // An empty operand is left out.
   void compare(const std::string& name, const std::vector<Tensor>& operands, Attrs attrs = {}) {
     Module module;
     Emitter emitter(module, module.body);
     Values values;
-    for (const Tensor& operand : operands) values.push_back(module.add_value(type_of(operand)));
+    for (const Tensor& operand : operands) {
+      values.push_back(operand.size() == 0 ? kNoValue : module.add_value(type_of(operand)));
+    }
     emitter.emit(name, values, attrs);
     SCOPED_TRACE(fmt::format("{} {} {}", name, shape_string(operands[0].shape()), to_string(attrs)));
     const Signature op = signature_of(module, module.body.ops.back());
@@ -116,6 +121,30 @@ TEST_F(TunedBinding, BroadcastMatmul) {
     };
     compare("matmul", {operand(sizes[0], sizes[1], transpose_x), operand(sizes[1], sizes[2], transpose_y)},
             {{"transpose_x", transpose_x}, {"transpose_y", transpose_y}});
+  }
+}
+
+TEST_F(TunedBinding, RecurrentLayers) {
+  for (int round = 0; round < 24; ++round) {
+    const bool lstm = source.coin();
+    const int64_t layers = source.between(1, 3), directions = source.between(1, 2),
+                  batch = source.between(1, 3);
+    const int64_t inputs = source.between(1, 30), hidden = source.between(1, 20),
+                  gates = (lstm ? 4 : 3) * hidden;
+    const Shape state = {layers * directions, batch, hidden};
+    std::vector<Tensor> operands = {random({source.between(2, 5), batch, inputs}), random(state, 1),
+                                    lstm ? random(state, 1) : Tensor(), Tensor()};
+    for (int64_t cell = 0; cell < layers * directions; ++cell) {
+      operands.push_back(random({gates, cell < directions ? inputs : directions * hidden}, 0.3F));
+      operands.push_back(random({gates, hidden}, 0.3F));
+    }
+    for (int64_t bias = 0; bias < 2 * layers * directions; ++bias) operands.push_back(random({gates}, 1));
+    compare("rnn", operands,
+            {{"mode", lstm ? "LSTM" : "GRU"},
+             {"num_layers", layers},
+             {"is_bidirec", directions == 2},
+             {"input_size", inputs},
+             {"hidden_size", hidden}});
   }
 }
 

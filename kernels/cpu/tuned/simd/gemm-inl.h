@@ -2,6 +2,9 @@
 
 // Six rows by four vectors fill AVX-512's 32 registers; six by two fill the 16 of the others.
 constexpr int kTileVectors = kLanes >= 16 ? 4 : 2;
+// One vector alone is bound by its loads, so on AVX2 a last one joins its neighbours in a tile of four by
+// three.
+constexpr int kLastTileVectors = kLanes == 8 ? 3 : kTileVectors;
 // A single row needs more vectors to keep enough sums, and enough streams from memory, in flight.
 constexpr int kSingleRowVectors = kLanes >= 16 ? 4 : 8;
 constexpr int kUnroll = 4;
@@ -110,14 +113,19 @@ HWY_NOINLINE void multiply_tile(const Strip& strip, int64_t row, Prefetcher ahea
 
 template <int kVectors>
 void multiply_columns(const Strip& strip) {
+  constexpr int kRows = kVectors > kTileVectors ? 4 : kTileRows;
   static constexpr decltype(&multiply_tile<1, 1>) kByRows[kTileRows] = {
-      multiply_tile<1, kVectors>, multiply_tile<2, kVectors>, multiply_tile<3, kVectors>,
-      multiply_tile<4, kVectors>, multiply_tile<5, kVectors>, multiply_tile<6, kVectors>};
+      multiply_tile<1, kVectors>,
+      multiply_tile<2, kVectors>,
+      multiply_tile<3, kVectors>,
+      multiply_tile<4, kVectors>,
+      multiply_tile<std::min(5, kRows), kVectors>,
+      multiply_tile<kRows, kVectors>};
   // Each tile fetches an equal part of one of the next strip's panels, so that the traffic is spread over
   // the time that this strip takes.
   constexpr int kPanels = divide_up(kVectors * kLanes, kPanelColumns);
   const int64_t rows = strip.a.count;
-  const int tiles = static_cast<int>(divide_up(rows, kTileRows));
+  const int tiles = static_cast<int>(divide_up(rows, kRows));
   const int step =
       strip.next_b
           ? std::min<int>(kPanelColumns, divide_up(kUnroll * kPanelColumns, std::max(tiles / kPanels, 1)))
@@ -126,16 +134,16 @@ void multiply_columns(const Strip& strip) {
   const float* next = strip.next_b ? strip.next_b : strip.b;
   int64_t row = 0;
   for (int tile = 0; tile < tiles; ++tile) {
-    // Tiles of one to three rows are slow, so the last two tiles share their rows evenly.
+    // Low tiles are slow, so the last two tiles share their rows evenly.
     const int64_t left = rows - row;
-    const int64_t height = left >= 2 * kTileRows ? kTileRows : left > kTileRows ? (left + 1) / 2 : left;
+    const int64_t height = left >= 2 * kRows ? kRows : left > kRows ? (left + 1) / 2 : left;
     kByRows[height - 1](strip, row,
                         {next + tile % kPanels * strip.panel_stride + tile / kPanels * part, step});
     row += height;
   }
 }
 
-template <int kVectors = kTileVectors>
+template <int kVectors = kLastTileVectors>
 HWY_INLINE void multiply_fewest_vectors(const Strip& strip) {
   if constexpr (kVectors > 1) {
     if (strip.columns <= (kVectors - 1) * kLanes) return multiply_fewest_vectors<kVectors - 1>(strip);
@@ -144,7 +152,7 @@ HWY_INLINE void multiply_fewest_vectors(const Strip& strip) {
 }
 
 void multiply_strip(const Strip& strip) {
-  if (strip.columns > kTileVectors * kLanes)
+  if (strip.columns > kLastTileVectors * kLanes)
     return multiply_tile<1, kSingleRowVectors>(strip, 0, {strip.b, 0});
   multiply_fewest_vectors(strip);
 }

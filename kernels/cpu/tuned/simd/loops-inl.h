@@ -32,6 +32,7 @@ HWY_INLINE void for_each_vector(int64_t count, const Body& body) {
 constexpr VectorKernels kLoops = {
     .name = "",
     .strip_columns = kTileVectors * kLanes,
+    .last_strip_columns = kLastTileVectors * kLanes,
     .single_row_columns = kSingleRowVectors * kLanes,
     .multiply_strip = multiply_strip,
     .depthwise = depthwise,
