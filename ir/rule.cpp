@@ -111,15 +111,16 @@ int Rule::add_factor(int64_t size, FactorKind kind) {
   return static_cast<int>(factors.size()) - 1;
 }
 
-Rule rule_of(const Signature& op) {
-  // Selected rows are never split, but the dense operands beside them may be.
-  const auto is_known = [](const std::optional<Type>& type) {
+bool has_fixed_shapes(const Signature& op) {
+  const auto is_fixed = [](const std::optional<Type>& type) {
     return !type || type->is_static() || type->kind == ValueKind::SelectedRows;
   };
-  const bool all_static =
-      op.runtime_attrs.empty() && std::all_of(op.operands.begin(), op.operands.end(), is_known) &&
-      std::all_of(op.results.begin(), op.results.end(), [](const Type& type) { return type.is_static(); });
-  return all_static && op.def->rule != nullptr ? op.def->rule(op) : Rule::whole(op);
+  return op.runtime_attrs.empty() && std::all_of(op.operands.begin(), op.operands.end(), is_fixed) &&
+         std::all_of(op.results.begin(), op.results.end(), [](const Type& type) { return type.is_static(); });
+}
+
+Rule rule_of(const Signature& op) {
+  return has_fixed_shapes(op) && op.def->rule != nullptr ? op.def->rule(op) : Rule::whole(op);
 }
 
 std::string to_string(const Rule& rule) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -43,6 +44,9 @@ struct LocalOp {
   // Otherwise no windowed factor is split, and the operands are whole along them.
   bool windowed = false;
 
+  // If set, the rank runs the ops that this emits instead.
+  std::function<Values(Emitter&)> expansion;
+
   // For when the windows have done the op's work, as they have a slice's.
   void become_copy_of(int operand);
 };
@@ -59,8 +63,7 @@ struct Rule {
   // The op only copies the elements of those operands, so that a partial value of any kind passes.
   bool only_moves_data = false;
 
-  // Rewrites the attributes that speak of global sizes or offsets. Called whenever the mesh has several
-  // ranks.
+  // Rewrites the attributes that speak of global sizes or offsets. Not called if nothing is split.
   std::function<void(LocalOp&)> localize;
 
   // Writes the op with ops that reduce small tensors, for when a normalized factor is split. `shards` has,
@@ -69,6 +72,10 @@ struct Rule {
   std::function<Values(Emitter&, const Values& operands, const std::vector<std::vector<Range>>& shards)>
       expand_split;
   int statistics = 1;
+
+  // Another description of the op, tried where a split does not fit this one. It applies to an op whose
+  // operand 0 comes as a window, which this one must never ask for.
+  std::shared_ptr<const Rule> alternative;
 
   // Every dim whole, to be filled in.
   static Rule whole(const Signature& op);
@@ -84,7 +91,10 @@ struct Rule {
   int add_factor(int64_t size, FactorKind kind = FactorKind::Parallel);
 };
 
-// The op's rule, or Rule::whole if it has none.
+// Whether its attributes and the shapes of its dense operands and its results are known before the run.
+// If not, every rank runs it on whole tensors. Selected rows are whole on every rank in any case.
+bool has_fixed_shapes(const Signature& op);
+// The op's rule, or Rule::whole if it has none or its shapes are not fixed.
 Rule rule_of(const Signature& op);
 // "ik,kj->ij, k reduced".
 std::string to_string(const Rule& rule);

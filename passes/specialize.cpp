@@ -5,6 +5,7 @@
 #include "ir/host_tensor.h"
 #include "passes/expansion.h"
 #include "passes/fold.h"
+#include "passes/fold_into_weights.h"
 
 namespace pirogue {
 namespace {
@@ -129,8 +130,12 @@ class Specializer {
 }  // namespace
 
 void specialize(Module& module, const PassContext& context) {
+  const std::vector<const Op*> inputs = ops_named(module, "data");
+  const bool imported =
+      std::any_of(inputs.begin(), inputs.end(), [](const Op* op) { return op->attrs.flag("flexible"); });
   Specializer(module, context).run(module.body, nullptr);
   remove_dead_ops(module);
+  if (imported) fold_reshapes_into_weights(module);
 }
 
 }  // namespace pirogue

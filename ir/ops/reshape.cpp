@@ -1,8 +1,7 @@
 // The ops that keep their operand's bytes and change at most its shape.
 
-#include <numeric>
-
 #include "ir/ops/declare.h"
+#include "ir/ops/reshape_rule.h"
 
 namespace pirogue {
 namespace {
@@ -57,12 +56,19 @@ Types infer_flatten(const Signature& op) {
   return with_shape(op, shape);
 }
 
+// Of a squeeze. A scalar has a dim 0 for this purpose.
+std::vector<bool> named_dims(const Signature& op) {
+  std::vector<bool> named(std::max(op.operand(0).rank(), 1));
+  for (const int64_t axis : op.attrs.ints("axis"))
+    named[wrap_axis(axis, static_cast<int>(named.size()))] = true;
+  return named;
+}
+
 Types infer_squeeze(const Signature& op) {
   const Type& x = op.operand(0);
   const Ints& axes = op.attrs.ints("axis");
   if (op.is_runtime("axis")) return with_shape(op, Shape(std::max<int>(x.rank() - axes.size(), 0), kDynamic));
-  std::vector<bool> named(std::max(x.rank(), 1));
-  for (const int64_t axis : axes) named[wrap_axis(axis, static_cast<int>(named.size()))] = true;
+  const std::vector<bool> named = named_dims(op);
   Shape shape;
   for (int dim = 0; dim < x.rank(); ++dim) {
     // A named dim of unknown size is taken to be 1 until `specialize` knows better.
@@ -81,90 +87,46 @@ Types infer_unsqueeze(const Signature& op) {
   return with_shape(op, shape);
 }
 
-// Walks the dims of one side of a reshape, handing out factors.
-struct DimCursor {
-  const Shape& shape;
-  TensorFactors& factors;
-  size_t dim = 0;
-  int64_t used = 1;  // the product of the factors that `dim` has so far
+std::vector<bool> none_of_dims(const Type& type) { return std::vector<bool>(type.rank()); }
 
-  bool done() const { return dim == shape.size(); }
-  int64_t left() const { return shape[dim] / used; }
-  bool at_unit_dim() const { return !done() && shape[dim] == 1; }
-  void take(int factor, int64_t size) {
-    factors[dim].push_back(factor);
-    used *= size;
-    if (used == shape[dim]) skip();
-  }
-  void skip() {
-    ++dim;
-    used = 1;
-  }
-  // Takes the rest of the dim as a factor that is never split, and returns its size.
-  int64_t take_rest(Rule& rule) {
-    const int64_t size = left();
-    take(rule.add_factor(size, FactorKind::Whole), size);
-    return size;
-  }
-};
-
-// Where two dims have no factor in common, elements interleave until both sides end a dim together.
-void skip_interleaved_dims(Rule& rule, DimCursor& from, DimCursor& to) {
-  int64_t from_size = from.take_rest(rule);
-  int64_t to_size = to.take_rest(rule);
-  while (from_size != to_size) {
-    if (from_size < to_size) {
-      from_size *= from.take_rest(rule);
-    } else {
-      to_size *= to.take_rest(rule);
-    }
-  }
-}
-
-Rule reshape_rule(const Signature& op) {
-  if (op.operand(0).shape == op.result().shape) {
-    Rule rule = Rule::elementwise(op);
-    rule.linear = {{0}};
-    rule.only_moves_data = true;
-    rule.localize = [](LocalOp& local) { local.become_copy_of(0); };
-    return rule;
-  }
-  Rule rule = Rule::whole(op);
+Rule assign_rule(const Signature& op) {
+  Rule rule = Rule::elementwise(op);
   rule.linear = {{0}};
   rule.only_moves_data = true;
-  rule.localize = [](LocalOp& local) {
-    local.name = "reshape";
-    local.attrs = {{"shape", shape_of(local.results[0])}};
-  };
-  if (op.result().size() == 0) return rule;
-
-  DimCursor from{op.operand(0).shape, rule.operands[0]};
-  DimCursor to{op.result().shape, rule.results[0]};
-  while (!from.done() || !to.done()) {
-    if (from.at_unit_dim() != to.at_unit_dim()) {
-      (from.at_unit_dim() ? from : to).skip();
-      continue;
-    }
-    const int64_t common = std::gcd(from.left(), to.left());
-    if (common == 1 && !from.at_unit_dim()) {
-      skip_interleaved_dims(rule, from, to);
-      continue;
-    }
-    const int factor = rule.add_factor(common);
-    from.take(factor, common);
-    to.take(factor, common);
-  }
   return rule;
 }
 
+Rule any_reshape_rule(const Signature& op) {
+  return reshape_rule(op, none_of_dims(op.operand(0)), none_of_dims(op.result()));
+}
+
+Rule flatten_rule(const Signature& op) {
+  std::vector<bool> dropped = none_of_dims(op.operand(0));
+  if (dropped.empty()) return any_reshape_rule(op);
+  const int start = wrap_axis(op.attrs.integer("start_axis"), op.operand(0).rank());
+  const int stop = wrap_axis(op.attrs.integer("stop_axis"), op.operand(0).rank());
+  std::fill(dropped.begin() + start + 1, dropped.begin() + stop + 1, true);
+  return reshape_rule(op, dropped, none_of_dims(op.result()));
+}
+
+Rule squeeze_rule(const Signature& op) { return reshape_rule(op, named_dims(op), none_of_dims(op.result())); }
+
+Rule unsqueeze_rule(const Signature& op) {
+  std::vector<bool> added = none_of_dims(op.operand(0));
+  for (const int64_t axis : op.attrs.ints("axis")) {
+    added.insert(added.begin() + wrap_axis(axis, static_cast<int>(added.size()) + 1), true);
+  }
+  return reshape_rule(op, none_of_dims(op.operand(0)), added);
+}
+
 OpDef view_op(std::string name, std::string summary, std::vector<AttrDef> attrs,
-              Types (*infer)(const Signature&), Strings examples) {
+              Types (*infer)(const Signature&), Rule (*rule)(const Signature&), Strings examples) {
   OpDef def{
       .name = std::move(name), .summary = std::move(summary), .operands = {"x"}, .attrs = std::move(attrs)};
   if (def.attrs.size() == 1) def.attr_operands = {def.attrs[0].name};
   def.traits = kView;
   def.infer = infer;
-  def.rule = reshape_rule;
+  def.rule = rule;
   def.examples = std::move(examples);
   return def;
 }
@@ -173,20 +135,22 @@ OpDef view_op(std::string name, std::string summary, std::vector<AttrDef> attrs,
 
 void declare_reshape_ops(OpDefs& ops) {
   ops.push_back(view_op("assign", "The same value.", {},
-                        [](const Signature& op) { return Types{op.operand(0)}; }, {"f32[$a, $b]"}));
+                        [](const Signature& op) { return Types{op.operand(0)}; }, assign_rule,
+                        {"f32[$a, $b]"}));
   ops.push_back(view_op("reshape",
                         "The same elements under `shape`, in which 0 copies x's dim and one -1 is inferred.",
-                        {{"shape", AttrKind::Ints}}, infer_reshape,
+                        {{"shape", AttrKind::Ints}}, infer_reshape, any_reshape_rule,
                         {"f32[$a, $b, $c] {shape = [0, -1]}", "f32[$a, $b, $c] {shape = [$c, $a, $b]}",
                          "i64[12, $a] {shape = [2, 6, 1, $a]}", "f32[4, 6, $a] {shape = [6, -1]}"}));
   ops.push_back(view_op("flatten", "Merges the dims from `start_axis` through `stop_axis`.",
                         {{"start_axis", AttrKind::Int, 0}, {"stop_axis", AttrKind::Int, -1}}, infer_flatten,
+                        flatten_rule,
                         {"f32[$a, $b, $c] {start_axis = 1}", "f32[$a, $b, $c] {stop_axis = 1}", "f32[]"}));
   ops.push_back(view_op("squeeze", "Drops those of the dims in `axis` that have size 1, or all such dims.",
-                        {{"axis", AttrKind::Ints, Ints{}}}, infer_squeeze,
+                        {{"axis", AttrKind::Ints, Ints{}}}, infer_squeeze, squeeze_rule,
                         {"f32[$a, 1, $b, 1] {axis = [1]}", "f32[1, $a, 1, $b]"}));
   ops.push_back(view_op("unsqueeze", "Inserts a dim of size 1 at each axis in turn.",
-                        {{"axis", AttrKind::Ints}}, infer_unsqueeze,
+                        {{"axis", AttrKind::Ints}}, infer_unsqueeze, unsqueeze_rule,
                         {"f32[$a, $b] {axis = [0, -1]}", "f32[$a, 1, $b] {axis = [1]}"}));
 }
 

@@ -37,16 +37,18 @@ class Enumerator {
         axes_(mesh_->axes().size()),
         orders_(rule.factors.size()) {}
 
-  void run(const std::vector<Held>& operands, const std::vector<Held>& results,
+  // Returns whether there was nothing to settle.
+  bool run(const std::vector<Held>& operands, const std::vector<Held>& results,
            std::vector<Candidate>& found) {
     listen(operands, results);
     const size_t before = found.size();
     enumerate(found);
-    if (found.size() > before) return;
+    if (found.size() > before) return open_ == 0;
     // The splits fit each tensor but not all together, as in a reshape with uneven shards.
     open_ = present_;
     may_drop_all_ = true;
     enumerate(found);
+    return false;
   }
 
  private:
@@ -228,12 +230,6 @@ class Enumerator {
 
 }  // namespace
 
-bool runs_everywhere(const Signature& op) {
-  const auto is_dynamic = [](const std::optional<Type>& type) { return type && !type->is_static(); };
-  return !op.runtime_attrs.empty() || std::any_of(op.operands.begin(), op.operands.end(), is_dynamic) ||
-         std::any_of(op.results.begin(), op.results.end(), is_dynamic);
-}
-
 std::vector<Candidate> candidates_for(const Signature& op, const Rule& rule,
                                       const std::vector<Held>& operands, const std::vector<Held>& results,
                                       const MeshRef& world, Freedom freedom) {
@@ -248,9 +244,15 @@ std::vector<Candidate> candidates_for(const Signature& op, const Rule& rule,
       if (std::none_of(meshes.begin(), meshes.end(), is_it)) meshes.push_back(mesh);
     }
   }
-  if (meshes.empty() || runs_everywhere(op)) meshes = {world};
+  if (meshes.empty() || !has_fixed_shapes(op)) meshes = {world};
   std::vector<Candidate> found;
-  for (const MeshRef& mesh : meshes) Enumerator(op, rule, mesh, freedom).run(operands, results, found);
+  for (const MeshRef& mesh : meshes) {
+    const bool agreed = Enumerator(op, rule, mesh, freedom).run(operands, results, found);
+    if (agreed || !rule.alternative) continue;
+    const size_t first = found.size();
+    Enumerator(op, *rule.alternative, mesh, freedom).run(operands, results, found);
+    for (size_t i = first; i < found.size(); ++i) found[i].placement.strategy.by_alternative = true;
+  }
   return found;
 }
 

@@ -36,7 +36,4 @@ std::vector<Candidate> candidates_for(const Signature& op, const Rule& rule,
                                       const std::vector<Held>& operands, const std::vector<Held>& results,
                                       const MeshRef& world, Freedom freedom);
 
-// Whether every rank must run the op on whole tensors, because a shape or an attribute is known only then.
-bool runs_everywhere(const Signature& op);
-
 }  // namespace pirogue

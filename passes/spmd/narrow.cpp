@@ -123,8 +123,11 @@ class Narrower {
   // The op's strategy with the further splits of `least`, on factors where they cost nothing.
   static Strategy extended(Strategy strategy, const Sharding& least, const TensorFactors& dims,
                            const Rule& rule) {
-    if (!same_mesh(strategy.mesh, least.mesh))
-      strategy = {least.mesh, std::vector<Axes>(rule.factors.size())};
+    if (!same_mesh(strategy.mesh, least.mesh)) {
+      strategy = {.mesh = least.mesh,
+                  .splits = std::vector<Axes>(rule.factors.size()),
+                  .by_alternative = strategy.by_alternative};
+    }
     const auto is_taken = [&](int axis) {
       const auto has_it = [&](const Axes& axes) {
         return std::find(axes.begin(), axes.end(), axis) != axes.end();
@@ -171,8 +174,9 @@ class Narrower {
       const std::optional<Sharding> least = wanted(op.results[i]);
       if (!least || *least == table_.sharding(choice.results[i])) continue;
       const Signature signature = signature_of(module_, op);
-      if (runs_everywhere(signature)) return;
-      const Rule rule = rule_of(signature);
+      if (!has_fixed_shapes(signature)) return;
+      const Rule own_rule = rule_of(signature);
+      const Rule& rule = choice.strategy.rule_within(own_rule);
       std::optional<Placement> placement =
           place(signature, rule, extended(choice.strategy, *least, rule.results[i], rule));
       if (!placement) continue;

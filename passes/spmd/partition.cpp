@@ -181,7 +181,9 @@ class Partitioner {
   void add_computation(const Op& op, Emitter& emitter) {
     for (const ValueId result : op.results) localize_type(result);
     const Signature signature = signature_of(global_, op);
-    const Rule rule = rule_of(signature);
+    const Rule own_rule = rule_of(signature);
+    const Rule& rule =
+        own_rule.alternative && has_windows_[op.operands[0]] ? *own_rule.alternative : own_rule;
     const bool windowed = is_windowed(op, rule);
     if (is_whole(op) && !windowed) return emitter.keep(op);
 
@@ -196,6 +198,11 @@ class Partitioner {
       adjusted.operand_boxes.push_back(id != kNoValue && global_.type(id).is_static() ? box(id) : Box{});
     }
     if (rule.localize) rule.localize(adjusted);
+    if (adjusted.expansion) {
+      std::optional<std::vector<Op>> parts = replacement_for(op, emitter, adjusted.expansion);
+      for (Op& part : parts.value()) emitter.keep(std::move(part));
+      return;
+    }
 
     Op local = op;
     local.name = std::move(adjusted.name);

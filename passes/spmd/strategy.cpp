@@ -141,8 +141,9 @@ bool place_operands(const Signature& op, const Rule& rule, const Strategy& strat
 }  // namespace
 
 bool Strategy::splits_a(FactorKind kind, const Rule& rule) const {
+  const std::vector<Factor>& factors = rule_within(rule).factors;
   for (size_t i = 0; i < splits.size(); ++i) {
-    if (rule.factors[i].kind == kind && shard_count(*mesh, splits[i]) > 1) return true;
+    if (factors[i].kind == kind && shard_count(*mesh, splits[i]) > 1) return true;
   }
   return false;
 }
@@ -167,7 +168,7 @@ std::optional<Placement> place(const Signature& op, const Rule& rule, Strategy s
     placement.results.push_back(std::move(*sharding));
   }
   if (!place_operands(op, rule, strategy, placement)) return std::nullopt;
-  if (strategy.splits_a(FactorKind::Normalized, rule)) {
+  if (rule.expand_split && strategy.splits_a(FactorKind::Normalized, rule)) {
     if (!partial.empty()) return std::nullopt;
     placement.cost += statistics_cost(op, rule, placement);
   }

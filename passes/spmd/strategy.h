@@ -18,6 +18,10 @@ struct Strategy {
   int linear_set = 0;
   Reduction through_reduction = Reduction::Sum;
 
+  bool by_alternative = false;
+
+  // The op's rule or its alternative, whichever the factors are those of.
+  const Rule& rule_within(const Rule& rule) const { return by_alternative ? *rule.alternative : rule; }
   // Whether it cuts a factor of that kind into several shards.
   bool splits_a(FactorKind kind, const Rule& rule) const;
 };
