@@ -1,0 +1,23 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "tests/interpreter/program_generator.h"
+
+namespace pirogue::testing {
+
+// Runs a case sharded, and says what is wrong: an error, a wrong output, or bytes moved that the report did
+// not foretell. Empty if nothing is.
+std::string fault_in(const Case& test_case);
+
+// A smallest case, found by dropping outputs, ops and annotations, that `fails` still holds for.
+Case shrink(Case failing, const std::function<bool(const Case&)>& fails);
+
+// The fault and a small program that shows it; empty if there is none.
+std::string explain_fault(const Case& test_case);
+
+// The number in the environment variable `name`, for runs longer than the usual ones.
+int64_t setting(const char* name, int64_t usual);
+
+}  // namespace pirogue::testing
