@@ -12,12 +12,15 @@ namespace {
 
 using Role = Chain::Role;
 
-bool starts_chain(const Module& module, const Op& op) {
+bool starts_chain(const Module& module, const std::vector<bool>& load_time, const Op& op) {
   if (op.name == "conv2d" || op.name == "depthwise_conv2d") {
     return op.attrs.string("data_format") == "NHWC" && is_plain_f32(module, op);
   }
-  return op.name == "matmul" && is_plain_f32(module, op) && module.type(op.operands[0]).rank() == 2 &&
-         module.type(op.operands[1]).rank() == 2 && !op.attrs.flag("transpose_x");
+  if (op.name != "matmul" || !is_plain_f32(module, op) || op.attrs.flag("transpose_x")) return false;
+  const Type& x = module.type(op.operands[0]);
+  // One row does not repay packing in every run.
+  return x.rank() == 2 && module.type(op.operands[1]).rank() == 2 &&
+         (x.shape[0] > 1 || load_time[op.operands[1]]);
 }
 
 // A network's first filters find edges: over a flat region their terms cancel, and the batch norm after them
@@ -125,7 +128,7 @@ class ChainFinder {
     }
     // Backwards, so that of two products that are added, the later one takes the earlier as its residual.
     for (auto op = block.ops.rbegin(); op != block.ops.rend(); ++op) {
-      if (!starts_chain(module_, *op)) continue;
+      if (!starts_chain(module_, load_time_, *op)) continue;
       chains.push_back(chain_from(*op, readers));
       for (const Chain::Link& link : chains.back().links) {
         for (const ValueId id : link.op.operands) readers.erase(id);

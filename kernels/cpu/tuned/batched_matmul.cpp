@@ -8,15 +8,35 @@ namespace {
 // A task packs this many columns of one item and uses them while they are in cache.
 constexpr int64_t kTaskColumns = 128;
 
+// A single row would not repay packing, so it meets the right side where that lies.
+void multiply_single_rows(const BatchedMatmul& product, const VectorKernels& kernels, ThreadPool& pool,
+                          const float* a, const float* b, float* c) {
+  const int64_t depth = product.depth, columns = product.columns;
+  pool.run_ranges(std::ssize(product.items) * columns, 32768 / (depth + 1) + 1, [&](int64_t at, int64_t end) {
+    while (at < end) {
+      const BatchedMatmul::Item& item = product.items[at / columns];
+      const int64_t left = at % columns, width = std::min(columns - left, end - at);
+      if (product.transpose_b || columns == 1) {
+        kernels.dot_rows(b + item.b + left * depth, depth, width, depth, a + item.a, c + at);
+      } else {
+        kernels.weigh_rows(b + item.b + left, columns, depth, width, a + item.a, c + at);
+      }
+      at += width;
+    }
+  });
+}
+
 }  // namespace
 
 int64_t BatchedMatmul::scratch_floats_per_thread() const {
+  if (rows == 1) return 0;
   const int64_t transposed = transpose_a ? std::min(rows, BlockGrid::kMostRows) * depth : 0;
   return packed_floats(depth, std::min(columns, kTaskColumns)) + round_up(transposed, kPanelColumns);
 }
 
 void BatchedMatmul::run(const VectorKernels& kernels, ThreadPool& pool, const float* a, const float* b,
                         float* c, float* scratch) const {
+  if (rows == 1) return multiply_single_rows(*this, kernels, pool, a, b, c);
   const int64_t column_parts = divide_up(columns, kTaskColumns);
   const int64_t pieces = static_cast<int64_t>(items.size()) * column_parts;
   if (pieces == 0 || rows == 0) return;

@@ -9,6 +9,8 @@ namespace {
 // How deep a slice of the product goes before its sums are written out. A block's slice of the left side is
 // read again for every strip, so it has to stay in the second-level cache.
 constexpr int64_t kSliceDepth = 512;
+// One tile has little to keep in cache, and long streams read fastest. The limit bounds the rounding error.
+constexpr int64_t kSingleTileSliceDepth = 4096;
 constexpr int64_t kMostColumns = 384;
 constexpr int64_t kBlocksPerThread = 4;
 // Multiply-adds under which a block is not worth handing to another thread.
@@ -152,8 +154,7 @@ void multiply_block(const VectorKernels& kernels, const RowBlock& a, const Packe
                     const Epilogue& epilogue, float* c, int64_t c_stride) {
   BlockProduct product(kernels, b, columns, epilogue, c, c_stride);
   const auto segments = static_cast<int64_t>(a.segments.size());
-  // One tile uses each weight once, so there is nothing to keep in cache, and long streams read fastest.
-  const int64_t most = b.depth > 0 && a.count <= kTileRows ? b.depth : kSliceDepth;
+  const int64_t most = a.count <= kTileRows ? kSingleTileSliceDepth : kSliceDepth;
   if (a.depth * segments <= most) return product.add_slice(a, true);
   if (a.depth <= most) {
     const int64_t slices = divide_up(segments, most / a.depth);

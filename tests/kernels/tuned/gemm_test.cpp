@@ -44,6 +44,7 @@ TEST(TunedGemm, MatchesPlainLoopsAcrossBlocks) {
   for_each_case(6, [](Case& c) {
     check_gemm(c, c.between(145, 400), c.between(1, 20), c.between(1, 70));
     check_gemm(c, c.between(7, 14), c.between(385, 1200), c.between(1, 70));
+    check_gemm(c, c.between(1, 3), c.between(4097, 5000), c.between(1, 9));
     check_gemm(c, c.one_of({1, 1, 8}), c.between(40, 90), c.between(385, 1100));
   });
 }
