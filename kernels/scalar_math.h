@@ -161,7 +161,7 @@ PIROGUE_SCALAR T log_odds(T x) {
   OP(expm1, std::expm1(x))                                          \
   OP(floor, std::floor(x))                                          \
   OP(gelu, gelu(x, a != 0))                                         \
-  OP(hardshrink, x >= -a && x <= a ? T(0) : x)                      \
+  OP(hardshrink, x > -a && x < a ? T(0) : x)                        \
   OP(hardsigmoid, clamp(x * a + b, T(0), T(1)))                     \
   OP(hardswish, x * clamp(x + 3, T(0), T(6)) / 6)                   \
   OP(hardtanh, clamp(x, a, b))                                      \

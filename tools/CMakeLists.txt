@@ -9,3 +9,8 @@ add_executable(pir-run pir_run.cpp)
 add_executable(pir-opt pir_opt.cpp)
 target_link_libraries(pir-run PRIVATE pirogue_tools)
 target_link_libraries(pir-opt PRIVATE pirogue_tools)
+
+# Writes docs/ops.md. It is for developers, and is not installed.
+add_executable(op-reference op_reference.cpp)
+target_link_libraries(op-reference PRIVATE pirogue_ir)
+target_compile_options(op-reference PRIVATE -O0)

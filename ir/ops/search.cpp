@@ -22,7 +22,7 @@ Types infer_arg_extreme(const Signature& op) {
   if (dtype != DType::I64 && dtype != DType::I32) fail("dtype must be i64 or i32, not {}", to_string(dtype));
   const bool keep = op.attrs.flag("keepdims");
   if (op.is_runtime("axis") && !op.attrs.flag("flatten")) {
-    return {{dtype, Shape(keep ? x.rank() : std::max(x.rank() - 1, 0), kDynamic)}};
+    return {{dtype, Shape(std::max(x.rank(), 1) - (keep ? 0 : 1), kDynamic)}};
   }
   const std::vector<bool> searched = searched_dims(op);
   Shape shape;
@@ -31,6 +31,7 @@ Types infer_arg_extreme(const Signature& op) {
     if (searched[dim]) line.push_back(x.shape[dim]);
     if (!searched[dim] || keep) shape.push_back(searched[dim] ? 1 : x.shape[dim]);
   }
+  if (x.rank() == 0 && keep && !op.attrs.flag("flatten")) shape = {1};
   if (element_count(line) == 0) fail("{} has no elements to search", to_string(x));
   if (dtype == DType::I32 && element_count(line) > std::numeric_limits<int32_t>::max()) {
     fail("the indices of {} do not fit in i32", to_string(x));

@@ -108,8 +108,8 @@ std::vector<Run> sliced_runs(const Signature& op, std::string_view steps, const 
     const int64_t start = op.attrs.ints("starts")[i];
     const int64_t end = op.attrs.ints("ends")[i];
     // Paddle writes x[i] as x[i:i + 1], even where i turns out to be -1.
-    const bool last_item =
-        start == -1 && end == 0 && std::count(dropped_dims.begin(), dropped_dims.end(), axes[i]) != 0;
+    const bool last_item = start == -1 && end == 0 && step > 0 &&
+                           std::count(dropped_dims.begin(), dropped_dims.end(), axes[i]) != 0;
     runs[axes[i]] = python_slice(start, last_item ? size : end, step, size);
   }
   for (const int dim : dropped_dims) {

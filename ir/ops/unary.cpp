@@ -29,12 +29,8 @@ Values expand_function(Emitter& emitter, const Signature& op, const Values& oper
   return {emitter.emit(op.def->name, {cast_to(emitter, operands[0], DType::F32)}, op.attrs)};
 }
 
-Values expand_rounding(Emitter& emitter, const Signature& op, const Values& operands) {
-  const DType dtype = op.operand(0).dtype;
-  if (is_float(dtype)) return {};
-  if (!op.attrs.has("decimals") || op.attrs.integer("decimals") >= 0) return {operands[0]};
-  return {
-      cast_to(emitter, emitter.emit("round", {cast_to(emitter, operands[0], DType::F64)}, op.attrs), dtype)};
+Values expand_rounding(Emitter& /*emitter*/, const Signature& op, const Values& operands) {
+  return is_float(op.operand(0).dtype) ? Values{} : operands;
 }
 
 Types infer_clip(const Signature& op) {
@@ -135,7 +131,8 @@ void declare_activations(OpDefs& ops) {
   add("elu", "x if it is positive, or else alpha * (exp(x) - 1).", {number("alpha", 1)});
   add("gelu", "x times the normal distribution function at x; with `approximate`, the tanh formula.",
       {{"approximate", AttrKind::Bool, false}});
-  add("hardshrink", "0 within `threshold` of zero, and x elsewhere.", {number("threshold", 0.5)});
+  add("hardshrink", "0 where x is nearer to zero than `threshold`, and x elsewhere.",
+      {number("threshold", 0.5)});
   add("hardsigmoid", "slope * x + offset, clipped to [0, 1].", {number("slope", 0.2), number("offset", 0.5)});
   add("hardswish", "x * relu6(x + 3) / 6.");
   add("hardtanh", "x clipped to [t_min, t_max].", {number("t_min", 0), number("t_max", 24)});
@@ -173,7 +170,7 @@ void declare_exact_ops(OpDefs& ops) {
   add_unary(ops, "ceil", "Rounds up.", real).expand = expand_rounding;
   add_unary(ops, "floor", "Rounds down.", real).expand = expand_rounding;
   add_unary(ops, "trunc", "Rounds toward zero.", real).expand = expand_rounding;
-  add_unary(ops, "round", "Rounds to `decimals` places; halves go to the even neighbour.", real,
+  add_unary(ops, "round", "Rounds floats to `decimals` places; halves go to the even neighbour.", real,
             {{"decimals", AttrKind::Int, 0}})
       .expand = expand_rounding;
   add_unary(ops, "isfinite", "Whether x is neither infinite nor NaN.", test);

@@ -27,7 +27,7 @@ struct GridSample {
     if (reflects && extent > 0)
       distance = extent - std::fabs(std::fmod(std::fabs(distance), 2 * extent) - extent);
     const double pixel = clamps ? std::max(std::min(low + distance, last), 0.0) : low + distance;
-    return nearest ? std::round(pixel) : pixel;
+    return nearest ? std::nearbyint(pixel) : pixel;
   }
 
   template <class T>

@@ -1,0 +1,16 @@
+"""Random uses of each op. Importing a family adds its generators to GENERATORS."""
+
+from . import creation, detection, elementwise, image, indexing, movement, reduction, sequence
+from .case import GENERATORS
+
+__all__ = [
+    "GENERATORS",
+    "creation",
+    "detection",
+    "elementwise",
+    "image",
+    "indexing",
+    "movement",
+    "reduction",
+    "sequence",
+]

@@ -1,0 +1,148 @@
+// Replays Paddle's answers: the sample beside this file, or the file that oracle/ops.py names.
+
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+#include <fstream>
+#include <map>
+#include <set>
+#include <utility>
+
+#include "ir/error.h"
+#include "tests/kernels/ops/answers.h"
+
+namespace pirogue::ops_test {
+namespace {
+
+constexpr const char* kSample = PIROGUE_SOURCE_DIR "/tests/kernels/ops/paddle_answers.txt";
+
+Strings lines_of(const char* path) {
+  std::ifstream file(path);
+  Strings lines;
+  for (std::string line; std::getline(file, line);) {
+    if (!line.starts_with("//")) lines.push_back(line);
+  }
+  EXPECT_FALSE(lines.empty()) << path << " has no cases";
+  return lines;
+}
+
+// Reports, for each op, how many cases `check` finds fault with, and the shortest of them.
+void check_every_case(const std::function<std::string(const Answer&)>& check) {
+  struct Faults {
+    int count = 0;
+    std::string line;
+    std::string cause;
+  };
+  std::map<std::string, Faults> faults;
+  const char* given = std::getenv("PIROGUE_OP_CASES");
+  for (const std::string& line : lines_of(given != nullptr ? given : kSample)) {
+    const Answer answer = parse_answer(line);
+    const std::string cause = check(answer);
+    if (cause.empty()) continue;
+    Faults& own = faults[answer.op];
+    if (own.count++ == 0 || line.size() < own.line.size()) own = {own.count, line, cause};
+  }
+  for (const auto& [op, own] : faults) {
+    ADD_FAILURE() << op << " fails " << own.count << " cases, such as\n  " << own.line << "\n  " << own.cause;
+  }
+}
+
+// The first inferred type that does not fit the one that `op` has.
+std::string misfit_of(Signature op) {
+  const std::vector<Type> known = std::exchange(op.results, {});
+  const std::vector<Type> inferred = infer_results(op);
+  if (inferred.size() != known.size()) return fmt::format("{} results", inferred.size());
+  for (size_t i = 0; i < known.size(); ++i) {
+    if (!compatible(inferred[i], known[i])) return to_string(inferred[i]);
+  }
+  return "";
+}
+
+// What inference says when it does not know dim `dim` of any operand must fit what it says when it does.
+std::string check_with_unknown_dim(Signature op, int dim) {
+  for (std::optional<Type>& type : op.operands) {
+    if (!type || dim >= type->rank()) continue;
+    type->shape[dim] = kDynamic;
+    type->lod.clear();
+  }
+  const std::string found = misfit_of(op);
+  return found.empty() ? "" : fmt::format("without dim {} it gives {}", dim, found);
+}
+
+// The same when an operand gives an attribute at run time, though an op may refuse one that PIR never passes
+// so.
+std::string check_with_unknown_attr(Signature op, const AttrDef& attr) {
+  if (attr.kind == AttrKind::Int) {
+    op.attrs.set(attr.name, kUnknown);
+  } else if (attr.kind == AttrKind::Ints && !op.attrs.ints(attr.name).empty()) {
+    op.attrs.set(attr.name, Ints(op.attrs.ints(attr.name).size(), kUnknown));
+  } else {
+    return "";
+  }
+  op.runtime_attrs = {attr.name};
+  try {
+    const std::string found = misfit_of(op);
+    return found.empty() ? "" : fmt::format("without {} it gives {}", attr.name, found);
+  } catch (const Error& error) {
+    const Strings& passed = op.def->attr_operands;
+    return std::count(passed.begin(), passed.end(), attr.name) > 0 ? error.what() : "";
+  }
+}
+
+TEST(PaddleAnswers, AgreeWithThePlainKernels) {
+  check_every_case([](const Answer& answer) { return difference(answer); });
+}
+
+TEST(PaddleAnswers, AgreeWithTheTunedKernels) {
+  check_every_case([](const Answer& answer) { return difference(answer, tuned_cpu_kernels()); });
+}
+
+TEST(PaddleAnswers, AgreeWithInferenceOnDynamicDims) {
+  // The number of their results, or of their results' dims, depends on an operand's dim.
+  const std::set<std::string> need_sizes = {"gather_nd", "scatter_nd_add", "squeeze", "unbind"};
+  check_every_case([&](const Answer& answer) -> std::string {
+    // A 0 in a shape means another thing once x is known to be empty.
+    if (answer.op == "reshape" && answer.operands[0]->size() == 0) return "";
+    try {
+      for (int dim = 0; dim < 4 && !need_sizes.contains(answer.op); ++dim) {
+        if (std::string cause = check_with_unknown_dim(signature_of(answer), dim); !cause.empty())
+          return cause;
+      }
+      return "";
+    } catch (const Error& error) {
+      return error.what();
+    }
+  });
+}
+
+TEST(PaddleAnswers, AgreeWithInferenceOnRunTimeAttributes) {
+  check_every_case([](const Answer& answer) -> std::string {
+    // Whether it drops a dim depends on which dim it is.
+    if (answer.op == "squeeze") return "";
+    const Signature op = signature_of(answer);
+    for (const AttrDef& attr : op.def->attrs) {
+      if (std::string cause = check_with_unknown_attr(op, attr); !cause.empty()) return cause;
+    }
+    return "";
+  });
+}
+
+TEST(PaddleAnswers, CoverEveryOp) {
+  std::set<std::string> covered = {
+      // Paddle has no such ops. The generic tests of sharding hold them to `cumsum` and to one rank.
+      "sum_segments", "cumsum_segments", "local_part",
+      // It only hands on its attribute.
+      "constant",
+      // Their values are not Paddle's. See random_test.cpp.
+      "uniform", "gaussian",
+      // In Python a list of tensors never reaches a kernel. See list_test.cpp.
+      "create_array", "array_write", "array_read", "array_length", "array_to_tensor"};
+  for (const std::string& line : lines_of(kSample)) covered.insert(line.substr(0, line.find('(')));
+  for (const OpDef& op : all_ops()) {
+    if (op.has(kInternal) || op.has(kStructural) || op.has(kCommunication)) continue;
+    EXPECT_TRUE(covered.contains(op.name)) << op.name << " needs cases in oracle/op_cases/";
+  }
+}
+
+}  // namespace
+}  // namespace pirogue::ops_test
