@@ -28,8 +28,8 @@ LEAST_VARIATION = 100 * TOLERANCE
 
 # One model for each architecture, and for each variant that changes more than a depth or a width.
 ARCHITECTURES = """LeNet alexnet densenet121 googlenet inception_v3 mobilenet_v1 mobilenet_v2
-    mobilenet_v3_small mobilenet_v3_large resnet18 resnet50 resnext50_32x4d wide_resnet50_2 shufflenet_v2_x0_25
-    shufflenet_v2_swish squeezenet1_0 squeezenet1_1 vgg11"""
+    mobilenet_v3_small mobilenet_v3_large resnet18 resnet50 resnext50_32x4d wide_resnet50_2
+    shufflenet_v2_x0_25 shufflenet_v2_swish squeezenet1_0 squeezenet1_1 vgg11"""
 OTHER_SIZES = """densenet161 densenet169 densenet201 densenet264 resnet34 resnet101 resnet152 resnext50_64x4d
     resnext101_32x4d resnext101_64x4d resnext152_32x4d resnext152_64x4d wide_resnet101_2 shufflenet_v2_x0_33
     shufflenet_v2_x0_5 shufflenet_v2_x1_0 shufflenet_v2_x1_5 shufflenet_v2_x2_0 vgg13 vgg16 vgg19"""

@@ -35,7 +35,7 @@ def faces(rng: np.random.Generator, batch: int, height: int, width: int) -> Arra
         size = min(height, width) * rng.uniform(0.28, 0.42)
         x, y = width * rng.uniform(0.45, 0.55), height * rng.uniform(0.45, 0.55)
         # Hair, skin, brows, eyes, nose and mouth: the centre and radii of each, and its colour.
-        parts = [(0, -0.2, 0.9, 1, (40, 30, 25)), (0, 0.05, 0.78, 0.98, (220, 170, 140))]
+        parts = [(0.0, -0.2, 0.9, 1, (40, 30, 25)), (0.0, 0.05, 0.78, 0.98, (220, 170, 140))]
         for side in (-0.33, 0.33):
             parts += [(side, -0.33, 0.2, 0.04, (60, 40, 30)), (side, -0.15, 0.15, 0.08, (50, 40, 40))]
         parts += [(0, 0.25, 0.13, 0.07, (170, 115, 95)), (0, 0.55, 0.28, 0.08, (150, 70, 70))]

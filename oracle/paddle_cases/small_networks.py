@@ -192,7 +192,7 @@ def old_ops(x: Tensor, y: Tensor, w: Tensor, ids: Tensor) -> Any:
     """What Paddle 1 wrote."""
     rows = x.transpose([0, 2, 1, 3])
     image = {"X": x}
-    resize = {"align_corners": False, "align_mode": 0}
+    resize: dict[str, Any] = {"align_corners": False, "align_mode": 0}
     return (
         append_op("elementwise_mul", {"X": x, "Y": y}, axis=1),
         append_op("elementwise_sub", {"X": y, "Y": x}, axis=1),

@@ -97,7 +97,7 @@ def nested_control_flow(x: Tensor) -> Any:
 def tensor_array(x: Tensor) -> Any:
     rows = []
     for i in range(paddle.shape(x)[0]):
-        rows.append(x[i] * i.astype("float32"))
+        rows.append(x[i] * paddle.cast(i, "float32"))
     return paddle.concat(rows), paddle.stack(rows, 1), rows[1]
 
 
