@@ -6,3 +6,8 @@ target_link_libraries(bench_kernels PRIVATE pirogue_kernels benchmark::benchmark
 
 add_executable(timed-runs timed_runs.cpp)
 target_link_libraries(timed-runs PRIVATE Pirogue::pirogue)
+
+if(TARGET pirogue_gpt2)
+  add_executable(bench_planning planning.cpp)
+  target_link_libraries(bench_planning PRIVATE pirogue_gpt2 benchmark::benchmark_main)
+endif()

@@ -1,0 +1,80 @@
+#include "ir/layout.h"
+
+#include "ir/error.h"
+
+namespace pirogue {
+namespace {
+
+constexpr size_t kNumbersPerRun = 5;
+
+int64_t ceil_div(int64_t a, int64_t b) { return a > 0 ? (a + b - 1) / b : a / b; }
+
+}  // namespace
+
+Range overlap(const Run& run, Range range) {
+  const int64_t step = std::abs(run.step);
+  const int64_t near = run.step > 0 ? range.begin - run.start : run.start - range.end + 1;
+  const int64_t begin = std::max<int64_t>(ceil_div(near, step), 0);
+  return {begin, std::max(begin, std::min(ceil_div(near + range.size(), step), run.count))};
+}
+
+Window window_of(const Shape& shape, const Layout& layout, size_t dim, int shard) {
+  if (layout.has_windows(dim)) return layout.windows[dim][shard];
+  const Range range = shard_range(shape[dim], *layout.sharding.mesh, layout.sharding.dims[dim], shard);
+  return {{range.begin, range.size()}};
+}
+
+bool Layout::has_windows() const {
+  return std::any_of(windows.begin(), windows.end(), [](const auto& shards) { return !shards.empty(); });
+}
+
+Ints Layout::encoded_windows() const {
+  Ints numbers;
+  for (int64_t dim = 0; dim < static_cast<int64_t>(windows.size()); ++dim) {
+    for (int64_t shard = 0; shard < static_cast<int64_t>(windows[dim].size()); ++shard) {
+      const Window& window = windows[dim][shard];
+      if (window.empty()) numbers.insert(numbers.end(), {dim, shard, 0, 0, 1});
+      for (const Run& run : window)
+        numbers.insert(numbers.end(), {dim, shard, run.start, run.count, run.step});
+    }
+  }
+  return numbers;
+}
+
+Layout Layout::decode(Sharding sharding, const Ints& encoded_windows, const Shape& shape) {
+  Layout layout{std::move(sharding)};
+  if (encoded_windows.size() % kNumbersPerRun != 0) fail("its windows must come in runs of five numbers");
+  for (size_t at = 0; at < encoded_windows.size(); at += kNumbersPerRun) {
+    const int64_t dim = encoded_windows[at];
+    const int64_t shard = encoded_windows[at + 1];
+    const Run run{encoded_windows[at + 2], encoded_windows[at + 3], encoded_windows[at + 4]};
+    if (dim < 0 || dim >= static_cast<int64_t>(shape.size()))
+      fail("a window is on dim {}, which is not there", dim);
+    layout.windows.resize(shape.size());
+    layout.windows[dim].resize(shard_count(*layout.sharding.mesh, layout.sharding.dims[dim]));
+    if (shard < 0 || shard >= static_cast<int64_t>(layout.windows[dim].size()))
+      fail("there is no shard {}", shard);
+    if (run.count == 0) continue;
+    const int64_t size = shape[dim];
+    const bool sane =
+        run.start >= 0 && run.start < size && run.step != 0 && run.step >= -size && run.step <= size;
+    if (!sane || run.count < 0 || overlap(run, {0, size}).size() != run.count)
+      fail("a window leaves dim {}", dim);
+    layout.windows[dim][shard].push_back(run);
+  }
+  return layout;
+}
+
+std::optional<Shape> local_shape(const Shape& shape, const Layout& layout, int rank) {
+  const Mesh& mesh = *layout.sharding.mesh;
+  if (mesh.position_of(rank) < 0) return std::nullopt;
+  const Coordinates coordinates = coordinates_at(mesh, mesh.position_of(rank));
+  Shape local;
+  for (size_t dim = 0; dim < shape.size(); ++dim) {
+    local.push_back(
+        size_of(window_of(shape, layout, dim, shard_index(mesh, layout.sharding.dims[dim], coordinates))));
+  }
+  return local;
+}
+
+}  // namespace pirogue
