@@ -89,14 +89,16 @@ OpDef fused_op(std::string name, const std::string& product, std::vector<AttrDef
   attrs.push_back({"activation", AttrKind::String, "none"});
   attrs.push_back({"alpha", AttrKind::Float, 0.0});
   attrs.push_back({"beta", AttrKind::Float, 0.0});
-  return {
-      .name = std::move(name),
-      .summary =
-          "activation(product + bias + residual) * scale + shift, with `columns` in the last dim. " + product,
-      .operands = {"x", "weights", "bias?", "residual?", "scale?", "shift?"},
-      .attrs = std::move(attrs),
-      .traits = kInternal,
-      .infer = infer};
+  attrs.push_back({"scale_first", AttrKind::Bool, false});
+  return {.name = std::move(name),
+          .summary =
+              "activation(product + bias + residual) * scale + shift, with `columns` in the last dim; with "
+              "`scale_first` the activation comes last. " +
+              product,
+          .operands = {"x", "weights", "bias?", "residual?", "scale?", "shift?"},
+          .attrs = std::move(attrs),
+          .traits = kInternal,
+          .infer = infer};
 }
 
 }  // namespace

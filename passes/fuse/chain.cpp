@@ -46,7 +46,13 @@ class ChainGrower {
     const std::optional<Role> role = role_of(op, value, other);
     if (!role) return std::nullopt;
     if (*role == Role::Residual) has_residual_ = true;
-    if (*role == Role::Activation || *role == Role::AfterActivation) past_activation_ = true;
+    // The kernels scale before the activation or after it, not both.
+    if (*role == Role::AppliedToSums && scaled_first_) return std::nullopt;
+    if (*role == Role::Activation) {
+      scaled_first_ = past_folding_;
+      activated_ = true;
+    }
+    if (*role == Role::Activation || *role == Role::AppliedToSums) past_folding_ = true;
     return Chain::Link{op, *role, other};
   }
 
@@ -54,8 +60,7 @@ class ChainGrower {
   std::optional<Role> role_of(const Op& op, ValueId value, int other) {
     if (op.def->has(kView)) return Role::Move;
     if (op.name == "transpose" || op.name == "slice") return moved_by(op);
-    if (as_activation(op.name, op.attrs))
-      return past_activation_ ? std::nullopt : std::optional(Role::Activation);
+    if (as_activation(op.name, op.attrs)) return activated_ ? std::nullopt : std::optional(Role::Activation);
     if (op.name == "scale") return multiplied(true);
     const bool adds = op.name == "add" || (op.name == "subtract" && other == 1);
     if (!adds && op.name != "multiply") return std::nullopt;
@@ -65,18 +70,18 @@ class ChainGrower {
     if (module_.type(op.results[0]).size() != own.size()) return std::nullopt;
     const bool by_column = varies_by_column(module_.type(term), own);
     if (op.name == "add" && module_.type(term).size() == own.size() && !(by_column && load_time_[term]) &&
-        !has_residual_ && !past_activation_ && !reordered_) {
+        !has_residual_ && !past_folding_ && !reordered_) {
       return Role::Residual;
     }
     if (!by_column) return std::nullopt;
     if (!adds) return multiplied(load_time_[term]);
-    return past_activation_ ? Role::AfterActivation : Role::FoldedIntoWeights;
+    return past_folding_ ? Role::AppliedToSums : Role::FoldedIntoWeights;
   }
 
   // Scaling the weights is free only at load, and would miss a residual that is already added.
   Role multiplied(bool known_at_load) const {
-    const bool folded = known_at_load && folds_ && !has_residual_ && !past_activation_;
-    return folded ? Role::FoldedIntoWeights : Role::AfterActivation;
+    const bool folded = known_at_load && folds_ && !has_residual_ && !past_folding_;
+    return folded ? Role::FoldedIntoWeights : Role::AppliedToSums;
   }
 
   // Whether `term`, broadcast against `own`, repeats with a period that divides the chain's.
@@ -109,7 +114,9 @@ class ChainGrower {
   int64_t period_;
   bool reordered_ = false;
   bool has_residual_ = false;
-  bool past_activation_ = false;
+  bool past_folding_ = false;
+  bool activated_ = false;
+  bool scaled_first_ = false;
 };
 
 class ChainFinder {

@@ -14,9 +14,9 @@ struct Chain {
     // Reshapes, transposes or slices so that every element keeps its column. It is done again after the fused
     // op.
     Move,
-    // These two apply one number to each column, before or after the activation.
+    // These two apply one number to each column: at load, or to the sums as they are made.
     FoldedIntoWeights,
-    AfterActivation,
+    AppliedToSums,
     Residual,
     Activation,
   };

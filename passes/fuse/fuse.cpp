@@ -98,23 +98,28 @@ class ChainEmitter {
  private:
   void gather_epilogue() {
     const Shape& shape = emitter_.type(product_.results[0]).shape;
-    ColumnMap before(emitter_, shape.back());
-    ColumnMap after(emitter_, shape.back());
+    ColumnMap folded(emitter_, shape.back());
+    ColumnMap applied(emitter_, shape.back());
     FusedActivation activation;
     ValueId residual = kNoValue;
+    bool scale_first = false;
     for (const Chain::Link& link : chain_.links) {
-      if (link.role == Role::FoldedIntoWeights) before.follow_with(link);
-      if (link.role == Role::AfterActivation) after.follow_with(link);
+      if (link.role == Role::FoldedIntoWeights) folded.follow_with(link);
+      if (link.role == Role::AppliedToSums) applied.follow_with(link);
       if (link.role == Role::Residual) residual = reshape_to(emitter_, link.op.operands[link.other], shape);
-      if (link.role == Role::Activation) activation = *as_activation(link.op.name, link.op.attrs);
+      if (link.role == Role::Activation) {
+        activation = *as_activation(link.op.name, link.op.attrs);
+        scale_first = applied.factor != kNoValue || applied.shift != kNoValue;
+      }
     }
-    after.complete();
-    weight_factor_ = before.factor;
-    operands_ = {product_.operands[0], kNoValue, before.shift, residual, after.factor, after.shift};
+    applied.complete();
+    weight_factor_ = folded.factor;
+    operands_ = {product_.operands[0], kNoValue, folded.shift, residual, applied.factor, applied.shift};
     attrs_ = {{"columns", shape.back()},
               {"activation", activation.name},
               {"alpha", activation.alpha},
-              {"beta", activation.beta}};
+              {"beta", activation.beta},
+              {"scale_first", scale_first}};
   }
 
   // The product's weights, scaled along the dim that becomes the columns.

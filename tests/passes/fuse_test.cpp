@@ -87,6 +87,19 @@ TEST(Fuse, ATransposedConvolutionTakesItsEpilogueBeforeItsPixelsMove) {
               ElementsAre("transpose", "fused_conv2d", "transpose", "slice", "transpose"));
 }
 
+TEST(Fuse, AFactorThatCannotBeFoldedStillLetsTheActivationIn) {
+  const Module module = optimised(R"(
+    %x = data() {name = "x"} : f32[3, 4]
+    %gate = data() {name = "gate"} : f32[4]
+    %w = parameter() {name = "w"} : f32[4, 4]
+    %h = matmul(%x, %w)
+    %g = multiply(%h, %gate)
+    %r = relu(%g)
+    %y = multiply(%r, %gate)
+    fetch(%y) {name = "y"})");
+  EXPECT_THAT(run_time_ops(module), ElementsAre("fused_matmul", "multiply"));
+}
+
 TEST(Fuse, AValueWithTwoReadersEndsItsChain) {
   const Module module = optimised(R"(
     %x = data() {name = "x"} : f32[4, 4]

@@ -20,12 +20,13 @@ class EpilogueReader {
             {op.attrs.string("activation"), op.attrs.number("alpha"), op.attrs.number("beta")})),
         biased_(op.has(kBias)),
         has_residual_(op.has(kResidual)),
-        scaled_(op.has(kScale)) {}
+        scaled_(op.has(kScale)),
+        scales_first_(op.attrs.flag("scale_first")) {}
 
   Epilogue operator()(const KernelArgs& args) const {
     const auto operand = [&](bool present, int index) { return present ? args.in<float>(index) : nullptr; };
-    return {operand(biased_, kBias), operand(has_residual_, kResidual), activation_, operand(scaled_, kScale),
-            operand(scaled_, kShift)};
+    return {operand(biased_, kBias),  operand(has_residual_, kResidual), activation_,
+            operand(scaled_, kScale), operand(scaled_, kShift),          scales_first_};
   }
 
  private:
@@ -33,6 +34,7 @@ class EpilogueReader {
   bool biased_;
   bool has_residual_;
   bool scaled_;
+  bool scales_first_;
 };
 
 std::optional<Kernel> bind_pack_matrix(const Signature& op, int /*threads*/) {

@@ -26,6 +26,7 @@ struct Activation {
 
 // What a product or a convolution does to its sums while they are still in cache:
 //   activation(sum + bias + residual) * scale + shift
+//   activation((sum + bias + residual) * scale + shift)    with `scales_first`
 // A null pointer skips its step; `scale` and `shift` come together.
 struct Epilogue {
   const float* bias = nullptr;      // one for each column
@@ -33,6 +34,7 @@ struct Epilogue {
   Activation activation;
   const float* scale = nullptr;  // one for each column
   const float* shift = nullptr;
+  bool scales_first = false;
 
   // A clamp is applied in registers. The other activations, and the scale, take a pass over the cached sums.
   const Activation* clamp() const {
@@ -43,8 +45,8 @@ struct Epilogue {
   // The epilogue of the part of the result that starts `offset` elements in, at `column`.
   Epilogue at(int64_t offset, int64_t column) const {
     const auto moved = [](const float* data, int64_t by) { return data ? data + by : nullptr; };
-    return {moved(bias, column), moved(residual, offset), activation, moved(scale, column),
-            moved(shift, column)};
+    return {moved(bias, column),  moved(residual, offset), activation,
+            moved(scale, column), moved(shift, column),    scales_first};
   }
 };
 

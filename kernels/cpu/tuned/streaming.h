@@ -12,7 +12,7 @@
 
 namespace pirogue::cpu::tuned {
 
-// y = activation(x) * scale + shift on a dense [rows, columns].
+// The epilogue's activation, scale and shift, on a dense [rows, columns].
 void activate(const VectorKernels& kernels, ThreadPool& pool, const float* x, int64_t rows, int64_t columns,
               const Epilogue& epilogue, float* y);
 

@@ -128,7 +128,7 @@ struct VectorKernels {
   void (*window_max)(const PixelWindow& window, float* out);
   void (*window_sum)(const PixelWindow& window, float factor, float* out);
 
-  // y = activation(x) * scale + shift on rows that are `stride` apart; x may be y.
+  // The epilogue's activation, scale and shift, on rows that are `stride` apart; x may be y.
   void (*activate)(const float* x, float* y, int64_t rows, int64_t columns, int64_t stride,
                    const Epilogue& epilogue);
   // Column strides are 0 or 1, and `out` is dense.

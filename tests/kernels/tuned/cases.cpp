@@ -99,12 +99,13 @@ RandomEpilogue::RandomEpilogue(Case& source, int64_t rows, int64_t columns)
   if (source.between(0, 3) == 0) {
     scale_ = source.floats(columns);
     shift_ = source.floats(columns);
+    scales_first_ = source.coin();
   }
 }
 
 Epilogue RandomEpilogue::get() const {
   const auto data = [](const std::vector<float>& values) { return values.empty() ? nullptr : values.data(); };
-  return {data(bias_), data(residual_), activation_, data(scale_), data(shift_)};
+  return {data(bias_), data(residual_), activation_, data(scale_), data(shift_), scales_first_};
 }
 
 std::vector<double> RandomEpilogue::applied_to(std::vector<double> sums) const {
@@ -112,8 +113,9 @@ std::vector<double> RandomEpilogue::applied_to(std::vector<double> sums) const {
     double& value = sums[index];
     if (!bias_.empty()) value += bias_[index % columns_];
     if (!residual_.empty()) value += residual_[index];
-    value = activated(activation_, value);
+    if (!scales_first_) value = activated(activation_, value);
     if (!scale_.empty()) value = value * scale_[index % columns_] + shift_[index % columns_];
+    if (scales_first_) value = activated(activation_, value);
   }
   return sums;
 }

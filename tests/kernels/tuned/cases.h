@@ -48,6 +48,7 @@ class RandomEpilogue {
   int64_t columns_;
   Activation activation_;
   std::vector<float> bias_, residual_, scale_, shift_;
+  bool scales_first_ = false;
 };
 
 }  // namespace pirogue::cpu::tuned

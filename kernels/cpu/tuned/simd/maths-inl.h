@@ -77,14 +77,17 @@ HWY_FLATTEN void activate_rows(const float* x, float* y, int64_t rows, int64_t c
   const float beta = epilogue.activation.beta;
   const float* scale = epilogue.scale;
   const float* shift = epilogue.shift;
+  const bool before = scale && epilogue.scales_first, after = scale && !epilogue.scales_first;
   if (scale == nullptr && stride == columns) {
     columns *= rows;
     rows = 1;
   }
   for (int64_t row = 0; row < rows; ++row, x += stride, y += stride) {
     for_each_vector(columns, [&](int64_t at, int64_t lanes) {
-      Vec value = activated<kKind>(load_up_to(x + at, lanes), alpha, beta);
-      if (scale) value = multiply_add(value, load_up_to(scale + at, lanes), load_up_to(shift + at, lanes));
+      Vec value = load_up_to(x + at, lanes);
+      if (before) value = multiply_add(value, load_up_to(scale + at, lanes), load_up_to(shift + at, lanes));
+      value = activated<kKind>(value, alpha, beta);
+      if (after) value = multiply_add(value, load_up_to(scale + at, lanes), load_up_to(shift + at, lanes));
       store_up_to(value, y + at, lanes);
     });
   }
