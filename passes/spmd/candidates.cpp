@@ -43,7 +43,11 @@ class Enumerator {
     listen(operands, results);
     const size_t before = found.size();
     enumerate(found);
-    if (found.size() > before) return open_ == 0;
+    const auto is_unwished = [&](const Candidate& candidate) {
+      return (candidate.loose & wished_ & ~open_) == 0;
+    };
+    if (std::any_of(found.begin() + static_cast<int64_t>(before), found.end(), is_unwished))
+      return open_ == 0;
     // The splits fit each tensor but not all together, as in a reshape with uneven shards.
     open_ = present_;
     may_drop_all_ = true;
@@ -55,6 +59,7 @@ class Enumerator {
   struct AxisVotes {
     std::vector<int> factors;
     std::vector<int> firm_factors;
+    int wished_factor = kUnused;
     size_t depth = 0;  // its place among the axes of its factor
   };
 
@@ -74,6 +79,7 @@ class Enumerator {
     const AxisMask in_operands = present_;
     for (size_t i = 0; i < results.size(); ++i) {
       if (results[i].sharding != nullptr) hear_result(results[i], rule_.results[i], in_operands);
+      if (results[i].wish != nullptr) hear_wish(*results[i].wish, rule_.results[i], in_operands);
     }
   }
 
@@ -141,11 +147,27 @@ class Enumerator {
     }
   }
 
+  // An axis that is in use may move now to where it is wanted later.
+  void hear_wish(const Sharding& wish, const TensorFactors& dims, AxisMask in_operands) {
+    if (!same_mesh(wish.mesh, mesh_)) return;
+    const std::vector<Axes> splits = splits_by_factor(wish, dims, rule_);
+    for (int factor = 0; factor < static_cast<int>(splits.size()); ++factor) {
+      for (const int axis : splits[factor]) {
+        const std::vector<int>& heard = axes_[axis].factors;
+        if ((in_operands & bit(axis)) == 0 || std::find(heard.begin(), heard.end(), factor) != heard.end())
+          continue;
+        axes_[axis].wished_factor = factor;
+        wished_ |= bit(axis);
+      }
+    }
+  }
+
   // Most likely first.
   std::vector<int> options_of(int axis) const {
     std::vector<int> options = axes_[axis].factors;
     if ((open_ & bit(axis)) == 0 || freedom_ == Freedom::KeepSplits) {
       if (options.empty() || may_drop_all_) add_once(options, kUnused);
+      if ((wished_ & bit(axis)) != 0) add_once(options, axes_[axis].wished_factor);
       return options;
     }
     options.insert(options.begin() + (options.empty() ? 0 : 1), kUnused);
@@ -195,7 +217,7 @@ class Enumerator {
   void order_axes(size_t factor, Strategy& strategy, AxisMask loose, std::vector<Candidate>& found) const {
     if (factor == strategy.splits.size()) return finish(strategy, loose, found);
     Axes& axes = strategy.splits[factor];
-    if (axes.size() > kMostAxesToPermute || (mask_of(axes) & open_) == 0) {
+    if (axes.size() > kMostAxesToPermute || (mask_of(axes) & (open_ | wished_)) == 0) {
       std::sort(axes.begin(), axes.end(),
                 [&](int a, int b) { return std::pair(axes_[a].depth, a) < std::pair(axes_[b].depth, b); });
       return order_axes(factor + 1, strategy, loose, found);
@@ -208,8 +230,11 @@ class Enumerator {
   void finish(Strategy& strategy, AxisMask loose, std::vector<Candidate>& found) const {
     for (size_t i = 0; i < (strategy.through.empty() ? 1 : passages_.size()); ++i) {
       if (!strategy.through.empty()) std::tie(strategy.linear_set, strategy.through_reduction) = passages_[i];
-      if (std::optional<Placement> placement = place(op_, rule_, strategy))
-        found.push_back({std::move(*placement), loose});
+      std::optional<Placement> placement = place(op_, rule_, strategy);
+      if (!placement) continue;
+      // Where an early move saves nothing, the value stays as it is until it must move.
+      if ((loose & wished_ & ~open_) != 0) ++placement->cost.local_moves;
+      found.push_back({std::move(*placement), loose});
     }
   }
 
@@ -222,6 +247,7 @@ class Enumerator {
   AxisMask present_ = 0;      // named by some tensor
   AxisMask firm_ = 0;         // on a factor by an annotation's doing
   AxisMask open_ = 0;         // to be settled by cost
+  AxisMask wished_ = 0;
   AxisMask may_pass_ = 0;
   bool may_drop_all_ = false;
   std::vector<std::pair<int, Reduction>> passages_;  // the linear sets that hold a partial operand

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "passes/spmd/wishes.h"
+
 namespace pirogue {
 namespace {
 
@@ -112,7 +114,8 @@ class Search {
     }
     for (const ValueId result : op.results) {
       const LayoutId annotation = plan_.annotation(result);
-      held_results.push_back({annotation == kNoLayout ? nullptr : &table_.sharding(annotation)});
+      held_results.push_back(annotation == kNoLayout ? Held{.wish = plan_.wish(result)}
+                                                     : Held{&table_.sharding(annotation)});
     }
     Choices choices;
     for (Candidate& candidate : candidates_for(signature, rule, held_operands, held_results, plan_.world(),
@@ -273,7 +276,11 @@ class Search {
 }  // namespace
 
 ShardingPlan::ShardingPlan(Module& module)
-    : layouts(module.values.size(), kNoLayout), module_(module), world_(world_mesh(module)), table_(module) {
+    : layouts(module.values.size(), kNoLayout),
+      module_(module),
+      world_(world_mesh(module)),
+      table_(module),
+      wishes_(find_wishes(module)) {
   for (const Value& value : module.values) {
     annotations_.push_back(value.sharding ? table_.id_of({*value.sharding}) : kNoLayout);
   }

@@ -28,6 +28,7 @@ class ShardingPlan {
 
   // The user's sharding of `value`, or kNoLayout.
   LayoutId annotation(ValueId value) const { return annotations_[value]; }
+  const Sharding* wish(ValueId value) const { return wishes_[value] ? &*wishes_[value] : nullptr; }
   // Whole on every rank: where an unannotated input starts, since any part of it is then free.
   LayoutId everywhere(ValueId value);
   LayoutId without_partial(LayoutId layout);
@@ -41,6 +42,7 @@ class ShardingPlan {
   MeshRef world_;
   LayoutTable table_;
   std::vector<LayoutId> annotations_;
+  std::vector<std::optional<Sharding>> wishes_;
 };
 
 // Goes forward through a block, and decides a layout for every value in it. It follows the few cheapest

@@ -91,6 +91,18 @@ TEST(Completion, MovesTheSmallerOperandOfAConflict) {
   EXPECT_THAT(program.moves(), ElementsAre("all_gather w [48, 48]"));
 }
 
+TEST(Completion, SettlesAConflictWhereTheTensorsAreSmallest) {
+  const Sharded program(kTwo, R"(
+    %x = data() {name = "x"} : f32[8, 2] @m[p, _]
+    %w = parameter() {name = "w"} : f32[2, 100]
+    %e = exp(%x)
+    %h = matmul(%e, %w)
+    %y = relu(%h) : f32[8, 100] @m[_, p]
+    fetch(%y) {name = "y"})");
+  EXPECT_EQ(program.of("w"), "@m[_, p]");
+  EXPECT_THAT(program.moves(), ElementsAre("all_gather e [32, 32]"));
+}
+
 TEST(Completion, ReadersShareAMove) {
   const Sharded program(kTwo, R"(
     %x = data() {name = "x"} : f32[4, 4] @m[p, _]
