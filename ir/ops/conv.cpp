@@ -146,6 +146,8 @@ void declare_forward(OpDefs& ops) {
           {"f32[2, $c, $h, $w], f32[$o, $c, 3, 3] {paddings = [1, 1]}",
            "f32[$n, 3, 13, $w], f32[4, 3, 5, 2] {strides = [2, 3], paddings = [4, 7, 0, 1], dilations = [2, "
            "1]}",
+           "f32[1, 2, 23, $w], f32[2, 2, $k, 1] {strides = [$s, 1], paddings = [$p, $q, 0, 0], dilations = "
+           "[$d, 1]}",
            "f32[1, 4, $h, $w], f32[$o, 4, 1, 1] {strides = [2, 2], paddings = [2, 0]}",
            "f32[2, $h, $w, 8], f32[12, 2, 3, 2] {groups = 4, strides = [2, 1], padding_algorithm = \"SAME\", "
            "data_format = \"NHWC\"}"},
@@ -178,6 +180,8 @@ void declare_transposed(OpDefs& ops) {
           {"f32[2, $c, $h, $w], f32[$c, $o, 2, 2] {strides = [2, 2]}",
            "f32[$n, 2, $h, 3], f32[2, 3, 3, 1] {strides = [2, 3], paddings = [1, 0], dilations = [2, 1], "
            "output_padding = [1, 2]}",
+           "f32[1, 2, $h, 2], f32[2, 2, $k, 1] {strides = [$s, 1], paddings = [$p, -1, 0, 0], dilations = "
+           "[$d, 1]}",
            "f32[2, 4, 3, 6], f32[6, 2, 3, 3] {groups = 2, strides = [2, 2], output_size = [10, 7], "
            "data_format = \"NHWC\"}"},
   };

@@ -58,7 +58,17 @@ bool rolls_flattened(const Signature& op) {
 }
 
 Rule roll_rule(const Signature& op) {
-  return rolls_flattened(op) ? Rule::whole(op) : selection_rule(op, roll_selection(op));
+  if (rolls_flattened(op)) return Rule::whole(op);
+  const Selection selection = roll_selection(op);
+  Rule rule = selection_rule(op, selection);
+  // Shifts that come full circle leave a dim parallel, but would not come full circle on a shard of it.
+  Ints shifts;
+  for (const Window& indices : selection) shifts.push_back(indices.size() == 1 ? 0 : indices[0].count);
+  rule.localize = [shifts, localize = rule.localize](LocalOp& local) {
+    local.attrs = {{"shifts", shifts}, {"axis", dims_from(0, static_cast<int>(shifts.size()))}};
+    localize(local);
+  };
+  return rule;
 }
 
 // As one dim, a tensor that is split by its rows stays split.
@@ -233,7 +243,7 @@ void declare_permute_ops(OpDefs& ops) {
       .expand = expand_roll,
       .examples = {"f32[$a, $b] {shifts = [$s], axis = [0]}",
                    "i64[$a, $b, $c] {shifts = [-2, 13, $s], axis = [-1, 0, 2]}",
-                   "f32[$a, $b] {shifts = [$s]}"},
+                   "f32[$a, $b] {shifts = [1, $b], axis = [0, 1]}", "f32[$a, $b] {shifts = [$s]}"},
   });
   declare_shuffles(ops);
 }

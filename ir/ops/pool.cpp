@@ -186,6 +186,8 @@ void declare_pool_ops(OpDefs& ops) {
            "ceil_mode = true, exclusive = false, pooling_type = \"avg\"}",
            "f32[2, $h, $w, $c] {kernel_size = [3, 2], padding_algorithm = \"SAME\", pooling_type = \"avg\", "
            "data_format = \"NHWC\"}",
+           "f32[1, 2, $h, 3] {kernel_size = [$k, 2], strides = [$s, 1], paddings = [$p, $q, 0, 1], ceil_mode "
+           "= true, exclusive = false, pooling_type = \"avg\"}",
            "f32[2, 3, $h, $w] {kernel_size = [$p, $q], adaptive = true, pooling_type = \"avg\"}",
            "f32[$n, $c, $h, 3] {kernel_size = [1, 1], global_pooling = true}"},
   });

@@ -141,11 +141,13 @@ void declare_set_value_ops(OpDefs& ops) {
       .traits = kUpdatesFirstOperand,
       .infer = infer_set_value_with_tensor,
       .rule = set_value_rule,
-      .examples = {"f32[$a, 9, $b], f32[$a, $b] {axes = [1], starts = [4], ends = [5], steps = [1], "
-                   "decrease_axes = [1]}",
-                   "i64[13, $b], i64[4, 1] {axes = [0], starts = [10], ends = [-20], steps = [-3]}",
-                   "f32[$a, 8], f32[1, 1, 3] {axes = [0, 1], starts = [0, 2], ends = [$e, 8], steps = [1, "
-                   "2], none_axes = [1]}"},
+      .examples =
+          {"f32[$a, 9, $b], f32[$a, $b] {axes = [1], starts = [4], ends = [5], steps = [1], "
+           "decrease_axes = [1]}",
+           "f32[$a, $b], f32[] {axes = [0, 1], starts = [-$c, $d], ends = [9, -10], steps = [$s, -2]}",
+           "i64[13, $b], i64[4, 1] {axes = [0], starts = [10], ends = [-20], steps = [-3]}",
+           "f32[$a, 8], f32[1, 1, 3] {axes = [0, 1], starts = [0, 2], ends = [$e, 8], steps = [1, "
+           "2], none_axes = [1]}"},
   });
   OpDef def{
       .name = "set_value",

@@ -171,6 +171,7 @@ void declare_slices(OpDefs& ops) {
   def.attr_operands.push_back("strides");
   def.examples = {"f32[17, $a] {axes = [0], starts = [1], ends = [16], strides = [$s]}",
                   "f32[$a, $b] {axes = [0, 1], starts = [-1, 0], ends = [-100, $b], strides = [-1, 2]}",
+                  "f32[$a, $b] {axes = [0, 1], starts = [-$a, -$c], ends = [$a, -$d], strides = [1, -$s]}",
                   "i32[$a, 13] {axes = [1], starts = [11], ends = [$e], strides = [-3]}"};
   ops.push_back(def);
 }
