@@ -56,19 +56,20 @@ struct RoiAlign {
   std::optional<DType> counts_dtype;
   Ints offsets;  // if there are no counts
 
-  // One side of a box.
+  // One side of a box. Rounding settles how many samples there are and which of them miss the image, so it is
+  // worked out in the boxes' own type.
+  template <class T>
   struct Side {
-    double begin;
-    double bin;
+    T begin;
+    T bin;
     int64_t samples;
-    double place(int64_t index, int64_t sample) const {
-      return begin + bin * (index + (sample + 0.5) / samples);
+    T place(int64_t index, int64_t sample) const {
+      return begin + bin * (index + (sample + T{0.5}) / samples);
     }
   };
 
-  // The number of samples hangs on rounding, so it is worked out in the boxes' own type.
   template <class T>
-  Side side(T low, T high, int64_t bins) const {
+  Side<T> side(T low, T high, int64_t bins) const {
     const T shift = aligned ? 0.5 : 0;
     const T begin = low * scale - shift;
     const T length = high * scale - shift - begin;
@@ -80,11 +81,12 @@ struct RoiAlign {
 
   template <class T>
   void pool_box(const T* image, const T* box, T* result) const {
-    const Side rows = side(box[1], box[3], output[2]);
-    const Side columns = side(box[0], box[2], output[3]);
+    const Side<T> rows = side(box[1], box[3], output[2]);
+    const Side<T> columns = side(box[0], box[2], output[3]);
     const int64_t bins = output[2] * output[3];
     const int64_t samples = rows.samples * columns.samples;
-    std::fill_n(result, input.channels * bins, T{0});
+    // A box with no area has no samples, and their mean is NaN, as in Paddle's CPU kernel.
+    std::fill_n(result, input.channels * bins, samples == 0 ? std::numeric_limits<T>::quiet_NaN() : T{0});
     for (int64_t bin = 0; bin < bins; ++bin) {
       for (int64_t sample = 0; sample < samples; ++sample) {
         const double y = rows.place(bin / output[3], sample / columns.samples);

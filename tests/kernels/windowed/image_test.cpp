@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "tests/kernels/windowed/expect.h"
 
 namespace pirogue::windowed_test {
@@ -141,6 +143,8 @@ TEST(RoiAlign, FindsEachBoxItsImage) {
   const Tensor boxes = floats({2, 4}, {0, 0, 2, 2, 0, 0, 1, 2});
   EXPECT_TRUE(holds(run("roi_align", {x, boxes, list({1, 1})}), {2, 1, 1, 1}, {4, 12.5}));
   EXPECT_TRUE(holds(run("roi_align", {x, boxes.with_lod({{0, 0, 2}})}), {2, 1, 1, 1}, {13, 12.5}));
+  const Operands flat = {x, floats({1, 4}, {0, 1, 2, 1}), list({1, 0})};
+  EXPECT_TRUE(std::isnan(to_doubles(run("roi_align", flat, {{"aligned", true}})).at(0)));
   EXPECT_TRUE(refuses("roi_align", {x, boxes, list({1, 2})}, {}, "does not add up"));
   EXPECT_TRUE(refuses("roi_align", {x, boxes}, {}, "sequence offsets"));
   EXPECT_TRUE(
