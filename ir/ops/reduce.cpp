@@ -9,10 +9,17 @@
 
 namespace pirogue {
 
+namespace {
+
+// Some ops have a flag that overrides `axis`.
+bool reduces_all(const Signature& op) { return op.attrs.has("reduce_all") && op.attrs.flag("reduce_all"); }
+
+}  // namespace
+
 std::vector<bool> reduced_dims(const Signature& op) {
   const int rank = op.operand(0).rank();
   const Ints& axes = op.attrs.ints("axis");
-  const bool all = axes.empty() || (op.attrs.has("reduce_all") && op.attrs.flag("reduce_all"));
+  const bool all = axes.empty() || reduces_all(op);
   std::vector<bool> reduced(std::max(rank, 1), all);
   for (const int64_t axis : axes) reduced[wrap_axis(axis, std::max(rank, 1))] = true;
   reduced.resize(rank);
@@ -26,7 +33,7 @@ Shape reduced_shape(const Signature& op) {
   const bool keep = op.attrs.flag("keepdim");
   if (op.is_runtime("axis")) {
     const size_t listed = op.attrs.ints("axis").size();
-    const size_t dropped = listed == 0 ? x.size() : std::min(listed, x.size());
+    const size_t dropped = listed == 0 || reduces_all(op) ? x.size() : std::min(listed, x.size());
     return Shape(keep ? x.size() : x.size() - dropped, kDynamic);
   }
   const std::vector<bool> reduced = reduced_dims(op);
@@ -125,8 +132,7 @@ Rule mean_rule(const Signature& op) {
 }
 
 Attrs axes_of(const Signature& op) {
-  const bool all = op.attrs.has("reduce_all") && op.attrs.flag("reduce_all");
-  return {{"axis", all ? Ints{} : op.attrs.ints("axis")}, {"keepdim", op.attrs.flag("keepdim")}};
+  return {{"axis", reduces_all(op) ? Ints{} : op.attrs.ints("axis")}, {"keepdim", op.attrs.flag("keepdim")}};
 }
 
 // The elements are cast before they are added.

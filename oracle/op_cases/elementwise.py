@@ -54,7 +54,9 @@ def function(draw: Draw, op: str) -> Case:
 
 @cases_of("abs ceil floor isfinite isinf isnan square trunc")
 def exact(draw: Draw, op: str) -> Case:
-    return Case([draw.with_specials(draw.tensor(draw.choice(REALS), draw.shape(), -9, 9))])
+    x = draw.tensor(draw.choice(REALS), draw.shape(), -9, 9)
+    # Paddle takes a bf16 NaN for an infinity.
+    return Case([x if (op, x.dtype) == ("isinf", "bf16") else draw.with_specials(x)])
 
 
 @cases_of("relu sign")

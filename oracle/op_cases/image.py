@@ -214,7 +214,8 @@ def roi_align(draw: Draw, op: str) -> Case:
     x = images(draw, draw.choice(WIDE_FLOATS), "NCHW", draw.randint(1, 2), draw.ints(2, 2, 5))
     counts = draw.ints(x.shape[0], 0, 2)
     boxes = draw.tensor(x.dtype, [sum(counts), 4], -1, 4)
-    boxes.values[:, 2:] = boxes.values[:, :2] + abs(boxes.values[:, 2:])
+    # For a box with no area, Paddle's CPU kernel divides zero by zero.
+    boxes.values[:, 2:] = boxes.values[:, :2] + abs(boxes.values[:, 2:]) + 1 / 16
     attrs = {
         "pooled_height": draw.randint(1, 3),
         "pooled_width": draw.randint(1, 2),

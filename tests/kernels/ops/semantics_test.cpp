@@ -221,6 +221,13 @@ TEST(Integers, NeverTrap) {
       "9007199254740994]");
 }
 
+TEST(Prod, OfAllHasNoDimsWhateverAxisArrivesAtRunTime) {
+  Signature op = signature_of(parse_answer(spelled_out("prod(f32[2, 3]) {axis = [0], reduce_all = true}")));
+  op.attrs.set("axis", Ints{kUnknown});
+  op.runtime_attrs = {"axis"};
+  EXPECT_EQ(to_string(infer_results(op)[0]), "f32[]");
+}
+
 TEST(Sums, OfNothingAreZero) {
   expect_answer("bmm(f32[1, 2, 0], f32[1, 0, 1]) -> f32[1, 2, 1]");
   expect_answer("sum(f32[0]) {dtype = \"f64\"} -> f64[]");
