@@ -76,9 +76,9 @@ def topk(draw: Draw, op: str) -> Case:
 
 @cases_of("matmul")
 def matmul(draw: Draw, op: str) -> Case:
-    # Paddle broadcasts an empty batch dim against 1 to 1.
-    dtype, batch = draw.choice(PRODUCT_TYPES), draw.shape(0, 2, empty=False)
-    rows, depth, columns = draw.shape(3, 3)
+    dtype, (rows, depth, columns) = draw.choice(PRODUCT_TYPES), draw.shape(3, 3)
+    # When an operand is empty, Paddle does not broadcast the batch dims.
+    batch = draw.shape(0, 2, empty=False) if rows * depth * columns > 0 else []
     flips = {"transpose_x": draw.flag(), "transpose_y": draw.flag()}
     operands = []
     for matrix, flip in zip(([rows, depth], [depth, columns]), flips.values(), strict=True):
