@@ -28,6 +28,23 @@ std::vector<Tensor> run(Module module, const Values& watched, const Machine& mac
   return ranks.run(inputs);
 }
 
+// By value. With no tolerance given, a value is held to the least precise type that it was computed in.
+Floats tolerances_of(const Module& module, std::optional<double> given) {
+  Floats tolerances(module.values.size(), given.value_or(0));
+  if (given) return tolerances;
+  Floats passed_on(module.values.size());  // inputs are exact, whatever their type
+  for (const Op& op : module.body.ops) {
+    double inherited = 0;
+    for (const ValueId id : values_read_by(op)) inherited = std::max(inherited, passed_on[id]);
+    for (const ValueId id : op.results) {
+      const double own = default_tolerance(module.type(id).dtype);
+      tolerances[id] = own > 0 ? std::max(own, inherited) : 0;
+      if (!op.operands.empty()) passed_on[id] = tolerances[id];
+    }
+  }
+  return tolerances;
+}
+
 // The dim along which result `index` of `op` holds places in its first operand, if it does.
 std::optional<int> ranked_dim(const Op& op, size_t index, int rank) {
   const bool is_arg = op.name == "argmax" || op.name == "argmin";
@@ -39,7 +56,7 @@ std::optional<int> ranked_dim(const Op& op, size_t index, int rank) {
 
 // Whether the two choices of indices pick scores that are equal within the tolerance.
 bool scores_tie(const Op& op, int dim, const Tensor& scores, const Tensor& actual, const Tensor& expected,
-                std::optional<double> tolerance) {
+                double tolerance) {
   if (!is_float(scores.dtype()) || actual.size() != expected.size()) return false;
   const bool flat = op.attrs.has("flatten") && op.attrs.flag("flatten");
   const int64_t length = flat ? scores.size() : scores.shape()[dim];
@@ -61,12 +78,12 @@ bool scores_tie(const Op& op, int dim, const Tensor& scores, const Tensor& actua
 // Compares a sharded program with its one-device form value by value.
 class Diagnosis {
  public:
-  Diagnosis(Module specialized, const Machine& machine, const Inputs& inputs, std::optional<double> tolerance)
+  Diagnosis(Module specialized, const Machine& machine, const Inputs& inputs, const Floats& tolerances)
       : single_(on_one_device(specialized)),
         sharded_(std::move(specialized)),
         machine_(machine),
         inputs_(inputs),
-        tolerance_(tolerance) {
+        tolerances_(tolerances) {
     shard_module(sharded_);
     std::unordered_set<ValueId> defined;
     for (const Op& op : sharded_.body.ops) defined.insert(op.results.begin(), op.results.end());
@@ -103,7 +120,8 @@ class Diagnosis {
       for (size_t index = 0; index < results.size(); ++index) {
         const auto place = places_.find(results[index]);
         if (place == places_.end()) continue;
-        Difference difference = compare(actual_[place->second], expected_[place->second], tolerance_);
+        Difference difference =
+            compare(actual_[place->second], expected_[place->second], tolerances_[results[index]]);
         if (difference.first) return {position, index, std::move(difference)};
       }
     }
@@ -117,7 +135,8 @@ class Diagnosis {
     const ValueId indices = op.results[index];
     const Tensor& chosen = actual_[places_.at(indices)];
     const std::optional<int> dim = ranked_dim(op, index, static_cast<int>(scores.shape().size()));
-    if (!dim || !scores_tie(op, *dim, scores, chosen, expected_[places_.at(indices)], tolerance_))
+    if (!dim ||
+        !scores_tie(op, *dim, scores, chosen, expected_[places_.at(indices)], tolerances_[op.operands[0]]))
       return false;
 
     single_.body.ops[position].results[index] = single_.add_value(single_.type(indices));
@@ -153,7 +172,7 @@ class Diagnosis {
   Module sharded_;
   const Machine& machine_;
   const Inputs& inputs_;
-  std::optional<double> tolerance_;
+  const Floats& tolerances_;
   Values watched_;
   std::unordered_map<ValueId, size_t> places_;  // in `actual_` and `expected_`
   std::vector<Tensor> actual_;
@@ -162,11 +181,11 @@ class Diagnosis {
 };
 
 CheckResult compare_outputs(const Module& module, const std::vector<Tensor>& actual,
-                            const std::vector<Tensor>& expected, std::optional<double> tolerance) {
+                            const std::vector<Tensor>& expected, const Floats& tolerances) {
   CheckResult result;
   const std::vector<const Op*> fetches = ops_named(module, "fetch");
   for (size_t i = 0; i < fetches.size(); ++i) {
-    const Difference difference = compare(actual.at(i), expected[i], tolerance);
+    const Difference difference = compare(actual.at(i), expected[i], tolerances[fetches[i]->operands[0]]);
     result.max_abs_error = std::max(result.max_abs_error, difference.max_abs_error);
     if (!difference.first || !result.passed) continue;
     result.passed = false;
@@ -181,14 +200,15 @@ CheckResult compare_outputs(const Module& module, const std::vector<Tensor>& act
 CheckResult check_against_one_device(const Model::Impl& model, const Inputs& inputs,
                                      const std::vector<Tensor>& outputs, std::optional<double> tolerance) {
   const Module specialized = model.specialized(model.types_of(inputs));
+  const Floats tolerances = tolerances_of(specialized, tolerance);
   CheckResult result = compare_outputs(
-      specialized, outputs, run(on_one_device(specialized), {}, model.machine(), inputs), tolerance);
+      specialized, outputs, run(on_one_device(specialized), {}, model.machine(), inputs), tolerances);
   if (result.passed) return result;
 
-  Diagnosis diagnosis(specialized, model.machine(), inputs, tolerance);
+  Diagnosis diagnosis(specialized, model.machine(), inputs, tolerances);
   const std::string first = diagnosis.first_difference();
   if (diagnosis.adopted_ties())
-    result = compare_outputs(specialized, outputs, diagnosis.expected(), tolerance);
+    result = compare_outputs(specialized, outputs, diagnosis.expected(), tolerances);
   if (!result.passed && !first.empty()) result.message = first;
   return result;
 }

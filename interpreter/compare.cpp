@@ -8,12 +8,6 @@
 namespace pirogue {
 namespace {
 
-double default_tolerance(DType dtype) {
-  if (dtype == DType::F64 || dtype == DType::C128) return 1e-10;
-  if (dtype == DType::F16) return 1e-2;
-  return dtype == DType::BF16 ? 5e-2 : 1e-4;
-}
-
 // A complex element is two numbers.
 std::vector<double> numbers_of(const Tensor& tensor) {
   if (!is_complex(tensor.dtype())) return to_doubles(tensor);
@@ -44,6 +38,13 @@ void compare_numbers(const std::vector<T>& actual, const std::vector<T>& expecte
 }
 
 }  // namespace
+
+double default_tolerance(DType dtype) {
+  if (!is_float(dtype) && !is_complex(dtype)) return 0;
+  if (dtype == DType::F64 || dtype == DType::C128) return 1e-10;
+  if (dtype == DType::F16) return 1e-2;
+  return dtype == DType::BF16 ? 5e-2 : 1e-4;
+}
 
 double allowed_error(const Tensor& expected, std::optional<double> tolerance) {
   if (!is_float(expected.dtype()) && !is_complex(expected.dtype())) return 0;

@@ -21,6 +21,7 @@ struct Difference {
 Difference compare(const Tensor& actual, const Tensor& expected,
                    std::optional<double> tolerance = std::nullopt);
 
+double default_tolerance(DType dtype);
 // The largest error that `compare` allows.
 double allowed_error(const Tensor& expected, std::optional<double> tolerance);
 // The index along each dim of the element at `flat`.

@@ -69,7 +69,9 @@ TEST(Check, PassesSumsThatWereOnlyReordered) {
     program {
       %x = data() {name = "x"} : f32[4, 5000] @m[_, p]
       %y = matmul(%x, %x) {transpose_y = true}
+      %wide = cast(%y) {dtype = "f64"}  // no more precise for that
       fetch(%y) {name = "y"}
+      fetch(%wide) {name = "wide"}
     })",
                                    reference_kernels(), x);
   EXPECT_TRUE(result.passed) << result.message;

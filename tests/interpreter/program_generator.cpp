@@ -74,7 +74,9 @@ double largest_of(const Tensor& tensor) {
 
 bool is_stable(const std::array<Tensor, 3>& versions) {
   const double largest = largest_of(versions[0]);
-  const double allowed = is_float(versions[0].dtype()) ? 1e-5 * std::max(largest, 1.0) : 0;
+  // A tenth of what the comparison will allow.
+  const double allowed =
+      allowed_error(scalar_of(std::max(largest, 1.0), versions[0].dtype()), std::nullopt) / 10;
   return largest <= kLargestValue && compare(versions[1], versions[0]).max_abs_error <= allowed &&
          compare(versions[2], versions[0]).max_abs_error <= allowed;
 }
