@@ -19,7 +19,7 @@ struct Signature {
   std::vector<std::optional<Type>> operands;  // one that is left out has no type
   std::vector<Type> results;                  // empty during inference
   // The attributes that operands give at run time. In `attrs` each of their integers is kUnknown, a list
-  // having the operand's length. Only inference ever sees these.
+  // having the operand's length. Kernels never see these.
   Strings runtime_attrs;
 
   int operand_count() const { return static_cast<int>(operands.size()); }
@@ -69,6 +69,8 @@ enum OpTrait : unsigned {
   kCommunication = 1U << 5,
   // Made by passes for one machine; never saved.
   kInternal = 1U << 6,
+  // Its rule is asked even when operands give some attributes at run time, if the types are static.
+  kRuleTakesRuntimeAttrs = 1U << 7,
 };
 
 // Everything about an op but its kernels.

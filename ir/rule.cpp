@@ -115,7 +115,8 @@ bool has_fixed_shapes(const Signature& op) {
   const auto is_fixed = [](const std::optional<Type>& type) {
     return !type || type->is_static() || type->kind == ValueKind::SelectedRows;
   };
-  return op.runtime_attrs.empty() && std::all_of(op.operands.begin(), op.operands.end(), is_fixed) &&
+  return (op.runtime_attrs.empty() || op.def->has(kRuleTakesRuntimeAttrs)) &&
+         std::all_of(op.operands.begin(), op.operands.end(), is_fixed) &&
          std::all_of(op.results.begin(), op.results.end(), [](const Type& type) { return type.is_static(); });
 }
 

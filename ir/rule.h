@@ -60,6 +60,8 @@ struct Rule {
   // Sets of operands in which the op is linear, so that a partial sum passes through when all of one set are
   // partial: {{0, 1}} for add, {{0}, {1}} for multiply.
   std::vector<std::vector<int>> linear;
+  // The kind of partial value that passes through those sets, as a partial max does through `maximum`.
+  Reduction linear_over = Reduction::Sum;
   // The op only copies the elements of those operands, so that a partial value of any kind passes.
   bool only_moves_data = false;
 
@@ -91,8 +93,8 @@ struct Rule {
   int add_factor(int64_t size, FactorKind kind = FactorKind::Parallel);
 };
 
-// Whether its attributes and the shapes of its dense operands and its results are known before the run.
-// If not, every rank runs it on whole tensors. Selected rows are whole on every rank in any case.
+// Whether the shapes of its dense operands and its results, and what its rule reads, are known before the
+// run. If not, every rank runs it on whole tensors. Selected rows are whole on every rank in any case.
 bool has_fixed_shapes(const Signature& op);
 // The op's rule, or Rule::whole if it has none or its shapes are not fixed.
 Rule rule_of(const Signature& op);

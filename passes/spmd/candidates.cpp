@@ -123,7 +123,7 @@ class Enumerator {
     const AxisMask partial = mask_of(sharding.partial);
     present_ |= partial;
     open_ |= partial;
-    if (partial == 0 || (sharding.reduction != Reduction::Sum && !rule_.only_moves_data)) return;
+    if (partial == 0 || (sharding.reduction != rule_.linear_over && !rule_.only_moves_data)) return;
     for (size_t set = 0; set < rule_.linear.size(); ++set) {
       const std::vector<int>& members = rule_.linear[set];
       if (std::find(members.begin(), members.end(), operand) == members.end()) continue;
