@@ -162,7 +162,7 @@ def pytorch_engines(ids: Array, options: argparse.Namespace) -> list[Engine]:
 
         return peer(f"PyTorch {torch.__version__.split('+')[0]} eager, {name}", compute)
 
-    return [engine("MKL", load()), engine("oneDNN", with_packed_weights(load()))]
+    return [engine("MKL", load()), engine("oneDNN, weights packed", with_packed_weights(load()))]
 
 
 def time_gpt2(options: argparse.Namespace) -> None:
@@ -179,12 +179,12 @@ def time_gpt2(options: argparse.Namespace) -> None:
             ours.append(pirogue(f"Pirogue, {name}", program, ids, options, stack))
         errors = [error_of(engine, peers[0].output) for engine in peers + ours]
         race(peers + ours, options.rounds)
-    best = min(engine.median for engine in peers)
-    print(f"| GPT-2, {TOKENS} tokens | median, ms | fastest, ms | speed against the best PyTorch | error |")
-    print("|---|---:|---:|---:|---:|")
+    print(f"| GPT-2, {TOKENS} tokens | median, ms | fastest, ms | against MKL | against oneDNN | error |")
+    print("|---|---:|---:|---:|---:|---:|")
     for engine, error in zip(peers + ours, errors, strict=True):
         times = f"{engine.median:.0f} | {min(engine.turns):.0f}"
-        print(f"| {engine.name} | {times} | {best / engine.median:.2f}× | {error:.0e} |")
+        speeds = " | ".join(f"{other.median / engine.median:.2f}×" for other in peers)
+        print(f"| {engine.name} | {times} | {speeds} | {error:.0e} |")
 
 
 def paddle_engine(folder: Path, image: Array, onednn: bool, options: argparse.Namespace) -> Engine:
