@@ -49,6 +49,11 @@ std::string attr_names(const OpDef& def) {
   return names.empty() ? "none" : names;
 }
 
+// PIR says on which device an op that creates a tensor puts it. Here its sharding does.
+void drop_place(Op& op) {
+  if (op.def->operands.empty() || op.name.starts_with("full")) op.attrs.erase("place");
+}
+
 // Puts the attributes in their declared order and kinds, with the defaults.
 void complete_attrs(Op& op, const Emitter& emitter) {
   const auto declared = [&](const std::string& name) -> const AttrDef& {
@@ -75,6 +80,22 @@ void complete_attrs(Op& op, const Emitter& emitter) {
     }
   }
   op.attrs = std::move(complete);
+}
+
+int64_t stream_of(const Op& op) {
+  return op.def != nullptr && op.attrs.has("stream") ? op.attrs.integer("stream") : 0;
+}
+
+// Gives a random op with no seed a stream of its own. At the top level they are counted, so that the other
+// ops have no say in its values. From a region not every earlier op is in sight, so there the stream is
+// named, by a negative number, after the op's result.
+void choose_stream(Op& op, const Module& module, const Block& block) {
+  if (op.def == nullptr || !op.attrs.has("stream") || stream_of(op) != 0) return;
+  if (op.attrs.has("seed") && op.attrs.integer("seed") != 0) return;
+  if (&block != &module.body) return op.attrs.set("stream", -1 - int64_t{op.results[0]});
+  int64_t last = 0;
+  walk(block, [&](const Op& earlier) { last = std::max(last, stream_of(earlier)); });
+  op.attrs.set("stream", static_cast<int64_t>(static_cast<uint64_t>(last) + 1));
 }
 
 void refine(std::vector<Type>& inferred, const std::vector<Type>& declared) {
@@ -173,6 +194,7 @@ std::vector<Type> Emitter::check(Op& op, const std::vector<Type>& declared) cons
     }
     if (op.def == nullptr) return declared;
     separate_attr_operands(op);
+    drop_place(op);
     complete_attrs(op, *this);
     Signature signature = signature_of(module_, op);
     signature.results.clear();
@@ -195,6 +217,7 @@ std::vector<Type> Emitter::check(Op& op, const std::vector<Type>& declared) cons
 Values Emitter::add(Op op, const std::vector<Type>& declared) {
   op.results.clear();
   for (Type& type : check(op, declared)) op.results.push_back(module_.add_value(std::move(type)));
+  choose_stream(op, module_, block_);
   Values results = op.results;
   keep(std::move(op));
   return results;

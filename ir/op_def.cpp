@@ -87,6 +87,15 @@ Attribute placeholder(const AttrDef& attr, const Type& type) {
   return attr.kind == AttrKind::Int ? Attribute(kUnknown) : Attribute(1.0);
 }
 
+// Paddle's exports hold integers in float tensors at times, but never with a fraction.
+Ints whole_numbers(const AttrDef& attr, const Tensor& tensor) {
+  for (const double number : is_float(tensor.dtype()) ? to_doubles(tensor) : Floats{}) {
+    if (number != std::trunc(number))
+      fail("the attribute '{}' must hold integers, not {}", attr.name, number);
+  }
+  return to_ints(tensor);
+}
+
 void check_operand_count(const Signature& op) {
   const Strings& declared = op.def->operands;
   const bool variadic = !declared.empty() && declared.back().ends_with('*');
@@ -152,7 +161,7 @@ Attribute coerce(const AttrDef& attr, const Attribute& value) {
 }
 
 Attribute attribute_from(const AttrDef& attr, const Tensor& tensor) {
-  if (attr.kind == AttrKind::Ints) return to_ints(tensor);
+  if (attr.kind == AttrKind::Ints) return whole_numbers(attr, tensor);
   if (attr.kind == AttrKind::Floats) return to_doubles(tensor);
   if (tensor.size() != 1) {
     fail("the attribute '{}' cannot come from a tensor of type {}", attr.name, to_string(type_of(tensor)));

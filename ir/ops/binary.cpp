@@ -30,6 +30,13 @@ Rule quotient_rule(const Signature& op) {
   return is_integer(op.result().dtype) ? Rule::elementwise(op) : linear_rule(op, {{0}});
 }
 
+template <Reduction kReduction>
+Rule combining_rule(const Signature& op) {
+  Rule rule = Rule::elementwise(op);
+  mark_as_combining(rule, op, kReduction, {0, 1});
+  return rule;
+}
+
 Types infer_where(const Signature& op) {
   require_dense(op);
   require_dtype(op, 0, {DType::Bool});
@@ -127,8 +134,10 @@ void declare_binary_ops(OpDefs& ops) {
   add("floor_divide", "x / y, rounded down.", real, {divisors[1]});
   add("remainder", "What `floor_divide` leaves over; it has the sign of y.", real, {divisors[1]});
   add("elementwise_pow", "x to the power y.", real, {"f32[$a, $b] in 1..3, f32[$b]"});
-  add("maximum", "The larger of x and y, or NaN if either is.", real, numbers);
-  add("minimum", "The smaller of x and y, or NaN if either is.", real, numbers);
+  add("maximum", "The larger of x and y, or NaN if either is.", real, numbers,
+      combining_rule<Reduction::Max>);
+  add("minimum", "The smaller of x and y, or NaN if either is.", real, numbers,
+      combining_rule<Reduction::Min>);
   add("fmax", "The larger of x and y, passing over NaN.", real, {numbers[1]});
   add("fmin", "The smaller of x and y, passing over NaN.", real, {numbers[1]});
   add("atan2", "The angle whose tangent is x / y.", infer_binary<Domain::Float>, {divisors[0]});
@@ -138,8 +147,8 @@ void declare_binary_ops(OpDefs& ops) {
   add("less_equal", "x <= y.", order, integers);
   add("greater_than", "x > y.", order, integers);
   add("greater_equal", "x >= y.", order, integers);
-  add("logical_and", "Whether neither is zero.", test, flags);
-  add("logical_or", "Whether either is not zero.", test, flags);
+  add("logical_and", "Whether neither is zero.", test, flags, combining_rule<Reduction::And>);
+  add("logical_or", "Whether either is not zero.", test, flags, combining_rule<Reduction::Or>);
   add("logical_xor", "Whether exactly one is zero.", test, flags);
   add("bitwise_and", "x & y.", bits, integers);
   add("bitwise_or", "x | y.", bits, integers);

@@ -16,6 +16,7 @@ Types infer_full(const Signature& op) {
 }
 
 Rule full_rule(const Signature& op) {
+  if (op.is_runtime("shape")) return Rule::whole(op);
   Rule rule = Rule::elementwise(op);
   rule.localize = [](LocalOp& local) { local.attrs.set("shape", shape_of(local.results[0])); };
   return rule;
@@ -43,6 +44,7 @@ void declare_constant_ops(OpDefs& ops) {
                 {"value", AttrKind::Scalar},
                 {"dtype", AttrKind::DType, DType::F32}},
       .attr_operands = {"shape", "value"},
+      .traits = kRuleTakesRuntimeAttrs,
       .infer = infer_full,
       .rule = full_rule,
       .examples = {"{shape = [$a, $b], value = 1.5}", "{shape = [$a], value = 7, dtype = \"i64\"}"},

@@ -270,7 +270,7 @@ void declare_gather_ops(OpDefs& ops) {
                 {"nshards", AttrKind::Int},
                 {"shard_id", AttrKind::Int},
                 {"ignore_value", AttrKind::Int, -1}},
-      .traits = kElementwise,
+      .traits = kElementwise | kRuleTakesRuntimeAttrs,
       .infer = infer_shard_index,
       .rule = Rule::elementwise,
       .examples = {"i64[$a, $b, 1] in 0..20 {index_num = 20, nshards = 3, shard_id = 1}"},

@@ -181,23 +181,25 @@ Rule random_rule(const Signature& op) {
 }
 
 OpDef random_op(const char* name, const std::string& summary, AttrDef first, AttrDef second) {
-  return {
-      .name = name,
-      .summary = summary +
-                 " Each depends only on `seed` and on its global index, which a rank finds from `skip` and "
-                 "`global_strides`: so they are the same in every run and under every sharding, and "
-                 "differ from Paddle's.",
-      .attrs = {{"shape", AttrKind::Ints},
-                std::move(first),
-                std::move(second),
-                {"seed", AttrKind::Int, 0},
-                {"dtype", AttrKind::DType, DType::F32},
-                {"skip", AttrKind::Int, 0},
-                {"global_strides", AttrKind::Ints, Ints{}}},
-      .attr_operands = {"shape"},
-      .infer = infer_random,
-      .rule = random_rule,
-      .examples = {"{shape = [$a, $b, $c], seed = 7}"}};
+  return {.name = name,
+          .summary =
+              summary +
+              " Each depends only on `seed` and on its global index, which a rank finds from `skip` and "
+              "`global_strides`: so they are the same in every run and under every sharding, and "
+              "differ from Paddle's. With seed 0 they depend on `stream`, which each op is given when it is "
+              "made, so that two such ops are independent. An op in a loop repeats its values.",
+          .attrs = {{"shape", AttrKind::Ints},
+                    std::move(first),
+                    std::move(second),
+                    {"seed", AttrKind::Int, 0},
+                    {"dtype", AttrKind::DType, DType::F32},
+                    {"skip", AttrKind::Int, 0},
+                    {"global_strides", AttrKind::Ints, Ints{}},
+                    {"stream", AttrKind::Int, 0}},
+          .attr_operands = {"shape"},
+          .infer = infer_random,
+          .rule = random_rule,
+          .examples = {"{shape = [$a, $b, $c], seed = 7}"}};
 }
 
 void declare_shape_ops(OpDefs& ops) {
@@ -229,8 +231,9 @@ void declare_fill_ops(OpDefs& ops) {
       .operands = {"x"},
       .attrs = {{"value", AttrKind::Scalar}, {"dtype", AttrKind::DType, ""}},
       .attr_operands = {"value"},
-      .traits = kKeepsLod,
+      .traits = kKeepsLod | kRuleTakesRuntimeAttrs,
       .infer = infer_full_like,
+      .rule = Rule::elementwise,
       .expand = expand_as_full,
       .examples = {"f32[$a, $b] {value = 1.5}"},
   });

@@ -196,21 +196,30 @@ Types infer_group_norm(const Signature& op) {
   return {x};
 }
 
+// For each channel of each sample, the mean of its group. Only the channels' means are regrouped, so that x
+// may stay split in a way that cuts through groups.
+ValueId group_means(Emitter& emitter, ValueId x, int channel, int64_t groups) {
+  const Shape shape = emitter.type(x).shape;
+  Ints spatial = dims_from(1, static_cast<int>(shape.size()));
+  std::erase(spatial, channel);
+  const ValueId by_channel = spatial.empty() ? x : emitter.emit("mean", {x}, over(spatial));
+  const Shape grouped = {shape[0], groups, shape[channel] / groups};
+  const ValueId by_group = emitter.emit("mean", {reshape_to(emitter, by_channel, grouped)}, over({2}));
+  return reshape_to(emitter, emitter.emit("expand", {by_group}, {{"shape", grouped}}),
+                    emitter.type(by_channel).shape);
+}
+
 Values expand_group_norm(Emitter& emitter, const Signature& op, const Values& operands) {
-  const Type& x = op.operand(0);
-  if (x.size() == 0) return {operands[0]};
+  const Type& type = op.operand(0);
+  if (type.size() == 0) return {operands[0]};
   const int channel = channel_dim_of(op);
   const int64_t groups = op.attrs.integer("groups");
-  Shape grouped = x.shape;
-  grouped[channel] /= groups;
-  grouped.insert(grouped.begin() + channel, groups);
-  Ints dims = dims_from(1, x.rank() + 1);
-  std::erase(dims, channel);
-  const ValueId unit =
-      standardize(emitter, reshape_to(emitter, operands[0], grouped), dims, op.attrs.number("epsilon")).value;
-  const ValueId result = scale_and_shift(emitter, reshape_to(emitter, unit, x.shape), operands, 1,
-                                         per_channel_shape(x, channel));
-  return {cast_to(emitter, result, x.dtype)};
+  const ValueId x = cast_to(emitter, operands[0], accumulator_of(type.dtype));
+  const ValueId centred = emitter.emit("subtract", {x, group_means(emitter, x, channel, groups)});
+  const ValueId variance = group_means(emitter, emitter.emit("square", {centred}), channel, groups);
+  const ValueId unit = divide_by_deviation(emitter, centred, variance, op.attrs.number("epsilon"));
+  return {cast_to(emitter, scale_and_shift(emitter, unit, operands, 1, per_channel_shape(type, channel)),
+                  type.dtype)};
 }
 
 OpDef softmax_op(const char* name, const char* summary) {

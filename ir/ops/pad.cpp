@@ -59,7 +59,17 @@ bool pads_with_zero(const Signature& op) {
   return parts != nullptr ? *parts == Floats{0, 0} : op.attrs.number("pad_value") == 0;
 }
 
+// The dims that may have a margin.
+std::vector<int> changed_dims(const Signature& op) {
+  std::vector<int> dims = padded_dims(op);
+  if (op.is_runtime("paddings")) return dims;
+  const std::vector<Margin> margins = pad_margins(op);
+  std::erase_if(dims, [&](int dim) { return margins[dim].before == 0 && margins[dim].after == 0; });
+  return dims;
+}
+
 Rule pad_rule(const Signature& op) {
+  if (!op.runtime_attrs.empty()) return rule_apart_from(op, changed_dims(op));
   if (mode_of(op) != "constant") return selection_rule(op, pad_selection(op));
   Rule rule = Rule::elementwise(op);
   // Padding is a window of one item that slides.
@@ -128,7 +138,7 @@ void declare_pad_ops(OpDefs& ops) {
       .operands = {"x"},
       .attrs = {{"paddings", AttrKind::Ints}, {"pad_value", AttrKind::Scalar, 0.0}},
       .attr_operands = {"pad_value"},
-      .traits = kKeepsLod,
+      .traits = kKeepsLod | kRuleTakesRuntimeAttrs,
       .infer = infer_pad,
       .rule = pad_rule,
       .examples = {"f32[$a, $b] {paddings = [$p, 1, 0, 0]}",
@@ -145,6 +155,7 @@ void declare_pad_ops(OpDefs& ops) {
                 {"pad_value", AttrKind::Scalar, 0.0},
                 {"data_format", AttrKind::String, "NCDHW"}},
       .attr_operands = {"paddings"},
+      .traits = kRuleTakesRuntimeAttrs,
       .infer = infer_pad,
       .rule = pad_rule,
       .examples = {"f32[2, $c, 1, $h, $w] {paddings = [1, 2, $p, 0, 0, 0], pad_value = 0.5}",

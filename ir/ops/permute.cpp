@@ -1,5 +1,6 @@
 // The ops that put a tensor's elements in another order.
 
+#include "ir/host_tensor.h"
 #include "ir/ops/selection.h"
 #include "ir/ops/sliding.h"
 #include "ir/ops/support.h"
@@ -57,8 +58,61 @@ bool rolls_flattened(const Signature& op) {
   return op.attrs.ints("axis").empty() && op.operand(0).rank() != 1;
 }
 
+// Rolls the dims 0 to `last` of x as if they were one. The first items along `last` have wrapped round, and
+// so come from one row further back than the others.
+ValueId roll_as_one_dim(Emitter& emitter, ValueId x, int last, int64_t shift,
+                        const std::vector<std::vector<Range>>& shards) {
+  const int64_t size = emitter.type(x).shape[last];
+  const int64_t wrapped = shift % size;
+  const auto along_last = [&] { return emitter.emit("roll", {x}, {{"shifts", wrapped}, {"axis", last}}); };
+  if (last == 0) return wrapped == 0 ? x : along_last();
+  const auto by_rows = [&](ValueId part, int carry) {
+    return roll_as_one_dim(emitter, part, last - 1, shift / size + carry, shards);
+  };
+  if (wrapped == 0) return by_rows(x, 0);
+  if (shards[last].size() <= 1) {
+    const Values parts = {
+        emitter.emit("slice", {x}, {{"axes", last}, {"starts", size - wrapped}, {"ends", size}}),
+        emitter.emit("slice", {x}, {{"axes", last}, {"starts", 0}, {"ends", size - wrapped}})};
+    return emitter.emit("concat", {by_rows(parts[0], 1), by_rows(parts[1], 0)}, {{"axis", last}});
+  }
+  // Slices of a split dim would be spread over the ranks anew, so a mask chooses instead.
+  const ValueId rolled = along_last();
+  Shape mask_shape(emitter.type(x).rank() - last, 1);
+  mask_shape[0] = size;
+  std::vector<int64_t> has_wrapped(size);
+  std::fill_n(has_wrapped.begin(), wrapped, 1);
+  const ValueId mask = emitter.constant(converted(Tensor::of(mask_shape, has_wrapped), DType::Bool));
+  return emitter.emit("where", {mask, by_rows(rolled, 1), by_rows(rolled, 0)});
+}
+
+// Once it is split, it is written with rolls along single dims, which pass only what crosses an edge.
+Rule flat_roll_rule(const Signature& op) {
+  const int64_t size = op.result().size();
+  if (size <= 1) return Rule::whole(op);
+  Rule rule = Rule::elementwise(op);
+  for (Factor& factor : rule.factors) factor.kind = FactorKind::Normalized;
+  rule.expand_split = [last = op.result().rank() - 1,
+                       shift = (op.attrs.ints("shifts")[0] % size + size) % size](
+                          Emitter& emitter, const Values& operands, const auto& shards) {
+    return Values{roll_as_one_dim(emitter, operands[0], last, shift, shards)};
+  };
+  mark_as_copying(rule, {0});
+  return rule;
+}
+
+Rule unknown_roll_rule(const Signature& op) {
+  if (op.is_runtime("axis") || op.attrs.ints("axis").empty()) return Rule::whole(op);
+  std::vector<int> dims;
+  for (const int64_t axis : op.attrs.ints("axis")) dims.push_back(wrap_axis(axis, op.operand(0).rank()));
+  Rule rule = rule_apart_from(op, dims);
+  mark_as_copying(rule, {0});
+  return rule;
+}
+
 Rule roll_rule(const Signature& op) {
-  if (rolls_flattened(op)) return Rule::whole(op);
+  if (!op.runtime_attrs.empty()) return unknown_roll_rule(op);
+  if (rolls_flattened(op)) return flat_roll_rule(op);
   const Selection selection = roll_selection(op);
   Rule rule = selection_rule(op, selection);
   // Shifts that come full circle leave a dim parallel, but would not come full circle on a shard of it.
@@ -69,13 +123,6 @@ Rule roll_rule(const Signature& op) {
     localize(local);
   };
   return rule;
-}
-
-// As one dim, a tensor that is split by its rows stays split.
-Values expand_roll(Emitter& emitter, const Signature& op, const Values& operands) {
-  if (!rolls_flattened(op) || op.result().size() == 0) return {};
-  const ValueId flat = emitter.emit("flatten", operands);
-  return {emitter.emit("reshape", {emitter.emit("roll", {flat}, op.attrs)}, {{"shape", op.result().shape}})};
 }
 
 // `size` times or over the attribute's `factor`.
@@ -238,12 +285,13 @@ void declare_permute_ops(OpDefs& ops) {
       .operands = {"x"},
       .attrs = {{"shifts", AttrKind::Ints}, {"axis", AttrKind::Ints, Ints{}}},
       .attr_operands = {"shifts"},
+      .traits = kRuleTakesRuntimeAttrs,
       .infer = infer_roll,
       .rule = roll_rule,
-      .expand = expand_roll,
       .examples = {"f32[$a, $b] {shifts = [$s], axis = [0]}",
                    "i64[$a, $b, $c] {shifts = [-2, 13, $s], axis = [-1, 0, 2]}",
-                   "f32[$a, $b] {shifts = [1, $b], axis = [0, 1]}", "f32[$a, $b] {shifts = [$s]}"},
+                   "f32[$a, $b] {shifts = [1, $b], axis = [0, 1]}", "f32[$a, $b] {shifts = [$s]}",
+                   "i32[$a, $b, $c] {shifts = [-23]}"},
   });
   declare_shuffles(ops);
 }

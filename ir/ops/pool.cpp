@@ -39,8 +39,19 @@ void resolve_sliding(const Signature& op, int axis, PoolGeometry& pool) {
 
 Types infer_pool(const Signature& op) { return {pool_geometry(op).output.type(op.operand(0).dtype)}; }
 
+bool has_places(const Signature& op) {
+  return !op.attrs.ints("row_places").empty() || !op.attrs.ints("column_places").empty();
+}
+
 Types infer_pool_with_index(const Signature& op) {
-  const Image output = pool_geometry(op).output;
+  const PoolGeometry pool = pool_geometry(op);
+  const Image& output = pool.output;
+  for (int axis = 0; axis < 2 && has_places(op); ++axis) {
+    const char* name = axis == 0 ? "row_places" : "column_places";
+    const Ints& places = bounded_ints(op, name, 0);
+    merge_dims(static_cast<int64_t>(places.size()), pool.input.spatial_size(axis),
+               fmt::format("{} and x", name));
+  }
   return {output.type(op.operand(0).dtype), output.type(DType::I32)};
 }
 
@@ -72,7 +83,7 @@ void localize_sliding(const PoolGeometry& pool, LocalOp& local) {
   }
   local.attrs.set("strides", strides);
   local.attrs.set("paddings", paddings);
-  local.attrs.set("padding_algorithm", "EXPLICIT");
+  if (local.attrs.has("padding_algorithm")) local.attrs.set("padding_algorithm", "EXPLICIT");
   local.attrs.set("ceil_mode", false);
   if (!pool.is_max && !pool.exclusive) local.attrs.set("counted_after", counted);
 }
@@ -92,6 +103,32 @@ Rule pool_rule(const Signature& op) {
   }
   rule.localize = [pool](LocalOp& local) {
     if (local.windowed) (pool.adaptive ? localize_adaptive : localize_sliding)(pool, local);
+  };
+  return rule;
+}
+
+// A rank holds only the rows and columns that its windows read, and is told where they lie in the plane.
+Rule pool_with_index_rule(const Signature& op) {
+  const Image input = image_operand(op);
+  if (has_places(op) || op.attrs.flag("global_pooling") ||
+      input.height * input.width > std::numeric_limits<int32_t>::max()) {
+    return channelwise_rule(op);
+  }
+  Rule rule = pool_rule(op);
+  rule.results[1] = rule.results[0];
+  rule.localize = [input, factors = rule.factors, dims = rule.results[0],
+                   localize = rule.localize](LocalOp& local) {
+    if (!local.windowed) return;
+    localize(local);
+    for (int axis = 0; axis < 2; ++axis) {
+      const int dim = input.spatial_dim(axis);
+      const int64_t stride = axis == 0 ? input.width : 1;
+      Ints places;
+      for (const Run& run : factors[dims[dim][0]].window(0, local.results[0][dim])) {
+        for (int64_t i = 0; i < run.count; ++i) places.push_back((run.start + i * run.step) * stride);
+      }
+      local.attrs.set(axis == 0 ? "row_places" : "column_places", places);
+    }
   };
   return rule;
 }
@@ -193,18 +230,25 @@ void declare_pool_ops(OpDefs& ops) {
   });
   ops.push_back({
       .name = "max_pool2d_with_index",
-      .summary = "The maximum of each window, and the place in its plane of the first element that has it.",
+      .summary = "The maximum of each window, and the place in its plane of the first element that has it. "
+                 "`part_of`, `row_places` and `column_places` are set in a rank's program, to place its part "
+                 "in the whole.",
       .operands = {"x"},
       .attrs = {{"kernel_size", AttrKind::Ints},
                 {"strides", AttrKind::Ints, Ints{1, 1}},
                 {"paddings", AttrKind::Ints, Ints{0, 0}},
                 {"global_pooling", AttrKind::Bool, false},
                 {"adaptive", AttrKind::Bool, false},
-                {"ceil_mode", AttrKind::Bool, false}},
+                {"ceil_mode", AttrKind::Bool, false},
+                {"part_of", AttrKind::Ints, Ints{}},
+                {"row_places", AttrKind::Ints, Ints{}},
+                {"column_places", AttrKind::Ints, Ints{}}},
       .infer = infer_pool_with_index,
-      .rule = channelwise_rule,
-      .examples = {"f32[$n, $c, 7, $w] {kernel_size = [3, 2], strides = [2, 2], paddings = [1, 1]}",
-                   "f32[$n, 2, $h, $w] {kernel_size = [3, 2], adaptive = true}"},
+      .rule = pool_with_index_rule,
+      .examples =
+          {"f32[$n, $c, 7, $w] {kernel_size = [3, 2], strides = [2, 2], paddings = [1, 1]}",
+           "f32[1, 2, $h, $w] {kernel_size = [1, 2], strides = [$s, 3], paddings = [0, 1], ceil_mode = true}",
+           "f32[$n, 2, $h, $w] {kernel_size = [3, 2], adaptive = true}"},
   });
 }
 

@@ -85,11 +85,7 @@ Types infer_logical(const Signature& op) {
 }
 
 Rule reduction_rule(const Signature& op, Reduction reduction, FactorKind kind = FactorKind::Reduced) {
-  if (op.result().dtype == DType::Bool) {
-    const bool needs_all =
-        reduction == Reduction::Min || reduction == Reduction::Prod || reduction == Reduction::And;
-    reduction = needs_all ? Reduction::And : Reduction::Or;
-  }
+  reduction = reduction_for(reduction, op.result().dtype);
   Rule rule = Rule::whole(op);
   const std::vector<bool> reduced = reduced_dims(op);
   const bool keep = op.attrs.flag("keepdim");
@@ -105,7 +101,9 @@ Rule reduction_rule(const Signature& op, Reduction reduction, FactorKind kind = 
 
 template <Reduction kReduction>
 Rule plain_rule(const Signature& op) {
-  return reduction_rule(op, kReduction);
+  Rule rule = reduction_rule(op, kReduction);
+  mark_as_combining(rule, op, kReduction, {0});
+  return rule;
 }
 
 Rule sum_rule(const Signature& op) {

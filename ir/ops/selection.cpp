@@ -58,6 +58,19 @@ Rule selection_rule(const Signature& op, const Selection& selection) {
   return rule;
 }
 
+Rule rule_apart_from(const Signature& op, const std::vector<int>& worked_on,
+                     const std::vector<int>& dropped) {
+  Rule rule = Rule::whole(op);
+  for (int dim = 0, out = 0; dim < op.operand(0).rank(); ++dim) {
+    const bool kept = std::count(dropped.begin(), dropped.end(), dim) == 0;
+    const bool parallel = kept && std::count(worked_on.begin(), worked_on.end(), dim) == 0;
+    rule.add_factor(op.operand(0).shape[dim], parallel ? FactorKind::Parallel : FactorKind::Whole);
+    if (parallel) rule.operands[0][dim] = rule.results[0][out] = {dim};
+    if (kept) ++out;
+  }
+  return rule;
+}
+
 Run python_slice(int64_t start, int64_t end, int64_t step, int64_t size) {
   const auto resolve = [&](int64_t index) {
     const int64_t lowest = step > 0 ? 0 : -1;

@@ -19,6 +19,10 @@ Window part_of(const Window& indices, Range range);
 Window cyclic_indices(int64_t first, int64_t count, int64_t size);
 // Dims taken whole are parallel. The others are windowed, so that a rank is left with a copy.
 Rule selection_rule(const Signature& op, const Selection& selection);
+// For indices that come at run time: the dims `worked_on` of operand 0 are whole, and the others parallel,
+// factor i being dim i. The result lacks the dims `dropped`.
+Rule rule_apart_from(const Signature& op, const std::vector<int>& worked_on,
+                     const std::vector<int>& dropped = {});
 
 // What Python's [start:end:step] takes from `size` items.
 Run python_slice(int64_t start, int64_t end, int64_t step, int64_t size);

@@ -96,8 +96,26 @@ void localize_assignment(const std::vector<Run>& runs, const std::vector<int>& a
   local.attrs.set("steps", steps);
 }
 
+// For a slice whose bounds come at run time.
+Rule unknown_slice_rule(const Signature& op) {
+  if (op.is_runtime("none_axes")) return Rule::whole(op);
+  Rule rule = rule_apart_from(op, distinct_axes(op.attrs.ints("axes"), op.result().rank()));
+  const Assignment assignment = op.has(1) ? assignment_of(op) : assignment_with(op, op.attrs.ints("shape"));
+  for (int dim = 0; dim < op.result().rank(); ++dim) {
+    if (assignment.value_dim[dim] < 0) continue;
+    if (op.has(1)) {
+      rule.operands[1][assignment.value_dim[dim]] = rule.operands[0][dim];
+    } else {
+      rule.factors[dim].kind = FactorKind::Whole;  // every rank has all the values that are written out
+    }
+  }
+  if (op.has(1)) mark_as_copying(rule, {0, 1});
+  return rule;
+}
+
 // x stays where it lies, and each rank fetches the values that land in its part.
 Rule set_value_rule(const Signature& op) {
+  if (!op.runtime_attrs.empty()) return unknown_slice_rule(op);
   const Assignment assignment = assignment_of(op);
   Rule rule = Rule::whole(op);
   for (int dim = 0; dim < op.result().rank(); ++dim) {
@@ -138,7 +156,7 @@ void declare_set_value_ops(OpDefs& ops) {
       .operands = {"x", "values"},
       .attrs = slice,
       .attr_operands = {"starts", "ends", "steps"},
-      .traits = kUpdatesFirstOperand,
+      .traits = kUpdatesFirstOperand | kRuleTakesRuntimeAttrs,
       .infer = infer_set_value_with_tensor,
       .rule = set_value_rule,
       .examples =
@@ -155,7 +173,9 @@ void declare_set_value_ops(OpDefs& ops) {
       .operands = {"x"},
       .attrs = slice,
       .attr_operands = {"starts", "ends", "steps"},
+      .traits = kRuleTakesRuntimeAttrs,
       .infer = infer_set_value,
+      .rule = unknown_slice_rule,
       .expand = expand_set_value,
       .examples = {"f32[$a, 2] {axes = [0], starts = [1], ends = [$e], steps = [2], shape = [2], values = "
                    "[1.5, -3.0]}"},

@@ -28,7 +28,12 @@ Types infer_slice(const Signature& op) {
 }
 
 Rule slice_rule(const Signature& op) {
-  return dropped_axes(op).empty() ? selection_rule(op, slice_selection(op)) : Rule::whole(op);
+  if (op.runtime_attrs.empty() && dropped_axes(op).empty()) return selection_rule(op, slice_selection(op));
+  const int rank = op.operand(0).rank();
+  Rule rule =
+      rule_apart_from(op, distinct_axes(op.attrs.ints("axes"), rank), distinct_axes(dropped_axes(op), rank));
+  mark_as_copying(rule, {0});
+  return rule;
 }
 
 // A window needs a dim of the result to stand on, so dims are dropped by an op of their own.
@@ -153,7 +158,7 @@ void declare_slices(OpDefs& ops) {
                 {"infer_flags", AttrKind::Ints, Ints{}},
                 {"decrease_axis", AttrKind::Ints, Ints{}}},
       .attr_operands = {"starts", "ends"},
-      .traits = kKeepsLod,
+      .traits = kKeepsLod | kRuleTakesRuntimeAttrs,
       .infer = infer_slice,
       .rule = slice_rule,
       .expand = expand_slice,

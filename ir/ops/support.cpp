@@ -79,6 +79,19 @@ void mark_as_copying(Rule& rule, std::vector<int> operands) {
   rule.only_moves_data = true;
 }
 
+Reduction reduction_for(Reduction reduction, DType dtype) {
+  if (dtype != DType::Bool) return reduction;
+  const bool needs_all =
+      reduction == Reduction::Min || reduction == Reduction::Prod || reduction == Reduction::And;
+  return needs_all ? Reduction::And : Reduction::Or;
+}
+
+void mark_as_combining(Rule& rule, const Signature& op, Reduction reduction, std::vector<int> operands) {
+  if (op.operand(0).dtype != op.result().dtype) return;
+  rule.linear = {std::move(operands)};
+  rule.linear_over = reduction_for(reduction, op.result().dtype);
+}
+
 std::vector<AttrDef> with_part_attrs(std::vector<AttrDef> attrs) {
   attrs.push_back({"part_offset", AttrKind::Int, 0});
   attrs.push_back({"global_size", AttrKind::Int, -1});

@@ -39,6 +39,10 @@ ValueId reshape_to(Emitter& emitter, ValueId value, const Shape& shape);
 
 // Says that the op only copies elements of `operands`, so that partial values pass through it.
 void mark_as_copying(Rule& rule, std::vector<int> operands);
+// The name that `reduction` goes by for `dtype`: the largest of some bools is their Or.
+Reduction reduction_for(Reduction reduction, DType dtype);
+// Says that the op combines the elements of `operands` by `reduction`, so that such partial values pass.
+void mark_as_combining(Rule& rule, const Signature& op, Reduction reduction, std::vector<int> operands);
 
 // An op that reads indices along one dim of operand 0 or of a table can work on a part of that dim. It then
 // has these two attributes, and treats the indices that lie in other parts as none of its business.

@@ -43,7 +43,8 @@ Types infer_clip(const Signature& op) {
 Rule scale_rule(const Signature& op) {
   Rule rule = Rule::elementwise(op);
   const Attribute& bias = op.attrs.at("bias");
-  const bool unbiased = bias.get_if<Floats>() == nullptr && op.attrs.number("bias") == 0;
+  const bool unbiased =
+      !op.is_runtime("bias") && bias.get_if<Floats>() == nullptr && op.attrs.number("bias") == 0;
   if (unbiased && op.result().dtype != DType::Bool) rule.linear = {{0}};
   return rule;
 }
@@ -68,6 +69,12 @@ Types infer_dropout(const Signature& op) {
   return infer_same<Domain::Float>(op);
 }
 
+Rule dropout_rule(const Signature& op) {
+  Rule rule = Rule::elementwise(op);
+  if (op.has(1)) rule.operands[1] = TensorFactors(op.operand(1).rank());
+  return rule;
+}
+
 Values expand_dropout(Emitter& emitter, const Signature& op, const Values& operands) {
   if (op.attrs.string("mode") == "upscale_in_train") return {operands[0]};
   return {emitter.emit("scale", {operands[0]}, {{"scale", 1 - op.attrs.number("p")}})};
@@ -83,7 +90,7 @@ OpDef& add_unary(OpDefs& ops, const char* name, const char* summary, Types (*inf
                                 .summary = summary,
                                 .operands = {"x"},
                                 .attrs = std::move(attrs),
-                                .traits = kElementwise,
+                                .traits = kElementwise | kRuleTakesRuntimeAttrs,
                                 .infer = infer,
                                 .rule = Rule::elementwise,
                                 .examples = {example}});
@@ -194,7 +201,7 @@ void declare_unary_ops(OpDefs& ops) {
                 {"bias", AttrKind::Scalar, 0.0},
                 {"bias_after_scale", AttrKind::Bool, true}},
       .attr_operands = {"scale"},
-      .traits = kElementwise,
+      .traits = kElementwise | kRuleTakesRuntimeAttrs,
       .infer = infer_same<Domain::Any>,
       .rule = scale_rule,
       .examples = {"f32[$a, $b] {scale = 0.5}", "f32[$a, $b] {scale = 2.0, bias = 1.0}",
@@ -222,8 +229,9 @@ void declare_unary_ops(OpDefs& ops) {
                 {"seed", AttrKind::Int, 0},
                 {"fix_seed", AttrKind::Bool, false}},
       .attr_operands = {"p"},
-      .traits = kKeepsLod,
+      .traits = kKeepsLod | kRuleTakesRuntimeAttrs,
       .infer = infer_dropout,
+      .rule = dropout_rule,
       .expand = expand_dropout,
       .examples = {"f32[$a, $b] {p = 0.25}", R"(f32[$a] {mode = "upscale_in_train"})"},
   });
@@ -232,7 +240,9 @@ void declare_unary_ops(OpDefs& ops) {
       .summary = "x + value.",
       .operands = {"x"},
       .attrs = {{"value", AttrKind::Float, 1.0}},
+      .traits = kRuleTakesRuntimeAttrs,
       .infer = infer_same<Domain::Real>,
+      .rule = Rule::elementwise,
       .expand = expand_increment,
       .examples = {"i64[1]"},
   });

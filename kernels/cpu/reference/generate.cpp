@@ -56,7 +56,9 @@ std::optional<Kernel> bind_random(const Signature& op, int /*threads*/) {
   const double spread = normal ? op.attrs.number("std") : op.attrs.number("max") - base;
   const Shape& shape = op.result().shape;
   const Ints& given = op.attrs.ints("global_strides");
-  return Kernel{[=, strides = given.empty() ? strides_of(shape) : given, seed = op.attrs.integer("seed"),
+  const auto stated = static_cast<uint64_t>(op.attrs.integer("seed"));
+  const uint64_t seed = stated != 0 ? stated : scramble(op.attrs.integer("stream"));
+  return Kernel{[=, strides = given.empty() ? strides_of(shape) : given,
                  skip = static_cast<uint64_t>(op.attrs.integer("skip"))](const KernelArgs& args) {
     args.pool.run_ranges(element_count(shape), grain_of(16), [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {

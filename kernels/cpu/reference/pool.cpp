@@ -12,6 +12,14 @@ struct Pooling {
   PoolGeometry geometry;
   std::vector<PoolCell> cells[2];
   bool with_index = false;
+  // If the input is a part of the plane, what each of its rows and columns adds to a place in the whole.
+  Ints row_places;
+  Ints column_places;
+
+  int64_t place_of(int64_t pixel) const {
+    if (pixel < 0 || row_places.empty()) return pixel;
+    return row_places[pixel / geometry.input.width] + column_places[pixel % geometry.input.width];
+  }
 
   // Calls `visit(pixel)` for the inputs of a window, in row-major order.
   template <class Visit>
@@ -60,7 +68,7 @@ struct Pooling {
           }
           const auto [value, pixel] = maximum(plane, cells[0][y], cells[1][x]);
           args.out<T>()[at] = value;
-          if (with_index) args.out<int32_t>(1)[at] = static_cast<int32_t>(pixel);
+          if (with_index) args.out<int32_t>(1)[at] = static_cast<int32_t>(place_of(pixel));
         }
       }
     });
@@ -69,6 +77,10 @@ struct Pooling {
 
 std::optional<Kernel> bind_pool(const Signature& op, int /*threads*/) {
   Pooling pooling{.geometry = pool_geometry(op), .with_index = op.results.size() > 1};
+  if (pooling.with_index) {
+    pooling.row_places = op.attrs.ints("row_places");
+    pooling.column_places = op.attrs.ints("column_places");
+  }
   for (int axis = 0; axis < 2; ++axis) {
     for (int64_t i = 0; i < pooling.geometry.axes[axis].output; ++i)
       pooling.cells[axis].push_back(pooling.geometry.cell(axis, i));
