@@ -174,11 +174,13 @@ bool ProgramGenerator::add(const OpDef& def, const std::string& example) {
   }
   try {
     op.attrs = parse_attrs(with_sizes(example.substr(brace), sizes, random_));
-    const std::optional<std::vector<Versions>> results = compute(op);
+    std::optional<std::vector<Versions>> results = compute(op);
     refusal_ = "its result is too large or too sensitive to rounding";
     if (!results) return false;
     const Values ids = emitter_.add(std::move(op));
-    for (size_t i = 0; i < ids.size(); ++i) values_[ids[i]] = (*results)[i];
+    // A random op gets its stream only now.
+    if (module_.body.ops.back().attrs.has("stream")) results = compute(module_.body.ops.back());
+    for (size_t i = 0; i < ids.size(); ++i) values_[ids[i]] = results.value()[i];
     return true;
   } catch (const Error& error) {
     refusal_ = error.what();

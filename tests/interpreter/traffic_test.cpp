@@ -40,6 +40,9 @@ TEST(Traffic, AnAttributeGivenAtRunTimeLeavesOtherDimsSplit) {
       {"clip(%x) {min = %n, max = 5}", {1, 1, 2, 3, 4, 5, 5, 5}},
       {"pow(%x) {y = %n}", {0, 1, 2, 3, 4, 5, 6, 7}},
       {"full_like(%x, %n)", Numbers(8, 1)},
+      {"full() {shape = [4, 2], value = %n} : @m[p, _]", Numbers(8, 1)},
+      {"increment(%x) {value = %n}", {1, 2, 3, 4, 5, 6, 7, 8}},
+      {"dropout(%x) {p = %n}", Numbers(8, 0)},
       {"roll(%x, %n) {axis = 1}", {1, 0, 3, 2, 5, 4, 7, 6}},
       {"slice(%x, %n) {axes = 1, ends = 2, decrease_axis = 1}", {1, 3, 5, 7}},
       {"strided_slice(%x, %n) {axes = 1, ends = 0, strides = -1, decrease_axis = 1}", {1, 3, 5, 7}},
@@ -76,6 +79,19 @@ TEST(Traffic, APartialValueIsReducedWhereItIsSmallest) {
     const Outcome outcome = run({64}, "[_] partial(" + reduction + ": p)", body + " : @m[]");
     EXPECT_THAT(outcome.values, ElementsAre(expected)) << body;
     EXPECT_LE(outcome.received, 3 * 4) << body;
+  }
+}
+
+TEST(Traffic, PartialFlagsAreReducedWhereTheyAreFewest) {
+  // Only x[0] is zero. Reducing over the split dim leaves 32 partial flags.
+  const std::vector<std::pair<std::string, double>> cases = {
+      {"%a = all(%x) {axis = 0}\n%b = flip(%a) {axis = 0}\n%c = logical_and(%a, %b)\n%y = all(%c)", 0},
+      {"%a = any(%x) {axis = 0}\n%b = flip(%a) {axis = 0}\n%c = logical_or(%a, %b)\n%y = any(%c)", 1},
+  };
+  for (const auto& [body, expected] : cases) {
+    const Outcome outcome = run({4, 32}, "[p, _]", body + " : @m[]");
+    EXPECT_THAT(outcome.values, ElementsAre(expected)) << body;
+    EXPECT_LE(outcome.received, 3) << body;
   }
 }
 
@@ -117,6 +133,17 @@ TEST(Creation, RandomOpsAreIndependentWhateverTheSharding) {
     EXPECT_EQ(two_draws("%other = exp(%x)\n", "", "[p]"), differences);
     EXPECT_EQ(two_draws("", ", seed = 3", "[p]"), Numbers(8, 0));
   }
+}
+
+TEST(Creation, RandomOpsKeepTheirValuesWhenSaved) {
+  const Program program = Program::parse(R"(program {
+      %a = uniform() {shape = [4]}
+      %b = uniform() {shape = [4]}
+      fetch(%b) {name = "b"}
+    })");
+  const auto draws = [](const Program& given) { return to_doubles(Session(Model(given)).run({})[0]); };
+  EXPECT_THAT(program.text(), testing::HasSubstr("stream = 2"));
+  EXPECT_EQ(draws(Program::parse(program.text())), draws(program));
 }
 
 TEST(Creation, IgnoresThePlace) {
