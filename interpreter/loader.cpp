@@ -20,18 +20,19 @@ bool reads_bytes_only(const Op& op) {
 
 }  // namespace
 
-Loader::Loader(const Module& module, const KernelLibrary& kernels, cpu::ThreadPool& pool, LoadCache& cache)
-    : module_(module), kernels_(kernels), pool_(pool), cache_(cache), producers_(module.values.size()) {
+Loader::Loader(const Module& module, const MemoryPlan& memory, const KernelLibrary& kernels,
+               cpu::ThreadPool& pool, LoadCache& cache)
+    : module_(module), kernels_(kernels), pool_(pool), cache_(cache), sources_(module.values.size()) {
+  size_t position = 0;
   walk(module.body, [&](const Op& op) {
-    for (const ValueId result : op.results) producers_[result] = &op;
+    for (size_t i = 0; i < op.results.size(); ++i) {
+      if (memory.is_loaded(op.results[i])) sources_[op.results[i]] = {&op, i, position++, recipe_of(op, i)};
+    }
   });
 }
 
-Recipe Loader::recipe_of(ValueId value) {
-  if (const auto known = recipes_.find(value); known != recipes_.end()) return known->second;
-  const Op& op = *producers_[value];
-  const Value& result = module_.value(value);
-  const auto index = std::find(op.results.begin(), op.results.end(), value) - op.results.begin();
+Recipe Loader::recipe_of(const Op& op, size_t index) const {
+  const Value& result = module_.value(op.results[index]);
   std::string text = fmt::format("{} {} {} {}", op.name, to_string(op.attrs), index, to_string(result.type));
   if (op.name == "parameter" && result.sharding && result.type.is_static()) {
     const Sharding& sharding = *result.sharding;
@@ -40,11 +41,11 @@ Recipe Loader::recipe_of(ValueId value) {
     if (!sharding.partial.empty()) text += fmt::format(" {} {}", to_string(sharding), *module_.rank);
   }
   for (const ValueId operand : op.operands) {
-    const Recipe recipe = operand == kNoValue ? Recipe{} : recipe_of(operand);
+    const Recipe recipe = operand == kNoValue ? Recipe{} : sources_[operand].recipe;
     text += fmt::format(" ({:x} {:x})", recipe.first, recipe.second);
   }
   const std::hash<std::string> hash;
-  return recipes_[value] = {hash(text), hash("recipe " + text)};
+  return {hash(text), hash("recipe " + text)};
 }
 
 Tensor Loader::parameter(const Op& op) const {
@@ -71,13 +72,9 @@ Tensor Loader::parameter(const Op& op) const {
   return local;
 }
 
-Tensor Loader::compute(const Op& op, size_t result) {
+Tensor Loader::compute(const Op& op, size_t result, std::vector<Tensor> operands) const {
   if (op.name == "parameter") return parameter(op);
-  std::vector<Tensor> operands;
-  for (const ValueId id : op.operands) {
-    const Tensor operand = id == kNoValue ? Tensor() : *find_or_compute(id);
-    operands.push_back(reads_bytes_only(op) ? operand : aligned(operand));
-  }
+  if (!reads_bytes_only(op)) std::transform(operands.begin(), operands.end(), operands.begin(), aligned);
   const Signature signature = signature_of(module_, op);
   if (op.def->view_offset != nullptr) {
     if (const auto offset = op.def->view_offset(signature))
@@ -86,25 +83,41 @@ Tensor Loader::compute(const Op& op, size_t result) {
   return evaluate(kernels_, signature, operands, pool_)[result];
 }
 
-LoadedTensor Loader::find_or_compute(ValueId value) {
-  std::weak_ptr<const Tensor>& entry = cache_[recipe_of(value)];
-  if (LoadedTensor known = entry.lock()) return known;
-  const Op& op = *producers_[value];
-  const size_t index = std::find(op.results.begin(), op.results.end(), value) - op.results.begin();
-  const auto tensor =
-      std::make_shared<const Tensor>(located(op.location, op.name, [&] { return compute(op, index); }));
-  intermediates_.push_back(tensor);
-  entry = tensor;
-  return tensor;
+// The values on the way to `value` that the cache lacks, in program order. Those that it has go to `known`.
+Values Loader::missing_for(ValueId value, std::unordered_map<ValueId, LoadedTensor>& known) {
+  Values missing;
+  for (Values pending = {value}; !pending.empty();) {
+    const ValueId id = pending.back();
+    pending.pop_back();
+    if (!known.try_emplace(id, cache_[sources_[id].recipe].lock()).second || known[id]) continue;
+    missing.push_back(id);
+    for (const ValueId operand : sources_[id].op->inputs()) pending.push_back(operand);
+  }
+  std::sort(missing.begin(), missing.end(),
+            [&](ValueId a, ValueId b) { return sources_[a].position < sources_[b].position; });
+  return missing;
 }
 
 LoadedTensor Loader::load(ValueId value) {
-  LoadedTensor tensor = find_or_compute(value);
-  if (Tensor usable = aligned(*tensor); usable.data() != tensor->data()) {
-    cache_[recipe_of(value)] = tensor = std::make_shared<const Tensor>(std::move(usable));
+  std::unordered_map<ValueId, LoadedTensor> known;
+  const Values missing = missing_for(value, known);
+  std::unordered_map<ValueId, int> reads_left;
+  for (const ValueId id : missing) {
+    for (const ValueId operand : sources_[id].op->inputs()) ++reads_left[operand];
   }
-  intermediates_.clear();
-  return tensor;
+  for (const ValueId id : missing) {
+    const Op& op = *sources_[id].op;
+    std::vector<Tensor> operands;
+    for (const ValueId operand : op.operands) {
+      operands.push_back(operand == kNoValue ? Tensor() : *known[operand]);
+      if (operand != kNoValue && --reads_left[operand] == 0) known[operand].reset();
+    }
+    const Tensor result =
+        located(op.location, op.name, [&] { return compute(op, sources_[id].result, std::move(operands)); });
+    known[id] = std::make_shared<const Tensor>(id == value ? aligned(result) : result);
+  }
+  cache_[sources_[value].recipe] = known[value];
+  return known[value];
 }
 
 }  // namespace pirogue

@@ -2,10 +2,12 @@
 
 #include <map>
 #include <memory>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
 #include "kernels/kernel.h"
+#include "passes/plan_memory.h"
 
 namespace pirogue {
 
@@ -20,23 +22,28 @@ using LoadCache = std::map<Recipe, std::weak_ptr<const Tensor>>;
 // weights, reshaped, folded and packed. What only leads to them is freed at once.
 class Loader {
  public:
-  Loader(const Module& module, const KernelLibrary& kernels, cpu::ThreadPool& pool, LoadCache& cache);
+  Loader(const Module& module, const MemoryPlan& memory, const KernelLibrary& kernels, cpu::ThreadPool& pool,
+         LoadCache& cache);
 
   LoadedTensor load(ValueId value);
 
  private:
-  Recipe recipe_of(ValueId value);
-  LoadedTensor find_or_compute(ValueId value);
-  Tensor compute(const Op& op, size_t result);
+  Recipe recipe_of(const Op& op, size_t result) const;
+  Values missing_for(ValueId value, std::unordered_map<ValueId, LoadedTensor>& known);
+  Tensor compute(const Op& op, size_t result, std::vector<Tensor> operands) const;
   Tensor parameter(const Op& op) const;
 
   const Module& module_;
   const KernelLibrary& kernels_;
   cpu::ThreadPool& pool_;
   LoadCache& cache_;
-  std::vector<const Op*> producers_;  // by value
-  std::map<ValueId, Recipe> recipes_;
-  std::vector<LoadedTensor> intermediates_;  // of the current `load`
+  struct Source {
+    const Op* op = nullptr;
+    size_t result = 0;
+    size_t position = 0;  // in the program
+    Recipe recipe;
+  };
+  std::vector<Source> sources_;  // by value, of those that are computed at load
 };
 
 }  // namespace pirogue

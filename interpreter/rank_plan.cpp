@@ -10,7 +10,7 @@ RankPlan::RankPlan(Module program, const KernelLibrary& kernels, int threads, cp
       memory(plan_memory(module)),
       kernels(kernels),
       loaded(module.values.size()) {
-  Loader loader(module, kernels, load_pool, cache);
+  Loader loader(module, memory, kernels, load_pool, cache);
   steps = bind_block(module.body, threads, loader);
 }
 
@@ -18,12 +18,18 @@ std::vector<Step> RankPlan::bind_block(const Block& block, int threads, Loader& 
   std::vector<Step> bound;
   for (const Op& op : block.ops) {
     if (!op.results.empty() && memory.is_free[op.results[0]]) continue;
-    for (const ValueId input : op.inputs()) {
-      const bool is_loaded = memory.is_free[input] && (memory.values[input].kind == Storage::Kind::Loaded ||
-                                                       memory.values[input].kind == Storage::Kind::Dynamic);
-      if (is_loaded && !loaded[input]) loaded[input] = loader.load(input);
-    }
     Step step{.op = &op};
+    try {
+      for (const ValueId input : op.inputs()) {
+        if (memory.is_loaded(input) && !loaded[input]) loaded[input] = loader.load(input);
+      }
+    } catch (const Error& error) {
+      // A region may never run, so its error waits until it does.
+      if (&block == &module.body) throw;
+      step.kernel.run = [error](const KernelArgs&) { throw error; };
+      bound.push_back(std::move(step));
+      break;
+    }
     for (const Block& region : op.regions) step.regions.push_back(bind_block(region, threads, loader));
     if (located(op.location, op.name, [&] { return bind_op(op, threads, step); }))
       bound.push_back(std::move(step));

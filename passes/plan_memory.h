@@ -30,6 +30,12 @@ struct MemoryPlan {
   // By value: its op does nothing in a run, since the value is a view or is computed at load.
   std::vector<bool> is_free;
   int64_t arena_bytes = 0;
+
+  // A parameter that is not static is loaded too, into dynamic storage.
+  bool is_loaded(ValueId id) const {
+    return is_free[id] &&
+           (values[id].kind == Storage::Kind::Loaded || values[id].kind == Storage::Kind::Dynamic);
+  }
 };
 
 // Gives each value its place. Values whose lives do not overlap share memory, views share their operand's,

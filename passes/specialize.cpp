@@ -23,6 +23,24 @@ class Specializer {
  public:
   Specializer(Module& module, const PassContext& context) : module_(module), context_(context) {}
 
+  // Notes the dims that the program states where inference leaves them dynamic. They still hold afterwards.
+  void keep_stated_dims() {
+    walk(module_.body, [&](const Op& op) {
+      if (op.def->infer == nullptr) return;
+      Signature signature = signature_of(module_, op);
+      signature.results.clear();
+      const std::vector<Type> inferred = infer_results(signature);
+      for (size_t i = 0; i < inferred.size(); ++i) {
+        Shape stated = module_.type(op.results[i]).shape;
+        if (inferred[i].kind == ValueKind::List || stated == inferred[i].shape) continue;
+        for (size_t dim = 0; dim < stated.size(); ++dim) {
+          if (inferred[i].shape[dim] != kDynamic) stated[dim] = kDynamic;
+        }
+        stated_[op.results[i]] = std::move(stated);
+      }
+    });
+  }
+
   void run(Block& block, const Emitter* outer) {
     std::vector<Op> ops = std::move(block.ops);
     block.ops.clear();
@@ -34,6 +52,7 @@ class Specializer {
   void add(Op op, Emitter& emitter) {
     if (op.name == "data") located(op.location, "", [&] { bind_input(op); });
     if (op.name == "if" && inline_known_branch(op, emitter)) return;
+    if (op.name == "while" && skip_idle_loop(op, emitter)) return;
     if (op.name == "while") {
       specialize_loop(op, emitter);
     } else {
@@ -52,7 +71,21 @@ class Specializer {
     for (size_t i = 0; i < types.size(); ++i) {
       Value& value = module_.value(op.results[i]);
       value.type = types[i];
+      located(op.location, op.name, [&] { apply_stated_dims(op.results[i]); });
       if (value.sharding) located(op.location, op.name, [&] { check_sharding(*value.sharding, value.type); });
+    }
+  }
+
+  void apply_stated_dims(ValueId id) {
+    const auto stated = stated_.find(id);
+    if (stated == stated_.end()) return;
+    Shape& shape = module_.value(id).type.shape;
+    if (!compatible(shape, stated->second)) {
+      fail("for these inputs its result has the shape {}, not {}", shape_string(shape),
+           shape_string(stated->second));
+    }
+    for (size_t dim = 0; dim < shape.size(); ++dim) {
+      if (shape[dim] == kDynamic) shape[dim] = stated->second[dim];
     }
   }
 
@@ -85,6 +118,15 @@ class Specializer {
     for (Op& inner : ops) add(std::move(inner), emitter);
     for (size_t i = 0; i < yielded.size(); ++i) {
       add(forwarding_op("assign", yielded[i], op.results[i], op.location), emitter);
+    }
+    return true;
+  }
+
+  bool skip_idle_loop(const Op& op, Emitter& emitter) {
+    const std::optional<Tensor> condition = emitter.constant_value(op.operands[0]);
+    if (!condition || condition->size() != 1 || to_ints(*condition)[0] != 0) return false;
+    for (size_t i = 0; i < op.results.size(); ++i) {
+      add(forwarding_op("assign", op.operands[i + 1], op.results[i], op.location), emitter);
     }
     return true;
   }
@@ -125,6 +167,7 @@ class Specializer {
 
   Module& module_;
   const PassContext& context_;
+  std::unordered_map<ValueId, Shape> stated_;
 };
 
 }  // namespace
@@ -133,7 +176,9 @@ void specialize(Module& module, const PassContext& context) {
   const std::vector<const Op*> inputs = ops_named(module, "data");
   const bool imported =
       std::any_of(inputs.begin(), inputs.end(), [](const Op* op) { return op->attrs.flag("flexible"); });
-  Specializer(module, context).run(module.body, nullptr);
+  Specializer specializer(module, context);
+  if (!imported) specializer.keep_stated_dims();  // Paddle's declared shapes are loose
+  specializer.run(module.body, nullptr);
   remove_dead_ops(module);
   if (imported) fold_reshapes_into_weights(module);
 }

@@ -28,6 +28,14 @@ Strings chosen_passes(const OptOptions& options, const Module& module) {
   return passes;
 }
 
+// `partition` trusts that every move is an op. On a program where that is so already, this changes nothing.
+void reshard_before_partition(Strings& passes, const Module& module) {
+  const auto partition = std::find(passes.begin(), passes.end(), "partition");
+  if (partition == passes.end() || module.meshes.empty() || module.rank || contains(passes, "insert-reshard"))
+    return;
+  passes.insert(partition, {"canonicalize", "insert-reshard"});
+}
+
 // Shards are planned in numbers. Finds an input whose open dims stand in the way, if there is one.
 const Op* open_input(const Module& module, const PassContext& context) {
   if (module.rank_count() == 1) return nullptr;
@@ -78,6 +86,7 @@ void optimize(const OptOptions& options, Notes& notes) {
   PassContext context = context_for(tuned_cpu_kernels(), GivenInputs(options, original, notes).types());
   context.rank = options.rank.value_or(0);
   Strings passes = chosen_passes(options, original);
+  reshard_before_partition(passes, original);
   if (const Op* input = open_input(original, context))
     stop_before_sharding(passes, original, *input, options, notes);
 

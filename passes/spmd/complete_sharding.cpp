@@ -23,7 +23,8 @@ void settle_dynamic_values(Module& module) {
     const bool is_dense = value.type.kind == ValueKind::Dense;
     if (op.name == "data" && is_dense && !one_rank) {
       fail_at(op.location,
-              "the input '{}' is {}: give its shape, since shardings are planned for known sizes",
+              "the input '{}' is {}: give its shape and run specialize, since shardings are planned for "
+              "known sizes",
               op.attrs.string("name"), to_string(value.type));
     }
     if (value.sharding && !value.sharding->is_replicated() && is_dense && !one_rank) {

@@ -1,5 +1,7 @@
 #include "passes/spmd/copies.h"
 
+#include <set>
+
 #include "passes/expansion.h"
 
 namespace pirogue {
@@ -62,13 +64,31 @@ ValueId Copies::travel(ValueId value, Copy from, LayoutId to, ValueId result, Bl
 }
 
 ValueId Copies::obtain(ValueId value, LayoutId layout, Block& block, const Location& location) {
+  if (const auto partial = stands_for_.find(value); partial != stands_for_.end()) value = partial->second;
   if (layout_of(value) == layout || !module_.type(value).is_static()) return value;
   const Copy from = nearest(value, layout, block, location);
   return from.layout == layout ? from.value : travel(value, from, layout, kNoValue, block, location);
 }
 
+// An all-reduce whose readers each want only a share is cheaper as their reduce-scatters.
+bool Copies::is_worth_skipping(ValueId result, ValueId value) {
+  if (module_.value(value).sharding->partial.empty() || expected_[result].empty()) return false;
+  const std::set<LayoutId> needs(expected_[result].begin(), expected_[result].end());
+  double direct = 0;
+  for (const LayoutId need : needs) direct += table_.cost(value, layout_of(value), need).bytes;
+  return !needs.contains(layout_of(result)) &&
+         direct < table_.cost(value, nearest_made(value, layout_of(result)).layout, layout_of(result)).bytes;
+}
+
 void Copies::define(ValueId result, ValueId value, Block& block, const Location& location) {
+  if (const auto partial = stands_for_.find(value); partial != stands_for_.end()) value = partial->second;
   const LayoutId layout = layout_of(result);
+  if (is_worth_skipping(result, value)) {
+    // Nothing will read it, so it is dropped with the other dead ops.
+    block.ops.push_back(forwarding_op("reshard", value, result, location));
+    stands_for_[result] = value;
+    return;
+  }
   travel(value, nearest(value, layout, block, location), layout, result, block, location);
 }
 

@@ -35,6 +35,7 @@ class Copies {
 
   Copy nearest(ValueId value, LayoutId layout, Block& block, const Location& location);
   Copy nearest_made(ValueId value, LayoutId layout);
+  bool is_worth_skipping(ValueId result, ValueId value);
   ValueId travel(ValueId value, Copy from, LayoutId to, ValueId result, Block& block,
                  const Location& location);
 
@@ -42,7 +43,9 @@ class Copies {
   LayoutTable& table_;
   std::unordered_map<ValueId, std::vector<LayoutId>> expected_;
   std::unordered_map<ValueId, std::vector<Copy>> copies_;
-  Values made_;  // the original of each copy, in order
+  std::unordered_map<ValueId, ValueId>
+      stands_for_;  // a reduced value whose readers take from the partial one
+  Values made_;     // the original of each copy, in order
 };
 
 // Ends the name of the value that an op gives before it is moved to the user's annotation.

@@ -193,6 +193,13 @@ class ReshardInserter {
     std::optional<std::vector<Op>> parts =
         replacement_for(op, Emitter(module_, unused),
                         [&](Emitter& emitter) { return rule.expand_split(emitter, op.operands, shards); });
+    for (const Op& part : parts.value()) {
+      // So that a report says whose statistics move: %y.max for a softmax that gives %y.
+      for (const ValueId id : part.results) {
+        if (!module_.value(id).sharding)
+          module_.rename(id, module_.value(op.results[0]).name + "." + part.name);
+      }
+    }
     for (Op& part : parts.value()) append_part(std::move(part), block);
     return true;
   }

@@ -116,6 +116,7 @@ class Narrower {
       for (size_t i = 0; i < narrower.size(); ++i) plan_.layouts[op.results[i]] = narrower[i];
       return;
     }
+    if (!plan_.may_retry(op)) return;
     const double before = search_loop_body(op, current, plan_).bytes;
     if (search_loop_body(op, narrower, plan_).bytes > before) search_loop_body(op, current, plan_);
   }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <deque>
-#include <unordered_set>
 
 #include "ir/rule.h"
 #include "passes/spmd/copies.h"
@@ -16,11 +15,15 @@ constexpr size_t kMostCauses = 3;
 class Reporter {
  public:
   explicit Reporter(const Module& module)
-      : module_(module), producers_(module.values.size()), readers_(module.values.size()) {
+      : module_(module),
+        producers_(module.values.size()),
+        readers_(module.values.size()),
+        causes_(module.values.size()) {
     walk(module.body, [&](const Op& op) {
       for (const ValueId input : op.inputs()) readers_[input].push_back(&op);
       for (const ValueId result : op.results) producers_[result] = &op;
     });
+    spread_annotations();
   }
 
   void report(const Block& block, bool nested, std::vector<MoveReport>& reports) const {
@@ -59,6 +62,8 @@ class Reporter {
     const Op* cause = as_produced ? producers_[source] : nullptr;
     if (!module_.value(arrival).derived || readers_[arrival].empty()) {
       report.reason = fmt::format("%{} is annotated {}", module_.value(arrival).name, wanted);
+    } else if (as_produced) {
+      report.reason = fmt::format("{} must give {}", cause->name, wanted);
     } else {
       cause = readers_[arrival][0];
       const bool windowed = producers_[arrival]->name == "fetch_window";
@@ -87,28 +92,39 @@ class Reporter {
     return goes_on ? arrival_of(*readers_[result][0]) : result;
   }
 
-  // The annotations that the fewest ops separate from `start`. Their influence ends at another annotation.
+  // Gives each value the annotations that the fewest ops separate from it, by spreading them all at once.
+  // Their influence ends at another annotation.
+  void spread_annotations() {
+    std::deque<std::pair<ValueId, ValueId>> frontier;  // a value, and an annotated one that has reached it
+    const auto reach = [&](ValueId id, ValueId annotated) {
+      Values& causes = causes_[id];
+      if (causes.size() == kMostCauses || std::find(causes.begin(), causes.end(), annotated) != causes.end())
+        return;
+      causes.push_back(annotated);
+      if (id == annotated || !is_annotated(id)) frontier.emplace_back(id, annotated);
+    };
+    for (ValueId id = 0; id < static_cast<ValueId>(causes_.size()); ++id) {
+      if (is_annotated(id) && (producers_[id] != nullptr || !readers_[id].empty())) reach(id, id);
+    }
+    for (; !frontier.empty(); frontier.pop_front()) {
+      const auto [id, annotated] = frontier.front();
+      std::vector<const Op*> ops = readers_[id];
+      if (producers_[id] != nullptr) ops.push_back(producers_[id]);
+      for (const Op* op : ops) {
+        for (const ValueId input : op->inputs()) reach(input, annotated);
+        for (const ValueId result : op->results) reach(result, annotated);
+      }
+    }
+  }
+
+  bool is_annotated(ValueId id) const { return module_.value(id).sharding && !module_.value(id).derived; }
+
   Strings annotations_near(ValueId start) const {
     Strings causes;
-    std::deque<ValueId> frontier = {start};
-    std::unordered_set<ValueId> seen = {start};
-    const auto visit = [&](const Op& op) {
-      for (const Values& values : {op.inputs(), op.results}) {
-        for (const ValueId id : values) {
-          if (seen.insert(id).second) frontier.push_back(id);
-        }
-      }
-    };
-    for (; !frontier.empty() && causes.size() < kMostCauses; frontier.pop_front()) {
-      const ValueId id = frontier.front();
+    for (const ValueId id : causes_[start]) {
       const Value& value = module_.value(id);
-      if (value.sharding && !value.derived) {
-        const Location where = producers_[id] != nullptr ? producers_[id]->location : module_.source;
-        causes.push_back(fmt::format("%{} {} at {}", value.name, to_string(*value.sharding), where));
-        if (id != start) continue;
-      }
-      if (producers_[id] != nullptr) visit(*producers_[id]);
-      for (const Op* reader : readers_[id]) visit(*reader);
+      const Location where = producers_[id] != nullptr ? producers_[id]->location : module_.source;
+      causes.push_back(fmt::format("%{} {} at {}", value.name, to_string(*value.sharding), where));
     }
     return causes;
   }
@@ -116,6 +132,7 @@ class Reporter {
   const Module& module_;
   std::vector<const Op*> producers_;
   std::vector<std::vector<const Op*>> readers_;
+  std::vector<Values> causes_;
 };
 
 }  // namespace

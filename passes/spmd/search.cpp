@@ -9,6 +9,7 @@ namespace pirogue {
 namespace {
 
 constexpr size_t kBeamWidth = 32;
+constexpr int kLoopLevelsRetried = 3;
 
 // A live value in some layout: the one that its op gave it, or a copy that a reader asked for.
 struct Holding {
@@ -34,6 +35,14 @@ struct Step {
 };
 
 using Choices = std::vector<std::shared_ptr<const Choice>>;
+
+int loop_levels(const Op& op) {
+  int inner = 0;
+  for (const Block& region : op.regions) {
+    for (const Op& nested : region.ops) inner = std::max(inner, loop_levels(nested));
+  }
+  return inner + (op.name == "while" ? 1 : 0);
+}
 
 class Search {
  public:
@@ -182,6 +191,11 @@ class Search {
     }
     for (const ValueId result : op.results) plan_.layouts[result] = plan_.annotation(result);
     keep_cheapest(successors);
+    if (paths_.size() > 1) return;
+    // With one path left its choices are final, and long-lived values need not be carried along.
+    decide();
+    std::erase_if(paths_[0].holdings,
+                  [](const Holding& holding) { return !holding.is_copy && holding.loose == 0; });
   }
 
   // A path is ranked with the reductions that it has put off.
@@ -217,11 +231,12 @@ class Search {
     steps_.clear();
   }
 
-  // The layout for a value that either of two others becomes.
-  LayoutId merged(ValueId value, ValueId preferred, ValueId other) {
+  // The layout for a value that either of two others becomes. It stays partial only if `may_be_partial`.
+  LayoutId merged(ValueId value, ValueId preferred, ValueId other, bool may_be_partial) {
     if (!plan_.module().type(value).is_static()) return plan_.everywhere(value);
     const bool says_nothing = plan_.layouts[preferred] == plan_.everywhere(preferred);
-    return annotated_or(value, plan_.without_partial(plan_.layouts[says_nothing ? other : preferred]));
+    const LayoutId layout = plan_.layouts[says_nothing ? other : preferred];
+    return annotated_or(value, may_be_partial ? layout : plan_.without_partial(layout));
   }
 
   Cost handover(const Op& op, const Op& parent) {
@@ -238,30 +253,34 @@ class Search {
     Cost cost = search_block(op.regions[0], plan_);
     cost += search_block(op.regions[1], plan_);
     for (size_t i = 0; i < op.results.size(); ++i) {
-      plan_.layouts[op.results[i]] = merged(op.results[i], then_yield.operands[i], else_yield.operands[i]);
+      plan_.layouts[op.results[i]] =
+          merged(op.results[i], then_yield.operands[i], else_yield.operands[i], true);
     }
     return cost + handover(op, op) + handover(then_yield, op) + handover(else_yield, op);
   }
 
-  // Tries carrying each value as it enters the loop, then as the body leaves it.
+  // Tries carrying each value as it enters the loop, and as the body leaves it, reduced or still partial.
   Cost search_loop(const Op& op) {
     const Block& body = op.regions[0];
-    const auto carried_like = [&](const Values& preferred, const Values& other) {
+    const auto carried_like = [&](const Values& preferred, bool may_be_partial) {
       std::vector<LayoutId> carried;
       for (size_t i = 0; i < op.results.size(); ++i) {
-        carried.push_back(
-            annotated_or(body.arguments[i], merged(op.results[i], preferred[i + 1], other[i + 1])));
+        carried.push_back(annotated_or(
+            body.arguments[i], merged(op.results[i], preferred[i + 1], op.operands[i + 1], may_be_partial)));
       }
       return carried;
     };
-    const std::vector<LayoutId> as_entering = carried_like(op.operands, op.operands);
-    Cost cost = search_loop_body(op, as_entering, plan_);
-    const std::vector<LayoutId> as_leaving = carried_like(body.ops.back().operands, op.operands);
-    if (as_leaving != as_entering) {
-      const Cost other = search_loop_body(op, as_leaving, plan_);
-      cost = other < cost ? other : search_loop_body(op, as_entering, plan_);
+    std::vector<LayoutId> best = carried_like(op.operands, false);
+    std::vector<LayoutId> searched = best;
+    Cost lowest = search_loop_body(op, best, plan_);
+    const Values& yielded = body.ops.back().operands;
+    for (const std::vector<LayoutId>& carried : {carried_like(yielded, false), carried_like(yielded, true)}) {
+      if (carried == searched || !plan_.may_retry(op)) continue;
+      const Cost cost = search_loop_body(op, searched = carried, plan_);
+      if (cost < lowest) std::tie(lowest, best) = std::tie(cost, carried);
     }
-    return cost + handover(op, op);
+    if (best != searched) search_loop_body(op, best, plan_);
+    return lowest + handover(op, op);
   }
 
   const Block& block_;
@@ -285,6 +304,8 @@ ShardingPlan::ShardingPlan(Module& module)
     annotations_.push_back(value.sharding ? table_.id_of({*value.sharding}) : kNoLayout);
   }
 }
+
+bool ShardingPlan::may_retry(const Op& loop) const { return loop_levels(loop) <= kLoopLevelsRetried; }
 
 LayoutId ShardingPlan::everywhere(ValueId value) {
   return table_.id_of({Sharding::replicated(world_, module_.type(value).rank())});

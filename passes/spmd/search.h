@@ -37,6 +37,10 @@ class ShardingPlan {
   std::vector<LayoutId> layouts;  // by value; kNoLayout until decided
   std::unordered_map<const Op*, Choice> choices;
 
+  // Whether to search a loop's body for several ways of carrying its values. Each try repeats those of the
+  // loops inside it, so only the innermost few levels get them.
+  bool may_retry(const Op& loop) const;
+
  private:
   const Module& module_;
   MeshRef world_;

@@ -178,6 +178,55 @@ TEST(Model, RanksAndPlansShareWhatTheyLoadAlike) {
   EXPECT_EQ(distinct.size(), 2);  // one for each shard of w
 }
 
+TEST(Model, LoadsAVeryLongChainOfOpsOnAWeight) {
+  constexpr int kLength = 30000;
+  std::string text =
+      R"(program { %v0 = parameter() {name = "w"} : f32[1] %one = full() {shape = [1], value = 1})";
+  for (int i = 0; i < kLength; ++i) text += fmt::format(" %v{} = add(%v{}, %one)", i + 1, i);
+  Program program = Program::parse(text + fmt::format(R"( fetch(%v{}) {{name = "y"}} }})", kLength));
+  program.set_weight("w", vector_of({0}));
+  EXPECT_THAT(floats(Session(Model(program)).run({})[0]), ElementsAre(kLength));
+}
+
+TEST(Session, HoldsAResultToItsWrittenType) {
+  Session session{Model(Program::parse(R"(mesh @m = [p = 2]
+    program {
+      %x = data() {name = "x"} : f32[?]
+      %shape = data() {name = "shape"} : i64[2]
+      %y = reshape(%x, %shape) : f32[2, 3] @m[p, _]
+      %z = relu(%x) : f32[6]
+      fetch(%z) {name = "z"}
+      fetch(%y) {name = "y"}
+    })"))};
+  const auto inputs = [](int64_t size, int64_t rows) {
+    return Inputs{{"x", Tensor(DType::F32, {size})}, {"shape", Tensor::of<int64_t>({2}, {rows, -1})}};
+  };
+  EXPECT_THAT(session.run_sharded(inputs(6, 2))[1].local_shape(1), ElementsAre(1, 3));
+  EXPECT_THAT(error_of(session, inputs(6, 3)), HasSubstr("must be f32[2, 3], but is f32[3, 2]"));
+  EXPECT_THAT(error_of(session, inputs(8, 2)), HasSubstr("has the shape [8], not [6]"));
+}
+
+TEST(ControlFlow, AnErrorInABranchWaitsUntilItIsTaken) {
+  Program program = Program::parse(R"(program {
+      %taken = data() {name = "taken"} : bool[]
+      %w = parameter() {name = "w"} : f32[2]
+      %y = if(%taken) then {
+        %beyond = constant() {value = dense<i64[2]>[0, 5]}
+        %picked = gather(%w, %beyond)
+        yield(%picked)
+      } else {
+        yield(%w)
+      }
+      fetch(%y) {name = "y"}
+    })",
+                                   "branch.pir");
+  program.set_weight("w", vector_of({1, 2}));
+  Session session{Model(program)};
+  EXPECT_THAT(floats(session.run({{"taken", Tensor::of<bool>({}, {false})}})[0]), ElementsAre(1, 2));
+  EXPECT_THAT(error_of(session, {{"taken", Tensor::of<bool>({}, {true})}}),
+              HasSubstr("branch.pir:6: gather"));
+}
+
 TEST(ControlFlow, GivesTheSameUnderAnySharding) {
   const Module module = Program::parse(R"(program {
       %x = data() {name = "x"} : f32[3, 5]

@@ -82,6 +82,32 @@ TEST(Completion, PartialSumsAreAddedFirstAndScatteredWhereTheyAreWanted) {
   EXPECT_THAT(program.moves(), ElementsAre("reduce_scatter sum [96, 96, 96, 96]"));
 }
 
+TEST(Completion, AnAllReduceThatIsOnlySplitAgainIsAReduceScatter) {
+  const std::string ops = R"(
+    %x = data() {name = "x"} : f32[8, 4] @m[_, _] partial(sum: p)
+    %whole = reshard(%x) : f32[8, 4] @m[_, _]
+    %y = reshard(%whole) : f32[8, 4] @m[p, _]
+    fetch(%y) {name = "y"})";
+  EXPECT_THAT(Sharded(kTwo, ops).moves(), ElementsAre("reduce_scatter x [64, 64]"));
+  EXPECT_THAT(Sharded(kTwo, ops + " fetch(%whole) {name = \"whole\"}").moves(),
+              ElementsAre("all_reduce x [128, 128]"));
+}
+
+TEST(Completion, ALoopAddsPartialSumsUpAndReducesThemAfterwards) {
+  const Sharded program(kTwo, R"(
+    %x = data() {name = "x"} : f32[4] @m[_] partial(sum: p)
+    %go = data() {name = "go"} : bool[]
+    %start = full() {shape = [4], value = 0}
+    %total = while(%go, %start) do (%sum : f32[4]) {
+      %more = add(%sum, %x)
+      %again = logical_not(%go)
+      yield(%again, %more)
+    }
+    %y = relu(%total)
+    fetch(%y) {name = "y"})");
+  EXPECT_THAT(program.moves(), ElementsAre("reduce_scatter total [8, 8]"));
+}
+
 TEST(Completion, MovesTheSmallerOperandOfAConflict) {
   const Sharded program(kTwo, R"(
     %x = data() {name = "x"} : f32[100, 4] @m[p, _]
