@@ -21,6 +21,12 @@ AxisMask mask_of(const Axes& axes) {
   return mask;
 }
 
+AxisMask splitting(const Sharding& sharding) {
+  AxisMask mask = 0;
+  for (const Axes& axes : sharding.dims) mask |= mask_of(axes);
+  return mask;
+}
+
 template <class T>
 void add_once(std::vector<T>& items, const T& item) {
   if (std::find(items.begin(), items.end(), item) == items.end()) items.push_back(item);
@@ -74,7 +80,7 @@ class Enumerator {
       }
     }
     for (size_t i = 0; i < operands.size(); ++i) {
-      if (on_mesh(operands[i])) hear_partial(*operands[i].sharding, static_cast<int>(i));
+      if (on_mesh(operands[i])) hear_partial(operands, static_cast<int>(i));
     }
     const AxisMask in_operands = present_;
     for (size_t i = 0; i < results.size(); ++i) {
@@ -85,9 +91,7 @@ class Enumerator {
 
   // Hears either the firm axes of a tensor or its loose ones.
   void hear_splits(const Held& held, const TensorFactors& dims, bool firm) {
-    AxisMask speaking = 0;
-    for (const Axes& axes : held.sharding->dims) speaking |= mask_of(axes);
-    speaking &= firm ? ~held.loose : held.loose & ~firm_;
+    const AxisMask speaking = splitting(*held.sharding) & (firm ? ~held.loose : held.loose & ~firm_);
     present_ |= speaking;
     AxisMask placed = 0;
     std::vector<Axes> splits = splits_by_factor(*held.sharding, dims, rule_);
@@ -119,7 +123,8 @@ class Enumerator {
     }
   }
 
-  void hear_partial(const Sharding& sharding, int operand) {
+  void hear_partial(const std::vector<Held>& operands, int operand) {
+    const Sharding& sharding = *operands[operand].sharding;
     const AxisMask partial = mask_of(sharding.partial);
     present_ |= partial;
     open_ |= partial;
@@ -128,14 +133,19 @@ class Enumerator {
       const std::vector<int>& members = rule_.linear[set];
       if (std::find(members.begin(), members.end(), operand) == members.end()) continue;
       add_once(passages_, {static_cast<int>(set), sharding.reduction});
-      may_pass_ |= partial;
+      // A split operand could be made partial for no bytes, but every rank would then hold all of it.
+      AxisMask split = 0;
+      for (const int member : members) {
+        if (member < static_cast<int>(operands.size()) && on_mesh(operands[member]))
+          split |= splitting(*operands[member].sharding);
+      }
+      may_pass_ |= partial & ~split;
     }
   }
 
   void hear_result(const Held& held, const TensorFactors& dims, AxisMask in_operands) {
     if (!on_mesh(held)) return;
-    AxisMask split = 0;
-    for (const Axes& axes : held.sharding->dims) split |= mask_of(axes);
+    const AxisMask split = splitting(*held.sharding);
     hear_splits(held, dims, true);
     present_ |= mask_of(held.sharding->partial);
     open_ |= present_ & ~split;

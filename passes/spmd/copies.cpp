@@ -1,5 +1,6 @@
 #include "passes/spmd/copies.h"
 
+#include <algorithm>
 #include <set>
 
 #include "passes/expansion.h"
@@ -87,6 +88,9 @@ void Copies::define(ValueId result, ValueId value, Block& block, const Location&
     // Nothing will read it, so it is dropped with the other dead ops.
     block.ops.push_back(forwarding_op("reshard", value, result, location));
     stands_for_[result] = value;
+    std::vector<LayoutId>& expected = expected_[value];
+    if (const auto mine = std::find(expected.begin(), expected.end(), layout); mine != expected.end())
+      expected.erase(mine);
     return;
   }
   travel(value, nearest(value, layout, block, location), layout, result, block, location);

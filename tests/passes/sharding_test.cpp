@@ -108,6 +108,16 @@ TEST(Completion, ALoopAddsPartialSumsUpAndReducesThemAfterwards) {
   EXPECT_THAT(program.moves(), ElementsAre("reduce_scatter total [8, 8]"));
 }
 
+TEST(Completion, NeverMakesASplitValueWholeToPutOffAReduction) {
+  const Sharded program(kTwo, R"(
+    %x = data() {name = "x"} : f32[1000] @m[p]
+    %mean = mean(%x)
+    %centred = subtract(%x, %mean)
+    %y = sum(%centred)
+    fetch(%y) {name = "y"})");
+  EXPECT_EQ(program.of("centred"), "@m[p]");
+}
+
 TEST(Completion, MovesTheSmallerOperandOfAConflict) {
   const Sharded program(kTwo, R"(
     %x = data() {name = "x"} : f32[100, 4] @m[p, _]
