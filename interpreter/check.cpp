@@ -75,17 +75,6 @@ bool scores_tie(const Op& op, int dim, const Tensor& scores, const Tensor& actua
   return true;
 }
 
-// Where the terms of a sum cancel, the order of adding them shows in the result. Whether `error` is within
-// the rounding of the terms' magnitudes, which is far less than the tolerance would allow them.
-bool is_cancellation(const Op& op, const std::vector<Tensor>& operands, double error, double tolerance) {
-  const bool adds = op.name == "sum" || op.name == "mean" || op.name == "matmul" || op.name == "einsum";
-  if (!adds || !op.attr_operands.empty() || !is_float(operands[0].dtype())) return false;
-  std::vector<std::optional<Tensor>> magnitudes;
-  for (const Tensor& operand : operands) magnitudes.emplace_back(evaluate("abs", {operand})[0]);
-  const double rounding = operands[0].dtype() == DType::F64 ? 0x1p-51 : 0x1p-22;
-  return error <= allowed_error(evaluate(op.name, magnitudes, op.attrs)[0], std::min(rounding, tolerance));
-}
-
 // Compares a sharded program with its one-device form value by value.
 class Diagnosis {
  public:
@@ -108,20 +97,19 @@ class Diagnosis {
     actual_ = run(sharded_, watched_, machine_, inputs_);
   }
 
-  // Describes the first op that differs; empty if none does. Ties and sums that cancel are passed over.
+  // Describes the first op that differs; empty if none does. Where indices differ only because their
+  // scores tie, the one-device program goes on with the sharded one's.
   std::string first_difference() {
     for (size_t from = 0;;) {
       expected_ = run(single_, watched_, machine_, inputs_);
       const auto [position, index, difference] = scan(from);
       if (!difference.first) return {};
-      const Op& op = single_.body.ops[position];
-      if (!is_harmless(op, index, difference)) return describe(op, index, difference);
-      adopt(position, index);
+      if (!adopt_tie(position, index)) return describe(single_.body.ops[position], index, difference);
       from = position + 1;
     }
   }
 
-  bool adopted_values() const { return adopted_values_; }
+  bool adopted_ties() const { return adopted_ties_; }
   // The one-device program's outputs, followed by other values.
   const std::vector<Tensor>& expected() const { return expected_; }
 
@@ -140,33 +128,26 @@ class Diagnosis {
     return {};
   }
 
-  bool is_harmless(const Op& op, size_t index, const Difference& difference) const {
-    std::vector<Tensor> operands;
-    for (const ValueId id : op.operands) {
-      if (!places_.contains(id)) return false;
-      operands.push_back(expected_[places_.at(id)]);
-    }
-    if (operands.empty()) return false;
-    const double tolerance = tolerances_[op.operands[0]];
-    const size_t place = places_.at(op.results[index]);
-    const std::optional<int> dim = ranked_dim(op, index, static_cast<int>(operands[0].shape().size()));
-    return dim ? scores_tie(op, *dim, operands[0], actual_[place], expected_[place], tolerance)
-               : is_cancellation(op, operands, difference.max_abs_error, tolerance);
-  }
+  bool adopt_tie(size_t position, size_t index) {
+    const Op op = single_.body.ops[position];
+    if (op.operands.empty() || !places_.contains(op.operands[0])) return false;
+    const Tensor& scores = expected_[places_.at(op.operands[0])];
+    const ValueId indices = op.results[index];
+    const Tensor& chosen = actual_[places_.at(indices)];
+    const std::optional<int> dim = ranked_dim(op, index, static_cast<int>(scores.shape().size()));
+    if (!dim ||
+        !scores_tie(op, *dim, scores, chosen, expected_[places_.at(indices)], tolerances_[op.operands[0]]))
+      return false;
 
-  // Makes the one-device program go on from the sharded one's value.
-  void adopt(size_t position, size_t index) {
-    const ValueId id = single_.body.ops[position].results[index];
-    const Tensor& chosen = actual_[places_.at(id)];
-    single_.body.ops[position].results[index] = single_.add_value(single_.type(id));
+    single_.body.ops[position].results[index] = single_.add_value(single_.type(indices));
     Op constant;
     constant.name = "constant";
     constant.def = find_op(constant.name);
     constant.attrs = {{"value", chosen}};
-    constant.results = {id};
+    constant.results = {indices};
     single_.body.ops.insert(single_.body.ops.begin() + static_cast<int64_t>(position) + 1,
                             std::move(constant));
-    adopted_values_ = true;
+    return adopted_ties_ = true;
   }
 
   std::string describe(const Op& op, size_t index, const Difference& difference) const {
@@ -196,7 +177,7 @@ class Diagnosis {
   std::unordered_map<ValueId, size_t> places_;  // in `actual_` and `expected_`
   std::vector<Tensor> actual_;
   std::vector<Tensor> expected_;
-  bool adopted_values_ = false;
+  bool adopted_ties_ = false;
 };
 
 CheckResult compare_outputs(const Module& module, const std::vector<Tensor>& actual,
@@ -226,7 +207,7 @@ CheckResult check_against_one_device(const Model::Impl& model, const Inputs& inp
 
   Diagnosis diagnosis(specialized, model.machine(), inputs, tolerances);
   const std::string first = diagnosis.first_difference();
-  if (diagnosis.adopted_values())
+  if (diagnosis.adopted_ties())
     result = compare_outputs(specialized, outputs, diagnosis.expected(), tolerances);
   if (!result.passed && !first.empty()) result.message = first;
   return result;

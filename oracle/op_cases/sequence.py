@@ -47,7 +47,8 @@ def lstm(draw: Draw, op: str) -> Case:
     lengths = draw.ints(draw.randint(1, 3), 1, 3)
     x = draw.tensor(dtype, [sum(lengths), 4 * hidden])
     x.lod = [0, *accumulate(lengths)]
-    states = [draw.tensor(dtype, [len(lengths), hidden]) for _ in range(2)] if draw.flag() else [None, None]
+    has_states = draw.flag()
+    states = [draw.tensor(dtype, [len(lengths), hidden]) if has_states else None for _ in range(2)]
     weights = [
         draw.tensor(dtype, shape, -1, 1)
         for shape in ([hidden, 4 * hidden], [1, (7 if peepholes else 4) * hidden])

@@ -78,23 +78,6 @@ TEST(Check, PassesSumsThatWereOnlyReordered) {
   EXPECT_GT(result.max_abs_error, 0);
 }
 
-TEST(Check, PassesASumThatCancelsButNotAWrongOne) {
-  const std::string text = R"(mesh @m = [p = 3]
-    program {
-      %x = data() {name = "x"} : f32[1000] @m[p]
-      %mean = mean(%x)
-      %centred = subtract(%x, %mean)
-      %zero = sum(%centred)
-      fetch(%zero) {name = "zero"}
-    })";
-  Tensor x(DType::F32, {1000});
-  for (int i = 0; i < 1000; ++i) x.values<float>()[i] = static_cast<float>(i * i % 977) / 311;
-  EXPECT_TRUE(check(text, reference_kernels(), x).passed);
-  const KernelLibrary faulty =
-      with_fault("sum", 334, [](void* result) { *static_cast<float*>(result) += 0.002F; });
-  EXPECT_THAT(check(text, faulty, x).message, HasSubstr("net.pir:6: sum"));
-}
-
 TEST(Check, LetsIndicesDifferOnlyWhereTheirScoresTie) {
   const std::string text = R"(mesh @m = [p = 2]
     program {
