@@ -8,6 +8,7 @@
 #include "interpreter/thread_ranks.h"
 #include "ir/emitter.h"
 #include "ir/host_tensor.h"
+#include "passes/expansion.h"
 
 namespace pirogue {
 namespace {
@@ -140,13 +141,8 @@ class Diagnosis {
       return false;
 
     single_.body.ops[position].results[index] = single_.add_value(single_.type(indices));
-    Op constant;
-    constant.name = "constant";
-    constant.def = find_op(constant.name);
-    constant.attrs = {{"value", chosen}};
-    constant.results = {indices};
     single_.body.ops.insert(single_.body.ops.begin() + static_cast<int64_t>(position) + 1,
-                            std::move(constant));
+                            constant_op(chosen, indices, op.location));
     return adopted_ties_ = true;
   }
 

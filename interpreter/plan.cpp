@@ -83,9 +83,8 @@ void plan_ports(const Plan& plan, int rank_id, Plan::Rank& rank) {
   const std::vector<Storage>& places = rank.program->memory.values;
   for (LocalPort& local : local_ports(rank, "set_state", plan.states)) {
     const auto is_its_state = [&](const LocalPort& state) { return state.port == local.port; };
-    if (places[local.value] ==
-        places[std::find_if(rank.states.begin(), rank.states.end(), is_its_state)->value])
-      continue;
+    local.state = std::find_if(rank.states.begin(), rank.states.end(), is_its_state)->value;
+    if (places[local.value] == places[local.state]) continue;
     stage(rank, local);
     rank.new_states.push_back(std::move(local));
   }

@@ -26,8 +26,9 @@ struct LocalPort {
   std::optional<int64_t> global_offset;
   // Otherwise, and for a new state, where it is staged among the rank's spare bytes.
   int64_t spare_offset = 0;
-  cpu::Assembly feed;  // of an input: from the global tensor
-  cpu::BoxCopy drain;  // of an output: to the global tensor, on the first of its replicas
+  ValueId state = kNoValue;  // of a new state: the value that it replaces
+  cpu::Assembly feed;        // of an input: from the global tensor
+  cpu::BoxCopy drain;        // of an output: to the global tensor, on the first of its replicas
 };
 
 // Everything that is fixed once the inputs' types are.

@@ -37,7 +37,6 @@ void ThreadRanks::use(std::shared_ptr<const Plan> plan) {
     executors_[rank]->use(*mine.program, mine.spare_bytes);
     executors_[rank]->inputs.resize(mine.inputs.size());
     executors_[rank]->outputs.resize(mine.outputs.size());
-    executors_[rank]->states.clear();
   }
   for (const Port& port : plan->states) {
     const auto known = states_.find(port.name);
@@ -145,10 +144,8 @@ void ThreadRanks::collect(int rank) {
                module.type(local.value).byte_size());
   }
   for (const LocalPort& local : mine.new_states) {
-    const auto is_its_state = [&](const LocalPort& state) { return state.port == local.port; };
-    void* state =
-        executor.address_of(std::find_if(mine.states.begin(), mine.states.end(), is_its_state)->value);
-    copy_bytes(state, executor.spare() + local.spare_offset, module.type(local.value).byte_size());
+    copy_bytes(executor.address_of(local.state), executor.spare() + local.spare_offset,
+               module.type(local.value).byte_size());
   }
 }
 

@@ -32,6 +32,16 @@ std::optional<std::vector<Op>> replacement_for(const Op& op, const Emitter& oute
   return std::move(block.ops);
 }
 
+Op constant_op(const Tensor& value, ValueId result, const Location& location) {
+  Op op;
+  op.name = "constant";
+  op.def = find_op(op.name);
+  op.attrs = {{"value", value}};
+  op.results = {result};
+  op.location = location;
+  return op;
+}
+
 Op forwarding_op(std::string_view name, ValueId operand, ValueId result, const Location& location) {
   Op op;
   op.name = name;

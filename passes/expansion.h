@@ -13,6 +13,9 @@ namespace pirogue {
 std::optional<std::vector<Op>> replacement_for(const Op& op, const Emitter& outer,
                                                const std::function<Values(Emitter&)>& write);
 
+// `result = constant()`, holding `value`.
+Op constant_op(const Tensor& value, ValueId result, const Location& location);
+
 // `result = name(operand)`, for an op such as `assign` whose result has its operand's type.
 Op forwarding_op(std::string_view name, ValueId operand, ValueId result, const Location& location);
 

@@ -1,6 +1,7 @@
 #include "passes/fold.h"
 
 #include "ir/host_tensor.h"
+#include "passes/expansion.h"
 
 namespace pirogue {
 namespace {
@@ -50,13 +51,7 @@ bool try_fold(const Op& op, Emitter& emitter, const Evaluator& evaluate, int64_t
   if (!values) values = from_constants(op, emitter, evaluate);
   if (!values) return false;
   for (size_t i = 0; i < op.results.size(); ++i) {
-    Op constant;
-    constant.name = "constant";
-    constant.def = find_op(constant.name);
-    constant.attrs = {{"value", (*values)[i]}};
-    constant.results = {op.results[i]};
-    constant.location = op.location;
-    emitter.keep(std::move(constant));
+    emitter.keep(constant_op((*values)[i], op.results[i], op.location));
   }
   return true;
 }
