@@ -8,20 +8,26 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# The libraries also go into the plug-ins, and into a user's own shared library.
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-interposition>)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 # Declarations use designated initialisers that leave most fields at their defaults.
-add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare)
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers;-Wno-sign-compare>")
 if(PIROGUE_WARNINGS_AS_ERRORS)
-  add_compile_options(-Werror)
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Werror>)
 endif()
 
 # pirogue_library(<name> [HOT] [USES <public deps>...] [PRIVATE <private deps>...])
-# Builds every source under the current folder. Only HOT libraries, which hold the loops that a run
-# spends its time in, get the full optimiser: it would double the build time of the others.
+# Builds every source under the current folder, but for the plug-ins' in cuda/ and mpi/. Only HOT libraries,
+# which hold the loops that a run spends its time in, get the full optimiser: it would double the build time
+# of the others.
 function(pirogue_library name)
   cmake_parse_arguments(ARG "HOT" "" "USES;PRIVATE" ${ARGN})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  file(GLOB_RECURSE plugin_sources cuda/*.cpp mpi/*.cpp)
+  list(REMOVE_ITEM sources ${plugin_sources})
   add_library(${name} STATIC ${sources})
   target_include_directories(${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>
                                             $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
