@@ -1,18 +1,10 @@
 #include "kernels/kernel.h"
 
 #include "ir/host_tensor.h"
+#include "kernels/widening.h"
 
 namespace pirogue {
 namespace {
-
-using Widen = DType (*)(DType);
-
-DType widen_halves(DType dtype) { return dtype == DType::F16 || dtype == DType::BF16 ? DType::F32 : dtype; }
-DType widen_integers(DType dtype) { return is_integer(dtype) ? DType::I64 : widen_halves(dtype); }
-DType widen_numbers(DType dtype) {
-  return is_float(dtype) ? DType::F64 : is_complex(dtype) ? DType::C128 : widen_integers(dtype);
-}
-DType widen_all(DType dtype) { return dtype == DType::Bool ? DType::I64 : widen_numbers(dtype); }
 
 // A tensor that a widened kernel reads or writes in the workspace.
 struct Staged {
@@ -28,17 +20,18 @@ size_t reserve(size_t& total, size_t bytes) {
   return offset;
 }
 
-Kernel with_conversions(Kernel inner, const Signature& op, Widen widen) {
+Kernel with_conversions(Kernel inner, const Signature& op, const Signature& wide_op) {
   size_t bytes = inner.workspace_bytes;
-  const auto stage = [&](const Type& type) {
-    const DType wide = widen(type.dtype);
+  const auto stage = [&](const Type& type, DType wide) {
     return Staged{type.dtype, wide, type.size(),
                   wide == type.dtype ? 0 : reserve(bytes, type.size() * byte_size(wide))};
   };
   std::vector<Staged> operands;
   std::vector<Staged> results;
-  for (const std::optional<Type>& type : op.operands) operands.push_back(type ? stage(*type) : Staged{});
-  for (const Type& type : op.results) results.push_back(stage(type));
+  for (int i = 0; i < op.operand_count(); ++i)
+    operands.push_back(op.has(i) ? stage(op.operand(i), wide_op.operand(i).dtype) : Staged{});
+  for (size_t i = 0; i < op.results.size(); ++i)
+    results.push_back(stage(op.results[i], wide_op.results[i].dtype));
   const size_t table = reserve(bytes, (operands.size() + results.size()) * sizeof(void*));
 
   auto run = [inner = std::move(inner.run), operands, results, table](const KernelArgs& args) {
@@ -83,14 +76,9 @@ std::optional<Kernel> KernelLibrary::bind_exactly(const Signature& op, int threa
 std::optional<Kernel> KernelLibrary::bind(const Signature& op, int threads) const {
   if (!binders_.contains(op.def->name)) return std::nullopt;
   if (std::optional<Kernel> kernel = bind_exactly(op, threads)) return kernel;
-  for (const Widen widen : {widen_halves, widen_integers, widen_numbers, widen_all}) {
-    Signature wide = op;
-    for (std::optional<Type>& type : wide.operands) {
-      if (type) type->dtype = widen(type->dtype);
-    }
-    for (Type& type : wide.results) type.dtype = widen(type.dtype);
+  for (const Signature& wide : wider_signatures(op)) {
     if (std::optional<Kernel> kernel = bind_exactly(wide, threads))
-      return with_conversions(*kernel, op, widen);
+      return with_conversions(*kernel, op, wide);
   }
   return std::nullopt;
 }

@@ -1,0 +1,40 @@
+#include "kernels/cuda/context.h"
+
+#include "kernels/cuda/status.h"
+
+namespace pirogue::cuda {
+
+// Freeing fails only on a device that has failed already, which another call has reported.
+
+Context::Context(cudaStream_t stream, Precision precision) : stream_(stream), precision_(precision) {
+  int device = 0;
+  check(cudaGetDevice(&device), "cudaGetDevice");
+  check(cudaDeviceGetAttribute(&multiprocessors_, cudaDevAttrMultiProcessorCount, device),
+        "cudaDeviceGetAttribute");
+  counters_ = upload(std::vector<uint32_t>(kCounters));
+  fault_ = upload(std::vector<Fault>(1));
+  void* pinned = nullptr;
+  check(cudaMallocHost(&pinned, sizeof(Fault)), "cudaMallocHost");
+  fault_on_host_ = {static_cast<Fault*>(pinned), [](Fault* memory) { cudaFreeHost(memory); }};
+}
+
+std::shared_ptr<void> Context::upload(const void* data, size_t bytes) {
+  if (bytes == 0) return nullptr;
+  void* memory = nullptr;
+  check(cudaMalloc(&memory, bytes), "cudaMalloc of a kernel's table");
+  std::shared_ptr<void> table(memory, [](void* block) { cudaFree(block); });
+  check(cudaMemcpyAsync(memory, data, bytes, cudaMemcpyHostToDevice, stream_), "cudaMemcpyAsync");
+  check(cudaStreamSynchronize(stream_), "cudaStreamSynchronize");
+  return table;
+}
+
+std::optional<Fault> Context::take_fault() {
+  check(cudaMemcpyAsync(fault_on_host_.get(), fault_.get(), sizeof(Fault), cudaMemcpyDeviceToHost, stream_),
+        "cudaMemcpyAsync");
+  check(cudaStreamSynchronize(stream_), "cudaStreamSynchronize");
+  if (fault_on_host_->site == 0) return std::nullopt;
+  check(cudaMemsetAsync(fault_.get(), 0, sizeof(Fault), stream_), "cudaMemsetAsync");
+  return *fault_on_host_;
+}
+
+}  // namespace pirogue::cuda
