@@ -12,11 +12,12 @@ namespace {
 
 constexpr int64_t kWinogradPlanes = 36;
 
-void require_static_f32(const Signature& op) {
+void require_static_floats(const Signature& op) {
   if (!op.runtime_attrs.empty()) fail("its attributes must be constant");
   for (int i = 0; i < op.operand_count(); ++i) {
     if (!op.has(i)) continue;
-    require_dtype(op, i, {DType::F32});
+    require_dtype(op, i, {DType::F32, DType::F16, DType::BF16});
+    require_same_dtype(op, 0, i);
     if (!op.operand(i).is_static()) fail("the shape of {} must be known", to_string(op.operand(i)));
   }
 }
@@ -28,12 +29,16 @@ void require_shape(const Signature& op, int operand, const Shape& shape) {
 }
 
 Shape packed_shape(const Signature& op, int64_t matrices, int64_t depth, int64_t columns) {
+  if (op.def->name.starts_with("fused_") && op.attrs.integer("panel_width") == 0) {
+    return op.attrs.flag("transposed") ? Shape{matrices, columns, depth} : Shape{matrices, depth, columns};
+  }
+  require_dtype(op, 0, {DType::F32});
   const int64_t width = bounded_integer(op, "panel_width", 1);
   return {matrices, (columns + width - 1) / width, depth, width};
 }
 
 Types infer_pack_matrix(const Signature& op) {
-  require_static_f32(op);
+  require_static_floats(op);
   require_rank(op, 0, 3);
   const Shape& x = op.operand(0).shape;
   const bool transposed = op.attrs.flag("transposed");
@@ -41,7 +46,7 @@ Types infer_pack_matrix(const Signature& op) {
 }
 
 Types infer_pack_winograd(const Signature& op) {
-  require_static_f32(op);
+  require_static_floats(op);
   require_rank(op, 0, 4);
   const Shape& filter = op.operand(0).shape;
   require_shape(op, 0, {filter[0], filter[1], 3, 3});
@@ -52,11 +57,11 @@ Types with_epilogue(const Signature& op, const Shape& result) {
   for (const int operand : {kBias, kScale, kShift}) require_shape(op, operand, {result.back()});
   require_shape(op, kResidual, result);
   if (op.has(kScale) != op.has(kShift)) fail("it takes a scale and a shift together");
-  return {{DType::F32, result}};
+  return {{op.operand(kInput).dtype, result}};
 }
 
 Types infer_fused_matmul(const Signature& op) {
-  require_static_f32(op);
+  require_static_floats(op);
   require_rank(op, kInput, 2);
   const Shape& x = op.operand(kInput).shape;
   const int64_t columns = bounded_integer(op, "columns", 0);
@@ -128,7 +133,7 @@ std::optional<FusedActivation> as_activation(const std::string& op, const Attrs&
 }
 
 ConvGeometry fused_conv_geometry(const Signature& op) {
-  require_static_f32(op);
+  require_static_floats(op);
   require_rank(op, kInput, 4);
   const Shape& x = op.operand(kInput).shape;
   ConvGeometry conv{.input = {x[0], x[3], x[1], x[2], true}, .groups = bounded_integer(op, "groups", 1)};
@@ -157,13 +162,14 @@ bool fits_winograd(const ConvGeometry& conv) {
 
 void declare_fused_ops(OpDefs& ops) {
   const AttrDef panel_width = {"panel_width", AttrKind::Int};
+  const AttrDef transposed = {"transposed", AttrKind::Bool, false};
   ops.push_back({
       .name = "pack_matrix",
       .summary =
           "Stores each [depth, columns] matrix of x, or with `transposed` each [columns, depth] one, as "
           "panels of [depth, panel_width], the last padded with zeros.",
       .operands = {"x"},
-      .attrs = {panel_width, {"transposed", AttrKind::Bool, false}},
+      .attrs = {panel_width, transposed},
       .traits = kInternal,
       .infer = infer_pack_matrix,
   });
@@ -175,8 +181,10 @@ void declare_fused_ops(OpDefs& ops) {
       .traits = kInternal,
       .infer = infer_pack_winograd,
   });
-  ops.push_back(fused_op("fused_matmul", "The product is that of x and one packed matrix.", {panel_width},
-                         infer_fused_matmul));
+  ops.push_back(fused_op("fused_matmul",
+                         "The product is that of x and one packed matrix. With a `panel_width` of 0, the "
+                         "weights are what `pack_matrix` would be given, as `transposed` says.",
+                         {panel_width, transposed}, infer_fused_matmul));
   std::vector<AttrDef> window = {{"kernel_size", AttrKind::Ints},
                                  {"strides", AttrKind::Ints},
                                  {"dilations", AttrKind::Ints},
@@ -186,6 +194,7 @@ void declare_fused_ops(OpDefs& ops) {
                          "The product is a channels-last convolution with [height, width, channels] weights.",
                          window, infer_fused_depthwise));
   window.push_back(panel_width);
+  window.push_back(transposed);
   ops.push_back(
       fused_op("fused_conv2d",
                "The product is a channels-last convolution with a packed [height * width * inputs, "

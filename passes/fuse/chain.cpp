@@ -12,15 +12,16 @@ namespace {
 
 using Role = Chain::Role;
 
-bool starts_chain(const Module& module, const std::vector<bool>& load_time, const Op& op) {
+bool starts_chain(const Module& module, const Target& target, const std::vector<bool>& load_time,
+                  const Op& op) {
   if (op.name == "conv2d" || op.name == "depthwise_conv2d") {
-    return op.attrs.string("data_format") == "NHWC" && is_plain_f32(module, op);
+    return op.attrs.string("data_format") == "NHWC" && is_fusable(module, op, target);
   }
-  if (op.name != "matmul" || !is_plain_f32(module, op) || op.attrs.flag("transpose_x")) return false;
+  if (op.name != "matmul" || !is_fusable(module, op, target) || op.attrs.flag("transpose_x")) return false;
   const Type& x = module.type(op.operands[0]);
   // One row does not repay packing in every run.
   return x.rank() == 2 && module.type(op.operands[1]).rank() == 2 &&
-         (x.shape[0] > 1 || load_time[op.operands[1]]);
+         (target.panel_width == 0 || x.shape[0] > 1 || load_time[op.operands[1]]);
 }
 
 // A network's first filters find edges: over a flat region their terms cancel, and the batch norm after them
@@ -33,15 +34,17 @@ bool reads_pixels(const Module& module, const Op& product) {
 // Decides, op by op, what a chain can take in.
 class ChainGrower {
  public:
-  ChainGrower(const Module& module, const std::vector<bool>& load_time, const Op& product)
+  ChainGrower(const Module& module, const Target& target, const std::vector<bool>& load_time,
+              const Op& product)
       : module_(module),
+        target_(target),
         load_time_(load_time),
         folds_(load_time[product.operands[1]] && !reads_pixels(module, product)),
         period_(module.type(product.results[0]).shape.back()) {}
 
   // The part that `op` can play as the reader of `value`, the chain's end so far.
   std::optional<Chain::Link> link_for(const Op& op, ValueId value) {
-    if (!is_plain_f32(module_, op)) return std::nullopt;
+    if (!is_fusable(module_, op, target_)) return std::nullopt;
     const int other = op.operands[0] == value ? 1 : 0;
     const std::optional<Role> role = role_of(op, value, other);
     if (!role) return std::nullopt;
@@ -108,6 +111,7 @@ class ChainGrower {
   }
 
   const Module& module_;
+  const Target& target_;
   const std::vector<bool>& load_time_;
   bool folds_;
   // An element's index in the chain's end, and its column in the product, are equal modulo this.
@@ -121,8 +125,11 @@ class ChainGrower {
 
 class ChainFinder {
  public:
-  explicit ChainFinder(const Module& module)
-      : module_(module), uses_(count_uses(module)), load_time_(find_load_time_values(module)) {}
+  ChainFinder(const Module& module, const Target& target)
+      : module_(module),
+        target_(target),
+        uses_(count_uses(module)),
+        load_time_(find_load_time_values(module)) {}
 
   void search(const Block& block, std::vector<Chain>& chains) const {
     // Holds the ops that no chain has taken yet, by the values that they alone read.
@@ -135,7 +142,7 @@ class ChainFinder {
     }
     // Backwards, so that of two products that are added, the later one takes the earlier as its residual.
     for (auto op = block.ops.rbegin(); op != block.ops.rend(); ++op) {
-      if (!starts_chain(module_, load_time_, *op)) continue;
+      if (!starts_chain(module_, target_, load_time_, *op)) continue;
       chains.push_back(chain_from(*op, readers));
       for (const Chain::Link& link : chains.back().links) {
         for (const ValueId id : link.op.operands) readers.erase(id);
@@ -146,7 +153,7 @@ class ChainFinder {
  private:
   Chain chain_from(const Op& product, const std::unordered_map<ValueId, const Op*>& readers) const {
     Chain chain{{{product, Role::Product}}, load_time_[product.operands[1]]};
-    ChainGrower grower(module_, load_time_, product);
+    ChainGrower grower(module_, target_, load_time_, product);
     for (ValueId end = product.results[0]; readers.contains(end); end = chain.links.back().op.results[0]) {
       const Op& reader = *readers.at(end);
       // A product of weights is made at load, and must not be drawn into the run.
@@ -160,15 +167,16 @@ class ChainFinder {
   }
 
   const Module& module_;
+  const Target& target_;
   std::vector<int> uses_;
   std::vector<bool> load_time_;
 };
 
 }  // namespace
 
-std::vector<Chain> find_chains(const Module& module) {
+std::vector<Chain> find_chains(const Module& module, const Target& target) {
   std::vector<Chain> chains;
-  ChainFinder(module).search(module.body, chains);
+  ChainFinder(module, target).search(module.body, chains);
   return chains;
 }
 

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "ir/module.h"
+#include "ir/target.h"
 
 namespace pirogue {
 
@@ -30,6 +31,6 @@ struct Chain {
 };
 
 // The chains of every block. No op is in two, and none spans blocks.
-std::vector<Chain> find_chains(const Module& module);
+std::vector<Chain> find_chains(const Module& module, const Target& target);
 
 }  // namespace pirogue

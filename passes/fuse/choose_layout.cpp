@@ -38,7 +38,9 @@ Ints move_axis_attribute(Op& op) {
 
 class LayoutChooser {
  public:
-  explicit LayoutChooser(Module& module) : module_(module) { number_blocks(module.body); }
+  LayoutChooser(Module& module, const Target& target) : module_(module), target_(target) {
+    number_blocks(module.body);
+  }
 
   std::optional<Values> rewrite(const Op& op, Emitter& emitter) {
     if (!is_plain(module_, op) || op.results.size() != 1 || op.operands.empty()) return std::nullopt;
@@ -53,7 +55,7 @@ class LayoutChooser {
   std::optional<ValueId> moved(const Op& op, Emitter& emitter) {
     const bool channels_first = op.attrs.has("data_format") && op.attrs.string("data_format") != "NHWC";
     if (is_one_of(op, {"conv2d", "depthwise_conv2d", "conv2d_transpose", "depthwise_conv2d_transpose"})) {
-      if (channels_first && is_plain_f32(module_, op)) return with_data_format(op, emitter);
+      if (channels_first && is_fusable(module_, op, target_)) return with_data_format(op, emitter);
       return std::nullopt;
     }
     if (op.name == "transpose") return merged_transpose(op, emitter);
@@ -146,6 +148,7 @@ class LayoutChooser {
   }
 
   Module& module_;
+  const Target& target_;
   std::unordered_map<ValueId, ValueId> twins_;
   std::map<std::pair<int, ValueId>, ValueId> converted_;
   std::unordered_map<ValueId, int> block_numbers_;
@@ -156,7 +159,7 @@ class LayoutChooser {
 
 void choose_layout(Module& module, const PassContext& context) {
   if (!context.target.channels_last) return;
-  LayoutChooser chooser(module);
+  LayoutChooser chooser(module, context.target);
   rewrite_ops(module, [&](Op& op, Emitter& emitter) { return chooser.rewrite(op, emitter); });
   remove_dead_ops(module);
 }

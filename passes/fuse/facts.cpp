@@ -31,6 +31,12 @@ bool is_plain_f32(const Module& module, const Op& op) {
          all_types(module, op, [](const Type& type) { return type.dtype == DType::F32; });
 }
 
+bool is_fusable(const Module& module, const Op& op, const Target& target) {
+  if (target.panel_width > 0) return is_plain_f32(module, op);
+  return is_plain(module, op) &&
+         all_types(module, op, [](const Type& type) { return accumulator_of(type.dtype) == DType::F32; });
+}
+
 std::vector<bool> find_load_time_values(const Module& module) {
   std::vector<bool> known(module.values.size());
   walk(module.body, [&](const Op& op) {

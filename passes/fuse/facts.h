@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ir/emitter.h"
+#include "ir/target.h"
 
 namespace pirogue {
 
@@ -13,6 +14,8 @@ namespace pirogue {
 bool is_plain(const Module& module, const Op& op);
 // The same, and all of them are f32.
 bool is_plain_f32(const Module& module, const Op& op);
+// The same for the types that the target's fused ops take: unpacked weights may also be 16-bit floats.
+bool is_fusable(const Module& module, const Op& op, const Target& target);
 
 // By value, whether it follows from parameters and constants alone, and so is computed once, at load.
 std::vector<bool> find_load_time_values(const Module& module);

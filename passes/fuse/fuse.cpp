@@ -26,7 +26,8 @@ bool winograd_pays(const ConvGeometry& conv) {
 // x * factor + shift, with a number for each column. Either part may be absent.
 class ColumnMap {
  public:
-  ColumnMap(Emitter& emitter, int64_t columns) : emitter_(emitter), columns_(columns) {}
+  ColumnMap(Emitter& emitter, const Type& product)
+      : emitter_(emitter), columns_(product.shape.back()), dtype_(product.dtype) {}
 
   ValueId factor = kNoValue;
   ValueId shift = kNoValue;
@@ -61,7 +62,7 @@ class ColumnMap {
   void add(ValueId term) { shift = shift == kNoValue ? term : emitter_.emit("add", {shift, term}); }
 
   ValueId filled(const Shape& shape, double value) {
-    return emitter_.emit("full", {}, {{"shape", shape}, {"value", value}, {"dtype", DType::F32}});
+    return emitter_.emit("full", {}, {{"shape", shape}, {"value", value}, {"dtype", dtype_}});
   }
 
   // Repeats `term` until it has a number for each column.
@@ -76,6 +77,7 @@ class ColumnMap {
 
   Emitter& emitter_;
   int64_t columns_;
+  DType dtype_;
 };
 
 class ChainEmitter {
@@ -98,8 +100,8 @@ class ChainEmitter {
  private:
   void gather_epilogue() {
     const Shape& shape = emitter_.type(product_.results[0]).shape;
-    ColumnMap folded(emitter_, shape.back());
-    ColumnMap applied(emitter_, shape.back());
+    ColumnMap folded(emitter_, emitter_.type(product_.results[0]));
+    ColumnMap applied(emitter_, emitter_.type(product_.results[0]));
     FusedActivation activation;
     ValueId residual = kNoValue;
     bool scale_first = false;
@@ -133,6 +135,11 @@ class ChainEmitter {
 
   void pack_weights(ValueId weights, const Shape& matrices, bool transposed) {
     attrs_.set("panel_width", target_.panel_width);
+    if (target_.panel_width == 0) {
+      attrs_.set("transposed", transposed);
+      operands_[kWeights] = reshape_to(emitter_, weights, matrices);
+      return;
+    }
     operands_[kWeights] = emitter_.emit("pack_matrix", {reshape_to(emitter_, weights, matrices)},
                                         {{"panel_width", target_.panel_width}, {"transposed", transposed}});
   }
@@ -141,7 +148,13 @@ class ChainEmitter {
     const bool transposed = product_.attrs.flag("transpose_y");
     const ValueId weights = scaled_weights(transposed ? 0 : 1);
     const Shape& shape = emitter_.type(weights).shape;
-    pack_weights(weights, {1, shape[0], shape[1]}, transposed);
+    if (target_.panel_width == 0 && chain_.has_load_time_weights && !transposed) {
+      // Unpacked weights are read fastest where each column's are together.
+      const Shape turned = {1, shape[1], shape[0]};
+      pack_weights(permuted(emitter_, weights, {1, 0}), turned, true);
+    } else {
+      pack_weights(weights, {1, shape[0], shape[1]}, transposed);
+    }
     return emitter_.emit("fused_matmul", operands_, attrs_);
   }
 
@@ -163,7 +176,7 @@ class ChainEmitter {
     const int64_t depth = emitter_.type(filter).size() / conv.output.channels;
     pack_weights(permuted(emitter_, filter, {0, 2, 3, 1}),
                  {conv.groups, conv.output.channels / conv.groups, depth}, true);
-    if (chain_.has_load_time_weights && winograd_pays(conv)) {
+    if (target_.panel_width > 0 && chain_.has_load_time_weights && winograd_pays(conv)) {
       operands_.push_back(emitter_.emit("pack_winograd", {filter}, {{"panel_width", target_.panel_width}}));
     }
     return emitter_.emit("fused_conv2d", operands_, attrs_);
@@ -183,8 +196,8 @@ class ChainEmitter {
 void fuse(Module& module, const PassContext& context) {
   if (!context.target.fuses) return;
   hoist_out_of_loops(module);
-  lower_for_fusion(module);
-  std::vector<Chain> chains = find_chains(module);
+  lower_for_fusion(module, context.target);
+  std::vector<Chain> chains = find_chains(module, context.target);
   std::unordered_map<ValueId, std::pair<Chain*, Chain::Link*>> links_by_result;
   for (Chain& chain : chains) {
     for (Chain::Link& link : chain.links) links_by_result[link.op.results[0]] = {&chain, &link};

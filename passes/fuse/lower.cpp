@@ -99,15 +99,19 @@ std::optional<ValueId> lower_batch_norm(const Op& op, Emitter& emitter) {
       (!op.attrs.flag("is_test") || op.attrs.flag("trainable_statistics"))) {
     return std::nullopt;
   }
+  const auto term = [&](int operand) { return cast_to(emitter, op.operands[operand], DType::F32); };
   ValueId factor =
-      emitter.emit("rsqrt", {emitter.emit("scale", {op.operands[2]}, {{"bias", op.attrs.at("epsilon")}})});
-  if (signature.has(3)) factor = emitter.emit("multiply", {factor, op.operands[3]});
-  const ValueId bias = signature.has(4) ? op.operands[4] : emitter.scalar(0.0, DType::F32);
-  const ValueId shift = emitter.emit("subtract", {bias, emitter.emit("multiply", {op.operands[1], factor})});
+      emitter.emit("rsqrt", {emitter.emit("scale", {term(2)}, {{"bias", op.attrs.at("epsilon")}})});
+  if (signature.has(3)) factor = emitter.emit("multiply", {factor, term(3)});
+  const ValueId bias = signature.has(4) ? term(4) : emitter.scalar(0.0, DType::F32);
+  const ValueId shift = emitter.emit("subtract", {bias, emitter.emit("multiply", {term(1), factor})});
   Shape per_channel(signature.operand(0).rank() - channel_dim_of(signature), 1);
   per_channel[0] = signature.operand(1).size();
-  const ValueId scaled = emitter.emit("multiply", {op.operands[0], reshape_to(emitter, factor, per_channel)});
-  return emitter.emit("add", {scaled, reshape_to(emitter, shift, per_channel)});
+  const auto fitted = [&](ValueId value) {
+    return reshape_to(emitter, cast_to(emitter, value, signature.result().dtype), per_channel);
+  };
+  const ValueId scaled = emitter.emit("multiply", {op.operands[0], fitted(factor)});
+  return emitter.emit("add", {scaled, fitted(shift)});
 }
 
 // With stride s, output s * y + r of a transposed convolution meets only the taps r, s + r and so on, at the
@@ -145,7 +149,7 @@ std::optional<ValueId> lower_transposed_convolution(const Op& op, Emitter& emitt
 
 }  // namespace
 
-void lower_for_fusion(Module& module) {
+void lower_for_fusion(Module& module, const Target& target) {
   const std::vector<bool> load_time = find_load_time_values(module);
   // The rewriter replaces operands before it shows an op, so the choice is noted by the op's result.
   std::vector<bool> weights_come_first(module.values.size());
@@ -154,7 +158,7 @@ void lower_for_fusion(Module& module) {
     weights_come_first[op.results[0]] = load_time[op.operands[0]] && !load_time[op.operands.back()];
   });
   rewrite_ops(module, [&](Op& op, Emitter& emitter) -> std::optional<Values> {
-    if (!is_plain_f32(module, op)) return std::nullopt;
+    if (!is_fusable(module, op, target)) return std::nullopt;
     std::optional<ValueId> result;
     if (op.name == "batch_norm") {
       result = lower_batch_norm(op, emitter);
