@@ -9,6 +9,7 @@
 #include "ir/emitter.h"
 #include "ir/host_tensor.h"
 #include "passes/expansion.h"
+#include "passes/precision.h"
 
 namespace pirogue {
 namespace {
@@ -23,19 +24,32 @@ Module on_one_device(Module module) {
 std::vector<Tensor> run(Module module, const Values& watched, const Machine& machine, const Inputs& inputs) {
   Emitter emitter(module, module.body);
   for (const ValueId id : watched) emitter.emit("fetch", {id}, {{"name", fmt::format("\x01{}", id)}});
-  LoadCache cache;
   ThreadRanks ranks(machine, module.rank_count());
-  ranks.use(std::make_shared<Plan>(make_plan(module, machine, cache)));
+  ranks.use(std::make_shared<Plan>(make_plan(module, machine)));
   return ranks.run(inputs);
 }
 
+// The CPU is the reference for every device, and it shares no loaded weight with the program under test.
+std::vector<Tensor> run_reference(Module module, const Values& watched, const Machine& machine,
+                                  const Inputs& inputs) {
+  return run(std::move(module), watched, cpu_machine(machine.kernels, machine.threads), inputs);
+}
+
 // By value. With no tolerance given, a value is held to the least precise type that it was computed in.
-Floats tolerances_of(const Module& module, std::optional<double> given) {
+Floats tolerances_of(const Module& module, Precision precision, std::optional<double> given) {
   Floats tolerances(module.values.size(), given.value_or(0));
   if (given) return tolerances;
   Floats passed_on(module.values.size());  // inputs are exact, whatever their type
   for (const Op& op : module.body.ops) {
     double inherited = 0;
+    const auto note_rounding = [&](const Op& part) {
+      if (!is_product(part) || part.results.empty()) return;
+      const DType dtype = module.type(part.results[0]).dtype;
+      const bool is_tf32 = precision == Precision::TF32 && dtype == DType::F32;  // which has f16's digits
+      inherited = std::max(inherited, default_tolerance(is_tf32 ? DType::F16 : dtype));
+    };
+    note_rounding(op);
+    for (const Block& region : op.regions) walk(region, note_rounding);
     for (const ValueId id : values_read_by(op)) inherited = std::max(inherited, passed_on[id]);
     for (const ValueId id : op.results) {
       const double own = default_tolerance(module.type(id).dtype);
@@ -102,7 +116,7 @@ class Diagnosis {
   // scores tie, the one-device program goes on with the sharded one's.
   std::string first_difference() {
     for (size_t from = 0;;) {
-      expected_ = run(single_, watched_, machine_, inputs_);
+      expected_ = run_reference(single_, watched_, machine_, inputs_);
       const auto [position, index, difference] = scan(from);
       if (!difference.first) return {};
       if (!adopt_tie(position, index)) return describe(single_.body.ops[position], index, difference);
@@ -196,9 +210,10 @@ CheckResult compare_outputs(const Module& module, const std::vector<Tensor>& act
 CheckResult check_against_one_device(const Model::Impl& model, const Inputs& inputs,
                                      const std::vector<Tensor>& outputs, std::optional<double> tolerance) {
   const Module specialized = model.specialized(model.types_of(inputs));
-  const Floats tolerances = tolerances_of(specialized, tolerance);
-  CheckResult result = compare_outputs(
-      specialized, outputs, run(on_one_device(specialized), {}, model.machine(), inputs), tolerances);
+  const Floats tolerances = tolerances_of(specialized, model.machine().precision, tolerance);
+  CheckResult result =
+      compare_outputs(specialized, outputs,
+                      run_reference(on_one_device(specialized), {}, model.machine(), inputs), tolerances);
   if (result.passed) return result;
 
   Diagnosis diagnosis(specialized, model.machine(), inputs, tolerances);

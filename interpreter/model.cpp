@@ -2,7 +2,9 @@
 
 #include "interpreter/model_impl.h"
 #include "interpreter/pieces.h"
+#include "interpreter/plugin.h"
 #include "ir/emitter.h"
+#include "passes/precision.h"
 
 namespace pirogue {
 namespace {
@@ -22,10 +24,26 @@ void shard_module(Module& module) {
   PassManager(PassManager::pipeline("complete-sharding", "insert-reshard")).run(module, {});
 }
 
-Model::Impl::Impl(Module module, const KernelLibrary& kernels, int threads)
-    : module_(std::move(module)), machine_{kernels, threads > 0 ? threads : usable_cores()} {
-  if (threads < 0 || threads > kMostThreads)
-    fail("the number of threads must be from 0 to {}, not {}", kMostThreads, threads);
+Machine machine_for(const CompileOptions& options) {
+  if (options.threads < 0 || options.threads > kMostThreads)
+    fail("the number of threads must be from 0 to {}, not {}", kMostThreads, options.threads);
+  if (!(options.timeout_seconds >= 0))
+    fail("the time-out must be 0 or more seconds, not {}", options.timeout_seconds);
+  Machine machine = cpu_machine(options.reference_kernels ? reference_kernels() : tuned_cpu_kernels(),
+                                options.threads > 0 ? options.threads : usable_cores());
+  machine.timeout_seconds = options.timeout_seconds;
+  // A CPU has no TF32, and f32 is always close enough to stand in for it.
+  if (options.precision != Precision::TF32 || options.device != Device::Cpu)
+    machine.precision = options.precision;
+  if (options.device == Device::Cuda) {
+    const auto make = reinterpret_cast<Backend* (*)(const CompileOptions&)>(
+        plugin_symbol("libpirogue_cuda.so", "pirogue_make_cuda_backend", "running on CUDA"));
+    machine.backend.reset(make(options));
+  }
+  return machine;
+}
+
+Model::Impl::Impl(Module module, Machine machine) : module_(std::move(module)), machine_(std::move(machine)) {
   if (module_.rank)
     fail_at(module_.source, "this is the program of rank {} alone; run the global program", *module_.rank);
   if (module_.rank_count() > kMostThreads) {
@@ -34,7 +52,7 @@ Model::Impl::Impl(Module module, const KernelLibrary& kernels, int threads)
   }
   verify(module_);
   PassManager(PassManager::pipeline("translate-legacy", "canonicalize"))
-      .run(module_, context_for(kernels, {}));
+      .run(module_, context_for(machine_.kernels, {}));
   inputs_ = ops_named(module_, "data");
 }
 
@@ -67,6 +85,10 @@ Module Model::Impl::specialized(const std::vector<Type>& types) const {
   Module module = module_;
   PassManager(PassManager::pipeline("specialize", "fold-constants"))
       .run(module, context_for(machine_.kernels, by_name));
+  if (machine_.precision == Precision::F16 || machine_.precision == Precision::BF16) {
+    convert_precision(module, machine_.precision == Precision::F16 ? DType::F16 : DType::BF16,
+                      attention_caches(module_));
+  }
   return module;
 }
 
@@ -86,7 +108,7 @@ std::shared_ptr<const Plan> Model::Impl::plan_for(const std::vector<Type>& types
 
   Module global = specialized(types);
   shard_module(global);
-  const auto plan = std::make_shared<Plan>(make_plan(global, machine_, load_cache_));
+  const auto plan = std::make_shared<Plan>(make_plan(global, machine_));
   plan->given_types = types;
 
   const std::lock_guard lock(plans_mutex_);
@@ -102,9 +124,7 @@ int64_t Model::Impl::plans_compiled() const {
 }
 
 Model::Model(const Program& program, CompileOptions options)
-    : impl_(std::make_shared<Impl>(program.module(),
-                                   options.reference_kernels ? reference_kernels() : tuned_cpu_kernels(),
-                                   options.threads)) {}
+    : impl_(std::make_shared<Impl>(program.module(), machine_for(options))) {}
 
 int64_t Model::plans_compiled() const { return impl_->plans_compiled(); }
 

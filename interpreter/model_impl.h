@@ -12,15 +12,14 @@ namespace pirogue {
 
 class Model::Impl {
  public:
-  // `threads` is as in CompileOptions.
-  Impl(Module module, const KernelLibrary& kernels, int threads);
+  Impl(Module module, Machine machine);
 
   const Module& module() const { return module_; }
   const Machine& machine() const { return machine_; }
 
   // The types of the inputs, in the program's order. Fails on an input that is missing or unknown.
   std::vector<Type> types_of(const Inputs& inputs) const;
-  // The global program for those types, after `fold-constants`.
+  // The global program for those types, after `fold-constants`, in the machine's precision.
   Module specialized(const std::vector<Type>& types) const;
   std::shared_ptr<const Plan> plan_for(const std::vector<Type>& types);
   int64_t plans_compiled() const;
@@ -34,10 +33,12 @@ class Model::Impl {
   std::list<std::shared_ptr<const Plan>> plans_;  // the most recently used first
   int64_t plans_compiled_ = 0;
   std::mutex compile_mutex_;  // held for long, so apart from the one that look-ups take
-  LoadCache load_cache_;
 
   std::shared_ptr<const Plan> find_plan(const std::vector<Type>& types);
 };
+
+// Loads the back end that `options` name.
+Machine machine_for(const CompileOptions& options);
 
 // Runs `complete-sharding` and `insert-reshard`.
 void shard_module(Module& module);

@@ -1,5 +1,6 @@
 #include "interpreter/plan.h"
 
+#include "interpreter/cpu_backend.h"
 #include "interpreter/pieces.h"
 
 namespace pirogue {
@@ -72,21 +73,12 @@ void plan_output(const Port& port, int rank_id, Plan::Rank& rank, LocalPort& loc
 void plan_ports(const Plan& plan, int rank_id, Plan::Rank& rank) {
   rank.inputs = local_ports(rank, "data", plan.inputs);
   rank.outputs = local_ports(rank, "fetch", plan.outputs);
-  rank.states = local_ports(rank, "state", plan.states);
   for (LocalPort& local : rank.inputs) {
     if (plan.inputs[local.port].type.is_static()) plan_input(plan.inputs[local.port], rank_id, rank, local);
   }
   for (LocalPort& local : rank.outputs) {
     if (plan.outputs[local.port].type.is_static())
       plan_output(plan.outputs[local.port], rank_id, rank, local);
-  }
-  const std::vector<Storage>& places = rank.program->memory.values;
-  for (LocalPort& local : local_ports(rank, "set_state", plan.states)) {
-    const auto is_its_state = [&](const LocalPort& state) { return state.port == local.port; };
-    local.state = std::find_if(rank.states.begin(), rank.states.end(), is_its_state)->value;
-    if (places[local.value] == places[local.state]) continue;
-    stage(rank, local);
-    rank.new_states.push_back(std::move(local));
   }
 }
 
@@ -104,6 +96,10 @@ void check_new_states(const Module& global, const std::vector<Port>& states) {
 
 }  // namespace
 
+Machine cpu_machine(const KernelLibrary& kernels, int threads) {
+  return {kernels, make_cpu_backend(kernels), threads};
+}
+
 PassContext context_for(const KernelLibrary& kernels, std::map<std::string, Type> inputs) {
   const auto fold = [](const Signature& op, const std::vector<Tensor>& operands) {
     cpu::ThreadPool pool(1);
@@ -112,24 +108,23 @@ PassContext context_for(const KernelLibrary& kernels, std::map<std::string, Type
   return {.inputs = std::move(inputs), .evaluate = fold, .target = kernels.target};
 }
 
-Plan make_plan(const Module& global, const Machine& machine, LoadCache& cache) {
+Plan make_plan(const Module& global, const Machine& machine) {
   Plan plan{.inputs = ports_of(global, "data"),
             .outputs = ports_of(global, "fetch"),
             .states = ports_of(global, "state")};
   check_new_states(global, plan.states);
   const PassManager passes(PassManager::pipeline("partition", "fuse"));
   PassContext context = context_for(machine.kernels, {});
+  context.target = machine.backend->target();
   cpu::ThreadPool load_pool(machine.threads);
-  const int ranks = global.rank_count();
-  for (context.rank = 0; context.rank < ranks; ++context.rank) {
+  const RankSet ranks = machine.ranks(global.rank_count());
+  for (context.rank = 0; context.rank < ranks.count; ++context.rank) {
     Module local = global;
     passes.run(local, context);
-    Plan::Rank rank{std::make_unique<RankPlan>(std::move(local), machine.kernels,
-                                               machine.threads_of(context.rank, ranks), load_pool, cache)};
+    Plan::Rank rank{machine.backend->bind(std::move(local), ranks, load_pool)};
     plan_ports(plan, context.rank, rank);
     plan.ranks.push_back(std::move(rank));
   }
-  std::erase_if(cache, [](const auto& entry) { return entry.second.expired(); });
   return plan;
 }
 

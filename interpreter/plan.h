@@ -6,8 +6,11 @@
 #include <string>
 #include <vector>
 
-#include "interpreter/rank_plan.h"
+#include "interpreter/backend.h"
+#include "kernels/cpu/assembly.h"
+#include "kernels/kernel.h"
 #include "passes/pass.h"
+#include "pirogue/model.h"
 
 namespace pirogue {
 
@@ -24,21 +27,18 @@ struct LocalPort {
   ValueId value = kNoValue;
   // Where the part lies in the global tensor, in bytes, if it is one unbroken stretch that the rank can use.
   std::optional<int64_t> global_offset;
-  // Otherwise, and for a new state, where it is staged among the rank's spare bytes.
+  // Otherwise, where it is staged among the rank's spare bytes.
   int64_t spare_offset = 0;
-  ValueId state = kNoValue;  // of a new state: the value that it replaces
-  cpu::Assembly feed;        // of an input: from the global tensor
-  cpu::BoxCopy drain;        // of an output: to the global tensor, on the first of its replicas
+  cpu::Assembly feed;  // of an input: from the global tensor
+  cpu::BoxCopy drain;  // of an output: to the global tensor, on the first of its replicas
 };
 
 // Everything that is fixed once the inputs' types are.
 struct Plan {
   struct Rank {
-    std::unique_ptr<const RankPlan> program;
+    std::unique_ptr<const BoundProgram> program;
     std::vector<LocalPort> inputs;
     std::vector<LocalPort> outputs;
-    std::vector<LocalPort> states;
-    std::vector<LocalPort> new_states;  // the operands of `set_state` that are not in place already
     int64_t spare_bytes = 0;
   };
 
@@ -51,18 +51,22 @@ struct Plan {
 
 // What a model compiles for.
 struct Machine {
-  const KernelLibrary& kernels;
+  const KernelLibrary& kernels;  // of the host
+  std::shared_ptr<Backend> backend;
   int threads = 1;  // in all
+  double timeout_seconds = 0;
+  Precision precision = Precision::F32;
 
-  int threads_of(int rank, int ranks) const {
-    return std::max(threads / ranks + (rank < threads % ranks ? 1 : 0), 1);
-  }
+  RankSet ranks(int count) const { return {count, threads, timeout_seconds}; }
 };
+
+// A machine that has loaded nothing yet. `kernels` must outlive it.
+Machine cpu_machine(const KernelLibrary& kernels, int threads);
 
 // What the passes need to know of a machine and of a run's inputs.
 PassContext context_for(const KernelLibrary& kernels, std::map<std::string, Type> inputs);
 
 // From the global program after `insert-reshard`.
-Plan make_plan(const Module& global, const Machine& machine, LoadCache& cache);
+Plan make_plan(const Module& global, const Machine& machine);
 
 }  // namespace pirogue

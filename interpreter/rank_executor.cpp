@@ -9,19 +9,29 @@ namespace {
 
 int64_t padded(int64_t bytes) { return (bytes + 63) / 64 * 64; }
 
+void copy_bytes(void* to, const void* from, int64_t bytes) {
+  if (to != from && bytes > 0) std::memcpy(to, from, bytes);
+}
+
 }  // namespace
 
-void RankExecutor::use(const RankPlan& plan, int64_t spare_bytes) {
+void RankExecutor::use(const BoundProgram& program) {
+  const auto& plan = static_cast<const RankPlan&>(program);
+  int64_t state_bytes = 0;
+  for (const BoundProgram::StateUpdate& update : plan.state_updates)
+    state_bytes += plan.module.type(update.value).byte_size();
   const int64_t arena_bytes = padded(plan.memory.arena_bytes);
   const int64_t workspace_bytes = padded(static_cast<int64_t>(plan.workspace_bytes));
-  if (const int64_t needed = arena_bytes + workspace_bytes + spare_bytes; !memory_ || needed > capacity_) {
+  if (const int64_t needed = arena_bytes + workspace_bytes + state_bytes; !memory_ || needed > capacity_) {
     memory_.reset();
     memory_ = allocate_bytes(needed);
     capacity_ = needed;
   }
   plan_ = &plan;
   workspace_ = static_cast<std::byte*>(memory_.get()) + arena_bytes;
-  spare_ = workspace_ + workspace_bytes;
+  new_states_ = workspace_ + workspace_bytes;
+  state_buffers_.clear();
+  for (const std::string& name : plan.state_names) state_buffers_.push_back(states_.at(name).data());
 
   const std::vector<Storage>& places = plan.memory.values;
   slots_.clear();
@@ -47,15 +57,34 @@ void* RankExecutor::address_of(ValueId value) const {
   const Storage& storage = plan_->memory.values[value];
   void* base = memory_.get();
   if (storage.kind == Storage::Kind::Loaded) base = const_cast<void*>(plan_->loaded[value]->data());
-  if (storage.kind == Storage::Kind::Input) base = inputs[storage.index];
-  if (storage.kind == Storage::Kind::Output) base = outputs[storage.index];
-  if (storage.kind == Storage::Kind::State) base = states[storage.index];
+  if (storage.kind == Storage::Kind::Input) base = const_cast<void*>(inputs_[storage.index]);
+  if (storage.kind == Storage::Kind::Output) base = outputs_[storage.index];
+  if (storage.kind == Storage::Kind::State) base = state_buffers_[storage.index];
   return static_cast<std::byte*>(base) + storage.offset;
 }
 
-void RankExecutor::run() {
+void RankExecutor::run(const void* const* inputs, void* const* outputs) {
+  inputs_ = inputs;
+  outputs_ = outputs;
   for (const size_t entry : varying_) addresses_[entry] = address_of(plan_->addressed[entry]);
   run_steps(plan_->steps);
+  for (size_t i = 0; i < plan_->outputs.size(); ++i) {
+    const Type& type = plan_->module.type(plan_->outputs[i]);
+    if (type.is_static()) copy_bytes(outputs[i], address_of(plan_->outputs[i]), type.byte_size());
+  }
+  update_states();
+}
+
+// In two steps, since one state's new value may lie in another's buffer.
+void RankExecutor::update_states() {
+  for (const bool saving : {true, false}) {
+    std::byte* saved = new_states_;
+    for (const BoundProgram::StateUpdate& update : plan_->state_updates) {
+      const int64_t bytes = plan_->module.type(update.value).byte_size();
+      copy_bytes(saving ? saved : address_of(update.state), saving ? address_of(update.value) : saved, bytes);
+      saved += bytes;
+    }
+  }
 }
 
 void RankExecutor::run_steps(const std::vector<Step>& steps) {
@@ -67,7 +96,7 @@ void RankExecutor::run_steps(const std::vector<Step>& steps) {
           step.kernel.run({addresses + step.operands, addresses + step.results, workspace_, pool_});
           break;
         case Step::Kind::Exchange:
-          communicator_.run(*step.exchange, addresses[step.operands], addresses[step.results], pool_);
+          communicator_->run(*step.exchange, addresses[step.operands], addresses[step.results], pool_);
           break;
         case Step::Kind::Dynamic:
           run_dynamic(*step.op);
@@ -157,7 +186,7 @@ void RankExecutor::run_loop(const Step& step) {
   for (const Values* next = &op.operands;; next = &body.ops.back().operands) {
     transfer(std::span(*next).subspan(1), op.results);
     if (!is_true(next->front())) return;
-    communicator_.check_peers();
+    communicator_->check_peers();
     transfer(op.results, body.arguments);
     run_steps(step.regions[0]);
   }

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <map>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "interpreter/comm/communicator.h"
@@ -8,29 +10,29 @@
 
 namespace pirogue {
 
-// Runs one rank's plans, and owns the memory and the threads that they work with.
-class RankExecutor {
+// Runs one rank on the CPU.
+class RankExecutor final : public Executor {
  public:
-  RankExecutor(int threads, Communicator& communicator) : pool_(threads), communicator_(communicator) {}
+  RankExecutor(int threads, std::unique_ptr<Communicator> communicator)
+      : pool_(threads), communicator_(std::move(communicator)) {}
 
-  // Makes `plan` the current one. It must outlive its use. `spare_bytes` of the arena are the caller's.
-  void use(const RankPlan& plan, int64_t spare_bytes);
-  std::byte* spare() const { return spare_; }
-  cpu::ThreadPool& pool() { return pool_; }
+  void use(const BoundProgram& program) override;
+  void set_state(const std::string& name, Tensor local) override { states_[name] = std::move(local); }
+  Tensor state(const std::string& name) override { return states_.at(name); }
 
-  // The buffers of the plan's `data`, `fetch` and `state` ops, in their order; to be set before a run.
-  std::vector<void*> inputs;
-  std::vector<void*> outputs;
-  std::vector<void*> states;
+  void reset() override { communicator_->reset(); }
+  void run(const void* const* inputs, void* const* outputs) override;
+  void abandon() override { communicator_->abandon(); }
 
-  void run();
-
-  // Of a static value.
-  void* address_of(ValueId value) const;
-  // Of a value that is not static.
-  Tensor& slot(ValueId value) { return slots_[value]; }
+  Tensor& slot(ValueId value) override { return slots_[value]; }
+  cpu::ThreadPool& pool() override { return pool_; }
+  int64_t bytes_received() const override { return communicator_->bytes_received(); }
 
  private:
+  // Of a static value.
+  void* address_of(ValueId value) const;
+  void update_states();
+
   void run_steps(const std::vector<Step>& steps);
   void run_dynamic(const Op& op);
   void run_branch(const Step& step);
@@ -43,13 +45,18 @@ class RankExecutor {
   void transfer(std::span<const ValueId> from, const Values& to);
 
   cpu::ThreadPool pool_;
-  Communicator& communicator_;
+  std::unique_ptr<Communicator> communicator_;
   const RankPlan* plan_ = nullptr;
 
-  std::shared_ptr<void> memory_;  // the arena, then the workspace, then the spare bytes
+  std::shared_ptr<void> memory_;  // the arena, then the workspace, then room for the new states
   int64_t capacity_ = 0;
   std::byte* workspace_ = nullptr;
-  std::byte* spare_ = nullptr;
+  std::byte* new_states_ = nullptr;
+  std::map<std::string, Tensor> states_;
+  // The buffers of the plan's `data`, `fetch` and `state` ops, in their order.
+  const void* const* inputs_ = nullptr;
+  void* const* outputs_ = nullptr;
+  std::vector<void*> state_buffers_;
   std::vector<void*> addresses_;
   std::vector<size_t> varying_;  // the entries of `addresses_` that lie in the caller's buffers
   std::vector<Tensor> slots_;    // by value

@@ -3,9 +3,9 @@
 #include <memory>
 #include <vector>
 
+#include "interpreter/backend.h"
 #include "interpreter/comm/exchange.h"
 #include "interpreter/loader.h"
-#include "passes/plan_memory.h"
 
 namespace pirogue {
 
@@ -28,16 +28,12 @@ struct Step {
   std::vector<std::vector<Step>> regions;
 };
 
-// A rank's program, ready to run: bound kernels over planned memory. Immutable, and shared by sessions.
-class RankPlan {
+// A rank's program, ready to run on the CPU: bound kernels over planned memory.
+class RankPlan final : public BoundProgram {
  public:
   RankPlan(Module program, const KernelLibrary& kernels, int threads, cpu::ThreadPool& load_pool,
            LoadCache& cache);
-  RankPlan(const RankPlan&) = delete;  // the steps point into the program
-  RankPlan& operator=(const RankPlan&) = delete;
 
-  const Module module;
-  const MemoryPlan memory;
   const KernelLibrary& kernels;
   std::vector<Step> steps;
   Values addressed;                  // the value of each entry of the address table; kNoValue for null

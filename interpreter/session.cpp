@@ -6,17 +6,18 @@ namespace pirogue {
 class Session::Impl {
  public:
   explicit Impl(std::shared_ptr<Model::Impl> model)
-      : ranks(model->machine(), model->module().rank_count()), model_(std::move(model)) {}
+      : model_(std::move(model)), ranks(model_->machine(), model_->module().rank_count()) {}
 
   void prepare(const Inputs& inputs) {
     const std::vector<Type> types = model_->types_of(inputs);
     if (ranks.plan() == nullptr || ranks.plan()->given_types != types) ranks.use(model_->plan_for(types));
   }
 
-  ThreadRanks ranks;
-
  private:
-  std::shared_ptr<Model::Impl> model_;
+  std::shared_ptr<Model::Impl> model_;  // first, so that its back end outlives the ranks
+
+ public:
+  ThreadRanks ranks;
 };
 
 Session::Session(const Model& model) : impl_(std::make_unique<Impl>(model.impl())) {}

@@ -1,15 +1,9 @@
 #include "interpreter/thread_ranks.h"
 
-#include <cstring>
-
 #include "ir/host_tensor.h"
 
 namespace pirogue {
 namespace {
-
-void copy_bytes(void* to, const void* from, int64_t bytes) {
-  if (to != from && bytes > 0) std::memcpy(to, from, bytes);
-}
 
 Pieces zeros(const Port& port) {
   if (!port.sharding.partial.empty()) return scatter(Tensor(port.type.dtype, port.type.shape), port.sharding);
@@ -22,55 +16,57 @@ Pieces zeros(const Port& port) {
 
 }  // namespace
 
-ThreadRanks::ThreadRanks(const Machine& machine, int ranks)
-    : communicators_(make_thread_communicators(ranks)), rank_threads_(ranks), failures_(ranks) {
-  for (int rank = 0; rank < ranks; ++rank) {
-    executors_.push_back(
-        std::make_unique<RankExecutor>(machine.threads_of(rank, ranks), *communicators_[rank]));
-  }
+ThreadRanks::ThreadRanks(const Machine& machine, int ranks) : rank_threads_(ranks) {
+  for (std::unique_ptr<Executor>& executor : machine.backend->make_executors(machine.ranks(ranks)))
+    ranks_.push_back({std::move(executor)});
 }
 
 void ThreadRanks::use(std::shared_ptr<const Plan> plan) {
   plan_.reset();  // so that a failure here leaves no plan half in use
-  for (size_t rank = 0; rank < executors_.size(); ++rank) {
-    const Plan::Rank& mine = plan->ranks[rank];
-    executors_[rank]->use(*mine.program, mine.spare_bytes);
-    executors_[rank]->inputs.resize(mine.inputs.size());
-    executors_[rank]->outputs.resize(mine.outputs.size());
-  }
-  for (const Port& port : plan->states) {
-    const auto known = states_.find(port.name);
-    if (known == states_.end()) {
-      states_.emplace(port.name, zeros(port));
-    } else if (!same_placement(known->second.sharding, port.sharding)) {
-      known->second = rearrange(known->second, port.sharding);
-    }
+  for (const Port& port : plan->states) place_state(port);
+  for (size_t id = 0; id < ranks_.size(); ++id) {
+    const Plan::Rank& mine = plan->ranks[id];
+    Rank& rank = ranks_[id];
+    rank.executor->use(*mine.program);
+    rank.inputs.resize(mine.inputs.size());
+    rank.outputs.resize(mine.outputs.size());
+    if (rank.spare_memory && rank.spare_bytes >= mine.spare_bytes) continue;
+    rank.spare_memory = allocate_bytes(mine.spare_bytes);
+    rank.spare_bytes = mine.spare_bytes;
   }
   feeds_.resize(plan->inputs.size());
   global_outputs_.resize(plan->outputs.size());
   output_memory_.resize(plan->outputs.size());
   plan_ = std::move(plan);
-  bind_states();
 }
 
-void ThreadRanks::bind_states() {
-  for (int rank = 0; rank < static_cast<int>(executors_.size()); ++rank) {
-    executors_[rank]->states.clear();
-    for (const LocalPort& local : plan_->ranks[rank].states) {
-      Pieces& state = states_.at(plan_->states[local.port].name);
-      executors_[rank]->states.push_back(state.locals[state.sharding.mesh->position_of(rank)].data());
-    }
+// Starts a state at zeros, or moves it to where the next plan wants it.
+void ThreadRanks::place_state(const Port& port) {
+  const auto known = state_shardings_.find(port.name);
+  if (known != state_shardings_.end() && same_placement(known->second, port.sharding)) return;
+  Pieces pieces;
+  if (known == state_shardings_.end()) {
+    pieces = zeros(port);
+  } else {
+    pieces = {port.type, known->second};
+    for (const int rank : known->second.mesh->ranks())
+      pieces.locals.push_back(ranks_[rank].executor->state(port.name));
+    pieces = rearrange(pieces, port.sharding);
+    state_shardings_.erase(known);
   }
+  for (const int rank : port.sharding.mesh->ranks())
+    ranks_[rank].executor->set_state(port.name, pieces.locals[port.sharding.mesh->position_of(rank)]);
+  state_shardings_.emplace(port.name, port.sharding);
 }
 
 void ThreadRanks::reset_state() {
-  states_.clear();
+  state_shardings_.clear();
   plan_.reset();
 }
 
 std::vector<int64_t> ThreadRanks::bytes_received() const {
   std::vector<int64_t> bytes;
-  for (const auto& communicator : communicators_) bytes.push_back(communicator->bytes_received());
+  for (const Rank& rank : ranks_) bytes.push_back(rank.executor->bytes_received());
   return bytes;
 }
 
@@ -107,69 +103,57 @@ Tensor ThreadRanks::new_output(size_t port) {
 }
 
 void ThreadRanks::feed(int rank) {
-  RankExecutor& executor = *executors_[rank];
+  Rank& mine = ranks_[rank];
   const std::vector<LocalPort>& locals = plan_->ranks[rank].inputs;
   for (size_t i = 0; i < locals.size(); ++i) {
     const LocalPort& local = locals[i];
     const Port& port = plan_->inputs[local.port];
     Feed& given = feeds_[local.port];
     if (!port.type.is_static()) {
-      executor.slot(local.value) = given.global;
+      mine.executor->slot(local.value) = given.global;
     } else if (given.pieces) {
-      executor.inputs[i] =
-          const_cast<void*>(given.pieces->locals[port.sharding.mesh->position_of(rank)].data());
+      mine.inputs[i] = given.pieces->locals[port.sharding.mesh->position_of(rank)].data();
     } else if (local.global_offset) {
-      executor.inputs[i] = static_cast<std::byte*>(given.global.data()) + *local.global_offset;
+      mine.inputs[i] = static_cast<std::byte*>(given.global.data()) + *local.global_offset;
     } else {
-      executor.inputs[i] = executor.spare() + local.spare_offset;
-      local.feed.run_local(given.global.data(), executor.inputs[i], executor.pool());
+      mine.inputs[i] = mine.staged(local);
+      local.feed.run_local(given.global.data(), mine.staged(local), mine.executor->pool());
     }
   }
 }
 
 void ThreadRanks::collect(int rank) {
-  RankExecutor& executor = *executors_[rank];
-  const Plan::Rank& mine = plan_->ranks[rank];
-  const Module& module = mine.program->module;
-  for (size_t i = 0; i < mine.outputs.size(); ++i) {
-    const LocalPort& local = mine.outputs[i];
-    if (!plan_->outputs[local.port].type.is_static()) continue;
-    copy_bytes(executor.outputs[i], executor.address_of(local.value), module.type(local.value).byte_size());
-    if (void* global = global_outputs_[local.port])
-      local.drain.run(executor.outputs[i], global, executor.pool());
-  }
-  // By way of the spare bytes, since one state's new value may lie in another's buffer.
-  for (const LocalPort& local : mine.new_states) {
-    copy_bytes(executor.spare() + local.spare_offset, executor.address_of(local.value),
-               module.type(local.value).byte_size());
-  }
-  for (const LocalPort& local : mine.new_states) {
-    copy_bytes(executor.address_of(local.state), executor.spare() + local.spare_offset,
-               module.type(local.value).byte_size());
+  const std::vector<LocalPort>& locals = plan_->ranks[rank].outputs;
+  for (size_t i = 0; i < locals.size(); ++i) {
+    if (void* global = global_outputs_[locals[i].port])
+      locals[i].drain.run(ranks_[rank].outputs[i], global, ranks_[rank].executor->pool());
   }
 }
 
 void ThreadRanks::run_rank(int rank) {
+  Rank& mine = ranks_[rank];
   try {
     feed(rank);
-    executors_[rank]->run();
+    mine.executor->run(mine.inputs.data(), mine.outputs.data());
     collect(rank);
   } catch (const PeerFailed&) {
-    communicators_[rank]->abandon();
+    mine.executor->abandon();
   } catch (...) {
-    failures_[rank] = std::current_exception();
-    communicators_[rank]->abandon();
+    mine.failure = std::current_exception();
+    mine.executor->abandon();
   }
 }
 
 void ThreadRanks::run_ranks() {
-  for (const auto& communicator : communicators_) communicator->reset();
-  std::fill(failures_.begin(), failures_.end(), nullptr);
+  for (Rank& rank : ranks_) {
+    rank.executor->reset();
+    rank.failure = nullptr;
+  }
   // A rank's task throws nothing, and the pool has a thread for each, so all of them run side by side.
   rank_threads_.run(rank_threads_.size(), [this](int64_t rank, int) { run_rank(static_cast<int>(rank)); });
   std::fill(feeds_.begin(), feeds_.end(), Feed{});
-  for (const std::exception_ptr& failure : failures_) {
-    if (failure) std::rethrow_exception(failure);
+  for (const Rank& rank : ranks_) {
+    if (rank.failure) std::rethrow_exception(rank.failure);
   }
 }
 
@@ -178,7 +162,7 @@ Tensor ThreadRanks::take_dynamic_output(size_t port) {
   const std::vector<LocalPort>& locals = plan_->ranks[0].outputs;
   const auto local =
       std::find_if(locals.begin(), locals.end(), [&](const LocalPort& one) { return one.port == port; });
-  return clone(executors_[0]->slot(local->value));
+  return clone(ranks_[0].executor->slot(local->value));
 }
 
 // What the ranks have left of an output in their spare bytes.
@@ -190,8 +174,7 @@ Pieces ThreadRanks::staged_pieces(size_t port) const {
     for (const LocalPort& local : mine.outputs) {
       if (local.port != port) continue;
       const Shape& shape = mine.program->module.type(local.value).shape;
-      pieces.locals.push_back(
-          Tensor::wrap(global.type.dtype, shape, executors_[rank]->spare() + local.spare_offset));
+      pieces.locals.push_back(Tensor::wrap(global.type.dtype, shape, ranks_[rank].staged(local)));
     }
   }
   return pieces;
@@ -205,13 +188,13 @@ std::vector<Tensor> ThreadRanks::run(const Inputs& inputs) {
     if (global.type.is_static() && global.sharding.partial.empty()) outputs[port] = new_output(port);
     global_outputs_[port] = outputs[port].data();
   }
-  for (size_t rank = 0; rank < executors_.size(); ++rank) {
+  for (size_t rank = 0; rank < ranks_.size(); ++rank) {
     const std::vector<LocalPort>& locals = plan_->ranks[rank].outputs;
     for (size_t i = 0; i < locals.size(); ++i) {
       const LocalPort& local = locals[i];
-      executors_[rank]->outputs[i] =
+      ranks_[rank].outputs[i] =
           local.global_offset ? static_cast<std::byte*>(global_outputs_[local.port]) + *local.global_offset
-                              : executors_[rank]->spare() + local.spare_offset;
+                              : ranks_[rank].staged(local);
     }
   }
   run_ranks();
@@ -231,7 +214,7 @@ std::vector<ShardedTensor> ThreadRanks::run_sharded(const Inputs& inputs) {
   std::vector<Pieces> pieces;
   for (const Port& port : plan_->outputs)
     pieces.push_back({port.type, port.sharding, std::vector<Tensor>(port.sharding.mesh->size())});
-  for (int rank = 0; rank < static_cast<int>(executors_.size()); ++rank) {
+  for (int rank = 0; rank < static_cast<int>(ranks_.size()); ++rank) {
     const Plan::Rank& mine = plan_->ranks[rank];
     for (size_t i = 0; i < mine.outputs.size(); ++i) {
       const Type& type = mine.program->module.type(mine.outputs[i].value);
@@ -239,7 +222,7 @@ std::vector<ShardedTensor> ThreadRanks::run_sharded(const Inputs& inputs) {
       Pieces& output = pieces[mine.outputs[i].port];
       Tensor& local = output.locals[output.sharding.mesh->position_of(rank)];
       local = uninitialized_tensor(type.dtype, type.shape);
-      executors_[rank]->outputs[i] = local.data();
+      ranks_[rank].outputs[i] = local.data();
     }
   }
   run_ranks();

@@ -8,7 +8,6 @@
 
 #include "interpreter/pieces.h"
 #include "interpreter/plan.h"
-#include "interpreter/rank_executor.h"
 
 namespace pirogue {
 
@@ -39,7 +38,20 @@ class ThreadRanks {
     int64_t bytes = 0;
   };
 
-  void bind_states();
+  struct Rank {
+    std::unique_ptr<Executor> executor;
+    std::vector<const void*> inputs;
+    std::vector<void*> outputs;
+    std::shared_ptr<void> spare_memory;  // where inputs and outputs are staged
+    int64_t spare_bytes = 0;
+    std::exception_ptr failure;
+
+    std::byte* staged(const LocalPort& local) const {
+      return static_cast<std::byte*>(spare_memory.get()) + local.spare_offset;
+    }
+  };
+
+  void place_state(const Port& port);
   void take_inputs(const Inputs& inputs);
   Tensor new_output(size_t port);
   void run_ranks();
@@ -49,13 +61,11 @@ class ThreadRanks {
   Tensor take_dynamic_output(size_t port);
   Pieces staged_pieces(size_t port) const;
 
-  std::vector<std::unique_ptr<Communicator>> communicators_;
-  std::vector<std::unique_ptr<RankExecutor>> executors_;
-  cpu::ThreadPool rank_threads_;
-  std::vector<std::exception_ptr> failures_;  // by rank
   std::shared_ptr<const Plan> plan_;
+  std::vector<Rank> ranks_;  // after the plan, which they use
+  cpu::ThreadPool rank_threads_;
 
-  std::map<std::string, Pieces> states_;
+  std::map<std::string, Sharding> state_shardings_;
   std::vector<Feed> feeds_;
   std::vector<void*> global_outputs_;  // by port; null where the outputs stay sharded
   // Two for each output, since a caller usually still holds the last result during the next run.

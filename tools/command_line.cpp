@@ -46,6 +46,14 @@ void refuse_extra(const CLI::App& app, const std::string& argument) {
   fail("unknown option '{}'{}", argument, nearest.empty() ? "; see --help" : nearest);
 }
 
+Precision precision_named(const std::string& name) {
+  if (name == "f32") return Precision::F32;
+  if (name == "tf32") return Precision::TF32;
+  if (name == "f16") return Precision::F16;
+  if (name == "bf16") return Precision::BF16;
+  fail("--precision must be f32, tf32, f16 or bf16, not '{}'", name);
+}
+
 bool parse(CLI::App& app, int argc, char** argv) {
   app.allow_extras();
   try {
@@ -69,14 +77,21 @@ bool parse(CLI::App& app, int argc, char** argv) {
 std::optional<RunOptions> parse_run_options(int argc, char** argv) {
   RunOptions options;
   std::string device = "cpu";
+  std::string precision = "f32";
   CLI::App app("Runs a tensor program, sharded over the ranks of its mesh.", "pir-run");
   add_program_options(app, options);
   app.add_option("--output", options.output, "Writes one .npy for each fetch")->type_name("DIR");
-  app.add_option("--device", device, "Where to run")->type_name("cpu");
-  app.add_option("--threads", options.threads, "The total over all ranks; one a core by default")
+  app.add_option("--device", device, "Where to run")->type_name("cpu|cuda");
+  app.add_option("--precision", precision, "Converts the program's f32 products, and what follows them")
+      ->type_name("tf32|f16|bf16");
+  app.add_option("--threads", options.compile.threads, "The total over all ranks; one a core by default")
       ->type_name("N")
       ->check(CLI::Range(1, kMostThreads).description(""));
-  app.add_flag("--reference-kernels", options.reference_kernels, "Uses the plain kernels, and fuses nothing");
+  app.add_option("--timeout", options.compile.timeout_seconds,
+                 "How long a rank waits for another: 600 by default, 0 for ever")
+      ->type_name("SECONDS");
+  app.add_flag("--reference-kernels", options.compile.reference_kernels,
+               "Uses the plain kernels, and fuses nothing");
   app.add_flag("--check", options.check, "Also runs on one device, and compares");
   app.add_option("--tolerance", options.tolerance, "For --check, relative to a tensor's largest value")
       ->type_name("T");
@@ -91,8 +106,9 @@ std::optional<RunOptions> parse_run_options(int argc, char** argv) {
       "  pir-run model/ --input random:8x3x48x192 --mesh dp=2 --shard 'x=[dp,_,_,_]' --check\n\n"
       "Exit status: 0 success, 1 the check or the run failed, 2 bad usage or bad input.");
   if (!parse(app, argc, argv)) return std::nullopt;
-  if (device == "cuda") fail("--device cuda is not available in this version");
-  if (device != "cpu") fail("--device must be cpu, not '{}'", device);
+  if (device != "cpu" && device != "cuda") fail("--device must be cpu or cuda, not '{}'", device);
+  options.compile.device = device == "cuda" ? Device::Cuda : Device::Cpu;
+  options.compile.precision = precision_named(precision);
   if (options.tolerance && !(*options.tolerance >= 0))
     fail("--tolerance must be 0 or more, not {}", *options.tolerance);
   return options;

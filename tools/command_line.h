@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "pirogue/model.h"
+
 namespace pirogue::tools {
 
 // What both tools take.
@@ -20,8 +22,7 @@ struct ProgramOptions {
 
 struct RunOptions : ProgramOptions {
   std::optional<std::string> output;
-  int threads = 0;
-  bool reference_kernels = false;
+  CompileOptions compile;
   bool check = false;
   std::optional<double> tolerance;
   int bench = 0;

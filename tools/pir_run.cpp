@@ -121,8 +121,7 @@ void run(const RunOptions& options, Notes& notes) {
   const Inputs inputs = given.tensors();
   summary.load_ms = watch.lap();
 
-  const CompileOptions compile{.threads = options.threads, .reference_kernels = options.reference_kernels};
-  const Model model(program, compile);
+  const Model model(program, options.compile);
   Session session(model);
   session.prepare(inputs);
   summary.compile_ms = watch.lap();
@@ -132,7 +131,7 @@ void run(const RunOptions& options, Notes& notes) {
   summary.bytes_received = session.bytes_received();
   if (options.bench > 0) summary.timing = time_runs(session, inputs, options.bench);
   if (options.check)
-    summary.check = check_against_one_device(program, compile, inputs, outputs, options.tolerance);
+    summary.check = check_against_one_device(*model.impl(), inputs, outputs, options.tolerance);
 
   const Strings names = program.output_names();
   for (size_t i = 0; i < outputs.size(); ++i) summary.outputs.push_back({names[i], outputs[i]});

@@ -54,15 +54,15 @@ std::string fault_in_bytes(const Module& sharded, const Ints& counted) {
 
 std::string run_case(const Case& test_case) {
   Random random(test_case.seed);
-  const Model::Impl model(test_case.module, random.one_in(2) ? reference_kernels() : tuned_cpu_kernels(), 1);
+  const Model::Impl model(test_case.module,
+                          cpu_machine(random.one_in(2) ? reference_kernels() : tuned_cpu_kernels(), 1));
   const bool keeps_pieces = random.one_in(4);
   const Inputs inputs = inputs_of(test_case, random);
   Module sharded = model.specialized(model.types_of(inputs));
   shard_module(sharded);
 
-  LoadCache cache;
   ThreadRanks ranks(model.machine(), sharded.rank_count());
-  ranks.use(std::make_shared<Plan>(make_plan(sharded, model.machine(), cache)));
+  ranks.use(std::make_shared<Plan>(make_plan(sharded, model.machine())));
   std::vector<Tensor> outputs;
   if (keeps_pieces) {
     for (const ShardedTensor& output : ranks.run_sharded(inputs)) outputs.push_back(output.gather());

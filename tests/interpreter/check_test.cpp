@@ -31,7 +31,7 @@ KernelLibrary with_fault(const std::string& op, int64_t rows,
 
 CheckResult check(const std::string& text, const KernelLibrary& kernels, const Tensor& x) {
   const Program program = Program::parse(text, "net.pir");
-  Model::Impl model(program.module(), kernels, 1);
+  Model::Impl model(program.module(), cpu_machine(kernels, 1));
   const Inputs inputs = {{"x", x}};
   ThreadRanks ranks(model.machine(), model.module().rank_count());
   ranks.use(model.plan_for(model.types_of(inputs)));

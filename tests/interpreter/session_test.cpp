@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "interpreter/model_impl.h"
+#include "interpreter/rank_plan.h"
 #include "tests/interpreter/case_runner.h"
 
 namespace pirogue::testing {
@@ -170,7 +171,7 @@ TEST(Model, RanksAndPlansShareWhatTheyLoadAlike) {
   std::set<const void*> distinct;
   for (const int64_t rows : {64, 128}) {
     for (const Plan::Rank& rank : model.impl()->plan_for({{DType::F32, {rows, 4}}})->ranks) {
-      for (const LoadedTensor& tensor : rank.program->loaded) {
+      for (const LoadedTensor& tensor : static_cast<const RankPlan&>(*rank.program).loaded) {
         if (tensor) distinct.insert(tensor->data());
       }
     }
