@@ -8,6 +8,13 @@ add_executable(timed-runs timed_runs.cpp)
 target_link_libraries(timed-runs PRIVATE Pirogue::pirogue)
 
 if(TARGET pirogue_gpt2)
+  add_executable(timed-decoding timed_decoding.cpp)
+  target_link_libraries(timed-decoding PRIVATE pirogue_gpt2)
+
+  # The programs that bench/peers runs.
+  add_custom_target(bench_peers)
+  add_dependencies(bench_peers bench_kernels gpt2 pir-opt pir-run run-inputs timed-decoding timed-runs)
+
   add_executable(bench_planning planning.cpp)
   target_link_libraries(bench_planning PRIVATE pirogue_gpt2 benchmark::benchmark_main)
 endif()

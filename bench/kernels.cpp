@@ -26,8 +26,8 @@ void gemm(benchmark::State& state, int64_t rows, int64_t depth, int64_t columns)
     const float* b = weights.data() + turn++ % (kAllWeights / size) * size;
     tuned::gemm(kernels(), pool, a.data(), rows, {b, depth, columns}, {}, c.data());
   }
-  count_flops(state, 2 * rows * depth * columns);
-  count_floats(state, size + rows * (depth + columns));
+  if (rows == 1) return count_work(state, pool, Limit::kRead, size * sizeof(float));
+  count_work(state, pool, Limit::kMultiplyAdd, 2 * rows * depth * columns);
 }
 PIROGUE_BENCHMARK(gemm, 1x768x3072, 1, 768, 3072);
 PIROGUE_BENCHMARK(gemm, 16x768x3072, 16, 768, 3072);
@@ -66,7 +66,8 @@ void convolution(benchmark::State& state, const tuned::ConvolutionShape& shape) 
   for (auto _ : state) {
     direct.run(pool, data.input.data(), filters.data(), data.epilogue, data.output.data(), scratch.data());
   }
-  count_flops(state, 2 * data.pixels * data.taps * shape.input_channels * shape.output_channels);
+  count_work(state, pool, Limit::kMultiplyAdd,
+             2 * data.pixels * data.taps * shape.input_channels * shape.output_channels);
 }
 PIROGUE_BENCHMARK(convolution, 7x7_stride2_224px_3to64, square(224, 3, 64, 7, 2));
 PIROGUE_BENCHMARK(convolution, 3x3_56px_64to64, square(56, 64, 64, 3, 1));
@@ -85,7 +86,8 @@ void winograd(benchmark::State& state, const tuned::ConvolutionShape& shape) {
   for (auto _ : state) {
     fast.run(pool, data.input.data(), filters.data(), data.epilogue, data.output.data(), scratch.data());
   }
-  count_flops(state, 2 * data.pixels * data.taps * shape.input_channels * shape.output_channels);
+  count_work(state, pool, Limit::kMultiplyAdd,
+             2 * data.pixels * data.taps * shape.input_channels * shape.output_channels);
 }
 PIROGUE_BENCHMARK(winograd, 3x3_112px_16to16, square(112, 16, 16, 3, 1));
 PIROGUE_BENCHMARK(winograd, 3x3_56px_64to64, square(56, 64, 64, 3, 1));
@@ -99,7 +101,7 @@ void depthwise(benchmark::State& state, const tuned::ConvolutionShape& shape) {
     tuned::depthwise_convolution(kernels(), pool, shape, data.input.data(), filters.data(), data.epilogue,
                                  data.output.data());
   }
-  count_flops(state, 2 * data.pixels * data.taps * shape.input_channels);
+  count_work(state, pool, Limit::kMultiplyAdd, 2 * data.pixels * data.taps * shape.input_channels);
 }
 PIROGUE_BENCHMARK(depthwise, 3x3_56px_144, square(56, 144, 144, 3, 1));
 PIROGUE_BENCHMARK(depthwise, 3x3_stride2_112px_32, square(112, 32, 32, 3, 2));
@@ -112,7 +114,7 @@ void attention(benchmark::State& state, int64_t queries, int64_t keys) {
   const Floats scratch(pool.size() * heads.scratch_floats_per_thread());
   for (auto _ : state)
     heads.run(kernels(), pool, q.data(), k.data(), v.data(), keys, out.data(), scratch.data());
-  count_flops(state, 4 * 768 * (queries * keys - queries * (queries - 1) / 2));
+  count_work(state, pool, Limit::kMultiplyAdd, 4 * 768 * (queries * keys - queries * (queries - 1) / 2));
 }
 PIROGUE_BENCHMARK(attention, causal_128_tokens, 128, 128);
 PIROGUE_BENCHMARK(attention, one_token_after_511, 1, 512);
@@ -123,7 +125,7 @@ void streaming(benchmark::State& state, const Pass& pass) {
   cpu::ThreadPool pool(threads_of(state));
   const Floats x(128 * 768), y(128 * 768);
   for (auto _ : state) pass(pool, x.data(), y.data());
-  count_floats(state, 2 * 128 * 768);
+  count_work(state, pool, Limit::kCopy, sizeof(float) * 2 * 128 * 768);
 }
 PIROGUE_BENCHMARK(streaming, softmax, [](cpu::ThreadPool& pool, const float* x, float* y) {
   tuned::softmax(kernels(), pool, x, 128, 768, y);

@@ -26,13 +26,14 @@ inline void on_one_and_two_threads(benchmark::internal::Benchmark* benchmark) {
 }
 inline int threads_of(const benchmark::State& state) { return static_cast<int>(state.range(0)); }
 
-// Both take the work of one iteration.
-inline void count_flops(benchmark::State& state, int64_t flops) {
-  state.counters["flops"] = {static_cast<double>(flops), benchmark::Counter::kIsIterationInvariantRate};
+inline benchmark::Counter rate_of(double each_iteration) {
+  return {each_iteration, benchmark::Counter::kIsIterationInvariantRate};
 }
-inline void count_floats(benchmark::State& state, int64_t read_and_written) {
-  state.counters["bytes"] = {static_cast<double>(read_and_written * sizeof(float)),
-                             benchmark::Counter::kIsIterationInvariantRate};
-}
+
+// What bounds a kernel. The amount of work is in flops, in bytes read, or in bytes read plus written.
+enum class Limit : uint8_t { kMultiplyAdd, kRead, kCopy };
+
+// Reports the rate of one iteration's work, and its share of the limit, which it measures there and then.
+void count_work(benchmark::State& state, cpu::ThreadPool& pool, Limit limit, int64_t amount);
 
 }  // namespace pirogue::bench

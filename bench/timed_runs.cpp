@@ -1,41 +1,35 @@
-// Runs a program once for each line on standard input and prints the milliseconds that it took, so that a
-// script can take turns between Pirogue and a peer. The first run is not timed, and its first output is
-// saved.
-//
-// Usage: timed-runs PROGRAM THREADS INPUT.npy OUTPUT.npy
+// Times `Session::run` on a program, in turns with the peers (turns.h).
 
-#include <chrono>
-#include <iostream>
-#include <string>
-
-#include "pirogue/files.h"
+#include "bench/turns.h"
 #include "pirogue/model.h"
 
+namespace pirogue::bench {
 namespace {
 
-void serve(const std::string& path, int threads, const std::string& input, const std::string& output) {
-  const pirogue::Program program = pirogue::Program::load(path);
-  const pirogue::Inputs inputs = {{program.input_names().at(0), pirogue::read_npy(input)}};
-  pirogue::Session session(pirogue::Model(program, {.threads = threads}));
-  pirogue::write_npy(session.run(inputs).at(0), output);
-  std::cout << "ready" << std::endl;
-  for (std::string line; std::getline(std::cin, line);) {
-    const auto start = std::chrono::steady_clock::now();
-    session.run(inputs);
-    const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
-    std::cout << time.count() << std::endl;
-  }
+void serve(const std::vector<std::string>& arguments) {
+  const std::string& folder = arguments[0];
+  Program program = Program::load(arguments[1]);
+  for (size_t i = 4; i + 1 < arguments.size(); i += 2)
+    program.shard(arguments[i], Mesh::parse(arguments[3]), arguments[i + 1]);
+  Inputs inputs;
+  for (const std::string& name : program.input_names())
+    inputs.emplace(name, read_input(folder, inputs.size()));
+  Session session(Model(program, {.threads = std::stoi(arguments[2])}));
+  write_outputs(folder, session.run(inputs));
+  session.run(inputs);
+  take_turns([&] { session.run(inputs); });
 }
 
 }  // namespace
+}  // namespace pirogue::bench
 
 int main(int argc, char** argv) {
-  if (argc != 5) {
-    std::cerr << "Usage: timed-runs PROGRAM THREADS INPUT.npy OUTPUT.npy\n";
+  if (argc != 4 && (argc < 7 || argc % 2 == 0)) {
+    std::cerr << "Usage: timed-runs FOLDER PROGRAM THREADS [MESH GLOB DIMS [GLOB DIMS]...]\n";
     return 2;
   }
   try {
-    serve(argv[1], std::stoi(argv[2]), argv[3], argv[4]);
+    pirogue::bench::serve({argv + 1, argv + argc});
   } catch (const std::exception& error) {
     std::cerr << "timed-runs: error: " << error.what() << "\n";
     return 1;

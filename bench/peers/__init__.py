@@ -1,0 +1,1 @@
+"""Times Pirogue beside its peers, turn by turn, for docs/performance.md."""

@@ -1,0 +1,51 @@
+"""A dot chart of speed ratios, as SVG."""
+
+import math
+from html import escape
+
+WIDTH, LEFT, RIGHT, TOP, ROW = 820, 250, 30, 72, 24
+COLOURS = ["#0072b2", "#d55e00", "#009e73"]
+# A shape for each series too, so that colour is not needed to tell them apart.
+SHAPES = ["m-5 0a5 5 0 1 0 10 0a5 5 0 1 0-10 0", "m-4.5-4.5h9v9h-9z", "m0-6l6 10.5h-12z"]
+
+
+def text(x: float, y: float, words: str, style: str = "") -> str:
+    return f'<text x="{x:.0f}" y="{y:.0f}" {style}>{escape(words)}</text>'
+
+
+def line(x1: float, y1: float, x2: float, y2: float, colour: str) -> str:
+    return f'<path d="M{x1:.1f} {y1:.1f}L{x2:.1f} {y2:.1f}" stroke="{colour}"/>'
+
+
+def mark(series: int, x: float, y: float) -> str:
+    return f'<path d="M{x:.1f} {y:.1f}{SHAPES[series]}" fill="{COLOURS[series]}" fill-opacity="0.85"/>'
+
+
+def ratio_chart(title: str, series: list[str], rows: dict[str, list[float | None]]) -> str:
+    """One row for each label and one mark for each series, on a scale of doublings."""
+    powers = [math.log2(value) for values in rows.values() for value in values if value]
+    low, high = math.floor(min(*powers, -0.5)), math.ceil(max(*powers, 1))
+    bottom = TOP + ROW * len(rows)
+
+    def place(power: float) -> float:
+        return LEFT + (power - low) / (high - low) * (WIDTH - LEFT - RIGHT)
+
+    parts = [text(16, 26, title, 'font-size="15" font-weight="bold"')]
+    for index, name in enumerate(series):
+        parts += [mark(index, LEFT + 6 + 170 * index, 50), text(LEFT + 18 + 170 * index, 54, name)]
+    for power in range(low, high + 1):
+        parts.append(line(place(power), TOP, place(power), bottom, "#ddd" if power else "#222"))
+        parts.append(text(place(power), bottom + 18, f"{2.0**power:g}×", 'text-anchor="middle"'))
+    for row, (label, values) in enumerate(rows.items()):
+        y = TOP + ROW * (row + 0.5)
+        parts += [line(LEFT, y, WIDTH - RIGHT, y, "#eee"), text(LEFT - 12, y + 4, label, 'text-anchor="end"')]
+        parts += [mark(index, place(math.log2(value)), y) for index, value in enumerate(values) if value]
+    return "\n".join(
+        [
+            f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{bottom + 32}"'
+            ' font-family="sans-serif" font-size="13" fill="#222">',
+            '<rect width="100%" height="100%" fill="#fff"/>',
+            *parts,
+            "</svg>\n",
+        ]
+    )

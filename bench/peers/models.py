@@ -1,0 +1,97 @@
+"""The image models, with weights, in the forms that each engine reads."""
+
+import hashlib
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from .options import CACHE, ROOT, Options, SkipError
+from .race import Array
+
+# By folder: the title, and the input's usual shape. A folder named *_graph has no weights.
+PUBLISHED = {
+    "mtcnn_pnet": ("MTCNN P-Net", "1x3x12x12"),
+    "mtcnn_onet": ("MTCNN O-Net", "1x3x48x48"),
+    "blazeface": ("BlazeFace", "1x3x128x128"),
+    "gesture_mobilenet": ("MobileNetV2 for gestures", "1x3x224x224"),
+    "pplcnet_x0_25_textline": ("PP-LCNet x0.25", "1x3x80x160"),
+    "ppocr_v2_cls": ("PP-OCRv2 classifier", "1x3x48x192"),
+    "ppocr_v2_rec_french": ("PP-OCRv2 recogniser", "1x3x32x100"),
+    "ppocr_v3_det": ("PP-OCRv3 detector", "1x3x320x320"),
+    "ppocr_v4_rec_graph": ("PP-OCRv4 recogniser *", "1x3x48x320"),
+    "ppocr_v5_det_graph": ("PP-OCRv5 detector *", "1x3x320x320"),
+    "ppocr_v5_rec_graph": ("PP-OCRv5 recogniser *", "1x3x48x320"),
+    "slanet_graph": ("SLANet, old format *", "1x3x488x488"),
+    "slanet_pir_graph": ("SLANet, PIR *", "1x3x488x488"),
+    "resnet50_graph": ("ResNet-50 *", "1x3x224x224"),
+    "bisenet_graph": ("BiSeNet *", "1x3x512x512"),
+}
+# Paddle2ONNX 1, beside Paddle 2, reads the old format itself. Version 2 reads PIR.
+CONVERTERS = {
+    ".pdmodel": (CACHE / "oracle-paddle2" / "bin" / "python", "opset_version=16"),
+    ".json": (Path(sys.executable), "opset_version=17, optimize_tool='None'"),
+}
+
+
+@dataclass(frozen=True)
+class ImageModel:
+    title: str
+    folder: Path
+    shape: str
+
+    def image(self) -> Array:
+        return np.random.default_rng(0).uniform(-1, 1, [int(n) for n in self.shape.split("x")]).astype("f4")
+
+    def files(self) -> tuple[Path, Path]:
+        """The program and its combined weights, copied under the names that every peer expects."""
+        files = sorted(self.folder.iterdir())
+        programs = [f for f in files if f.suffix in (".pdmodel", ".json") or f.name == "__model__"]
+        if not programs:
+            sys.exit(f"{self.folder} holds no Paddle model")
+        weights = [f for f in files if f.suffix == ".pdiparams" or f.name == "params"] or [
+            f for f in files if f != programs[0] and f.name != "runs.npz" and not f.name.startswith("made-")
+        ]
+        stamp = hashlib.sha256(
+            repr([(f, f.stat().st_mtime) for f in programs + weights]).encode()
+        ).hexdigest()
+        cache = CACHE / "peer-models" / f"{self.folder.name}-{stamp[:12]}"
+        program, combined = cache / f"model{programs[0].suffix or '.pdmodel'}", cache / "model.pdiparams"
+        if not program.exists():
+            cache.mkdir(parents=True, exist_ok=True)
+            combined.write_bytes(b"".join(file.read_bytes() for file in weights))
+            shutil.copyfile(programs[0], program)
+        return program, combined
+
+    def onnx(self) -> Path | None:
+        """None if Paddle2ONNX cannot convert the model; its log is then beside the files."""
+        program, weights = self.files()
+        converted, log = program.with_suffix(".onnx"), program.with_name("paddle2onnx.log")
+        if not log.exists():
+            python, settings = CONVERTERS[program.suffix]
+            script = f"import sys, paddle2onnx; paddle2onnx.export(*sys.argv[1:], {settings})"
+            command: list[str | Path] = [python, "-c", script, program, weights, converted]
+            done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False)
+            log.write_bytes(done.stdout)
+        return converted if converted.exists() and converted.stat().st_size else None
+
+
+def published(name: str, options: Options) -> ImageModel:
+    """A model without weights gets those that the oracle generates."""
+    if name not in PUBLISHED:
+        sys.exit(f"there is no image model {name}; there are: {' '.join(PUBLISHED)}")
+    folder = options.models / name
+    if not folder.is_dir():
+        raise SkipError(f"there is no {folder}")
+    if name.endswith("_graph"):
+        form = "pir" if any(folder.glob("*.json")) else "legacy"
+        folder = CACHE / "paddle-cases" / "published" / form / name
+        if not (folder / "runs.npz").exists():
+            oracle: list[str | Path] = [sys.executable, ROOT / "oracle" / "paddle_models.py", name]
+            where: list[str | Path] = ["--bin", options.bin, "--models", options.models]
+            subprocess.run([*oracle, "--suite", "published", *where], stdout=sys.stderr, check=True)
+    title, shape = PUBLISHED[name]
+    return ImageModel(title, folder, shape)
