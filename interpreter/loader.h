@@ -26,6 +26,7 @@ class Loader {
          LoadCache& cache);
 
   LoadedTensor load(ValueId value);
+  Recipe recipe(ValueId value) const { return sources_[value].recipe; }
 
  private:
   Recipe recipe_of(const Op& op, size_t result) const;

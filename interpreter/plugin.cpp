@@ -43,6 +43,7 @@ std::optional<fs::path> find_plugin(const std::string& file) {
 bool has_plugin(const std::string& file) { return find_plugin(file).has_value(); }
 
 void* plugin_symbol(const std::string& file, const char* symbol, std::string_view feature) {
+  if (void* linked = dlsym(RTLD_DEFAULT, symbol)) return linked;
   const std::optional<fs::path> found = find_plugin(file);
   // It is never closed: the objects and exceptions that it makes may outlive any owner.
   void* library = dlopen(found.value_or(file).c_str(), RTLD_NOW | RTLD_LOCAL);
