@@ -66,7 +66,7 @@ Module read_program(const std::string& path) {
 void load_weights_beside(Module& module, const std::string& path) {
   const size_t dot = path.find_last_of("./");
   const std::string stem = dot != std::string::npos && path[dot] == '.' ? path.substr(0, dot) : path;
-  for (const char* extension : {".safetensors", ".pdiparams"}) {
+  for (const char* extension : {".safetensors", ".safetensors.index.json", ".pdiparams"}) {
     if (find_missing_weight(module) != nullptr && is_file(stem + extension))
       load_weights(module, stem + extension);
   }

@@ -71,10 +71,11 @@ void set_weight(Module& module, const std::string& name, const Tensor& value) {
 }
 
 void load_weights(Module& module, const std::string& path) {
-  MappedFile file(path);
+  const MappedFile file(path);
   located(path, "", [&] {
-    if (SafetensorsFile::recognises(file.bytes()) || path.ends_with(".safetensors")) {
-      load_safetensors(module, SafetensorsFile(std::move(file)));
+    if (SafetensorsFile::recognises(file.bytes()) || SafetensorsFile::recognises_index(file.bytes()) ||
+        path.ends_with(".safetensors")) {
+      load_safetensors(module, SafetensorsFile(file));
     } else {
       read_paddle_weights(path, module);
     }

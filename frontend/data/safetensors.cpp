@@ -32,6 +32,17 @@ std::vector<int64_t> sizes_at(const nlohmann::json& entry, const char* key) {
   return sizes;
 }
 
+// An index comes with a downloaded model, so it may name nothing outside its own folder. The file itself may
+// be a link, as those of Hugging Face's cache are.
+std::string path_beside(const std::string& index, const nlohmann::json& file) {
+  if (!file.is_string()) fail("its file is not named by a string");
+  const auto& name = file.get_ref<const std::string&>();
+  const bool is_plain = name.find_first_of(std::string_view("/\0", 2)) == std::string::npos;
+  if (!is_plain || name.empty() || name == "." || name == "..")
+    fail("its file {} is not a plain name in the index's folder", file.dump());
+  return index.substr(0, index.rfind('/') + 1) + name;
+}
+
 }  // namespace
 
 bool SafetensorsFile::recognises(std::string_view bytes) {
@@ -39,19 +50,49 @@ bool SafetensorsFile::recognises(std::string_view bytes) {
   return bytes.size() > kHeaderStart && bytes.substr(4, 5) == std::string_view("\0\0\0\0{", 5);
 }
 
-SafetensorsFile::SafetensorsFile(MappedFile file) : file_(std::move(file)) {
-  const std::string_view bytes = file_.bytes();
-  if (!recognises(bytes)) fail_at(file_.path(), "it is not a .safetensors file");
+bool SafetensorsFile::recognises_index(std::string_view bytes) {
+  // A header's size may begin with the byte of a brace, but goes on with zeros.
+  const size_t first = bytes.find_first_not_of(" \t\r\n");
+  return first != std::string_view::npos && bytes[first] == '{' &&
+         bytes.substr(0, kHeaderStart).find('\0') == std::string_view::npos;
+}
+
+SafetensorsFile::SafetensorsFile(const MappedFile& file)
+    : path_(file.path()), entries_(recognises_index(file.bytes()) ? read_index(file) : read_header(file)) {}
+
+SafetensorsFile::Entries SafetensorsFile::read_index(const MappedFile& index) {
+  const auto content = nlohmann::json::parse(index.bytes(), nullptr, false);
+  if (!content.is_object()) fail_at(index.path(), "it is not valid JSON");
+  const auto files = content.find("weight_map");
+  if (files == content.end() || !files->is_object())
+    fail_at(index.path(), "it is JSON, but not an index of .safetensors files: it has no 'weight_map'");
+
+  std::map<std::string, Entries> headers;  // by path
+  Entries entries;
+  for (auto item = files->begin(); item != files->end(); ++item) {
+    const std::string path = located(index.path(), fmt::format("the tensor '{}'", item.key()),
+                                     [&] { return path_beside(index.path(), *item); });
+    if (!headers.contains(path)) headers.emplace(path, read_header(MappedFile(path)));
+    if (!entries.insert(headers[path].extract(item.key())).inserted)
+      fail_at(path, "it has no tensor '{}', though {} says so", item.key(), index.path());
+  }
+  return entries;
+}
+
+SafetensorsFile::Entries SafetensorsFile::read_header(const MappedFile& file) {
+  const std::string_view bytes = file.bytes();
+  if (!recognises(bytes)) fail_at(file.path(), "it is not a .safetensors file");
   uint64_t header_size = 0;
   std::memcpy(&header_size, bytes.data(), sizeof header_size);
-  if (header_size > bytes.size() - kHeaderStart) fail_at(file_.path(), "the file is cut short in its header");
+  if (header_size > bytes.size() - kHeaderStart) fail_at(file.path(), "the file is cut short in its header");
   const auto header = nlohmann::json::parse(bytes.substr(kHeaderStart, header_size), nullptr, false);
-  if (!header.is_object()) fail_at(file_.path(), "its header is not valid JSON");
+  if (!header.is_object()) fail_at(file.path(), "its header is not valid JSON");
 
   const size_t data_start = kHeaderStart + header_size;
+  Entries entries;
   for (auto item = header.begin(); item != header.end(); ++item) {
     if (item.key() == "__metadata__") continue;
-    located(file_.path(), fmt::format("the tensor '{}'", item.key()), [&] {
+    located(file.path(), fmt::format("the tensor '{}'", item.key()), [&] {
       const auto dtype = item->find("dtype");
       if (dtype == item->end() || !dtype->is_string()) fail("it has no 'dtype'");
       const std::vector<int64_t> span = sizes_at(*item, "data_offsets");
@@ -59,10 +100,11 @@ SafetensorsFile::SafetensorsFile(MappedFile file) : file_(std::move(file)) {
       if (static_cast<size_t>(span[1]) > bytes.size() - data_start) {
         fail("it ends at byte {}, but the file is cut short at {}", data_start + span[1], bytes.size());
       }
-      entries_[item.key()] = {dtype->get<std::string>(), sizes_at(*item, "shape"), data_start + span[0],
-                              static_cast<size_t>(span[1] - span[0])};
+      entries.emplace(item.key(), Entry{file, dtype->get<std::string>(), sizes_at(*item, "shape"),
+                                        data_start + span[0], static_cast<size_t>(span[1] - span[0])});
     });
   }
+  return entries;
 }
 
 std::vector<std::string> SafetensorsFile::names() const {
@@ -73,14 +115,14 @@ std::vector<std::string> SafetensorsFile::names() const {
 
 Tensor SafetensorsFile::tensor(const std::string& name) const {
   const auto found = entries_.find(name);
-  if (found == entries_.end()) fail_at(file_.path(), "it has no tensor '{}'{}", name, suggest(name, names()));
+  if (found == entries_.end()) fail_at(path_, "it has no tensor '{}'{}", name, suggest(name, names()));
   const Entry& entry = found->second;
-  return located(file_.path(), fmt::format("the tensor '{}'", name), [&] {
+  return located(entry.file.path(), fmt::format("the tensor '{}'", name), [&] {
     const Type type{dtype_named(entry.dtype), entry.shape};
     if (static_cast<size_t>(type.byte_size()) != entry.size) {
       fail("{} takes {} bytes, not {}", to_string(type), type.byte_size(), entry.size);
     }
-    return file_.tensor_at(entry.offset, type.dtype, type.shape);
+    return entry.file.tensor_at(entry.offset, type.dtype, type.shape);
   });
 }
 

@@ -9,13 +9,16 @@
 
 namespace pirogue {
 
-// The named tensors of a .safetensors file, which is mapped.
+// The named tensors of a .safetensors file, or of the several that a .safetensors.index.json lists. The
+// files are mapped.
 class SafetensorsFile {
  public:
-  explicit SafetensorsFile(MappedFile file);
+  explicit SafetensorsFile(const MappedFile& file);
 
   // Whether a file starts as one does.
   static bool recognises(std::string_view bytes);
+  // Whether it starts as an index does.
+  static bool recognises_index(std::string_view bytes);
 
   std::vector<std::string> names() const;
   bool has(const std::string& name) const { return entries_.contains(name); }
@@ -24,14 +27,19 @@ class SafetensorsFile {
 
  private:
   struct Entry {
+    MappedFile file;
     std::string dtype;
     Shape shape;
     size_t offset = 0;  // in the file
     size_t size = 0;
   };
+  using Entries = std::map<std::string, Entry>;
 
-  MappedFile file_;
-  std::map<std::string, Entry> entries_;
+  static Entries read_header(const MappedFile& file);
+  static Entries read_index(const MappedFile& index);
+
+  std::string path_;
+  Entries entries_;
 };
 
 }  // namespace pirogue
