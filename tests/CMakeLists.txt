@@ -30,7 +30,7 @@ add_test(NAME Docs.OpReferenceIsCurrent
                  $<TARGET_FILE:op-reference> ${PROJECT_SOURCE_DIR}/docs/ops.md)
 
 if(PIROGUE_BUILD_EXAMPLES)
-  pirogue_tests(examples pirogue_gpt2)
+  pirogue_tests(examples pirogue_gpt2 pirogue_llama nlohmann_json::nlohmann_json)
   add_test(NAME Examples.Mlp COMMAND mlp)
   set_tests_properties(Examples.Mlp PROPERTIES PASS_REGULAR_EXPRESSION "rank 3 holds 3 rows.*= 2048")
 endif()

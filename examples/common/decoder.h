@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "pirogue/pirogue.h"
+
+namespace examples {
+
+using Ids = std::vector<int64_t>;
+
+// Continues one text with a program that takes `ids` i64[1, ?] and their `position` i64[], keeps the keys and
+// values of earlier tokens as states, and gives the logits of the next token.
+class Decoder {
+ public:
+  explicit Decoder(const pirogue::Program& program, pirogue::CompileOptions options = {});
+
+  // Compiles the plan for appending that many tokens at once. Where they go in the text is not part of a
+  // plan.
+  void prepare(int64_t count);
+  // Appends tokens, and returns the logits of the one that follows them.
+  pirogue::Tensor append(const Ids& ids);
+
+  int64_t plans_compiled() const { return model_.plans_compiled(); }
+
+ private:
+  pirogue::Inputs inputs_for(const Ids& ids) const;
+
+  pirogue::Model model_;
+  pirogue::Session session_;
+  int64_t length_ = 0;
+};
+
+}  // namespace examples

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace llama {
+
+// What a Hugging Face config.json says of the network.
+struct Config {
+  int64_t vocabulary = 0;
+  int64_t width = 0;
+  int64_t mlp_width = 0;
+  int64_t layers = 0;
+  int64_t heads = 0;
+  int64_t key_heads = 0;  // each serves heads / key_heads neighbouring heads
+  int64_t head_size = 0;
+  int64_t longest_text = 0;  // in tokens
+  double epsilon = 0;
+  bool tied_head = false;  // the embedding also gives the logits
+  // For each of a head's head_size / 2 pairs, the angle that it turns by from one token to the next.
+  std::vector<float> frequencies;
+  std::vector<int64_t> end_tokens;
+};
+
+// Refuses, by name, a setting that would make it another network than the one that model.cpp builds.
+Config read_config(const std::string& path);
+
+}  // namespace llama

@@ -1,0 +1,99 @@
+// Generates text with a Llama-style model, sharded over a mesh, or saves the model as a program.
+
+#include "examples/common/command.h"
+#include "examples/common/generation.h"
+#include "examples/llama/model.h"
+
+namespace llama {
+namespace {
+
+using pirogue::DType;
+using pirogue::Error;
+
+struct Options {
+  std::string model;
+  std::optional<std::string> mesh;
+  std::string dtype = "f32";
+  examples::Ids ids;
+  int tokens = 20;
+  int threads = 0;
+  std::string save;
+  Cache cache;
+};
+
+const std::map<std::string, DType> kDTypes = {
+    {"f32", DType::F32}, {"bf16", DType::BF16}, {"f16", DType::F16}};
+
+void add_options(CLI::App& app, Options& options) {
+  const CLI::Validator positive = CLI::Range(1, 1 << 24).description("");
+  app.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+  app.add_option("--model", options.model, "A Hugging Face model's folder")->required();
+  app.add_option("--mesh", options.mesh, "tp splits the weights, and dp the batch");
+  app.add_option("--dtype", options.dtype, "What to compute in")
+      ->capture_default_str()
+      ->check(CLI::IsMember({"f32", "bf16", "f16"}));
+  CLI::Option* save = app.add_option(
+      "--save", options.save,
+      "Writes the program and stops: a .pirb with the weights, or a .pir from config.json alone");
+  CLI::Option* cache = app.add_option("--cache", options.cache.tokens,
+                                      "Saves the decoding step, with room for that many tokens")
+                           ->check(positive)
+                           ->needs(save);
+  app.add_option("--batch", options.cache.texts, "How many texts that cache holds")
+      ->check(positive)
+      ->needs(cache);
+  app.add_option("--ids", options.ids, "The text to continue, as token ids: 1,15,20")
+      ->delimiter(',')
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
+      ->excludes(save);
+  app.add_option("--tokens", options.tokens, "How many tokens to add, unless the text ends sooner")
+      ->capture_default_str()
+      ->check(CLI::Range(0, 1 << 30).description(""));
+  app.add_option("--threads", options.threads, "The total over all ranks; one a core by default")
+      ->check(CLI::Range(1, 4096).description(""));
+}
+
+pirogue::Program program_for(const Config& config, std::optional<Cache> cache, const Options& options) {
+  std::optional<Weights> weights;
+  if (!options.save.ends_with(".pir")) weights = read_weights(options.model);
+  pirogue::Program program =
+      build_program(config, weights ? &*weights : nullptr, {kDTypes.at(options.dtype), cache});
+  if (options.mesh) shard_as_usual(program, config, pirogue::Mesh::parse(*options.mesh));
+  return program;
+}
+
+void generate(const Config& config, const Options& options) {
+  const examples::Generation generation{
+      .prompt = options.ids,
+      .tokens = options.tokens,
+      .ends_text = [&](int64_t id) { return std::ranges::count(config.end_tokens, id) > 0; },
+      .spell = [](int64_t id) { return std::to_string(id) + " "; }};
+  for (const int64_t id : generation.prompt) {
+    if (id >= 0 && id < config.vocabulary) continue;
+    throw Error(Error::Kind::BadInput, "the prompt has the token " + std::to_string(id) +
+                                           ", but the model's are 0 to " +
+                                           std::to_string(config.vocabulary - 1));
+  }
+  const auto make_decoder = [&] {
+    const Cache cache{.tokens = generation.length_within(config.longest_text)};
+    return examples::Decoder(program_for(config, cache, options), {.threads = options.threads});
+  };
+  generation.run(make_decoder, options.mesh.value_or("one rank"));
+}
+
+void run(const Options& options) {
+  const Config config = read_config(options.model + "/config.json");
+  if (options.save.empty()) return generate(config, options);
+  const bool decodes = options.cache.tokens > 0;
+  program_for(config, decodes ? std::optional(options.cache) : std::nullopt, options).save(options.save);
+}
+
+}  // namespace
+}  // namespace llama
+
+int main(int argc, char** argv) {
+  CLI::App app("Generates text with a Llama-style model, sharded over a mesh.", "llama");
+  llama::Options options;
+  llama::add_options(app, options);
+  return examples::run_command(app, argc, argv, [&] { llama::run(options); });
+}

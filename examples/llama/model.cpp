@@ -1,0 +1,181 @@
+#include "examples/llama/model.h"
+
+#include <filesystem>
+
+namespace llama {
+namespace {
+
+using namespace pirogue;
+
+std::string shape_text(const Shape& shape) {
+  std::string text;
+  for (const int64_t size : shape) text += (text.empty() ? "" : ", ") + std::to_string(size);
+  return "[" + text + "]";
+}
+
+class Network {
+ public:
+  Network(const Config& config, const Weights* weights, const BuildOptions& options)
+      : config_(config), weights_(weights), dtype_(options.dtype), cache_(options.cache) {
+    const Expr ids = b_.input("ids", DType::I64, {cache_ ? cache_->texts : kDynamic, kDynamic});
+    if (cache_) position_ = b_.input("position", DType::I64, {});
+    find_angles(ids);
+
+    enter("embed");
+    const Expr table = vocabulary("model.embed_tokens.weight");
+    Expr x = called("output", embedding(ids, table));
+    for (int64_t index = 0; index < config.layers; ++index) {
+      enter("layers." + std::to_string(index));
+      const std::string layer = "model." + scope_;
+      x = x + self_attention(norm(x, layer + ".input_layernorm"), layer + ".self_attn");
+      x = x + mlp(norm(x, layer + ".post_attention_layernorm"), layer + ".mlp");
+    }
+
+    enter("head");
+    if (cache_) x = select(x, 1, -1);
+    const Expr head = config.tied_head ? table : vocabulary("lm_head.weight");
+    b_.output("logits", as(DType::F32, matmul(norm(x, "model.norm"), head, false, true)).named("logits"));
+  }
+
+  Program program() const { return b_.build(); }
+
+ private:
+  void enter(const std::string& scope) { b_.set_scope(scope_ = scope); }
+  Expr called(const std::string& name, const Expr& value) const { return value.named(scope_ + "." + name); }
+  static Expr as(DType dtype, const Expr& value) {
+    return value.dtype() == dtype ? value : cast(value, dtype);
+  }
+
+  // A weight as the file has it. Casts and reshapes of it run once, at load, each rank on its own part.
+  Expr stored(const std::string& name, const Shape& shape) {
+    if (weights_ == nullptr) return b_.parameter(name, dtype_, shape);
+    const auto found = weights_->tensors.find(name);
+    if (found == weights_->tensors.end())
+      throw Error(Error::Kind::BadInput, "it has no tensor '" + name + "'", weights_->path);
+    const DType dtype = found->second.dtype();
+    if (dtype != DType::BF16 && dtype != DType::F16 && dtype != DType::F32 && dtype != DType::F64)
+      throw Error(Error::Kind::BadInput, "the tensor '" + name + "' does not hold floats", weights_->path);
+    if (found->second.shape() != shape) {
+      throw Error(Error::Kind::BadInput,
+                  "the tensor '" + name + "' is " + shape_text(found->second.shape()) +
+                      ", but config.json makes it " + shape_text(shape),
+                  weights_->path);
+    }
+    return b_.parameter(name, found->second);
+  }
+
+  Expr weight(const std::string& name, const Shape& shape) { return as(dtype_, stored(name, shape)); }
+
+  // The embedding and the head end in one name, so that one plan serves models that tie them and others.
+  Expr vocabulary(const std::string& name) {
+    return as(dtype_, called("vocabulary", stored(name, {config_.vocabulary, config_.width})));
+  }
+
+  // A rank holds one box of a tensor, so the heads are made a dim: then no split can cut through a head.
+  Expr by_head(const std::string& name, const Shape& shape, const Dims& divided) {
+    return as(dtype_, reshape(stored(name + ".weight", shape), divided).named(name + ".by_head"));
+  }
+
+  Expr norm(const Expr& x, const std::string& name) {
+    return b_.op("rms_norm", {x, weight(name + ".weight", {config_.width})}, {{"epsilon", config_.epsilon}});
+  }
+
+  // Element i of a head pairs with element i + head_size / 2. The first of each pair gets the negated angle,
+  // which leaves its cosine and gives its sine the sign that `rotated` needs.
+  void find_angles(const Expr& ids) {
+    enter("rotary");
+    std::vector<float> steps;
+    for (const float sign : {-1.0F, 1.0F}) {
+      for (const float frequency : config_.frequencies) steps.push_back(sign * frequency);
+    }
+    const Expr offsets = b_.op("arange", {}, {{"end", select(b_.op("shape64", {ids}), 0, 1)}});
+    const Expr places = cast(cache_ ? offsets + position_ : offsets, DType::F32);
+    const Expr angles = reshape(places, {-1, 1, 1}) * b_.constant(Tensor::of({config_.head_size}, steps));
+    cosines_ = as(dtype_, b_.op("cos", {angles}));
+    sines_ = as(dtype_, b_.op("sin", {angles}));
+  }
+
+  Expr rotated(const Expr& x) const { return x * cosines_ + roll(x, {config_.head_size / 2}, {3}) * sines_; }
+
+  // The keys or values that the new tokens may attend to: their own, after any in the cache.
+  Expr with_earlier(const Expr& recent, const std::string& kind) {
+    if (!cache_) return recent;
+    const std::string name = scope_ + ".cached_" + kind;
+    const Shape shape = {cache_->texts, cache_->tokens, config_.key_heads, config_.head_size};
+    const Expr all = write_slice(b_.state(name, dtype_, shape), recent, position_, 1);
+    b_.set_state(name, all);
+    return all;
+  }
+
+  Expr self_attention(const Expr& x, const std::string& name) {
+    const int64_t width = config_.width;
+    const int64_t size = config_.head_size;
+    const auto project = [&](const char* which, int64_t heads) {
+      return einsum("bte,hde->bthd", {x, by_head(name + which, {heads * size, width}, {heads, size, width})});
+    };
+    const Expr q = called("queries", rotated(project(".q_proj", config_.heads)));
+    const Expr k = with_earlier(called("keys", rotated(project(".k_proj", config_.key_heads))), "keys");
+    const Expr v = with_earlier(called("values", project(".v_proj", config_.key_heads)), "values");
+    const Expr heads = attention(q, k, v, true, position_);
+    const Expr merge = by_head(name + ".o_proj", {width, config_.heads * size}, {width, config_.heads, size});
+    return called("self_attn.output", einsum("bthd,ehd->bte", {heads, merge}));
+  }
+
+  Expr mlp(const Expr& x, const std::string& name) {
+    const auto linear = [&](const Expr& input, const char* which, int64_t outputs) {
+      return matmul(input, weight(name + which, {outputs, input.shape().back()}), false, true);
+    };
+    const Expr gate = called("mlp.gate", b_.op("silu", {linear(x, ".gate_proj.weight", config_.mlp_width)}));
+    const Expr up = called("mlp.up", linear(x, ".up_proj.weight", config_.mlp_width));
+    return called("mlp.output", linear(gate * up, ".down_proj.weight", config_.width));
+  }
+
+  const Config& config_;
+  const Weights* weights_;
+  DType dtype_;
+  std::optional<Cache> cache_;
+  Builder b_;
+  std::string scope_;
+  Expr position_;  // how many tokens the cache holds
+  Expr cosines_;   // these two are [tokens, 1, head_size]
+  Expr sines_;
+};
+
+}  // namespace
+
+Weights read_weights(const std::string& folder) {
+  const std::string whole = folder + "/model.safetensors";
+  const std::string index = whole + ".index.json";
+  const std::string& path = !std::filesystem::exists(whole) && std::filesystem::exists(index) ? index : whole;
+  return {path, read_safetensors(path)};
+}
+
+Program build_program(const Config& config, const Weights* weights, const BuildOptions& options) {
+  return Network(config, weights, options).program();
+}
+
+void shard_as_usual(Program& program, const Config& config, const Mesh& mesh) {
+  for (const Mesh::Axis& axis : mesh.axes()) {
+    if (axis.name == "dp" || axis.name == "tp") continue;
+    throw Error(Error::Kind::BadInput,
+                "the mesh has an axis '" + axis.name +
+                    "', but only tp, for the weights, and dp, for the batch, are used");
+  }
+  const std::string batch = mesh.find_axis("dp") >= 0 ? "dp" : "_";
+  program.shard("ids", mesh, "[" + batch + ", _]");
+  program.shard("*.output", mesh, "[" + batch + ", _, _]");
+  const int tp = mesh.find_axis("tp");
+  if (tp < 0) return;
+  program.shard("*.vocabulary", mesh, "[tp, _]");
+  program.shard("*.[qkv]_proj.by_head", mesh, "[tp, _, _]");
+  program.shard("*.o_proj.by_head", mesh, "[_, tp, _]");
+  program.shard("*.gate_proj.weight", mesh, "[tp, _]");
+  program.shard("*.up_proj.weight", mesh, "[tp, _]");
+  program.shard("*.down_proj.weight", mesh, "[_, tp]");
+  // Attention cannot share out groups of heads unevenly. Were the keys split so, it would gather the whole
+  // cache for each token.
+  if (config.heads > config.key_heads && config.key_heads % mesh.axes()[tp].size != 0)
+    program.shard("*.[kv]_proj.by_head", mesh, "[_, _, _]");
+}
+
+}  // namespace llama

@@ -1,0 +1,171 @@
+"""Checks examples/llama against transformers, on tiny generated models and on SmolLM2's real weights.
+
+With --keep it writes the tiny models, and transformers' logits for them, to tests/examples/llama_models.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import torch
+from safetensors.numpy import save_file
+from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM
+
+ROOT = Path(__file__).resolve().parent.parent
+CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "pirogue"
+KEPT = ROOT / "tests" / "examples" / "llama_models"
+TOLERANCE = 1e-4  # of the largest logit
+NEW_TOKENS = 12
+PROMPT = "The river was too shallow for the steamer, so in 1887 we"
+
+TINY = {"vocab_size": 37, "hidden_size": 24, "intermediate_size": 38, "num_hidden_layers": 2, "eos_token_id": None}
+# The scaling shows within a few tokens only if the original texts are as short:
+# of the four pairs here, one is left alone, one is blended and two are slowed.
+LLAMA3_ROPE = {
+    "rope_type": "llama3",
+    "rope_theta": 50.0,
+    "factor": 8.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 32,
+}
+# By name: the settings, the element type of the files, and the size at which they are cut.
+TINY_MODELS: dict[str, tuple[dict[str, Any], torch.dtype, str]] = {
+    "grouped": (
+        {"num_attention_heads": 8, "num_key_value_heads": 4, "head_dim": 8, "rope_parameters": LLAMA3_ROPE},
+        torch.bfloat16,
+        "16KB",
+    ),
+    "tied": (
+        {"num_attention_heads": 6, "num_key_value_heads": 3, "tie_word_embeddings": True, "rms_norm_eps": 0.01},
+        torch.float16,
+        "1GB",
+    ),
+    "one_key_head": (
+        {
+            "num_attention_heads": 4,
+            "num_key_value_heads": 1,
+            "num_hidden_layers": 1,
+            "rope_parameters": {"rope_type": "linear", "rope_theta": 100.0, "factor": 2.0},
+        },
+        torch.float32,
+        "1GB",
+    ),
+}
+TINY_MESHES = ["tp=1", "tp=2", "tp=3", "tp=8", "dp=2,tp=2"]
+REAL_MESHES = ["tp=1", "tp=2", "tp=3"]
+
+
+@dataclass(frozen=True)
+class Expected:
+    ids: npt.NDArray[np.int64]
+    logits: npt.NDArray[np.float32]
+    generated: list[int]  # the first row of `ids`, and the tokens that follow it
+
+
+def make_tiny_model(name: str, folder: Path) -> None:
+    settings, dtype, shard_size = TINY_MODELS[name]
+    torch.manual_seed(0)
+    model = LlamaForCausalLM(LlamaConfig(**(TINY | settings)))
+    with torch.no_grad():
+        for parameter in model.parameters():  # large, so that attention is far from uniform
+            parameter.uniform_(*((0.5, 1.5) if parameter.dim() == 1 else (-0.5, 0.5)))
+    model.to(dtype).save_pretrained(folder, max_shard_size=shard_size)
+    (folder / "generation_config.json").unlink(missing_ok=True)
+
+
+def ask_transformers(folder: Path, ids: npt.NDArray[np.int64]) -> Expected:
+    model = LlamaForCausalLM.from_pretrained(folder, dtype=torch.float32).eval()
+    batch = torch.from_numpy(ids)
+    with torch.no_grad():
+        logits = model(batch).logits.numpy()
+        tokens = model.generate(
+            batch[:1], attention_mask=torch.ones_like(batch[:1]), max_new_tokens=NEW_TOKENS, do_sample=False
+        )[0].tolist()
+    return Expected(ids, logits, tokens[:-1] if tokens[-1] == model.config.eos_token_id else tokens)
+
+
+def tiny_case(name: str, folder: Path) -> Expected:
+    make_tiny_model(name, folder)
+    return ask_transformers(folder, np.random.default_rng(0).integers(0, 37, (3, 11), dtype=np.int64))
+
+
+def keep() -> None:
+    shutil.rmtree(KEPT, ignore_errors=True)
+    for name in TINY_MODELS:
+        expected = tiny_case(name, KEPT / name)
+        save_file({"ids": expected.ids, "logits": expected.logits}, KEPT / name / "expected.safetensors")
+
+
+def verdict(passed: bool, subject: str) -> bool:
+    print(f"{'ok  ' if passed else 'FAIL'}  {subject}", flush=True)
+    return passed
+
+
+def call(*command: str | Path) -> str:
+    done = subprocess.run(command, capture_output=True, check=False)
+    if done.returncode != 0:
+        sys.exit(f"{command[0]} ended with status {done.returncode}: {done.stderr.decode()}")
+    return done.stdout.decode()
+
+
+def check_mesh(programs: Path, model: Path, mesh: str, expected: Expected, scratch: Path) -> list[bool]:
+    llama = (programs / "llama", "--model", model, "--mesh", mesh)
+    program, ids = scratch / "llama.pirb", scratch / "ids.npy"
+    np.save(ids, expected.ids)
+    call(*llama, "--save", program)
+    summary = json.loads(call(programs / "pir-run", program, "--input", ids, "--output", scratch, "--json"))
+    logits = np.load(summary["outputs"][0]["file"])
+    same_shape = logits.shape == expected.logits.shape
+    error = np.abs(logits - expected.logits).max() / np.abs(expected.logits).max() if same_shape else np.inf
+    printed = call(*llama, "--ids", ",".join(map(str, expected.ids[0])), "--tokens", str(NEW_TOKENS))
+    return [
+        verdict(bool(error <= TOLERANCE), f"{model.name} {mesh}: logits differ by {error:.1e} of the largest"),
+        verdict(
+            [int(word) for word in printed.split()] == expected.generated,
+            f"{model.name} {mesh}: {NEW_TOKENS} greedy tokens, with the cache",
+        ),
+    ]
+
+
+def check_real_model(programs: Path, model: Path, scratch: Path) -> list[bool]:
+    tokenizer = AutoTokenizer.from_pretrained(model)
+    expected = ask_transformers(model, np.array([tokenizer.encode(PROMPT)], dtype=np.int64))
+    results = []
+    for mesh in REAL_MESHES:
+        results += check_mesh(programs, model, mesh, expected, scratch)
+    return results
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--bin", type=Path, default=ROOT / "build" / "bin")
+    parser.add_argument("--model", type=Path, default=CACHE / "smollm2")
+    parser.add_argument("--keep", action="store_true")
+    options = parser.parse_args()
+    if options.keep:
+        keep()
+        return 0
+    results = []
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        for name in TINY_MODELS:
+            expected = tiny_case(name, scratch / name)
+            for mesh in TINY_MESHES:
+                results += check_mesh(options.bin, scratch / name, mesh, expected, scratch)
+        results += check_real_model(options.bin, options.model, scratch)
+    print(f"{results.count(True)} passed, {results.count(False)} failed")
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
