@@ -25,7 +25,7 @@ class CpuBackend final : public Backend {
     if (ranks.processes) {
       communicators.push_back(ranks.processes->make_communicator(ranks.timeout_seconds));
     } else {
-      communicators = make_thread_communicators(ranks.count);
+      communicators = make_thread_communicators(ranks.count, ranks.timeout_seconds);
     }
     std::vector<std::unique_ptr<Executor>> executors;
     for (const int rank : ranks.local()) {

@@ -43,9 +43,8 @@ bool RankPlan::bind_op(const Op& op, int threads, Step& step) {
   const auto is_static = [&](ValueId id) { return id == kNoValue || module.type(id).is_static(); };
   const auto is_empty = [&](ValueId id) { return module.type(id).size() == 0; };
   if (op.def->has(kCommunication)) {
-    const DType dtype = op.attrs.dtype("dtype");
     step.kind = Step::Kind::Exchange;
-    step.exchange = std::make_shared<Exchange>(Move::from_attrs(op.attrs, dtype), dtype, *module.rank);
+    step.exchange = std::make_shared<Exchange>(op, *module.rank);
   } else if (!op.attr_operands.empty() || !std::all_of(op.operands.begin(), op.operands.end(), is_static) ||
              !std::all_of(op.results.begin(), op.results.end(), is_static)) {
     step.kind = Step::Kind::Dynamic;

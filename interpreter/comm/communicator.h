@@ -30,7 +30,8 @@ class Communicator {
   virtual int64_t bytes_received() const = 0;
 };
 
-// The ends for `ranks` threads of this process.
-std::vector<std::unique_ptr<Communicator>> make_thread_communicators(int ranks);
+// The ends for `ranks` threads of this process. A rank that has waited for `timeout_seconds` fails, and names
+// the rank that did not come; 0 waits for ever.
+std::vector<std::unique_ptr<Communicator>> make_thread_communicators(int ranks, double timeout_seconds);
 
 }  // namespace pirogue

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <memory>
+#include <string>
 #include <vector>
 
+#include "ir/module.h"
 #include "ir/move.h"
 #include "kernels/cpu/assembly.h"
 
@@ -17,10 +20,24 @@ struct Exchange {
     bool offers_result = false;  // it offers what earlier rounds put in the result, not the operand
   };
 
-  Exchange(const Move& move, DType dtype, int rank);
+  Exchange(Move move, DType dtype, int rank, std::string name = "a move", Location location = {});
+  // Of a communication op in the program of `rank`.
+  Exchange(const Op& op, int rank);
 
-  // Equally many on every rank.
+  // What any rank takes in a round, and the shape of the result that those pieces are placed in.
+  std::vector<Piece> pieces(size_t round, int taker) const;
+  Shape result_shape(int taker) const;
+
+  Move move;
+  DType dtype;
+  // For the message of a time-out.
+  std::string name;
+  Location location;
+  // Equally many on every rank. An all-reduce of more than two ranks has two: each member reduces one chunk
+  // of the flattened tensor, and then gathers the others' chunks.
   std::vector<Round> rounds;
+  // Where a link between processes keeps the messages that it has planned for this exchange.
+  mutable std::shared_ptr<void> messages;
 };
 
 }  // namespace pirogue

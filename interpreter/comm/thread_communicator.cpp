@@ -1,23 +1,57 @@
 // Ranks that are threads read each other's buffers directly. Each counts the rounds that it has begun and
 // finished, and that is all the synchronisation there is.
 
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <atomic>
 #include <chrono>
+#include <cmath>
 #include <limits>
 #include <thread>
+#include <utility>
 
 #include "interpreter/comm/communicator.h"
 
 namespace pirogue {
 namespace {
 
-using Counter = std::atomic<uint32_t>;  // the size that the kernel can sleep on
 constexpr uint32_t kAbandoned = std::numeric_limits<uint32_t>::max();
 
+// A number that threads can sleep on. Unlike std::atomic's, the sleep has a limit.
+class Counter {
+ public:
+  uint32_t load() const { return value_.load(std::memory_order_acquire); }
+
+  void store(uint32_t value) {
+    value_ = value;
+    if (sleepers_ > 0) syscall(SYS_futex, &value_, FUTEX_WAKE_PRIVATE, std::numeric_limits<int>::max());
+  }
+
+  // Returns when it is no longer `seen`, after `seconds`, or earlier.
+  void sleep(uint32_t seen, double seconds) {
+    constexpr double kLongest = 3600;
+    double whole = 0;
+    const double fraction = std::modf(std::min(seconds, kLongest), &whole);
+    const timespec limit{static_cast<time_t>(whole), static_cast<long>(fraction * 1e9)};
+    ++sleepers_;
+    syscall(SYS_futex, &value_, FUTEX_WAIT_PRIVATE, seen, &limit);
+    --sleepers_;
+  }
+
+ private:
+  std::atomic<uint32_t> value_{0};
+  std::atomic<int> sleepers_{0};
+};
+
 struct Mailbox {
-  alignas(64) Counter offered{0};  // `buffer` may be read in this round
+  alignas(64) Counter offered;  // `buffer` may be read in this round
   const void* buffer = nullptr;
-  alignas(64) Counter finished{0};  // the rank has read all that it needs up to this round
+  alignas(64) Counter finished;  // the rank has read all that it needs up to this round
+  // While the rank sleeps: for whom, and where. A time-out follows these to the rank that holds all up.
+  std::atomic<int> awaited{-1};
+  std::atomic<const Exchange*> exchange{nullptr};
 };
 
 struct Board {
@@ -28,15 +62,19 @@ struct Board {
 
 class ThreadCommunicator final : public Communicator {
  public:
-  ThreadCommunicator(std::shared_ptr<Board> board, int rank)
+  ThreadCommunicator(std::shared_ptr<Board> board, int rank, double timeout_seconds)
       : board_(std::move(board)),
         mine_(board_->mailboxes[rank]),
         rank_(rank),
+        timeout_seconds_(timeout_seconds > 0 ? timeout_seconds : std::numeric_limits<double>::infinity()),
         buffers_(board_->mailboxes.size()),
         has_own_core_(board_->mailboxes.size() <= std::thread::hardware_concurrency()) {}
 
   void reset() override {
-    mine_.offered = mine_.finished = round_ = 0;
+    round_ = 0;
+    mine_.offered.store(0);
+    mine_.finished.store(0);
+    mine_.awaited.store(-1, std::memory_order_relaxed);
     board_->failed = false;
     bytes_received_ = 0;
   }
@@ -45,23 +83,23 @@ class ThreadCommunicator final : public Communicator {
     for (const Exchange::Round& round : exchange.rounds) {
       ++round_;
       buffers_[rank_] = mine_.buffer = round.offers_result ? result : operand;
-      announce(mine_.offered, round_);
+      mine_.offered.store(round_);
       for (const int holder : round.assembly.holders()) {
         if (holder == rank_) continue;
-        wait_for(board_->mailboxes[holder].offered);
+        wait_for(holder, &Mailbox::offered, exchange);
         buffers_[holder] = board_->mailboxes[holder].buffer;
       }
       round.assembly.run(buffers_.data(), result, pool);
       bytes_received_ += round.bytes_received;
-      announce(mine_.finished, round_);
-      for (const int reader : round.readers) wait_for(board_->mailboxes[reader].finished);
+      mine_.finished.store(round_);
+      for (const int reader : round.readers) wait_for(reader, &Mailbox::finished, exchange);
     }
   }
 
   void abandon() override {
     board_->failed = true;
-    announce(mine_.offered, kAbandoned);
-    announce(mine_.finished, kAbandoned);
+    mine_.offered.store(kAbandoned);
+    mine_.finished.store(kAbandoned);
   }
 
   void check_peers() const override {
@@ -71,11 +109,6 @@ class ThreadCommunicator final : public Communicator {
   int64_t bytes_received() const override { return bytes_received_; }
 
  private:
-  static void announce(Counter& counter, uint32_t round) {
-    counter = round;
-    counter.notify_all();
-  }
-
   // Spinning pays only while the peer is running on another core.
   void spin(const Counter& counter) const {
     constexpr std::chrono::microseconds kSpinTime{500};
@@ -83,22 +116,52 @@ class ThreadCommunicator final : public Communicator {
     const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
     do {
       for (int poll = 0; poll < kPollsPerYield; ++poll) {
-        if (counter.load(std::memory_order_relaxed) >= round_) return;
+        if (counter.load() >= round_) return;
       }
       std::this_thread::yield();
     } while (std::chrono::steady_clock::now() < deadline);
   }
 
-  void wait_for(const Counter& counter) const {
-    if (has_own_core_ && counter.load(std::memory_order_relaxed) < round_) spin(counter);
-    uint32_t seen = counter.load(std::memory_order_acquire);
-    for (; seen < round_; seen = counter.load(std::memory_order_acquire)) counter.wait(seen);
-    if (seen == kAbandoned) throw PeerFailed();
+  void wait_for(int peer, Counter Mailbox::*which, const Exchange& exchange) {
+    Counter& counter = board_->mailboxes[peer].*which;
+    if (has_own_core_ && counter.load() < round_) spin(counter);
+    if (counter.load() < round_) {
+      mine_.exchange = &exchange;
+      mine_.awaited = peer;
+      sleep(counter);
+      mine_.awaited = -1;
+    }
+    if (counter.load() == kAbandoned) throw PeerFailed();
+  }
+
+  void sleep(Counter& counter) const {
+    const auto start = std::chrono::steady_clock::now();
+    for (uint32_t seen = counter.load(); seen < round_; seen = counter.load()) {
+      const std::chrono::duration<double> waited = std::chrono::steady_clock::now() - start;
+      if (waited.count() >= timeout_seconds_) time_out();
+      counter.sleep(seen, timeout_seconds_ - waited.count());
+    }
+  }
+
+  [[noreturn]] void time_out() const {
+    check_peers();
+    const Mailbox* waiter = &mine_;
+    int absent = mine_.awaited;
+    for (size_t hops = 0; hops < board_->mailboxes.size(); ++hops) {
+      const int next = board_->mailboxes[absent].awaited;
+      if (next < 0) break;
+      waiter = &board_->mailboxes[std::exchange(absent, next)];
+    }
+    const Exchange& exchange = *waiter->exchange;
+    throw Error(Error::Kind::RunFailed,
+                fmt::format("{}: rank {} did not come within {} s", exchange.name, absent, timeout_seconds_),
+                exchange.location);
   }
 
   std::shared_ptr<Board> board_;
   Mailbox& mine_;
   int rank_;
+  double timeout_seconds_;
   std::vector<const void*> buffers_;  // by rank
   bool has_own_core_;
   uint32_t round_ = 0;
@@ -107,11 +170,11 @@ class ThreadCommunicator final : public Communicator {
 
 }  // namespace
 
-std::vector<std::unique_ptr<Communicator>> make_thread_communicators(int ranks) {
+std::vector<std::unique_ptr<Communicator>> make_thread_communicators(int ranks, double timeout_seconds) {
   const auto board = std::make_shared<Board>(ranks);
   std::vector<std::unique_ptr<Communicator>> communicators;
   for (int rank = 0; rank < ranks; ++rank)
-    communicators.push_back(std::make_unique<ThreadCommunicator>(board, rank));
+    communicators.push_back(std::make_unique<ThreadCommunicator>(board, rank, timeout_seconds));
   return communicators;
 }
 
