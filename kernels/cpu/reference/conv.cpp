@@ -2,7 +2,7 @@
 // filter.
 
 #include "ir/ops/sliding.h"
-#include "kernels/cpu/reference/neighbours.h"
+#include "kernels/common/neighbours.h"
 #include "kernels/kernel.h"
 
 namespace pirogue::cpu {

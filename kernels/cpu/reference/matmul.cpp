@@ -1,9 +1,6 @@
-// matmul, bmm and einsum, all as a batch of matrix products. A tensor whose dims do not lie as a matrix's do
-// goes through the workspace.
-
 #include <cstring>
 
-#include "ir/ops/subscripts.h"
+#include "kernels/common/product_plan.h"
 #include "kernels/cpu/box_copy.h"
 #include "kernels/cpu/reference/matrix_product.h"
 #include "kernels/cpu/reference/support.h"
@@ -11,60 +8,7 @@
 namespace pirogue::cpu {
 namespace {
 
-constexpr int kX = 0;
-constexpr int kY = 1;
-constexpr int kOut = 2;
-
-// Subscripts that play one part in the product: the batch, the rows, the columns or the depth.
-struct Group {
-  Shape sizes;
-  std::array<Shape, 3> strides;  // in x, y and the result; 0 where one lacks the subscript
-
-  int64_t count() const { return element_count(sizes); }
-  // The one stride that steps through the whole group in a tensor, or 0 if there is none.
-  int64_t merged_stride(int tensor) const {
-    const Shape& own = strides[tensor];
-    for (size_t dim = 1; dim < sizes.size(); ++dim) {
-      if (own[dim - 1] != own[dim] * sizes[dim]) return 0;
-    }
-    return own.empty() ? 1 : own.back();
-  }
-};
-
-struct Groups {
-  Group batch, rows, columns, depth;
-};
-
-Groups group_subscripts(const Signature& op) {
-  Subscripts subscripts = subscripts_of(op);
-  subscripts.operands.resize(2);
-  const std::array<std::string, 3> terms = {subscripts.operands[0], subscripts.operands[1],
-                                            subscripts.result};
-  const std::array<Shape, 3> shapes = {op.operand(0).shape, op.has(1) ? op.operand(1).shape : Shape{},
-                                       op.result().shape};
-  const std::string names = terms[kOut] + terms[kX] + terms[kY];
-  Groups groups;
-  for (size_t at = 0; at < names.size(); ++at) {
-    if (names.find(names[at]) != at) continue;
-    int64_t size = 1;
-    std::array<int64_t, 3> strides{};
-    for (const int tensor : {kX, kY, kOut}) {
-      for (size_t dim = 0; dim < terms[tensor].size(); ++dim) {
-        if (terms[tensor][dim] != names[at] || shapes[tensor][dim] == 1) continue;
-        size = shapes[tensor][dim];
-        strides[tensor] += strides_of(shapes[tensor])[dim];
-      }
-    }
-    if (size == 1) continue;
-    Group& group = at >= terms[kOut].size() ? groups.depth
-                   : strides[kY] == 0       ? groups.rows
-                   : strides[kX] == 0       ? groups.columns
-                                            : groups.batch;
-    group.sizes.push_back(size);
-    for (const int tensor : {kX, kY, kOut}) group.strides[tensor].push_back(strides[tensor]);
-  }
-  return groups;
-}
+using enum ProductPlan::Tensor;
 
 // One of the three tensors as a batch of matrices.
 struct Matrices {
@@ -75,25 +19,13 @@ struct Matrices {
   size_t workspace_offset = 0;
 };
 
-Matrices as_matrices(int tensor, const Group& batch, const Group& rows, const Group& columns,
-                     size_t element_bytes, size_t& workspace_bytes) {
-  const int64_t down = rows.merged_stride(tensor);
-  const int64_t across = columns.merged_stride(tensor);
-  if (across == 1 && down > 0) return {batch.strides[tensor], rows.count() == 1 ? columns.count() : down};
-  if (down == 1 && across > 0 && tensor != kOut) return {batch.strides[tensor], across, true};
-
-  Shape shape;
-  BoxCopy::Side own;
-  for (const Group* group : {&batch, &rows, &columns}) {
-    shape.insert(shape.end(), group->sizes.begin(), group->sizes.end());
-    own.strides.insert(own.strides.end(), group->strides[tensor].begin(), group->strides[tensor].end());
+Matrices as_matrices(const ProductPlan::Matrices& planned, size_t element_bytes, size_t& workspace_bytes) {
+  Matrices matrices{planned.batch_strides, planned.stride, planned.transposed};
+  if (const auto& staging = planned.staging) {
+    matrices.staging = BoxCopy(staging->shape, staging->from, staging->to, element_bytes);
+    matrices.workspace_offset = workspace_bytes;
+    workspace_bytes += matrices.staging->bytes();
   }
-  const BoxCopy::Side packed{0, strides_of(shape)};
-  Matrices matrices{{packed.strides.begin(), packed.strides.begin() + batch.sizes.size()}, columns.count()};
-  matrices.staging = tensor == kOut ? BoxCopy(shape, packed, own, element_bytes)
-                                    : BoxCopy(shape, own, packed, element_bytes);
-  matrices.workspace_offset = workspace_bytes;
-  workspace_bytes += element_count(shape) * element_bytes;
   return matrices;
 }
 
@@ -148,16 +80,16 @@ Kernel bind_with(const Signature& op, decltype(Product::multiply) multiply) {
       std::memset(args.results[0], 0, bytes);
     }};
   }
-  const Groups groups = group_subscripts(op);
+  const ProductPlan plan = plan_product(op, false);
   const size_t bytes = byte_size(op.result().dtype);
   size_t workspace = 0;
-  Product product{multiply,
-                  bytes,
-                  groups.batch.sizes,
-                  {groups.rows.count(), groups.columns.count(), groups.depth.count()},
-                  {as_matrices(kX, groups.batch, groups.rows, groups.depth, bytes, workspace),
-                   as_matrices(kY, groups.batch, groups.depth, groups.columns, bytes, workspace),
-                   as_matrices(kOut, groups.batch, groups.rows, groups.columns, bytes, workspace)}};
+  Product product{
+      multiply,
+      bytes,
+      plan.batch,
+      {plan.rows, plan.columns, plan.depth},
+      {as_matrices(plan.tensors[kX], bytes, workspace), as_matrices(plan.tensors[kY], bytes, workspace),
+       as_matrices(plan.tensors[kOut], bytes, workspace)}};
   if (!op.has(1)) product.one = scalar_of(1, op.result().dtype);
   return {std::move(product), workspace};
 }

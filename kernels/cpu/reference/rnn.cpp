@@ -1,20 +1,14 @@
 // Recurrent layers over padded batches.
 
-#include <cmath>
-
 #include "ir/host_tensor.h"
 #include "ir/ops/recurrent.h"
+#include "kernels/common/rnn_cell.h"
 #include "kernels/kernel.h"
 
 namespace pirogue::cpu {
 namespace {
 
 using Mode = RnnGeometry::Mode;
-
-template <class T>
-T logistic(T x) {
-  return 1 / (1 + std::exp(-x));
-}
 
 // result = weight * vector + bias, for a weight of `rows` by `columns`.
 template <class T>
@@ -107,18 +101,12 @@ class Rnn {
   void advance(const T* from_input, const T* from_hidden, T* hidden, T* memory) const {
     const int64_t size = rnn_.hidden;
     for (int64_t i = 0; i < size; ++i) {
-      const auto gate = [&](int64_t index) {
-        return from_input[index * size + i] + from_hidden[index * size + i];
-      };
       if (rnn_.mode == Mode::Lstm) {
-        memory[i] = logistic(gate(1)) * memory[i] + logistic(gate(0)) * std::tanh(gate(2));
-        hidden[i] = logistic(gate(3)) * std::tanh(memory[i]);
+        hidden[i] = scalar::lstm_step(from_input + i, from_hidden + i, size, memory[i]);
       } else if (rnn_.mode == Mode::Gru) {
-        const T candidate =
-            std::tanh(from_input[2 * size + i] + logistic(gate(0)) * from_hidden[2 * size + i]);
-        hidden[i] = candidate + logistic(gate(1)) * (hidden[i] - candidate);
+        hidden[i] = scalar::gru_step(from_input + i, from_hidden + i, size, hidden[i]);
       } else {
-        hidden[i] = rnn_.mode == Mode::Tanh ? std::tanh(gate(0)) : std::max<T>(gate(0), 0);
+        hidden[i] = scalar::simple_rnn_step(from_input[i] + from_hidden[i], rnn_.mode == Mode::Relu);
       }
     }
   }

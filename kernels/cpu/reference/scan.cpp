@@ -1,24 +1,13 @@
-#include "ir/ops/scan.h"
-
+#include "kernels/common/scan_plan.h"
 #include "kernels/cpu/reference/support.h"
 #include "kernels/scalar_math.h"
 
 namespace pirogue::cpu {
 namespace {
 
-// One segment of a scan, as places along the global axis.
-struct Segment {
-  Range places;
-  Range earlier;  // the segments whose totals it starts from
-};
-
 template <class T>
-struct Scan {
+struct Scan : ScanPlan {
   AxisView x, out, totals;
-  int64_t x_begin;  // the global places at which x and the result start
-  int64_t out_begin;
-  std::vector<Segment> segments;
-  bool exclusive, reverse, product;
 
   void operator()(const KernelArgs& args) const {
     for (int64_t line = 0; line < out.lines(); ++line) {
@@ -46,24 +35,11 @@ struct Scan {
 };
 
 std::optional<Kernel> bind_scan(const Signature& op, int /*threads*/) {
-  const bool product = op.def->name == "cumprod";
-  const bool reverse = op.attrs.flag("reverse");
   if (op.attrs.has("flatten") && op.attrs.flag("flatten")) return std::nullopt;
-  const int64_t axis = op.attrs.integer(product ? "dim" : "axis");
-  const AxisView x(op.operand(0).shape, axis);
-  const Ints bounds = op.has(1) ? op.attrs.ints("bounds") : Ints{0, x.length};
-  const Range part = op.has(1) ? scanned_part(op) : Range{0, x.length};
-  const Range held = scan_window(bounds, part, reverse);
-  const auto count = static_cast<int64_t>(bounds.size()) - 1;
-  std::vector<Segment> segments;
-  for (int64_t i = 0; i < count; ++i) {
-    const Range places{std::max(bounds[i], held.begin), std::min(bounds[i + 1], held.end)};
-    if (places.size() > 0) segments.push_back({places, reverse ? Range{i + 1, count} : Range{0, i}});
-  }
+  const ScanPlan plan(op);
+  const auto view = [&](const Type& type) { return AxisView(type.shape, plan.axis); };
   return for_element_type<double, int64_t, Complex>(op.result().dtype, [&]<class T>(T) {
-    return Kernel{Scan<T>{x, AxisView(op.result().shape, axis),
-                          op.has(1) ? AxisView(op.operand(1).shape, axis) : x, held.begin, part.begin,
-                          segments, op.attrs.flag("exclusive"), reverse, product}};
+    return Kernel{Scan<T>{plan, view(op.operand(0)), view(op.result()), view(op.operand(op.has(1) ? 1 : 0))}};
   });
 }
 

@@ -1,10 +1,8 @@
+#include "kernels/common/merge.h"
 #include "kernels/cpu/reference/indices.h"
-#include "kernels/scalar_math.h"
 
 namespace pirogue::cpu {
 namespace {
-
-enum class Merge : uint8_t { Assign, Add, Multiply, Mean, Min, Max };
 
 // x and the updates, both as lists of slices.
 struct Scatter {
@@ -14,23 +12,13 @@ struct Scatter {
   // The slice of x that an update goes to, or -1 if another rank has it; and its own place among the updates.
   std::function<int64_t(const void* indices, int64_t update)> target;
   std::function<int64_t(int64_t update)> source = [](int64_t update) { return update; };
-  Merge merge = Merge::Assign;
-  bool include_self = true;
+  Merge merge;
 
   // Whether the workspace counts each slice's updates.
-  bool counts() const { return merge == Merge::Mean || (merge != Merge::Assign && !include_self); }
-};
-
-template <class T>
-T merged(Merge merge, T old, T update) {
-  if constexpr (!std::is_same_v<T, Complex>) {
-    if (merge == Merge::Min) return scalar::minimum(old, update);
-    if (merge == Merge::Max) return scalar::maximum(old, update);
+  bool counts() const {
+    return merge.kind == Merge::kMean || (merge.kind != Merge::kAssign && !merge.include_self);
   }
-  return merge == Merge::Assign     ? update
-         : merge == Merge::Multiply ? scalar::multiply(old, update)
-                                    : scalar::add(old, update);
-}
+};
 
 template <class T>
 void run_scatter(const Scatter& scatter, const KernelArgs& args) {
@@ -41,14 +29,13 @@ void run_scatter(const Scatter& scatter, const KernelArgs& args) {
     const int64_t slice = scatter.target(args.operands[1], update);
     if (slice < 0) continue;
     const bool is_first = scatter.counts() && hits[slice]++ == 0;
-    const Merge merge = is_first && !scatter.include_self ? Merge::Assign : scatter.merge;
     const T* from = args.in<T>(2) + scatter.source(update) * scatter.slice_size;
     T* to = args.out<T>() + slice * scatter.slice_size;
-    for (int64_t i = 0; i < scatter.slice_size; ++i) to[i] = merged(merge, to[i], from[i]);
+    for (int64_t i = 0; i < scatter.slice_size; ++i) to[i] = scatter.merge.apply(to[i], from[i], is_first);
   }
   // Only put_along_axis takes means, and its slices are single elements.
-  for (int64_t at = 0; scatter.merge == Merge::Mean && at < scatter.slices; ++at) {
-    if (hits[at] > 0) args.out<T>()[at] /= static_cast<T>(hits[at] + (scatter.include_self ? 1 : 0));
+  for (int64_t at = 0; scatter.merge.kind == Merge::kMean && at < scatter.slices; ++at) {
+    if (hits[at] > 0) args.out<T>()[at] = scatter.merge.finish(args.out<T>()[at], hits[at]);
   }
 }
 
@@ -66,8 +53,7 @@ std::optional<Kernel> bind_scatter(const Signature& op, int /*threads*/) {
                         .updates = op.operand(1).size(),
                         .target = [rows = IndexedDim(op, x.length), read = IndexReader(op.operand(1))](
                                       const void* indices, int64_t i) { return rows.find(read(indices, i)); },
-                        .merge = op.attrs.flag("overwrite") ? Merge::Assign : Merge::Add,
-                        .include_self = false});
+                        .merge = Merge(op)});
 }
 
 std::optional<Kernel> bind_scatter_nd_add(const Signature& op, int /*threads*/) {
@@ -77,25 +63,17 @@ std::optional<Kernel> bind_scatter_nd_add(const Signature& op, int /*threads*/) 
                         .updates = AxisView(op.operand(1).shape, -1).outer,
                         .target = [lists = CoordinateLists(op)](const void* indices,
                                                                 int64_t i) { return lists.find(indices, i); },
-                        .merge = Merge::Add});
+                        .merge = Merge(op)});
 }
 
 std::optional<Kernel> bind_put_along_axis(const Signature& op, int /*threads*/) {
-  const std::string& reduce = op.attrs.string("reduce");
-  const Merge merge = reduce == "assign" ? Merge::Assign
-                      : reduce == "add"  ? Merge::Add
-                      : reduce == "mean" ? Merge::Mean
-                      : reduce == "amin" ? Merge::Min
-                      : reduce == "amax" ? Merge::Max
-                                         : Merge::Multiply;
   return kernel_of(op, {.slices = op.result().size(),
                         .updates = op.operand(1).size(),
                         .target = [places = PlacesAlongAxis(op)](
                                       const void* indices, int64_t i) { return places.find(indices, i); },
                         .source = [shape = op.operand(1).shape, strides = strides_of(op.operand(2).shape)](
                                       int64_t i) { return strided_offset(i, shape, strides); },
-                        .merge = merge,
-                        .include_self = op.attrs.flag("include_self")});
+                        .merge = Merge(op)});
 }
 
 }  // namespace

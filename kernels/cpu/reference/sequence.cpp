@@ -1,6 +1,6 @@
 // The kernels for sequences of differing lengths.
 
-#include <cmath>
+#include "kernels/common/sequence.h"
 
 #include "ir/host_tensor.h"
 #include "kernels/kernel.h"
@@ -8,23 +8,10 @@
 namespace pirogue::cpu {
 namespace {
 
-const Ints& sequence_offsets(const Signature& op) {
-  if (op.operand(0).lod.empty())
-    fail("it needs sequence offsets (LoD), but its input {} has none", to_string(op.operand(0)));
-  return op.operand(0).lod.back();
-}
-
 template <class T>
 class SequenceLstm {
  public:
-  explicit SequenceLstm(const Signature& op)
-      : offsets_(sequence_offsets(op)),
-        size_(op.result().shape[1]),
-        peepholes_(op.attrs.flag("use_peepholes")),
-        reverse_(op.attrs.flag("is_reverse")),
-        gate_(activation(op.attrs.string("gate_activation"))),
-        cell_(activation(op.attrs.string("cell_activation"))),
-        candidate_(activation(op.attrs.string("candidate_activation"))) {}
+  explicit SequenceLstm(const Signature& op) : offsets_(sequence_offsets(op)), cell_(op), size_(cell_.size) {}
 
   void operator()(const KernelArgs& args) const {
     args.pool.run(static_cast<int64_t>(offsets_.size()) - 1, [&](int64_t sequence, int thread) {
@@ -32,7 +19,7 @@ class SequenceLstm {
       const T* hidden = args.operands[1] != nullptr ? args.in<T>(1) + sequence * size_ : nullptr;
       const T* cell = args.operands[2] != nullptr ? args.in<T>(2) + sequence * size_ : nullptr;
       for (int64_t step = 0; step < offsets_[sequence + 1] - offsets_[sequence]; ++step) {
-        const int64_t row = reverse_ ? offsets_[sequence + 1] - 1 - step : offsets_[sequence] + step;
+        const int64_t row = cell_.reverse ? offsets_[sequence + 1] - 1 - step : offsets_[sequence] + step;
         sum_gates(args.in<T>(0) + row * 4 * size_, hidden, args.in<T>(3), args.in<T>(4), gates);
         advance(gates, args.in<T>(4) + 4 * size_, cell, args.out<T>(0) + row * size_,
                 args.out<T>(1) + row * size_);
@@ -43,15 +30,6 @@ class SequenceLstm {
   }
 
  private:
-  using Activation = T (*)(T);
-
-  static Activation activation(const std::string& name) {
-    if (name == "sigmoid") return [](T x) { return 1 / (1 + std::exp(-x)); };
-    if (name == "tanh") return [](T x) { return std::tanh(x); };
-    if (name == "relu") return [](T x) { return std::max<T>(x, 0); };
-    return [](T x) { return x; };
-  }
-
   // A state that is null is zero.
   void sum_gates(const T* input, const T* hidden, const T* weight, const T* bias, T* gates) const {
     const int64_t count = 4 * size_;
@@ -64,23 +42,14 @@ class SequenceLstm {
 
   void advance(const T* gates, const T* peepholes, const T* previous, T* hidden, T* cell) const {
     for (int64_t i = 0; i < size_; ++i) {
-      const auto gate = [&](int64_t index, T state) {
-        return gate_(gates[(index + 1) * size_ + i] +
-                     (peepholes_ ? state * peepholes[index * size_ + i] : 0));
-      };
-      const T before = previous != nullptr ? previous[i] : 0;
-      cell[i] = candidate_(gates[i]) * gate(0, before) + before * gate(1, before);
-      hidden[i] = gate(2, cell[i]) * cell_(cell[i]);
+      cell_.advance(gates + i, size_, peepholes + i, previous != nullptr ? previous[i] : 0, cell[i],
+                    hidden[i]);
     }
   }
 
   Ints offsets_;
+  SequenceLstmCell cell_;
   int64_t size_;
-  bool peepholes_;
-  bool reverse_;
-  Activation gate_;
-  Activation cell_;
-  Activation candidate_;
 };
 
 std::optional<Kernel> bind_lstm(const Signature& op, int threads) {
@@ -91,45 +60,14 @@ std::optional<Kernel> bind_lstm(const Signature& op, int threads) {
   return std::nullopt;
 }
 
-// Pools `count` items, never none, that lie `stride` apart.
-using Pooler = double (*)(const double* items, int64_t count, int64_t stride);
-
-double sum_of(const double* items, int64_t count, int64_t stride) {
-  double sum = 0;
-  for (int64_t i = 0; i < count; ++i) sum += items[i * stride];
-  return sum;
-}
-
-double max_of(const double* items, int64_t count, int64_t stride) {
-  double best = items[0];
-  for (int64_t i = 1; i < count; ++i) best = std::max(best, items[i * stride]);
-  return best;
-}
-
-Pooler pooler_of(const std::string& type) {
-  if (type == "SUM") return sum_of;
-  if (type == "MAX") return max_of;
-  if (type == "FIRST") return [](const double* items, int64_t, int64_t) { return items[0]; };
-  if (type == "LAST")
-    return [](const double* items, int64_t count, int64_t stride) { return items[(count - 1) * stride]; };
-  if (type == "SQRT")
-    return [](const double* items, int64_t count, int64_t stride) {
-      return sum_of(items, count, stride) / std::sqrt(count);
-    };
-  return
-      [](const double* items, int64_t count, int64_t stride) { return sum_of(items, count, stride) / count; };
-}
-
 std::optional<Kernel> bind_sequence_pool(const Signature& op, int /*threads*/) {
   if (op.result().dtype != DType::F64) return std::nullopt;
-  const int64_t width = element_count(std::span(op.result().shape).subspan(1));
-  return Kernel{[offsets = sequence_offsets(op), width, pool = pooler_of(op.attrs.string("pooltype")),
-                 padding = op.attrs.number("pad_value")](const KernelArgs& args) {
+  return Kernel{[offsets = sequence_offsets(op), pooling = SequencePool(op)](const KernelArgs& args) {
     double* result = args.out<double>();
     for (size_t sequence = 0; sequence + 1 < offsets.size(); ++sequence) {
       const int64_t length = offsets[sequence + 1] - offsets[sequence];
-      const double* rows = args.in<double>(0) + offsets[sequence] * width;
-      for (int64_t i = 0; i < width; ++i) *result++ = length == 0 ? padding : pool(rows + i, length, width);
+      const double* rows = args.in<double>(0) + offsets[sequence] * pooling.width;
+      for (int64_t i = 0; i < pooling.width; ++i) *result++ = pooling.pool(rows + i, length);
     }
   }};
 }
