@@ -33,4 +33,11 @@ int RankSet::threads_of(int rank) const {
   return std::max(threads / count + (rank < threads % count ? 1 : 0), 1);
 }
 
+std::vector<std::unique_ptr<Communicator>> RankSet::make_communicators() const {
+  if (!processes) return make_thread_communicators(count, timeout_seconds);
+  std::vector<std::unique_ptr<Communicator>> own;
+  own.push_back(processes->make_communicator(timeout_seconds));
+  return own;
+}
+
 }  // namespace pirogue

@@ -77,6 +77,8 @@ struct RankSet {
   // The ranks that this process runs, ascending.
   std::vector<int> local() const;
   int threads_of(int rank) const;
+  // A link through host memory for each of `local()`.
+  std::vector<std::unique_ptr<Communicator>> make_communicators() const;
 };
 
 // A kind of device. A model owns one, and with it the loaded weights that its plans share.

@@ -1,6 +1,5 @@
 #include "interpreter/cpu_backend.h"
 
-#include "interpreter/comm/process_group.h"
 #include "interpreter/rank_executor.h"
 
 namespace pirogue {
@@ -21,12 +20,7 @@ class CpuBackend final : public Backend {
   }
 
   std::vector<std::unique_ptr<Executor>> make_executors(const RankSet& ranks) override {
-    std::vector<std::unique_ptr<Communicator>> communicators;
-    if (ranks.processes) {
-      communicators.push_back(ranks.processes->make_communicator(ranks.timeout_seconds));
-    } else {
-      communicators = make_thread_communicators(ranks.count, ranks.timeout_seconds);
-    }
+    std::vector<std::unique_ptr<Communicator>> communicators = ranks.make_communicators();
     std::vector<std::unique_ptr<Executor>> executors;
     for (const int rank : ranks.local()) {
       executors.push_back(

@@ -4,6 +4,7 @@
 
 #include "ir/text.h"
 #include "tests/interpreter/case_runner.h"
+#include "tests/interpreter/tested_device.h"
 
 namespace pirogue::testing {
 namespace {
@@ -17,7 +18,7 @@ Case random_program(uint64_t seed) {
 
 // An op is covered by being declared with examples.
 TEST(AnySharding, OfEveryOp) {
-  const int64_t rounds = setting("PIROGUE_TEST_ROUNDS", 12);
+  const int64_t rounds = setting("PIROGUE_TEST_ROUNDS", tested_share(12));
   const char* only = std::getenv("PIROGUE_TEST_OP");
   for (const OpDef& def : all_ops()) {
     if (def.has(kInternal) || (only != nullptr && def.name != only)) continue;
@@ -50,7 +51,8 @@ TEST(AnySharding, EveryOpThatCanBeSplitHasAnExample) {
 TEST(AnySharding, OfRandomPrograms) {
   const int64_t first = setting("PIROGUE_TEST_SEED", 0);
   int faults = 0;
-  for (int64_t seed = first; seed < first + setting("PIROGUE_TEST_PROGRAMS", 300) && faults < 8; ++seed) {
+  for (int64_t seed = first; seed < first + setting("PIROGUE_TEST_PROGRAMS", tested_share(300)) && faults < 8;
+       ++seed) {
     const std::string fault = explain_fault(random_program(seed));
     EXPECT_TRUE(fault.empty()) << fault;
     faults += fault.empty() ? 0 : 1;

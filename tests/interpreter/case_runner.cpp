@@ -7,6 +7,7 @@
 #include "interpreter/thread_ranks.h"
 #include "ir/text.h"
 #include "passes/spmd/report.h"
+#include "tests/interpreter/tested_device.h"
 
 namespace pirogue::testing {
 namespace {
@@ -54,8 +55,9 @@ std::string fault_in_bytes(const Module& sharded, const Ints& counted) {
 
 std::string run_case(const Case& test_case) {
   Random random(test_case.seed);
-  const Model::Impl model(test_case.module,
-                          cpu_machine(random.one_in(2) ? reference_kernels() : tuned_cpu_kernels(), 1));
+  const CompileOptions options =
+      on_tested_device({.threads = 1, .reference_kernels = random.one_in(2)}, test_case.seed);
+  const Model::Impl model(test_case.module, machine_for(options));
   const bool keeps_pieces = random.one_in(4);
   const Inputs inputs = inputs_of(test_case, random);
   Module sharded = model.specialized(model.types_of(inputs));
@@ -63,6 +65,8 @@ std::string run_case(const Case& test_case) {
 
   ThreadRanks ranks(model.machine(), sharded.rank_count());
   ranks.use(std::make_shared<Plan>(make_plan(sharded, model.machine())));
+  // A GPU's second run is from graphs.
+  if (options.device != Device::Cpu && test_case.seed % 2 == 0) ranks.run(inputs);
   std::vector<Tensor> outputs;
   if (keeps_pieces) {
     for (const ShardedTensor& output : ranks.run_sharded(inputs)) outputs.push_back(output.gather());

@@ -8,6 +8,7 @@
 #include "ir/emitter.h"
 #include "ir/text.h"
 #include "tests/interpreter/random.h"
+#include "tests/interpreter/tested_device.h"
 
 namespace pirogue::testing {
 namespace {
@@ -73,12 +74,12 @@ std::vector<int32_t> elements_on(const Shape& shape, const Sharding& sharding, i
 }
 
 TEST(Reshard, EachRankReceivesExactlyWhatItLacks) {
-  for (uint64_t seed = 0; seed < 600; ++seed) {
+  for (int64_t seed = 0; seed < tested_share(600); ++seed) {
     Random random(seed);
     const Reshard reshard = random_reshard(random, false);
     SCOPED_TRACE(print_module(reshard.module));
     const Shape& shape = reshard.type.shape;
-    Session session(Model(Program(reshard.module), {.threads = 1}));
+    Session session(Model(Program(reshard.module), on_tested_device({.threads = 1}, seed)));
     const Tensor numbered = Tensor::of(shape, elements_on(shape, on_first_rank(reshard.type.rank()), 0));
     const ShardedTensor result = session.run_sharded({{"x", numbered}})[0];
 
@@ -96,13 +97,13 @@ TEST(Reshard, EachRankReceivesExactlyWhatItLacks) {
 }
 
 TEST(Reshard, KeepsTheValueOfPartialTensorsOfEveryKind) {
-  for (uint64_t seed = 0; seed < 1000; ++seed) {
+  for (int64_t seed = 0; seed < tested_share(1000); ++seed) {
     Random random(seed);
     const Reshard reshard = random_reshard(random, true);
     SCOPED_TRACE(print_module(reshard.module));
     const Tensor x = random_tensor(random, reshard.type, reshard.type.dtype == DType::Bool ? 0 : -2, 2);
     const ShardedTensor pieces(std::make_shared<Pieces>(random_pieces(random, x, reshard.from)));
-    Session session(Model(Program(reshard.module), {.threads = 1}));
+    Session session(Model(Program(reshard.module), on_tested_device({.threads = 1}, seed)));
     const ShardedTensor result = session.run_sharded({{"x", pieces}})[0];
     ASSERT_EQ(compare(result.gather(), x).max_abs_error, 0);
     // Every replica must be right, not only the one that a gather reads.
@@ -122,7 +123,7 @@ TEST(Reshard, AnAllReduceMovesAsMuchAsAReduceScatterAndAnAllGather) {
     })");
   Random random(1);
   const Tensor x = random_tensor(random, {DType::F32, {64, 10}}, -2, 2);
-  Session session{Model(program)};
+  Session session{Model(program, on_tested_device({}, 1))};
   EXPECT_EQ(compare(session.run({{"x", x}})[0], x).max_abs_error, 0);
   EXPECT_EQ(session.bytes_received(), Ints(64, 2 * 63 * 10 * sizeof(float)));
 }

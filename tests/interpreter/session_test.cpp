@@ -6,6 +6,7 @@
 #include "interpreter/model_impl.h"
 #include "interpreter/rank_plan.h"
 #include "tests/interpreter/case_runner.h"
+#include "tests/interpreter/tested_device.h"
 
 namespace pirogue::testing {
 namespace {
@@ -28,6 +29,8 @@ std::string error_of(Session& session, const Inputs& inputs) {
   }
   return "no error";
 }
+
+Model model_of(const Program& program) { return Model(program, on_tested_device()); }
 
 Program doubling() {
   return Program::parse(R"(mesh @m = [p = 3]
@@ -53,7 +56,7 @@ TEST(ShardedTensor, SplitsUnevenlyReshardsAndGathers) {
 }
 
 TEST(Session, TakesShardedInputsAndKeepsOutputsSharded) {
-  Session session{Model(doubling())};
+  Session session{model_of(doubling())};
   const ShardedTensor x(vector_of({1, 2, 3, 4}), Mesh::parse("other=2"), "[other]");
   const ShardedTensor once = session.run_sharded({{"x", x}})[0];
   EXPECT_EQ(once.dims(), "[p]");
@@ -63,7 +66,7 @@ TEST(Session, TakesShardedInputsAndKeepsOutputsSharded) {
 }
 
 TEST(Session, CompilesOnePlanForEachShapeAndLeavesEarlierOutputsAlone) {
-  const Model model(doubling());
+  const Model model = model_of(doubling());
   Session session(model);
   std::vector<Tensor> outputs;
   for (const float value : {1.0F, 2.0F, 3.0F, 4.0F}) {
@@ -75,7 +78,7 @@ TEST(Session, CompilesOnePlanForEachShapeAndLeavesEarlierOutputsAlone) {
 }
 
 TEST(Session, NamesAMissingUnknownOrMisshapenInput) {
-  Session session{Model(doubling())};
+  Session session{model_of(doubling())};
   EXPECT_EQ(error_of(session, {}), "double.pir:3: the input 'x' is missing");
   EXPECT_THAT(error_of(session, {{"x", vector_of({1})}, {"z", vector_of({1})}}),
               HasSubstr("there is no input 'z'"));
@@ -94,8 +97,8 @@ TEST(Session, AFailureOnOneRankEndsTheRunWithItsErrorAndTheNextRunWorks) {
     })",
                                    "rows.pir");
   program.set_weight("table", Tensor::of<float>({2, 1}, {10, 20}));
-  Session session{Model(program)};
-  for (int round = 0; round < 50; ++round) {
+  Session session{model_of(program)};
+  for (int round = 0; round < tested_share(50); ++round) {
     EXPECT_THAT(error_of(session, {{"ids", Tensor::of<int64_t>({4}, {0, 1, 7, 0})}}),
                 HasSubstr("rows.pir:5: embedding"));
     EXPECT_THAT(floats(session.run({{"ids", Tensor::of<int64_t>({4}, {0, 1, 1, 0})}})[0]),
@@ -105,7 +108,7 @@ TEST(Session, AFailureOnOneRankEndsTheRunWithItsErrorAndTheNextRunWorks) {
 
 TEST(Session, KeepsItsOwnStateBetweenRuns) {
   // The Fibonacci step swaps the two states, which their shared memory must survive.
-  const Model model(Program::parse(R"(mesh @m = [p = 2]
+  const Model model = model_of(Program::parse(R"(mesh @m = [p = 2]
     program {
       %x = data() {name = "x"} : f32[?]
       %a = state() {name = "a"} : f32[3] @m[p]
@@ -128,7 +131,7 @@ TEST(Session, KeepsItsOwnStateBetweenRuns) {
 }
 
 TEST(Session, AddsSelectedRowsToASplitTensorWhereItLies) {
-  Session session{Model(Program::parse(R"(mesh @m = [p = 2, q = 2]
+  Session session{model_of(Program::parse(R"(mesh @m = [p = 2, q = 2]
     program {
       %x = data() {name = "x"} : f32[3, 2] @m[p, q]
       %rows = data() {name = "rows"} : selected_rows<f32[3, 2]>
@@ -145,7 +148,7 @@ TEST(Session, AddsSelectedRowsToASplitTensorWhereItLies) {
 }
 
 TEST(Model, ServesSeveralThreadsAtOnce) {
-  const Model model(doubling());
+  const Model model = model_of(doubling());
   std::vector<std::jthread> threads;
   for (int thread = 0; thread < 4; ++thread) {
     threads.emplace_back([&model, thread] {
@@ -186,11 +189,11 @@ TEST(Model, LoadsAVeryLongChainOfOpsOnAWeight) {
   for (int i = 0; i < kLength; ++i) text += fmt::format(" %v{} = add(%v{}, %one)", i + 1, i);
   Program program = Program::parse(text + fmt::format(R"( fetch(%v{}) {{name = "y"}} }})", kLength));
   program.set_weight("w", vector_of({0}));
-  EXPECT_THAT(floats(Session(Model(program)).run({})[0]), ElementsAre(kLength));
+  EXPECT_THAT(floats(Session(model_of(program)).run({})[0]), ElementsAre(kLength));
 }
 
 TEST(Session, HoldsAResultToItsWrittenType) {
-  Session session{Model(Program::parse(R"(mesh @m = [p = 2]
+  Session session{model_of(Program::parse(R"(mesh @m = [p = 2]
     program {
       %x = data() {name = "x"} : f32[?]
       %shape = data() {name = "shape"} : i64[2]
@@ -222,7 +225,7 @@ TEST(ControlFlow, AnErrorInABranchWaitsUntilItIsTaken) {
     })",
                                    "branch.pir");
   program.set_weight("w", vector_of({1, 2}));
-  Session session{Model(program)};
+  Session session{model_of(program)};
   EXPECT_THAT(floats(session.run({{"taken", Tensor::of<bool>({}, {false})}})[0]), ElementsAre(1, 2));
   EXPECT_THAT(error_of(session, {{"taken", Tensor::of<bool>({}, {true})}}),
               HasSubstr("branch.pir:6: gather"));
@@ -261,7 +264,7 @@ TEST(ControlFlow, GivesTheSameUnderAnySharding) {
     for (int i = 0; i < tensor.size(); ++i) tensor.values<float>()[i] = at(i);
     return tensor;
   };
-  for (uint64_t seed = 0; seed < 200; ++seed) {
+  for (uint64_t seed = 0; seed < tested_share(200); ++seed) {
     Case test_case{module, {}, seed};
     // The sums are 2, 4, 5 and 6 times x; with x itself the rows hold 18 times each column's 3i + 15.
     test_case.values[module.find_value("x")] = filled({3, 5}, [](int i) { return i; });

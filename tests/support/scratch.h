@@ -15,7 +15,7 @@ namespace pirogue {
 // An empty folder that lasts as long as this object.
 class Scratch {
  public:
-  Scratch() : folder_(testing::TempDir() + "pirogue-XXXXXX") {
+  Scratch() : folder_(::testing::TempDir() + "pirogue-XXXXXX") {
     if (::mkdtemp(folder_.data()) == nullptr) throw std::runtime_error("cannot make " + folder_);
   }
   Scratch(const Scratch&) = delete;

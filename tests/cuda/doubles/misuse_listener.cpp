@@ -10,6 +10,7 @@ namespace {
 class MisuseListener final : public testing::EmptyTestEventListener {
   void OnTestEnd(const testing::TestInfo& /*test*/) override {
     for (const std::string& misuse : take_misuses()) ADD_FAILURE() << "CUDA was misused: " << misuse;
+    set_machine({});
   }
 };
 

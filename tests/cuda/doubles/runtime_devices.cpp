@@ -40,17 +40,14 @@ Runtime& runtime() {
   return *kRuntime;
 }
 
-ScopedMachine::ScopedMachine(const Machine& machine) {
+void set_machine(const Machine& machine) {
   const Lock lock = lock_runtime();
-  previous_ = std::exchange(runtime().machine, machine);
+  runtime().machine = machine;
   this_thread() = {};
 }
 
-ScopedMachine::~ScopedMachine() {
-  const Lock lock = lock_runtime();
-  runtime().machine = previous_;
-  this_thread() = {};
-}
+ScopedMachine::ScopedMachine(const Machine& machine) : previous_(runtime().machine) { set_machine(machine); }
+ScopedMachine::~ScopedMachine() { set_machine(previous_); }
 
 void report_misuse(const std::string& message) {
   const Lock lock = lock_runtime();

@@ -24,7 +24,10 @@ struct Machine {
   bool has_driver = true;
 };
 
-// Sets the machine for as long as it lives. Without one there is a default Machine.
+// Sets the machine until the end of the test. Each begins with a default Machine.
+void set_machine(const Machine& machine);
+
+// The same, for as long as it lives.
 class ScopedMachine {
  public:
   explicit ScopedMachine(const Machine& machine);

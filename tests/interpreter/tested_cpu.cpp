@@ -1,0 +1,8 @@
+#include "tests/interpreter/tested_device.h"
+
+namespace pirogue::testing {
+
+CompileOptions on_tested_device(CompileOptions options, uint64_t /*seed*/) { return options; }
+int64_t tested_share(int64_t cases) { return cases; }
+
+}  // namespace pirogue::testing
