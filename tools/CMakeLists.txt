@@ -12,5 +12,5 @@ target_link_libraries(pir-opt PRIVATE pirogue_tools)
 
 # Writes docs/ops.md. It is for developers, and is not installed.
 add_executable(op-reference op_reference.cpp)
-target_link_libraries(op-reference PRIVATE pirogue_ir)
+target_link_libraries(op-reference PRIVATE pirogue_kernels)
 target_compile_options(op-reference PRIVATE -O0)

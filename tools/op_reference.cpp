@@ -4,7 +4,7 @@
 
 #include <cstdio>
 
-#include "ir/op_def.h"
+#include "kernels/kernel.h"
 
 namespace pirogue {
 namespace {
@@ -19,6 +19,8 @@ a list of numbers may be given by a value, as in `{shape = %s}`, though some ops
 
 An example lists operand types and attributes. `$a` stands for any size, and `in 0..9` bounds an operand's
 values. The tests run every example under random shardings.
+
+With `--device cuda` an op runs on the GPU, unless its entry says that it runs on the host.
 
 An op that indexes a dim may have `part_offset` and `global_size`. They tell a rank which part of that dim it
 holds. Like the other attributes that speak of a rank, they are set by `partition`; leave them at their defaults.
@@ -46,6 +48,14 @@ std::string_view sharding_note(const OpDef& op) {
   return op.expand != nullptr ? "Runs as other ops, and is split as they are." : "Runs on whole tensors.";
 }
 
+std::string_view device_note(const OpDef& op) {
+  if (reference_kernels().find_host(op.name) == nullptr) return "";
+  // The host's kernels of these two serve selected rows, and refuse rows with no sequence offsets.
+  if (op.name == "add_n") return "With `--device cuda` it runs on the host if an operand is selected rows.";
+  if (op.name == "sequence_pool") return "";
+  return "With `--device cuda` it runs on the host, since its sizes depend on data.";
+}
+
 void print_op(const OpDef& op) {
   fmt::print("\n## {}\n\n`{}({})`\n\n{}\n", op.name, op.name, joined(op.operands), op.summary);
   if (!op.attrs.empty()) fmt::print("\n| attribute | kind | default |\n|---|---|---|\n");
@@ -56,6 +66,7 @@ void print_op(const OpDef& op) {
   if (!op.attr_operands.empty())
     fmt::print("\nFurther operands give, in order: {}.\n", joined(op.attr_operands));
   if (!sharding_note(op).empty()) fmt::print("\n{}\n", sharding_note(op));
+  if (!device_note(op).empty()) fmt::print("\n{}\n", device_note(op));
   if (op.examples.empty()) return;
   fmt::print("\n```\n");
   for (const std::string& example : op.examples) fmt::print("{}\n", example);
