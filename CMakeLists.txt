@@ -8,10 +8,15 @@ option(PIROGUE_WARNINGS_AS_ERRORS "Fail on a compiler warning" OFF)
 
 include(cmake/Settings.cmake)
 include(cmake/Dependencies.cmake)
+include(cmake/Cuda.cmake)
 
 foreach(folder schema ir kernels passes frontend interpreter)
   add_subdirectory(${folder})
 endforeach()
+
+if(PIROGUE_CUDA_FOUND)
+  add_subdirectory(kernels/cuda)
+endif()
 
 # What a user links.
 add_library(pirogue INTERFACE)

@@ -34,3 +34,7 @@ if(PIROGUE_BUILD_EXAMPLES)
   add_test(NAME Examples.Mlp COMMAND mlp)
   set_tests_properties(Examples.Mlp PROPERTIES PASS_REGULAR_EXPRESSION "rank 3 holds 3 rows.*= 2048")
 endif()
+
+if(PIROGUE_CUDA_FOUND)
+  add_subdirectory(cuda)
+endif()

@@ -10,6 +10,8 @@
 
 #include "ir/sharding.h"
 #include "kernels/cpu/box_copy.h"
+#include "kernels/cuda/box_launch.h"
+#include "kernels/cuda/convert.h"
 
 namespace pirogue::cuda {
 
@@ -42,6 +44,8 @@ class BoxCopy {
       : box_(shape, from, to, element_bytes) {}
 
   void enqueue(const void* from, void* to, cudaStream_t stream) const;
+  // The same, with the target moved by a position that lies on the device.
+  void enqueue(const void* from, void* to, const Shift& shift, cudaStream_t stream) const;
   int64_t bytes() const { return box_.count * box_.element_bytes; }
   const BoxPair& box() const { return box_; }
 
@@ -70,15 +74,12 @@ class BoxReduce {
  private:
   BoxPair box_;
   DType dtype_;
-  Reduction reduction_;
+  Combining combining_;
 };
 
 // Writes `count` copies of an element, which is in host memory and is read during the call.
 void fill_elements(void* to, const void* element, size_t element_bytes, int64_t count, cudaStream_t stream);
 // Does nothing if `from` is `to`.
 void copy_bytes(const void* from, void* to, int64_t bytes, cudaStream_t stream);
-// As convert_elements in ir/host_tensor.h does.
-void convert_elements(const void* from, DType from_type, void* to, DType to_type, int64_t count,
-                      cudaStream_t stream);
 
 }  // namespace pirogue::cuda

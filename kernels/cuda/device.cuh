@@ -2,11 +2,15 @@
 
 // What every .cu file needs: launching, element types, wide accesses, sums over warps and blocks, and faults.
 
+#include <cstring>
+
 #include "kernels/cuda/divider.h"
 #include "kernels/cuda/element.h"
 #include "kernels/cuda/fault.h"
 #include "kernels/cuda/intrinsics.cuh"
 #include "kernels/cuda/status.h"
+
+#define PIROGUE_FOR_FLOATS(EACH) EACH(float) EACH(double) EACH(F16) EACH(BF16)
 
 namespace pirogue::cuda {
 
@@ -47,6 +51,26 @@ void launch(void (*kernel)(Parameters...), const Grid& grid, cudaStream_t stream
 // The thread's number among all along x.
 __device__ __forceinline__ int64_t thread_number() { return int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
 
+// One access a thread leaves too few bytes in flight to keep the memory busy, so a thread may take several
+// items, a block apart.
+inline constexpr int kItems = 4;
+inline int64_t blocks_for_items(int64_t count) { return divide_up(count, kBlock * kItems); }
+
+// Calls `store(item, load(item))` for the thread's items in that block of kBlock threads, loading all first.
+template <class Load, class Store>
+__device__ __forceinline__ void move_items(int64_t block, int64_t count, Load load, Store store) {
+  const int64_t first = block * (kBlock * kItems) + threadIdx.x;
+  decltype(load(first)) values[kItems] = {};
+#pragma unroll
+  for (int i = 0; i < kItems; ++i) {
+    if (first + i * kBlock < count) values[i] = load(first + i * kBlock);
+  }
+#pragma unroll
+  for (int i = 0; i < kItems; ++i) {
+    if (first + i * kBlock < count) store(first + i * kBlock, values[i]);
+  }
+}
+
 template <class T>
 __device__ __forceinline__ Wide<T> widen(T value) {
   if constexpr (std::is_same_v<T, F16>) {
@@ -69,9 +93,29 @@ __device__ __forceinline__ T narrow(Wide<T> value) {
   }
 }
 
-// Neighbouring elements that one instruction moves, if they make at most 16 bytes.
+// The type that moves 1, 2, 4, 8 or 16 bytes at once.
+template <size_t kBytes>
+using Bits = std::conditional_t<
+    kBytes == 16, uint4,
+    std::conditional_t<
+        kBytes == 8, uint2,
+        std::conditional_t<kBytes == 4, uint32_t, std::conditional_t<kBytes == 2, uint16_t, uint8_t>>>>;
+
+// Calls `visit(Bits<bytes>{})`.
+template <class Visit>
+void with_bits(int64_t bytes, const Visit& visit) {
+  if (bytes == 16) return visit(Bits<16>{});
+  if (bytes == 8) return visit(Bits<8>{});
+  if (bytes == 4) return visit(Bits<4>{});
+  if (bytes == 2) return visit(Bits<2>{});
+  visit(Bits<1>{});
+}
+
+// Neighbouring elements that one instruction moves.
 template <class T, int kCount>
-struct alignas(sizeof(T) * kCount < 16 ? sizeof(T) * kCount : 16) Packet {
+struct Packet {
+  static_assert(sizeof(T) * kCount <= 16);
+
   T elements[kCount];
 
   __device__ __forceinline__ T& operator[](int index) { return elements[index]; }
@@ -82,15 +126,36 @@ struct alignas(sizeof(T) * kCount < 16 ? sizeof(T) * kCount : 16) Packet {
 template <class T>
 inline constexpr int kPacketSize = 16 / sizeof(T);
 
-// For these two, the address is aligned as the packet is.
+// A packet moves as Bits, or else nvcc may split the access. Taking the Bits apart waits for their load, so a
+// kernel with several loads starts them all first.
+template <class T, int kCount>
+__device__ __forceinline__ Packet<T, kCount> packet_of(const Bits<sizeof(T) * kCount>& bits) {
+  Packet<T, kCount> packet;
+  memcpy(static_cast<void*>(&packet), &bits, sizeof(bits));
+  return packet;
+}
+
+template <class T, int kCount>
+__device__ __forceinline__ Bits<sizeof(T) * kCount> bits_of(const Packet<T, kCount>& packet) {
+  Bits<sizeof(T) * kCount> bits;
+  memcpy(&bits, &packet, sizeof(bits));
+  return bits;
+}
+
+// For these three, the address is a multiple of the packet's size.
+template <int kCount, class T>
+__device__ __forceinline__ Bits<sizeof(T) * kCount> load_bits(const T* from) {
+  return *reinterpret_cast<const Bits<sizeof(T) * kCount>*>(from);
+}
+
 template <int kCount, class T>
 __device__ __forceinline__ Packet<T, kCount> load_packet(const T* from) {
-  return *reinterpret_cast<const Packet<T, kCount>*>(from);
+  return packet_of<T, kCount>(load_bits<kCount>(from));
 }
 
 template <int kCount, class T>
 __device__ __forceinline__ void store_packet(T* to, const Packet<T, kCount>& packet) {
-  *reinterpret_cast<Packet<T, kCount>*>(to) = packet;
+  *reinterpret_cast<Bits<sizeof(T) * kCount>*>(to) = bits_of(packet);
 }
 
 // Whether all the addresses are multiples of `bytes`, a power of two. Null is.

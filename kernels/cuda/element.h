@@ -76,4 +76,25 @@ PIROGUE_HOST_DEVICE constexpr int64_t divide_up(int64_t count, int64_t step) {
   return (count + step - 1) / step;
 }
 
+// The widest access, of up to 16 bytes, that suits all these addresses, strides and sizes in bytes.
+template <class... Ts>
+int64_t widest_access(Ts... values) {
+  const auto bits_of = [](auto value) {
+    if constexpr (std::is_pointer_v<decltype(value)>) {
+      return reinterpret_cast<int64_t>(value);
+    } else {
+      return static_cast<int64_t>(value);
+    }
+  };
+  const int64_t bits = (bits_of(values) | ... | 16);
+  return bits & -bits;
+}
+
+// The least power of two that is at least `wanted`, up to `most`.
+inline int power_of_two_for(int64_t wanted, int most) {
+  int power = 1;
+  while (power < wanted && power < most) power *= 2;
+  return power;
+}
+
 }  // namespace pirogue::cuda

@@ -3,7 +3,10 @@
 namespace pirogue::cuda {
 
 // One line for each family of kernels in this folder, in alphabetical order.
-#define PIROGUE_KERNEL_FAMILIES(FAMILY) /* end */
+#define PIROGUE_KERNEL_FAMILIES(FAMILY) \
+  FAMILY(gather)                        \
+  FAMILY(movement)                      \
+  /* end */
 
 #define PIROGUE_DECLARE(family) void add_##family##_kernels(KernelLibrary& library);
 PIROGUE_KERNEL_FAMILIES(PIROGUE_DECLARE)

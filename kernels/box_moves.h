@@ -1,0 +1,43 @@
+#pragma once
+
+// The ops that only copy elements, as the boxes that they copy. Each back end carries these out in its way.
+
+#include <vector>
+
+#include "ir/move.h"
+#include "ir/op_def.h"
+#include "ir/ops/selection.h"
+#include "kernels/cpu/box_copy.h"
+
+namespace pirogue {
+
+// A box of an operand, and its place in result 0.
+struct BoxMove {
+  int operand = 0;
+  Shape shape;
+  cpu::BoxCopy::Side from;
+  cpu::BoxCopy::Side to;
+
+  void add_dim(int64_t count, int64_t from_stride, int64_t to_stride) {
+    shape.push_back(count);
+    from.strides.push_back(from_stride);
+    to.strides.push_back(to_stride);
+  }
+};
+
+// Their targets do not overlap.
+struct BoxMoves {
+  std::vector<BoxMove> moves;
+  // What the result holds elsewhere: this scalar, or else operand 0 if the op has kUpdatesFirstOperand.
+  std::optional<Tensor> background;
+};
+
+const Strings& copying_op_names();
+// Of one of those ops, with static types.
+BoxMoves box_moves_of(const Signature& op);
+// What takes `selection` from a tensor of `shape`.
+std::vector<BoxMove> selection_moves(const Shape& shape, const Selection& selection);
+// Where a piece lies in its holder, and in a result of that shape.
+BoxMove piece_move(const Piece& piece, const Shape& result_shape);
+
+}  // namespace pirogue

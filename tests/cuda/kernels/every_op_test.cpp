@@ -1,0 +1,75 @@
+// An op's device kernel is covered by its being in the library.
+
+#include <fstream>
+#include <map>
+
+#include "kernels/cuda/kernel.h"
+#include "tests/cuda/kernels/harness.h"
+
+namespace pirogue::device_test {
+namespace {
+
+class EveryOp : public DeviceTest {
+ protected:
+  // PIROGUE_TEST_OP narrows the tests to one op.
+  static bool is_tested(const std::string& op) {
+    const char* only = std::getenv("PIROGUE_TEST_OP");
+    return only != nullptr ? op == only : cuda::device_kernels().has(op);
+  }
+
+  // Reports only the first fault of each op.
+  void check(const Answer& use, const std::string& text) {
+    ++checked_;
+    const std::string found = difference_of(use);
+    if (!found.empty() && faults_[use.op]++ == 0) ADD_FAILURE() << text << "\n  " << found;
+  }
+
+  // Checks each example with its f32 operands as `dtype`, where the reference kernels take that.
+  void check_examples(const std::string& dtype, int rounds) {
+    for (const OpDef& def : all_ops()) {
+      if (!is_tested(def.name)) continue;
+      for (std::string example : def.examples) {
+        for (size_t at = 0; (at = example.find("f32[", at)) != std::string::npos; at += dtype.size())
+          example.replace(at, 3, dtype);
+        Random random(std::hash<std::string>()(def.name + example));
+        for (int round = 0; round < rounds; ++round) {
+          Answer use = make_use(def.name, example, random);
+          try {
+            for (const Tensor& result : ops_test::run(use)) use.results.emplace_back(result);
+          } catch (const Error&) {
+            continue;
+          }
+          check(use, fmt::format("{} on {}, round {}", def.name, example, round));
+        }
+      }
+    }
+    EXPECT_GT(checked_, 0);
+  }
+
+  int checked_ = 0;
+
+ private:
+  std::map<std::string, int> faults_;
+};
+
+TEST_F(EveryOp, GivesPaddlesAnswers) {
+  const char* given = std::getenv("PIROGUE_OP_CASES");
+  std::ifstream file(given != nullptr ? given : PIROGUE_SOURCE_DIR "/tests/kernels/ops/paddle_answers.txt");
+  for (std::string line; std::getline(file, line);) {
+    if (is_tested(line.substr(0, line.find('(')))) check(ops_test::parse_answer(line), line);
+  }
+  EXPECT_GT(checked_, 0);
+}
+
+TEST_F(EveryOp, RunsItsExamples) { check_examples("f32", 3); }
+
+TEST_F(EveryOp, RunsItsExamplesOnOtherFloats) {
+  for (const char* dtype : {"f16", "bf16", "f64", "c64", "c128"}) check_examples(dtype, 1);
+}
+
+TEST_F(EveryOp, RunsItsExamplesOnIntegers) {
+  for (const char* dtype : {"i64", "i32", "i16", "i8", "u8", "bool"}) check_examples(dtype, 1);
+}
+
+}  // namespace
+}  // namespace pirogue::device_test
