@@ -26,7 +26,7 @@ LayoutId LayoutTable::id_of(const Layout& layout) {
 }
 
 int LayoutTable::type_id(ValueId value) {
-  type_ids_by_value_.resize(module_.values.size(), -1);
+  if (value >= std::ssize(type_ids_by_value_)) type_ids_by_value_.resize(module_.values.size(), -1);
   int& id = type_ids_by_value_[value];
   if (id >= 0) return id;
   const Type& type = module_.type(value);

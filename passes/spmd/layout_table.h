@@ -27,9 +27,10 @@ class LayoutTable {
     return from == to ? Cost{} : route(value, from, to).cost;
   }
 
- private:
+  // The same for values whose moves cost the same.
   int type_id(ValueId value);
 
+ private:
   const Module& module_;
   std::deque<Layout> layouts_;
   std::map<Ints, LayoutId> ids_;

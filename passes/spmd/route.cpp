@@ -7,22 +7,20 @@ namespace {
 
 using Stops = std::vector<Sharding>;
 
-Cost cost_of(const Type& type, const Sharding& from, const Layout& to) {
+Cost cost_of(const MoveBytes& bytes_of, const Sharding& from, const Layout& to) {
   if (from == to.sharding && !to.has_windows()) return {};
-  const int64_t elements = Move(type.shape, from, to).total_received_elements();
-  if (elements == 0) return {.local_moves = 1};
-  return {.bytes = static_cast<double>(elements) * static_cast<double>(byte_size(type.dtype)),
-          .collectives = 1};
+  const double bytes = bytes_of(from, to);
+  return bytes == 0 ? Cost{.local_moves = 1} : Cost{.bytes = bytes, .collectives = 1};
 }
 
-Cost cost_of(const Type& type, const Sharding& from, const Stops& stops, const Layout& to) {
+Cost cost_of(const MoveBytes& bytes_of, const Sharding& from, const Stops& stops, const Layout& to) {
   Cost cost;
   const Sharding* at = &from;
   for (const Sharding& stop : stops) {
-    cost += cost_of(type, *at, {stop});
+    cost += cost_of(bytes_of, *at, {stop});
     at = &stop;
   }
-  return cost + cost_of(type, *at, to);
+  return cost + cost_of(bytes_of, *at, to);
 }
 
 Axes unused_among(const Axes& axes, const Sharding& sharding) {
@@ -82,13 +80,21 @@ Cost& Cost::operator+=(const Cost& other) {
 }
 
 Route cheapest_route(const Type& type, const Sharding& from, const Layout& to) {
-  Route best{{}, cost_of(type, from, to)};
+  return cheapest_route(type, from, to, [&](const Sharding& start, const Layout& end) {
+    return static_cast<double>(Move(type.shape, start, end).total_received_elements()) *
+           static_cast<double>(byte_size(type.dtype));
+  });
+}
+
+Route cheapest_route(const Type& type, const Sharding& from, const Layout& to, const MoveBytes& bytes_of) {
+  Route best{{}, cost_of(bytes_of, from, to)};
+  if (best.cost.bytes == 0 || from.partial.empty()) return best;
   const Move direct(type.shape, from, to);
-  if (best.cost.bytes == 0 || direct.reduced_axes().empty() || direct.is_all_reduce()) return best;
+  if (direct.reduced_axes().empty() || direct.is_all_reduce()) return best;
   for (Stops& stops : reduction_routes(from, to.sharding, direct.reduced_axes())) {
     std::erase(stops, from);
     if (!to.has_windows()) std::erase(stops, to.sharding);
-    const Cost cost = cost_of(type, from, stops, to);
+    const Cost cost = cost_of(bytes_of, from, stops, to);
     if (cost < best.cost) best = {std::move(stops), cost};
   }
   return best;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <compare>
+#include <functional>
 #include <vector>
 
 #include "ir/move.h"
@@ -28,6 +29,10 @@ struct Route {
 // The route that moves the fewest bytes. Data that is not partial always goes in one move, in which each
 // rank receives just what it lacks. Partial data may be cheaper to reduce in shares first.
 Route cheapest_route(const Type& type, const Sharding& from, const Layout& to);
+
+// The same for a caller that keeps count of the bytes that single moves of this type take.
+using MoveBytes = std::function<double(const Sharding& from, const Layout& to)>;
+Route cheapest_route(const Type& type, const Sharding& from, const Layout& to, const MoveBytes& bytes_of);
 
 // The bytes of the reduce-scatter that a partial value still owes.
 double owed_bytes(const Type& type, const Sharding& sharding);

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <map>
+
+#include "ir/move.h"
+#include "passes/auto/cluster.h"
+#include "passes/op_work.h"
+
+namespace pirogue {
+
+// 0 if a dim is not known.
+double bytes_of(DType dtype, const Shape& shape);
+// The largest part that any rank holds.
+Shape largest_part(const Shape& shape, const Layout& layout);
+// The same in bytes; 0 for a value that is not static.
+double largest_part_bytes(const Type& type, const Layout& layout);
+
+// How often a region of `op` is taken to run, each time that `op` does.
+double assumed_turns(const Op& op);
+
+struct MoveTime {
+  double seconds = 0;
+  double bytes = 0;  // received, summed over the ranks
+};
+
+// How long each step of a global program takes on its busiest rank. docs/auto.md gives the formulas. The
+// program may be before or after `insert-reshard`, and must outlive this.
+class CostModel {
+ public:
+  CostModel(const Module& module, Cluster cluster);
+
+  const Module& module() const { return module_; }
+  const Cluster& cluster() const { return cluster_; }
+
+  // Whether the value is computed once, at load.
+  bool is_loaded(ValueId value) const { return loaded_[value]; }
+  bool is_read(ValueId value) const { return readers_[value] > 0; }
+  // The operand that reaches the op in a product's registers, so that the op is an epilogue; or -1.
+  int fused_operand(const Op& op) const { return op.results.empty() ? -1 : fused_operands_[op.results[0]]; }
+
+  double op_seconds(const Op& op, const Signature& signature, const Rule& rule,
+                    const LocalShapes& local) const;
+  MoveTime move_time(DType dtype, const Move& move) const;
+  double feed_seconds(const Type& type, const Sharding& sharding) const;
+  double fetch_seconds(const Type& type, const Sharding& sharding) const;
+
+ private:
+  void find_loaded(const Op& op);
+  void find_epilogues();
+  double copy_seconds(double bytes) const { return 2 * bytes / cluster_.memory_bandwidth; }
+  double exchange_seconds(const Move& move, double bytes) const;
+
+  const Module& module_;
+  Cluster cluster_;
+  std::map<std::string, std::vector<Link>> links_;  // by mesh, then by axis
+  // By value.
+  std::vector<bool> loaded_;
+  Values originals_;  // of which a move made it a copy
+  std::vector<int> readers_;
+  std::vector<int> fused_operands_;
+};
+
+}  // namespace pirogue
