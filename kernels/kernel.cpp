@@ -28,19 +28,21 @@ Kernel with_conversions(Kernel inner, const Signature& op, const Signature& wide
   };
   std::vector<Staged> operands;
   std::vector<Staged> results;
-  for (int i = 0; i < op.operand_count(); ++i)
+  // A kernel may look for any operand that the op declares.
+  for (int i = 0; i < std::max<int>(op.operand_count(), op.def->operands.size()); ++i)
     operands.push_back(op.has(i) ? stage(op.operand(i), wide_op.operand(i).dtype) : Staged{});
   for (size_t i = 0; i < op.results.size(); ++i)
     results.push_back(stage(op.results[i], wide_op.results[i].dtype));
   const size_t table = reserve(bytes, (operands.size() + results.size()) * sizeof(void*));
 
-  auto run = [inner = std::move(inner.run), operands, results, table](const KernelArgs& args) {
+  auto run = [inner = std::move(inner.run), operands, results, table,
+              given = op.operands.size()](const KernelArgs& args) {
     auto* workspace = static_cast<std::byte*>(args.workspace);
     auto** inputs = reinterpret_cast<const void**>(workspace + table);
     auto** outputs = reinterpret_cast<void**>(workspace + table) + operands.size();
     for (size_t i = 0; i < operands.size(); ++i) {
       const Staged& staged = operands[i];
-      inputs[i] = args.operands[i];
+      inputs[i] = i < given ? args.operands[i] : nullptr;
       if (staged.wide == staged.narrow) continue;
       convert_elements(args.operands[i], staged.narrow, workspace + staged.offset, staged.wide, staged.count);
       inputs[i] = workspace + staged.offset;

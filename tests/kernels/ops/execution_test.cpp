@@ -59,6 +59,13 @@ std::optional<Tensor> run_in_place(const Answer& answer, const KernelLibrary& ke
   return shared;
 }
 
+TEST(Kernels, SeeNoOperandWhereAWidenedOpLeavesOutItsLast) {
+  EXPECT_EQ(
+      difference(parse_answer("deformable_conv(dense<f16[1, 1, 1, 1]>[3], dense<f16[1, 2, 1, 1]>[0, 0], "
+                              "dense<f16[1, 1, 1, 1]>[2]) {} -> dense<f16[1, 1, 1, 1]>[6]")),
+      "");
+}
+
 TEST(Kernels, GivePaddlesAnswersInPlace) {
   std::ifstream file(PIROGUE_SOURCE_DIR "/tests/kernels/ops/paddle_answers.txt");
   int checked = 0;
