@@ -24,8 +24,9 @@ endif()
 
 find_path(PIROGUE_CUDNN_INCLUDE_DIR cudnn.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
 find_path(PIROGUE_NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
-if(NOT PIROGUE_CUDNN_INCLUDE_DIR OR NOT PIROGUE_NCCL_INCLUDE_DIR)
-  pirogue_skip_cuda("cudnn.h or nccl.h was not found")
+find_library(PIROGUE_CUDNN_LIBRARY cudnn HINTS ${CUDAToolkit_LIBRARY_DIR})
+if(NOT PIROGUE_CUDNN_INCLUDE_DIR OR NOT PIROGUE_CUDNN_LIBRARY OR NOT PIROGUE_NCCL_INCLUDE_DIR)
+  pirogue_skip_cuda("cudnn.h, libcudnn or nccl.h was not found")
   return()
 endif()
 

@@ -14,4 +14,5 @@ set_target_properties(pirogue_cuda_device_code PROPERTIES EXPORT_COMPILE_COMMAND
 # Whoever links it adds a CUDA runtime.
 add_library(pirogue_cuda_kernels STATIC $<TARGET_OBJECTS:pirogue_cuda_binders>
                                         $<TARGET_OBJECTS:pirogue_cuda_device_code>)
-target_link_libraries(pirogue_cuda_kernels PUBLIC pirogue_kernels pirogue_cuda_headers)
+target_link_libraries(pirogue_cuda_kernels PUBLIC pirogue_kernels pirogue_cuda_headers
+                                           PRIVATE CUDA::cublasLt ${PIROGUE_CUDNN_LIBRARY})

@@ -4,8 +4,20 @@ namespace pirogue::cuda {
 
 // One line for each family of kernels in this folder, in alphabetical order.
 #define PIROGUE_KERNEL_FAMILIES(FAMILY) \
+  FAMILY(boxes)                         \
+  FAMILY(conv)                          \
   FAMILY(gather)                        \
+  FAMILY(generate)                      \
+  FAMILY(interpolate)                   \
+  FAMILY(matmul)                        \
   FAMILY(movement)                      \
+  FAMILY(pool)                          \
+  FAMILY(rnn)                           \
+  FAMILY(sampling)                      \
+  FAMILY(scan)                          \
+  FAMILY(scatter)                       \
+  FAMILY(search)                        \
+  FAMILY(sequence)                      \
   /* end */
 
 #define PIROGUE_DECLARE(family) void add_##family##_kernels(KernelLibrary& library);

@@ -47,6 +47,9 @@ target_compile_options(cuda_emulation PRIVATE -O2)
 file(GLOB_RECURSE other_tests CONFIGURE_DEPENDS *.cpp ${PROJECT_SOURCE_DIR}/interpreter/cuda/*.cpp)
 list(FILTER other_tests EXCLUDE REGEX "/tests/cuda/(kernels|emulation)/")
 pirogue_cuda_test_objects(cuda_host_tests ${other_tests})
+# These do a model's arithmetic.
+set_source_files_properties(doubles/cublas_lt.cpp doubles/cudnn_convolution.cpp doubles/math_libraries.cpp
+                            PROPERTIES COMPILE_OPTIONS -O2)
 pirogue_cuda_test_program(cuda_tests Emulated. cuda_kernel_tests cuda_host_tests cuda_emulation
                           pirogue_emulated_kernels pirogue_cuda_binders ${CMAKE_DL_LIBS})
 target_link_options(cuda_tests PRIVATE -fsanitize=address,alignment,bounds)

@@ -1,0 +1,197 @@
+// Convolutions: plain, transposed, fused and deformable.
+
+#include "ir/ops/fused.h"
+#include "kernels/cuda/products/convolve.h"
+#include "kernels/cuda/products/cudnn.h"
+#include "kernels/cuda/products/product.h"
+#include "kernels/cuda/status.h"
+
+namespace pirogue::cuda {
+namespace {
+
+// The order of a filter's dims, as in [outputs, inputs, height, width]. The first spans all groups.
+enum class FilterOrder : uint8_t { OIHW, IOHW, OHWI, HWO };
+
+ConvShape shape_of(const ConvGeometry& conv, FilterOrder order) {
+  const auto axis = [&](int index) {
+    const SlidingAxis& sliding = conv.axes[index];
+    return ConvAxis{sliding.kernel, Divider(sliding.stride), sliding.dilation, sliding.pad_before};
+  };
+  const int64_t inputs = conv.input.channels / conv.groups, outputs = conv.output.channels / conv.groups;
+  const int64_t taps = conv.axes[0].kernel * conv.axes[1].kernel;
+  FilterStrides filter{outputs * inputs * taps, inputs * taps, taps, 1};
+  if (order == FilterOrder::IOHW) filter = {filter.group, taps, outputs * taps, 1};
+  if (order == FilterOrder::OHWI) filter = {filter.group, taps * inputs, 1, inputs};
+  if (order == FilterOrder::HWO) filter = {1, 0, 0, conv.groups};
+  return {
+      ImageLayout(conv.input),   ImageLayout(conv.output), axis(0), axis(1), inputs, Divider(outputs), filter,
+      order == FilterOrder::IOHW};
+}
+
+// cuDNN, with the copies that put the operands in the form that it takes.
+class StagedConvolution {
+ public:
+  StagedConvolution(const Signature& op, ConvGeometry conv, FilterOrder order, Context& context) {
+    const bool transposed = order == FilterOrder::IOHW;
+    const DType dtype = op.result().dtype;
+    if (!transposed) pad_evenly(conv, dtype);
+    library_ = CudnnConvolution::choose(conv, transposed, dtype, context);
+    if (!library_) return;
+    workspace_bytes_ = library_->workspace_bytes();
+    padded_bytes_ = padding_ ? conv.input.type(dtype).byte_size() : 0;
+    padded_offset_ = reserve(workspace_bytes_, padded_bytes_);
+    if (conv.input.channels_last && order != FilterOrder::OHWI) {
+      const Shape& dims = op.operand(1).shape;
+      const int64_t taps = dims[2] * dims[3];
+      const Shape turned = {dims[0], taps, dims[1]};
+      turning_ = BoxCopy(turned, {0, {dims[1] * taps, 1, taps}}, {0, strides_of(turned)}, byte_size(dtype));
+      turned_offset_ = reserve(workspace_bytes_, turning_->bytes());
+    }
+  }
+
+  size_t workspace_bytes() const { return workspace_bytes_; }
+
+  // As CudnnConvolution::enqueue.
+  std::optional<Epilogue> enqueue(ProductOperands operands, const KernelArgs& args) const {
+    if (!library_) return std::nullopt;
+    auto* workspace = static_cast<std::byte*>(args.workspace);
+    if (padding_) {
+      check(cudaMemsetAsync(workspace + padded_offset_, 0, padded_bytes_, args.stream), "cudaMemsetAsync");
+      padding_->enqueue(operands.x, workspace + padded_offset_, args.stream);
+      operands.x = workspace + padded_offset_;
+    }
+    if (turning_) {
+      turning_->enqueue(operands.y, workspace + turned_offset_, args.stream);
+      operands.y = workspace + turned_offset_;
+    }
+    return library_->enqueue(operands, workspace, args.context);
+  }
+
+ private:
+  // Makes what one side has more of than the other a part of the image.
+  void pad_evenly(ConvGeometry& conv, DType dtype) {
+    const Shape own = conv.input.type(dtype).shape;
+    int64_t leading[2] = {};
+    for (int index = 0; index < 2; ++index) {
+      SlidingAxis& axis = conv.axes[index];
+      if (CudnnConvolution::is_evenly_padded(axis, false)) continue;
+      const int64_t common = std::min(axis.pad_before, axis.pad_after);
+      leading[index] = axis.pad_before - common;
+      axis.input += axis.pad_before + axis.pad_after - 2 * common;
+      axis.pad_before = axis.pad_after = common;
+      (index == 0 ? conv.input.height : conv.input.width) = axis.input;
+    }
+    const Shape padded = conv.input.type(dtype).shape;
+    if (padded == own) return;
+    const int64_t offset = (leading[0] * conv.input.width + leading[1]) * conv.input.pixel_stride();
+    padding_ = BoxCopy(own, {0, strides_of(own)}, {offset, strides_of(padded)}, byte_size(dtype));
+  }
+
+  std::optional<CudnnConvolution> library_;
+  size_t workspace_bytes_ = 0;
+  std::optional<BoxCopy> padding_;
+  size_t padded_offset_ = 0;
+  size_t padded_bytes_ = 0;
+  std::optional<BoxCopy> turning_;
+  size_t turned_offset_ = 0;
+};
+
+ProductOperands operands_of(const KernelArgs& args, const Epilogue& epilogue) {
+  return {args.operands[0], args.operands[1], args.results[0], epilogue.with_operands(args)};
+}
+
+std::optional<Kernel> bind_convolution(const Signature& op, const ConvGeometry& conv, FilterOrder order,
+                                       Context& context) {
+  return for_element_type<F16, BF16, float, double>(op.result().dtype, [&]<class T>(T) {
+    const StagedConvolution library(op, conv, order, context);
+    auto enqueue = [library, shape = shape_of(conv, order),
+                    epilogue = epilogue_of(op)](const KernelArgs& args) {
+      const ProductOperands operands = operands_of(args, epilogue);
+      if (const std::optional<Epilogue> rest = library.enqueue(operands, args)) {
+        launch_epilogue<T>(*rest, operands.out, shape.output.size(), shape.output.channels, args.stream);
+      } else {
+        launch_direct_convolution<T>(shape, operands, args.stream);
+      }
+    };
+    return Kernel{std::move(enqueue), library.workspace_bytes()};
+  });
+}
+
+std::optional<Kernel> bind_forward(const Signature& op, Context& context) {
+  return bind_convolution(op, conv_geometry(op), FilterOrder::OIHW, context);
+}
+
+std::optional<Kernel> bind_transposed(const Signature& op, Context& context) {
+  return bind_convolution(op, conv_transpose_geometry(op), FilterOrder::IOHW, context);
+}
+
+std::optional<Kernel> bind_fused(const Signature& op, Context& context) {
+  if (op.attrs.integer("panel_width") != 0 || !op.attrs.flag("transposed")) return std::nullopt;
+  const ConvGeometry conv = fused_conv_geometry(op);
+  const auto is_pointwise = [](const SlidingAxis& axis) {
+    return axis.kernel == 1 && axis.stride == 1 && axis.input == axis.output;
+  };
+  if (conv.groups > 1 || !is_pointwise(conv.axes[0]) || !is_pointwise(conv.axes[1])) {
+    return bind_convolution(op, conv, FilterOrder::OHWI, context);
+  }
+  const int64_t pixels = conv.input.batch * conv.input.height * conv.input.width;
+  return bind_as_product(op, dense_product(pixels, conv.output.channels, conv.input.channels, true), context);
+}
+
+// Memory is all its cost, so one pass with the whole epilogue beats the library and a second pass.
+std::optional<Kernel> bind_fused_depthwise(const Signature& op, Context& /*context*/) {
+  return for_element_type<F16, BF16, float>(op.result().dtype, [&]<class T>(T) {
+    return Kernel{[shape = shape_of(fused_conv_geometry(op), FilterOrder::HWO),
+                   epilogue = epilogue_of(op)](const KernelArgs& args) {
+      launch_depthwise_convolution<T>(shape, operands_of(args, epilogue), args.stream);
+    }};
+  });
+}
+
+// Image by image, each group's filters times the patches that they read.
+std::optional<Kernel> bind_deformable(const Signature& op, Context& context) {
+  const ConvGeometry conv = deformable_conv_geometry(op);
+  const int64_t pixels = conv.output.height * conv.output.width;
+  const int64_t taps = conv.axes[0].kernel * conv.axes[1].kernel;
+  const int64_t rows = conv.output.channels / conv.groups, depth = conv.input.channels / conv.groups * taps;
+  const ProductShape groups{rows,
+                            pixels,
+                            depth,
+                            {depth, false, rows * depth},
+                            {pixels, false, depth * pixels},
+                            {pixels, false, rows * pixels},
+                            conv.groups};
+  const int64_t deformable_groups = op.attrs.integer("deformable_groups");
+  return for_element_type<float, double>(op.result().dtype, [&]<class T>(T) {
+    const Product<T> product(groups, {}, context);
+    size_t workspace_bytes = product.workspace_bytes();
+    const size_t offset = reserve(workspace_bytes, conv.groups * depth * pixels * sizeof(T));
+    auto enqueue = [=, shape = shape_of(conv, FilterOrder::OIHW)](const KernelArgs& args) {
+      T* patches = reinterpret_cast<T*>(static_cast<std::byte*>(args.workspace) + offset);
+      for (int64_t image = 0; image < shape.input.batch; ++image) {
+        const int64_t first = image * deformable_groups * taps * pixels;
+        const T* mask = args.in<T>(3) != nullptr ? args.in<T>(3) + first : nullptr;
+        launch_deformed_patches<T>(
+            shape,
+            {args.in<T>(0) + shape.input.plane(image, 0), args.in<T>(1) + 2 * first, mask, deformable_groups},
+            patches, args.stream);
+        product.enqueue({args.operands[2], patches, args.out<T>() + shape.output.plane(image, 0)},
+                        args.workspace, args.context);
+      }
+    };
+    return Kernel{std::move(enqueue), workspace_bytes};
+  });
+}
+
+}  // namespace
+
+void add_conv_kernels(KernelLibrary& library) {
+  for (const char* name : {"conv2d", "depthwise_conv2d"}) library.add(name, bind_forward);
+  for (const char* name : {"conv2d_transpose", "depthwise_conv2d_transpose"})
+    library.add(name, bind_transposed);
+  library.add("fused_conv2d", bind_fused);
+  library.add("fused_depthwise_conv2d", bind_fused_depthwise);
+  library.add("deformable_conv", bind_deformable);
+}
+
+}  // namespace pirogue::cuda

@@ -1,0 +1,209 @@
+// cuBLASLt has its epilogues only for column-major matrices. A row-major matrix is the column-major form of
+// its transpose, so it is asked for transpose(out) = transpose(y) transpose(x): its A is our y, and its rows
+// are our columns.
+
+#include "kernels/cuda/products/cublas.h"
+
+#include <cublasLt.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "ir/error.h"
+#include "kernels/cuda/element.h"
+
+namespace pirogue::cuda {
+namespace {
+
+// What NVIDIA advises for Hopper.
+constexpr size_t kMostWorkspaceBytes = size_t{32} << 20;
+
+void check(cublasStatus_t status, const char* call) {
+  if (status != CUBLAS_STATUS_SUCCESS) fail_run("{} failed: {}", call, cublasLtGetStatusName(status));
+}
+
+struct Handle {
+  explicit Handle(Context& /*context*/) { check(cublasLtCreate(&handle), "cublasLtCreate"); }
+  Handle(const Handle&) = delete;
+  Handle& operator=(const Handle&) = delete;
+  // This fails only on a device that has failed already, which another call has reported.
+  ~Handle() { cublasLtDestroy(handle); }
+
+  cublasLtHandle_t handle = nullptr;
+};
+
+template <class T>
+void set(cublasLtMatmulDescOpaque_t& operation, cublasLtMatmulDescAttributes_t attribute, T value) {
+  check(cublasLtMatmulDescSetAttribute(&operation, attribute, &value, sizeof value),
+        "cublasLtMatmulDescSetAttribute");
+}
+
+template <class T>
+void set(cublasLtMatrixLayoutOpaque_t& layout, cublasLtMatrixLayoutAttribute_t attribute, T value) {
+  check(cublasLtMatrixLayoutSetAttribute(&layout, attribute, &value, sizeof value),
+        "cublasLtMatrixLayoutSetAttribute");
+}
+
+template <class T>
+void set(cublasLtMatmulPreferenceOpaque_t& preference, cublasLtMatmulPreferenceAttributes_t attribute,
+         T value) {
+  check(cublasLtMatmulPreferenceSetAttribute(&preference, attribute, &value, sizeof value),
+        "cublasLtMatmulPreferenceSetAttribute");
+}
+
+cudaDataType_t library_type(DType dtype) {
+  return dtype == DType::F16    ? CUDA_R_16F
+         : dtype == DType::BF16 ? CUDA_R_16BF
+         : dtype == DType::F32  ? CUDA_R_32F
+                                : CUDA_R_64F;
+}
+
+bool fits_the_library(const ProductShape& shape) {
+  const auto sizes = {shape.rows,     shape.columns,  shape.depth,     shape.batch,
+                      shape.x.stride, shape.y.stride, shape.out.stride};
+  return std::min(sizes) > 0 && std::max(sizes) <= INT32_MAX;
+}
+
+}  // namespace
+
+// The descriptors of one call. They live where it does, and need no destroying.
+class CublasProduct::Call {
+ public:
+  Call(const CublasProduct& product, const ProductOperands& operands, bool fuses)
+      : product_(product), operands_(operands), rest_(operands.epilogue) {
+    const ProductShape& shape = product.shape_;
+    const bool wide = product.dtype_ == DType::F64;
+    const cublasComputeType_t compute = wide            ? CUBLAS_COMPUTE_64F
+                                        : product.tf32_ ? CUBLAS_COMPUTE_32F_FAST_TF32
+                                                        : CUBLAS_COMPUTE_32F;
+    check(cublasLtMatmulDescInit(&operation_, compute, wide ? CUDA_R_64F : CUDA_R_32F),
+          "cublasLtMatmulDescInit");
+    set<int32_t>(operation_, CUBLASLT_MATMUL_DESC_TRANSA, shape.y.transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
+    set<int32_t>(operation_, CUBLASLT_MATMUL_DESC_TRANSB, shape.x.transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
+    describe(y_, shape.y, shape.depth, shape.columns);
+    describe(x_, shape.x, shape.rows, shape.depth);
+    describe(out_, shape.out, shape.rows, shape.columns);
+    rest_.residual = nullptr;
+    if (fuses) take_bias_and_activation();
+  }
+  Call(const Call&) = delete;
+  Call& operator=(const Call&) = delete;
+
+  const Epilogue& rest() const { return rest_; }
+  size_t workspace_bytes() const { return choice_.workspaceSize; }
+
+  // Returns whether there is an algorithm.
+  bool choose(cublasLtHandle_t handle, size_t workspace_limit) {
+    const ProductShape& shape = product_.shape_;
+    cublasLtMatmulPreferenceOpaque_t preference;
+    check(cublasLtMatmulPreferenceInit(&preference), "cublasLtMatmulPreferenceInit");
+    set<uint64_t>(preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, workspace_limit);
+    // The other ways to split the depth keep partial sums in the result's type.
+    set<uint32_t>(preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+                  CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
+    set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment(operands_.y, shape.y));
+    set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment(operands_.x, shape.x));
+    set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment(addend(), shape.out));
+    set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment(operands_.out, shape.out));
+    int found = 0;
+    const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(handle, &operation_, &y_, &x_, &out_, &out_,
+                                                                 &preference, 1, &choice_, &found);
+    if (status == CUBLAS_STATUS_NOT_SUPPORTED) return false;
+    check(status, "cublasLtMatmulAlgoGetHeuristic");
+    return found > 0 && choice_.state == CUBLAS_STATUS_SUCCESS;
+  }
+
+  // Returns false if the library refuses the algorithm after all.
+  bool enqueue(cublasLtHandle_t handle, void* workspace, cudaStream_t stream) {
+    const float narrow[] = {0, 1};
+    const double wide[] = {0, 1};
+    const auto number = [&](int value) {
+      return product_.dtype_ == DType::F64 ? static_cast<const void*>(&wide[value]) : &narrow[value];
+    };
+    const cublasStatus_t status = cublasLtMatmul(
+        handle, &operation_, number(1), operands_.y, &y_, operands_.x, &x_,
+        number(operands_.epilogue.residual != nullptr ? 1 : 0), addend(), &out_, operands_.out, &out_,
+        &choice_.algo, workspace_bytes() > 0 ? workspace : nullptr, workspace_bytes(), stream);
+    if (status == CUBLAS_STATUS_NOT_SUPPORTED) return false;
+    check(status, "cublasLtMatmul");
+    return true;
+  }
+
+ private:
+  const void* addend() const {
+    return operands_.epilogue.residual != nullptr ? operands_.epilogue.residual : operands_.out;
+  }
+
+  // That of every matrix of the batch, up to the 16 bytes that any algorithm needs. So the choice, and with
+  // it the rounding, is the same wherever an aligned tensor lies.
+  uint32_t alignment(const void* address, const MatrixLayout& layout) const {
+    const int64_t step = product_.shape_.batch > 1 ? layout.batch_stride * byte_size(product_.dtype_) : 0;
+    return static_cast<uint32_t>(widest_access(address, step));
+  }
+
+  void describe(cublasLtMatrixLayoutOpaque_t& described, const MatrixLayout& layout, int64_t height,
+                int64_t width) const {
+    check(cublasLtMatrixLayoutInit(&described, library_type(product_.dtype_),
+                                   layout.transposed ? height : width, layout.transposed ? width : height,
+                                   layout.stride),
+          "cublasLtMatrixLayoutInit");
+    if (product_.shape_.batch == 1) return;
+    set(described, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, static_cast<int32_t>(product_.shape_.batch));
+    set<int64_t>(described, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, layout.batch_stride);
+  }
+
+  void take_bias_and_activation() {
+    uint32_t taken = 0;
+    if (rest_.bias != nullptr) {
+      if (widest_access(rest_.bias) < 16) return;
+      set(operation_, CUBLASLT_MATMUL_DESC_BIAS_POINTER, std::exchange(rest_.bias, nullptr));
+      taken = CUBLASLT_EPILOGUE_BIAS;
+    }
+    // The library's GELU is the one with tanh, of no stated precision: the GPU's own tanh has only 11 bits.
+    const bool rounds_anyway = product_.tf32_ || byte_size(product_.dtype_) == 2;
+    const bool is_gelu = rest_.activation == Epilogue::kGeluTanh && rounds_anyway;
+    if (rest_.activates_first() && (rest_.is_relu() || is_gelu)) {
+      taken |= is_gelu ? CUBLASLT_EPILOGUE_GELU : CUBLASLT_EPILOGUE_RELU;
+      rest_.activation = Epilogue::kNone;
+    }
+    if (taken != 0) set(operation_, CUBLASLT_MATMUL_DESC_EPILOGUE, taken);
+  }
+
+  const CublasProduct& product_;
+  ProductOperands operands_;
+  Epilogue rest_;
+  cublasLtMatmulDescOpaque_t operation_;
+  cublasLtMatrixLayoutOpaque_t x_, y_, out_;
+  cublasLtMatmulHeuristicResult_t choice_{};
+};
+
+CublasProduct::CublasProduct(const ProductShape& shape, DType dtype, const Epilogue& epilogue,
+                             bool allow_tf32, Context& context)
+    : shape_(shape), dtype_(dtype), tf32_(allow_tf32 && dtype == DType::F32) {
+  const void* anywhere = stand_in_address();
+  const auto call =
+      prepare({anywhere, anywhere, const_cast<void*>(anywhere), epilogue}, kMostWorkspaceBytes, context);
+  if (call) workspace_bytes_ = call->workspace_bytes();
+}
+
+std::unique_ptr<CublasProduct::Call> CublasProduct::prepare(const ProductOperands& operands,
+                                                            size_t workspace_limit, Context& context) const {
+  if (!fits_the_library(shape_)) return nullptr;
+  for (const bool fuses : {true, false}) {
+    auto call = std::make_unique<Call>(*this, operands, fuses);
+    if (call->choose(context.resource<Handle>().handle, workspace_limit)) return call;
+  }
+  return nullptr;
+}
+
+// The algorithm is chosen here because only here are the addresses known. The library caches its choices, and
+// a graph replays them.
+std::optional<Epilogue> CublasProduct::enqueue(const ProductOperands& operands, void* workspace,
+                                               Context& context) const {
+  const auto call = prepare(operands, workspace_bytes_, context);
+  if (!call || !call->enqueue(context.resource<Handle>().handle, workspace, context.stream()))
+    return std::nullopt;
+  return call->rest();
+}
+
+}  // namespace pirogue::cuda

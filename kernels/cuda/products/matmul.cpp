@@ -1,0 +1,98 @@
+// matmul, bmm, einsum and fused_matmul.
+
+#include "ir/ops/fused.h"
+#include "kernels/common/product_plan.h"
+#include "kernels/cuda/products/product.h"
+#include "kernels/cuda/status.h"
+
+namespace pirogue::cuda {
+namespace {
+
+using enum ProductPlan::Tensor;
+
+// A tensor that goes through the workspace.
+struct Staged {
+  BoxCopy copy;
+  size_t offset;
+};
+
+ProductShape shape_of(const ProductPlan& plan) {
+  const auto layout = [&](int tensor) {
+    const ProductPlan::Matrices& matrices = plan.tensors[tensor];
+    return MatrixLayout{matrices.stride, matrices.transposed,
+                        plan.batch.empty() ? 0 : matrices.batch_strides.back()};
+  };
+  return {
+      plan.rows, plan.columns, plan.depth, layout(kX), layout(kY), layout(kOut), element_count(plan.batch)};
+}
+
+template <class T>
+Kernel product_kernel(const Signature& op, Context& context) {
+  const ProductPlan plan = plan_product(op, true);
+  // An einsum of one operand multiplies it by 1.
+  const Product<T> product(shape_of(plan), {}, context, !op.has(1));
+  const auto one = op.has(1) ? nullptr : context.upload(scalar_of(1, DTypeOf<T>::value).data(), sizeof(T));
+  size_t workspace_bytes = product.workspace_bytes();
+  std::array<std::optional<Staged>, 3> staged;
+  for (const int tensor : {kX, kY, kOut}) {
+    if (const auto& staging = plan.tensors[tensor].staging) {
+      const BoxCopy copy(staging->shape, staging->from, staging->to, sizeof(T));
+      staged[tensor] = {copy, reserve(workspace_bytes, copy.bytes())};
+    }
+  }
+  auto enqueue = [product, staged, one](const KernelArgs& args) {
+    const auto room = [&](int tensor) {
+      return static_cast<std::byte*>(args.workspace) + staged[tensor]->offset;
+    };
+    const auto as_matrices = [&](int tensor, const void* data) -> const void* {
+      if (!staged[tensor]) return data;
+      staged[tensor]->copy.enqueue(data, room(tensor), args.stream);
+      return room(tensor);
+    };
+    product.enqueue({as_matrices(kX, args.operands[0]), as_matrices(kY, one ? one.get() : args.operands[1]),
+                     staged[kOut] ? room(kOut) : args.results[0]},
+                    args.workspace, args.context);
+    if (staged[kOut]) staged[kOut]->copy.enqueue(room(kOut), args.results[0], args.stream);
+  };
+  return {std::move(enqueue), workspace_bytes};
+}
+
+std::optional<Kernel> bind_product(const Signature& op, Context& context) {
+  if (op.operand_count() > 2) return std::nullopt;
+  if (op.operand(0).size() == 0 || (op.has(1) && op.operand(1).size() == 0)) {
+    return Kernel{[bytes = op.result().byte_size()](const KernelArgs& args) {
+      check(cudaMemsetAsync(args.results[0], 0, bytes, args.stream), "cudaMemsetAsync");
+    }};
+  }
+  return for_element_type<F16, BF16, float, double, int64_t, C128>(
+      op.result().dtype, [&]<class T>(T) { return product_kernel<T>(op, context); });
+}
+
+std::optional<Kernel> bind_fused_matmul(const Signature& op, Context& context) {
+  if (op.attrs.integer("panel_width") != 0) return std::nullopt;
+  const Shape& x = op.operand(kInput).shape;
+  return bind_as_product(op, dense_product(x[0], op.result().shape[1], x[1], op.attrs.flag("transposed")),
+                         context);
+}
+
+}  // namespace
+
+std::optional<Kernel> bind_as_product(const Signature& op, const ProductShape& shape, Context& context) {
+  const Epilogue epilogue = epilogue_of(op);
+  return for_element_type<F16, BF16, float>(op.result().dtype, [&]<class T>(T) {
+    const Product<T> product(shape, epilogue, context);
+    auto enqueue = [product, epilogue](const KernelArgs& args) {
+      product.enqueue(
+          {args.operands[kInput], args.operands[kWeights], args.results[0], epilogue.with_operands(args)},
+          args.workspace, args.context);
+    };
+    return Kernel{std::move(enqueue), product.workspace_bytes()};
+  });
+}
+
+void add_matmul_kernels(KernelLibrary& library) {
+  for (const char* name : {"matmul", "bmm", "einsum"}) library.add(name, bind_product);
+  library.add("fused_matmul", bind_fused_matmul);
+}
+
+}  // namespace pirogue::cuda
