@@ -7,7 +7,8 @@
 
 namespace pirogue {
 
-BoundProgram::BoundProgram(Module program) : module(std::move(program)), memory(plan_memory(module)) {
+BoundProgram::BoundProgram(Module program, bool nests)
+    : module(std::move(program)), memory(plan_memory(module, nests)) {
   for (const Op* op : ops_named(module, "data")) inputs.push_back(op->results[0]);
   for (const Op* op : ops_named(module, "fetch")) outputs.push_back(op->operands[0]);
   std::map<std::string, ValueId> states;

@@ -17,8 +17,8 @@ class ProcessGroup;
 // loaded weights. Immutable, and shared by sessions.
 class BoundProgram {
  public:
-  explicit BoundProgram(Module program);
-  BoundProgram(const BoundProgram&) = delete;  // steps point into the module
+  explicit BoundProgram(Module program, bool nests = false);  // as for plan_memory
+  BoundProgram(const BoundProgram&) = delete;                 // steps point into the module
   BoundProgram& operator=(const BoundProgram&) = delete;
   virtual ~BoundProgram() = default;
 

@@ -6,7 +6,7 @@ namespace pirogue {
 
 RankPlan::RankPlan(Module program, const KernelLibrary& kernels, int threads, cpu::ThreadPool& load_pool,
                    LoadCache& cache)
-    : BoundProgram(std::move(program)), kernels(kernels), loaded(module.values.size()) {
+    : BoundProgram(std::move(program), /*nests=*/true), kernels(kernels), loaded(module.values.size()) {
   Loader loader(module, memory, kernels, load_pool, cache);
   steps = bind_block(module.body, threads, loader);
 }

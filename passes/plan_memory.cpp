@@ -5,6 +5,7 @@
 #include <set>
 
 #include "ir/op_def.h"
+#include "passes/nesting.h"
 
 namespace pirogue {
 namespace {
@@ -20,7 +21,9 @@ struct Buffer {
   int last = 0;
   const Block* block = nullptr;
   int merged_into = kNoBuffer;
+  int64_t merged_at = 0;  // bytes into that buffer
   bool writable = false;
+  bool computed = false;  // by an op that is not control flow
 };
 
 struct Place {
@@ -87,10 +90,13 @@ class MemoryPlanner {
     plan_.is_free.resize(module.values.size());
   }
 
-  MemoryPlan run() {
+  MemoryPlan run(bool nests) {
     find_buffers(module_.body);
     keep_outputs_alive();
-    for (const TimedOp& timed : computed_) try_in_place(timed);
+    for (const TimedOp& timed : computed_) {
+      try_in_place(timed);
+      if (nests) nest_operands(timed);
+    }
     write_outputs_directly();
     lay_out_arena();
     for (size_t id = 0; id < places_.size(); ++id) {
@@ -109,9 +115,10 @@ class MemoryPlanner {
   };
 
   Buffer& buffer_of(ValueId id) {
-    int& index = places_[id].buffer;
-    while (buffers_[index].merged_into != kNoBuffer) index = buffers_[index].merged_into;
-    return buffers_[index];
+    Place& place = places_[id];
+    while (buffers_[place.buffer].merged_into != kNoBuffer)
+      place = {buffers_[place.buffer].merged_into, place.offset + buffers_[place.buffer].merged_at};
+    return buffers_[place.buffer];
   }
 
   void add_buffer(ValueId id, Storage storage, const Block& block) {
@@ -163,7 +170,10 @@ class MemoryPlanner {
       add_buffer(op.results[0], {Storage::Kind::State, static_cast<int>(states_.size())}, block);
       states_[op.attrs.string("name")] = op.results[0];
     } else {
-      for (const ValueId result : op.results) add_buffer(result, {Storage::Kind::Arena}, block);
+      for (const ValueId result : op.results) {
+        add_buffer(result, {Storage::Kind::Arena}, block);
+        buffers_.back().computed = op.regions.empty();
+      }
       if (!op.results.empty() && all_static(op)) computed_.push_back({&op, &block, time_});
     }
   }
@@ -191,7 +201,7 @@ class MemoryPlanner {
   }
 
   bool fills_its_buffer(ValueId id) {
-    return places_[id].offset == 0 && module_.type(id).byte_size() == buffer_of(id).bytes;
+    return module_.type(id).byte_size() == buffer_of(id).bytes && places_[id].offset == 0;
   }
 
   bool may_overwrite(const TimedOp& timed, size_t index) {
@@ -224,6 +234,22 @@ class MemoryPlanner {
     }
   }
 
+  // The two then live as one buffer, which the operand no longer fills: nothing overwrites it in place.
+  void nest_operands(const TimedOp& timed) {
+    for (const Nest& nest : nests_of(module_, *timed.op)) {
+      const ValueId result = timed.op->results[0];
+      Buffer& inner = buffer_of(nest.operand);
+      Buffer& outer = buffer_of(result);
+      if (inner.storage.kind != Storage::Kind::Arena || !inner.computed || inner.block != timed.block ||
+          &inner == &outer || !fills_its_buffer(nest.operand))
+        continue;
+      outer.first = std::min(outer.first, inner.first);
+      outer.last = std::max(outer.last, inner.last);
+      inner.merged_into = places_[result].buffer;
+      inner.merged_at = nest.byte_offset;
+    }
+  }
+
   void write_outputs_directly() {
     int index = 0;
     for (const Op* fetch : ops_named(module_, "fetch")) {
@@ -241,9 +267,13 @@ class MemoryPlanner {
     const auto padded = [](const Buffer& buffer) {
       return (buffer.bytes + kAlignment - 1) / kAlignment * kAlignment;
     };
+    std::multimap<int, Buffer*> waiting;  // by their first time
     for (Buffer& buffer : buffers_) {
-      if (buffer.storage.kind != Storage::Kind::Arena || buffer.merged_into != kNoBuffer || buffer.bytes == 0)
-        continue;
+      if (buffer.storage.kind == Storage::Kind::Arena && buffer.merged_into == kNoBuffer && buffer.bytes > 0)
+        waiting.emplace_hint(waiting.end(), buffer.first, &buffer);
+    }
+    for (const auto& entry : waiting) {
+      Buffer& buffer = *entry.second;
       for (; !live.empty() && live.begin()->first < buffer.first; live.erase(live.begin())) {
         arena.give_back(live.begin()->second->storage.offset, padded(*live.begin()->second));
       }
@@ -255,8 +285,8 @@ class MemoryPlanner {
 
   const Module& module_;
   MemoryPlan plan_;
-  std::vector<Buffer> buffers_;  // in the order of their first times
-  std::vector<Place> places_;    // by value
+  std::vector<Buffer> buffers_;
+  std::vector<Place> places_;  // by value
   std::vector<TimedOp> computed_;
   std::map<std::string, ValueId> states_;
   int inputs_ = 0;
@@ -265,6 +295,6 @@ class MemoryPlanner {
 
 }  // namespace
 
-MemoryPlan plan_memory(const Module& module) { return MemoryPlanner(module).run(); }
+MemoryPlan plan_memory(const Module& module, bool nests) { return MemoryPlanner(module).run(nests); }
 
 }  // namespace pirogue

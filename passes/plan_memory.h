@@ -39,7 +39,8 @@ struct MemoryPlan {
 };
 
 // Gives each value its place. Values whose lives do not overlap share memory, views share their operand's,
-// and an op that can works in place when its operand dies there.
-MemoryPlan plan_memory(const Module& module);
+// and an op that can works in place when its operand dies there. With `nests`, an operand that a concat or a
+// halo exchange would copy to one stretch of its result is made there, and its copy is onto itself.
+MemoryPlan plan_memory(const Module& module, bool nests = false);
 
 }  // namespace pirogue

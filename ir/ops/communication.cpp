@@ -11,13 +11,16 @@ Types same_as_operand(const Signature& op) { return {op.operand(0)}; }
 OpDef exchange(std::string name, const std::string& summary) {
   return {
       .name = std::move(name),
-      .summary = summary + " Only in a rank's program; `shape`, `from` and `to` describe the global tensor.",
+      .summary = summary +
+                 " Only in a rank's program; `shape`, `from` and `to` describe the global tensor. `image` "
+                 "says that it lies among NCHW convolutions.",
       .operands = {"x?"},
       .attrs = {{"shape", AttrKind::Ints},
                 {"dtype", AttrKind::DType},
                 {"from", AttrKind::Sharding},
                 {"to", AttrKind::Sharding},
-                {"windows", AttrKind::Ints, Ints{}}},
+                {"windows", AttrKind::Ints, Ints{}},
+                {"image", AttrKind::Bool, false}},
       .traits = kCommunication,
   };
 }

@@ -6,8 +6,10 @@
 #include <algorithm>
 #include <map>
 
+#include "ir/layout.h"
 #include "ir/ops/support.h"
 #include "passes/fuse/facts.h"
+#include "passes/fuse/images.h"
 #include "passes/pass.h"
 
 namespace pirogue {
@@ -16,10 +18,6 @@ namespace {
 const Ints kToLast = {0, 2, 3, 1};
 // Also, for each NCHW dim, its place in NHWC.
 const Ints kToFirst = {0, 3, 1, 2};
-
-bool is_one_of(const Op& op, std::initializer_list<std::string_view> names) {
-  return std::find(names.begin(), names.end(), op.name) != names.end();
-}
 
 Ints moved_axes(const Ints& axes) {
   Ints moved;
@@ -36,6 +34,27 @@ Ints move_axis_attribute(Op& op) {
   return axes;
 }
 
+template <class Item>
+std::vector<Item> channels_moved_last(const std::vector<Item>& by_dim) {
+  std::vector<Item> moved;
+  for (const int64_t dim : kToLast) moved.push_back(by_dim[dim]);
+  return moved;
+}
+
+// Makes the attributes of an exchange, or of `local_part`, describe the NHWC tensor.
+void move_exchange_attributes(Op& op) {
+  Layout to = Layout::decode(op.attrs.sharding("to"), op.attrs.ints("windows"), op.attrs.ints("shape"));
+  to.windows.resize(4);
+  to.windows = channels_moved_last(to.windows);
+  op.attrs.set("windows", to.encoded_windows());
+  op.attrs.set("shape", channels_moved_last(op.attrs.ints("shape")));
+  for (const char* name : {"from", "to"}) {
+    Sharding sharding = op.attrs.sharding(name);
+    sharding.dims = channels_moved_last(sharding.dims);
+    op.attrs.set(name, std::move(sharding));
+  }
+}
+
 class LayoutChooser {
  public:
   LayoutChooser(Module& module, const Target& target) : module_(module), target_(target) {
@@ -43,6 +62,7 @@ class LayoutChooser {
   }
 
   std::optional<Values> rewrite(const Op& op, Emitter& emitter) {
+    if (op.def != nullptr && op.def->has(kCommunication)) return moved_exchange(op, emitter);
     if (!is_plain(module_, op) || op.results.size() != 1 || op.operands.empty()) return std::nullopt;
     for (const ValueId id : op.inputs()) {
       if (!module_.type(id).lod.empty()) return std::nullopt;
@@ -53,9 +73,8 @@ class LayoutChooser {
 
  private:
   std::optional<ValueId> moved(const Op& op, Emitter& emitter) {
-    const bool channels_first = op.attrs.has("data_format") && op.attrs.string("data_format") != "NHWC";
-    if (is_one_of(op, {"conv2d", "depthwise_conv2d", "conv2d_transpose", "depthwise_conv2d_transpose"})) {
-      if (channels_first && is_fusable(module_, op, target_)) return with_data_format(op, emitter);
+    if (is_channels_first_convolution(op)) {
+      if (is_fusable(module_, op, target_)) return with_data_format(op, emitter);
       return std::nullopt;
     }
     if (op.name == "transpose") return merged_transpose(op, emitter);
@@ -67,6 +86,23 @@ class LayoutChooser {
       return std::nullopt;
     }
     return with_axes(op, emitter);
+  }
+
+  // The choice rests on the attributes alone, which are the same on every rank.
+  std::optional<Values> moved_exchange(Op op, Emitter& emitter) {
+    if (!op.attrs.flag("image") || op.attrs.ints("shape").size() != 4) return std::nullopt;
+    if (!is_fusable(op.attrs.dtype("dtype"), target_)) return std::nullopt;
+    for (ValueId& operand : op.operands) {
+      if (operand != kNoValue) operand = channels_last(op, operand, emitter);
+    }
+    move_exchange_attributes(op);
+    op.attrs.set("image", false);
+    std::vector<Type> types;
+    for (const ValueId id : op.results)
+      types.push_back({module_.type(id).dtype, channels_moved_last(module_.type(id).shape)});
+    Values results = emitter.add(std::move(op), types);
+    for (ValueId& result : results) result = back(result, emitter);
+    return results;
   }
 
   ValueId with_data_format(Op op, Emitter& emitter) {
@@ -95,6 +131,8 @@ class LayoutChooser {
     const bool keeps_rank = module_.type(op.results[0]).rank() == 4;
     if (is_one_of(op, {"slice", "strided_slice"}) && keeps_rank) {
       op.attrs.set("axes", moved_axes(op.attrs.ints("axes")));
+    } else if (op.name == "local_part") {
+      move_exchange_attributes(op);
     } else if (op.name == "pad") {
       Ints paddings;
       for (const int64_t dim : kToLast) {
@@ -108,7 +146,7 @@ class LayoutChooser {
       // Without the channels, or without the height and the width, the two layouts are the same.
       if (!keeps_rank && (takes(1) || (takes(2) && takes(3)))) return emit_like(emitter, op, twin);
       if (!keeps_rank) return std::nullopt;
-    } else {
+    } else if (op.name != "assign") {
       return std::nullopt;
     }
     return back(emit_like(emitter, op, twin), emitter);
@@ -124,6 +162,7 @@ class LayoutChooser {
   // `value` as NHWC, for `reader`. A transpose made here serves only its own block: it may be a region.
   ValueId channels_last(const Op& reader, ValueId value, Emitter& emitter) {
     if (twins_.contains(value)) return twins_.at(value);
+    if (reader.def->has(kCommunication)) return permuted(emitter, value, kToLast);  // it may have no result
     const auto [entry, is_new] = converted_.try_emplace({block_numbers_.at(reader.results[0]), value});
     if (is_new) {
       Shape shape = module_.type(value).shape;

@@ -21,6 +21,10 @@ bool only_computes(const Op& op) {
 
 }  // namespace
 
+bool is_one_of(const Op& op, std::initializer_list<std::string_view> names) {
+  return std::find(names.begin(), names.end(), op.name) != names.end();
+}
+
 bool is_plain(const Module& module, const Op& op) {
   return only_computes(op) && op.attr_operands.empty() && !op.results.empty() &&
          all_types(module, op, [](const Type& type) { return type.is_static() && type.size() > 0; });
@@ -32,9 +36,12 @@ bool is_plain_f32(const Module& module, const Op& op) {
 }
 
 bool is_fusable(const Module& module, const Op& op, const Target& target) {
-  if (target.panel_width > 0) return is_plain_f32(module, op);
   return is_plain(module, op) &&
-         all_types(module, op, [](const Type& type) { return accumulator_of(type.dtype) == DType::F32; });
+         all_types(module, op, [&](const Type& type) { return is_fusable(type.dtype, target); });
+}
+
+bool is_fusable(DType dtype, const Target& target) {
+  return (target.panel_width > 0 ? dtype : accumulator_of(dtype)) == DType::F32;
 }
 
 std::vector<bool> find_load_time_values(const Module& module) {
@@ -56,7 +63,9 @@ ValueId permuted(Emitter& emitter, ValueId value, const Ints& order) {
     to.push_back(from[dim]);
     if (from[dim] != 1) moved.push_back(dim);
   }
-  if (std::is_sorted(moved.begin(), moved.end())) return reshape_to(emitter, value, to);
+  // To `reshape`, a size of 0 would mean the operand's.
+  if (std::is_sorted(moved.begin(), moved.end()) && element_count(to) > 0)
+    return reshape_to(emitter, value, to);
   return emitter.emit("transpose", {value}, {{"perm", order}});
 }
 

@@ -9,6 +9,8 @@
 
 namespace pirogue {
 
+bool is_one_of(const Op& op, std::initializer_list<std::string_view> names);
+
 // Whether the op has results, its attributes are all known, and every operand and result is static and not
 // empty. The passes leave any other op as it is.
 bool is_plain(const Module& module, const Op& op);
@@ -16,6 +18,7 @@ bool is_plain(const Module& module, const Op& op);
 bool is_plain_f32(const Module& module, const Op& op);
 // The same for the types that the target's fused ops take: unpacked weights may also be 16-bit floats.
 bool is_fusable(const Module& module, const Op& op, const Target& target);
+bool is_fusable(DType dtype, const Target& target);
 
 // By value, whether it follows from parameters and constants alone, and so is computed once, at load.
 std::vector<bool> find_load_time_values(const Module& module);

@@ -5,6 +5,7 @@
 #include "ir/emitter.h"
 #include "ir/rule.h"
 #include "passes/expansion.h"
+#include "passes/fuse/images.h"
 #include "passes/pass.h"
 #include "passes/spmd/moves.h"
 
@@ -27,7 +28,11 @@ int first_alike(const Move& move, int rank) {
 class Partitioner {
  public:
   Partitioner(const Module& global, Module& local, int rank)
-      : global_(global), local_(local), rank_(rank), has_windows_(global.values.size()) {}
+      : global_(global),
+        local_(local),
+        rank_(rank),
+        has_windows_(global.values.size()),
+        images_(find_images(global)) {}
 
   void run(const Block& block, Block& result, const Emitter* outer) {
     result.ops.clear();
@@ -111,6 +116,7 @@ class Partitioner {
     if (kind != "local_part") {
       // Every rank has every communication op, so that all count them alike.
       attrs.set("dtype", global_.type(result).dtype);
+      attrs.set("image", static_cast<bool>(images_[result]));
       local.name = kind;
       local.operands = held_among(local.operands);
       local.results = held_among(local.results);
@@ -222,6 +228,7 @@ class Partitioner {
   Module& local_;
   int rank_;
   std::vector<bool> has_windows_;  // by value
+  std::vector<bool> images_;
 };
 
 }  // namespace

@@ -67,7 +67,7 @@ TEST(TextForm, KeepsARanksProgram) {
 
 program rank 1 {
   %x = data() {name = "x"} : f32[2] @m[tp] global_shape [5]
-  %y = all_gather(%x) {shape = [5], dtype = "f32", from = @m[tp], to = @m[_], windows = []} : f32[5] @m[_] global_shape [5]
+  %y = all_gather(%x) {shape = [5], dtype = "f32", from = @m[tp], to = @m[_], windows = [], image = false} : f32[5] @m[_] global_shape [5]
   fetch(%y) {name = "y"}
 }
 )";

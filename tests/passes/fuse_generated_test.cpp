@@ -253,6 +253,19 @@ void check_generated(int seeds, void (Generator::*make)()) {
 
 TEST(FuseGenerated, ImageProgramsKeepTheirResults) { check_generated(200, &Generator::make_image_program); }
 
+// With one image, a shard and its halo are one stretch of memory. Five ranks leave some with nothing.
+TEST(FuseGenerated, SplitImagesKeepTheirResults) {
+  for (int seed = 0; seed < 60 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    Generator generator(1000 + seed);
+    generator.make_image_program();
+    Program program(generator.module);
+    const char* const meshes[] = {"h=2,w=1", "h=5,w=1", "h=2,w=2"};
+    program.shard("x0", Mesh::parse(meshes[seed % 3]), "[_, _, h, w]");
+    expect_same_on_both_paths(program, generator.inputs, 1);
+  }
+}
+
 TEST(FuseGenerated, ProductProgramsKeepTheirResults) {
   check_generated(400, &Generator::make_product_program);
 }

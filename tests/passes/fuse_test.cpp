@@ -58,6 +58,31 @@ TEST(Fuse, AResidualBlockWithAGateStaysChannelsLast) {
                                                 "multiply", "concat", "pool2d", "transpose"));
 }
 
+TEST(Fuse, EveryRankExchangesAnImageWithItsChannelsLast) {
+  Module global = parse_module(R"(
+    mesh @m = [sp = 4]
+    program {
+      %x = data() {name = "x"} : f32[1, 8, 3, 6] @m[_, _, sp, _]
+      %v = parameter() {name = "v"} : f32[8, 8, 1, 1]
+      %w = parameter() {name = "w"} : f32[8, 8, 3, 3]
+      %a = conv2d(%x, %v)
+      %y = conv2d(%a, %w) {paddings = [1, 1]} : f32[1, 8, 3, 6] @m[_, _, sp, _]
+      fetch(%y) {name = "y"}
+    })",
+                               "test.pir");
+  PassContext context{.target = tuned_cpu_kernels().target};
+  PassManager({"complete-sharding", "insert-reshard"}).run(global, context);
+  for (context.rank = 0; context.rank < 4; ++context.rank) {  // the last has no row
+    Module local = global;
+    PassManager(PassManager::pipeline("partition", "fuse")).run(local, context);
+    ASSERT_EQ(ops_named(local, "send_recv").size(), 1);
+    EXPECT_THAT(ops_named(local, "send_recv")[0]->attrs.ints("shape"), ElementsAre(1, 3, 6, 8));
+    if (context.rank == 3) continue;
+    EXPECT_THAT(run_time_ops(local),
+                ElementsAre("transpose", "fused_conv2d", "send_recv", "fused_conv2d", "transpose"));
+  }
+}
+
 TEST(Fuse, TransformerProductsBecomeOneOpEach) {
   const Module module = optimised(R"(
     %x = data() {name = "x"} : f32[2, 5, 12]

@@ -9,7 +9,7 @@ namespace {
 
 struct Planned {
   explicit Planned(const std::string& ops)
-      : module(parse_module("program {" + ops + "}", "t.pir")), plan(plan_memory(module)) {}
+      : module(parse_module("program {" + ops + "}", "t.pir")), plan(plan_memory(module, /*nests=*/true)) {}
   Storage operator[](const std::string& name) const { return plan.values[module.find_value(name)]; }
 
   Module module;
@@ -41,6 +41,41 @@ TEST(PlanMemory, AViewKeepsItsOperandAlive) {
     fetch(%c) {name = "c"})");
   EXPECT_EQ(planned["row"].offset, planned["a"].offset + 2 * 64);
   EXPECT_NE(planned["b"], planned["a"]);
+}
+
+TEST(PlanMemory, MakesAConcatsOperandsInItsResult) {
+  const Planned planned(R"(
+    %x = data() {name = "x"} : f32[4, 16]
+    %a = exp(%x)
+    %b = sin(%x)
+    %rows = concat(%a, %x, %b, %a) {axis = 0}
+    %c = cos(%a)
+    %d = cos(%x)
+    %columns = concat(%c, %d) {axis = 1}
+    %s = sum(%rows)
+    %t = sum(%columns)
+    fetch(%s) {name = "s"}
+    fetch(%t) {name = "t"})");
+  EXPECT_EQ(planned["a"], planned["rows"]);
+  EXPECT_EQ(planned["b"].offset, planned["rows"].offset + 2 * 256);
+  EXPECT_NE(planned["c"], planned["a"]);  // it is still a part of %rows
+  EXPECT_NE(planned["c"], planned["columns"]);
+}
+
+TEST(PlanMemory, MakesAShardBesideItsHalo) {
+  const Module module = parse_module(R"(
+    mesh @m = [sp = 2]
+    program rank 1 {
+      %x = data() {name = "x"} : f32[4, 16] @m[sp, _] global_shape [8, 16]
+      %a = exp(%x)
+      %b = send_recv(%a) {shape = [8, 16], dtype = "f32", from = @m[sp, _], to = @m[sp, _],
+                          windows = [0, 0, 0, 5, 1, 0, 1, 3, 5, 1]} : f32[5, 16]
+    })",
+                                     "t.pir");
+  const MemoryPlan plan = plan_memory(module, /*nests=*/true);
+  EXPECT_EQ(plan.values[module.find_value("a")].offset, 64);
+  EXPECT_EQ(plan.arena_bytes, 5 * 64);
+  EXPECT_EQ(plan_memory(module).arena_bytes, 9 * 64);
 }
 
 TEST(PlanMemory, UpdatesAStateWhereItLiesAndLoadsWeightsOnce) {
