@@ -251,6 +251,11 @@ PIROGUE_SCALAR T log_odds(T x) {
   OP(logical_or, x != T(0) || y != T(0))                            \
   OP(logical_xor, (x != T(0)) != (y != T(0)))                       \
   OP(not_equal, !equal(x, y))
+
+// The forms of `scale`, on floats, integers and complex numbers.
+#define PIROGUE_SCALE_OPS(OP)                                       \
+  OP(bias_then_scale, multiply(add(x, b), a))                       \
+  OP(scale, add(multiply(x, a), b))
 // clang-format on
 
 // Each op becomes a type, such as `relu_op`, with a static `apply`.
@@ -272,8 +277,7 @@ PIROGUE_SCALAR T log_odds(T x) {
 PIROGUE_FLOAT_UNARY_OPS(PIROGUE_DEFINE_UNARY)
 PIROGUE_REAL_UNARY_OPS(PIROGUE_DEFINE_UNARY)
 PIROGUE_UNARY_TESTS(PIROGUE_DEFINE_UNARY)
-PIROGUE_DEFINE_UNARY(scale, add(multiply(x, a), b))
-PIROGUE_DEFINE_UNARY(bias_then_scale, multiply(add(x, b), a))
+PIROGUE_SCALE_OPS(PIROGUE_DEFINE_UNARY)
 PIROGUE_DEFINE_UNARY(bitwise_not, static_cast<T>(~x))
 PIROGUE_DEFINE_UNARY(logical_not, x == T(0))
 PIROGUE_NUMBER_BINARY_OPS(PIROGUE_DEFINE_BINARY)

@@ -2,10 +2,17 @@
 #include <chrono>
 
 #include "ir/emitter.h"
+#include "passes/fuse/elementwise.h"
 #include "passes/pass.h"
 
 namespace pirogue {
 namespace {
+
+// The products go first, as an op in their epilogue costs no launch at all.
+void fuse_products_then_chains(Module& module, const PassContext& context) {
+  fuse(module, context);
+  if (context.target.fuses_chains) chain_elementwise_ops(module);
+}
 
 struct NamedPass {
   std::string_view name;
@@ -21,7 +28,7 @@ constexpr std::array<NamedPass, 9> kPipeline = {{
     {"insert-reshard", insert_reshard},
     {"partition", partition},
     {"choose-layout", choose_layout},
-    {"fuse", fuse},
+    {"fuse", fuse_products_then_chains},
 }};
 
 size_t index_of(std::string_view name) {

@@ -16,6 +16,7 @@ namespace pirogue {
   FAMILY(conv)                      \
   FAMILY(detection)                 \
   FAMILY(diagonal)                  \
+  FAMILY(elementwise_chain)         \
   FAMILY(fused)                     \
   FAMILY(gather)                    \
   FAMILY(generate)                  \

@@ -1,8 +1,8 @@
 #include <cstring>
 
-#include "ir/ops/support.h"
 #include "kernels/cpu/reference/broadcast.h"
 #include "kernels/cpu/reference/support.h"
+#include "kernels/elementwise.h"
 #include "kernels/scalar_math.h"
 
 namespace pirogue::cpu {
@@ -41,18 +41,6 @@ void binary_row(const BroadcastRow& row) {
   for (int64_t i = 0; i < count; ++i) out[i] = Op::apply(x[i * x_step], y[i * y_step]);
 }
 
-// The shape under which the second operand broadcasts. Only prelu's is not its own.
-Shape second_shape(const Signature& op) {
-  if (op.def->name != "prelu") return op.operand(1).shape;
-  const Shape& x = op.operand(0).shape;
-  const std::string& mode = op.attrs.string("mode");
-  if (mode == "all") return {};
-  if (mode == "element") return {x.begin() + 1, x.end()};
-  Shape shape(x.size(), 1);
-  shape[channel_dim_of(op)] = op.operand(1).size();
-  return shape;
-}
-
 struct TypedRow {
   DType operand;
   DType result;
@@ -64,7 +52,7 @@ void add_rows(KernelLibrary& library, const char* name, std::initializer_list<Ty
               [rows = std::vector(rows)](const Signature& op, int /*threads*/) -> std::optional<Kernel> {
                 for (const TypedRow& typed : rows) {
                   if (typed.operand != op.operand(0).dtype || typed.result != op.result().dtype) continue;
-                  return broadcast_kernel(op, {op.operand(0).shape, second_shape(op)}, typed.row);
+                  return broadcast_kernel(op, broadcast_operand_shapes(op), typed.row);
                 }
                 return std::nullopt;
               });
@@ -89,7 +77,7 @@ void where_row(const BroadcastRow& row) {
 
 Kernel bind_where(const Signature& op, int /*threads*/) {
   const size_t bytes = byte_size(op.result().dtype);
-  return broadcast_kernel(op, {op.operand(0).shape, op.operand(1).shape, op.operand(2).shape},
+  return broadcast_kernel(op, broadcast_operand_shapes(op),
                           bytes == 1   ? where_row<1>
                           : bytes == 2 ? where_row<2>
                           : bytes == 4 ? where_row<4>

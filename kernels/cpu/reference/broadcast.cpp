@@ -1,35 +1,9 @@
 #include "kernels/cpu/reference/broadcast.h"
 
 #include "kernels/cpu/reference/support.h"
+#include "kernels/elementwise.h"
 
 namespace pirogue::cpu {
-namespace {
-
-struct Walk {
-  Shape sizes;                 // the result's dims, merged wherever every operand allows it; at least one
-  std::vector<Shape> strides;  // by operand
-};
-
-Walk plan_walk(const Shape& result, const std::vector<Shape>& shapes) {
-  std::vector<Shape> strides;
-  for (const Shape& shape : shapes) strides.push_back(broadcast_strides(shape, result));
-  Walk walk{{1}, std::vector<Shape>(shapes.size(), Shape{0})};
-  for (size_t dim = 0; dim < result.size(); ++dim) {
-    if (result[dim] == 1) continue;
-    bool merges = true;
-    for (size_t i = 0; i < shapes.size(); ++i)
-      merges &= walk.strides[i].back() == strides[i][dim] * result[dim];
-    if (!merges && walk.sizes.back() != 1) walk.sizes.push_back(1);
-    walk.sizes.back() *= result[dim];
-    for (size_t i = 0; i < shapes.size(); ++i) {
-      walk.strides[i].resize(walk.sizes.size());
-      walk.strides[i].back() = strides[i][dim];
-    }
-  }
-  return walk;
-}
-
-}  // namespace
 
 Kernel broadcast_kernel(const Signature& op, const std::vector<Shape>& shapes,
                         void (*row)(const BroadcastRow&)) {

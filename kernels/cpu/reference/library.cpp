@@ -12,6 +12,7 @@ namespace cpu {
   FAMILY(constant)                      \
   FAMILY(conv)                          \
   FAMILY(diagonal)                      \
+  FAMILY(elementwise_chain)             \
   FAMILY(gather)                        \
   FAMILY(generate)                      \
   FAMILY(interpolate)                   \

@@ -1,6 +1,5 @@
-#include <limits>
-
 #include "kernels/cpu/reference/support.h"
+#include "kernels/elementwise.h"
 #include "kernels/scalar_math.h"
 
 namespace pirogue::cpu {
@@ -18,25 +17,6 @@ void unary_loop(const void* operand, void* result, int64_t count, const void* pa
   for (int64_t i = 0; i < count; ++i) out[i] = Op::apply(x[i], a, b);
 }
 
-// A float beyond the integers, such as the bound of a clip that has none, becomes the nearest of them.
-Attribute within_integers(const Attribute& value) {
-  const auto* number = value.get_if<double>();
-  if (number == nullptr || std::fabs(*number) < 0x1p63) return value;
-  return *number > 0 ? std::numeric_limits<int64_t>::max() : std::numeric_limits<int64_t>::min();
-}
-
-Tensor parameters_of(const Signature& op) {
-  const DType dtype = op.operand(0).dtype;
-  Tensor parameters(dtype, {2});
-  for (size_t i = 0; i < std::min<size_t>(op.def->attrs.size(), 2); ++i) {
-    const Attribute& given = op.attrs.at(op.def->attrs[i].name);
-    const Tensor value = scalar_of(is_integer(dtype) ? within_integers(given) : given, dtype);
-    convert_elements(value.data(), dtype, static_cast<std::byte*>(parameters.data()) + i * byte_size(dtype),
-                     dtype, 1);
-  }
-  return parameters;
-}
-
 struct TypedLoop {
   DType operand;
   DType result;
@@ -47,8 +27,9 @@ Binder binder_of(std::initializer_list<TypedLoop> loops) {
   return [loops = std::vector(loops)](const Signature& op, int /*threads*/) -> std::optional<Kernel> {
     for (const TypedLoop& typed : loops) {
       if (typed.operand != op.operand(0).dtype || typed.result != op.result().dtype) continue;
-      return Kernel{[loop = typed.loop, parameters = parameters_of(op), count = op.result().size(),
-                     from = byte_size(typed.operand), to = byte_size(typed.result)](const KernelArgs& args) {
+      return Kernel{[loop = typed.loop, parameters = scalar_parameters(op, typed.operand),
+                     count = op.result().size(), from = byte_size(typed.operand),
+                     to = byte_size(typed.result)](const KernelArgs& args) {
         args.pool.run_ranges(count, kElementsPerThread, [&](int64_t begin, int64_t end) {
           loop(args.in<std::byte>(0) + begin * from, args.out<std::byte>() + begin * to, end - begin,
                parameters.data());

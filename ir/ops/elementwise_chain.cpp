@@ -1,0 +1,133 @@
+// Several elementwise ops on floats as one op, which reads and writes memory once.
+
+#include "ir/ops/elementwise_chain.h"
+
+#include <algorithm>
+
+#include "ir/ops/support.h"
+
+namespace pirogue {
+namespace {
+
+// clang-format off
+constexpr std::string_view kUnarySteps[] = {
+    "abs", "acos", "acosh", "asin", "asinh", "atan", "atanh", "bias_then_scale", "ceil", "celu", "clip", "cos",
+    "cosh", "elu", "erf", "exp", "expm1", "floor", "gelu", "hardshrink", "hardsigmoid", "hardswish",
+    "hardtanh", "leaky_relu", "log", "log10", "log1p", "log2", "logit", "logsigmoid", "mish", "pow",
+    "reciprocal", "relu", "relu6", "round", "rsqrt", "scale", "selu", "sigmoid", "sign", "silu", "sin", "sinh",
+    "softplus", "softshrink", "softsign", "sqrt", "square", "stanh", "swish", "tan", "tanh", "tanh_shrink",
+    "thresholded_relu", "trunc"};
+constexpr std::string_view kBinarySteps[] = {
+    "add", "atan2", "divide", "elementwise_pow", "floor_divide", "fmax", "fmin", "maximum", "minimum",
+    "multiply", "remainder", "subtract"};
+// clang-format on
+
+// 0 if a chain cannot hold the op.
+int input_count(std::string_view op) {
+  const auto has = [&](const auto& names) {
+    return std::find(std::begin(names), std::end(names), op) != std::end(names);
+  };
+  return has(kUnarySteps) ? 1 : has(kBinarySteps) ? 2 : 0;
+}
+
+Types infer_chain(const Signature& op) {
+  if (!op.runtime_attrs.empty()) fail("its attributes must be constant");
+  Shape shape;
+  for (int i = 0; i < op.operand_count(); ++i) {
+    require_domain(op, i, Domain::Float);
+    require_same_dtype(op, 0, i);
+    shape = broadcast_shapes(shape, op.operand(i).shape);
+  }
+  const size_t count = op.attrs.strings("ops").size();
+  if (count == 0 || op.attrs.ints("inputs").size() != 2 * count ||
+      op.attrs.floats("parameters").size() != 2 * count)
+    fail("it needs one or more ops, with two inputs and two parameters for each");
+  for (size_t i = 0; i < count; ++i) {
+    const std::string& name = op.attrs.strings("ops")[i];
+    if (input_count(name) == 0) fail("a chain cannot hold '{}'", name);
+    for (const int which : {0, 1}) {
+      const int64_t input = op.attrs.ints("inputs")[2 * i + which];
+      const bool exists = input >= 0 && input < op.operand_count() + static_cast<int64_t>(i);
+      if (which < input_count(name) ? !exists : input != ChainStep::kNone)
+        fail("step {} ({}) cannot read value {}", i, name, input);
+    }
+  }
+  if (!fits_in_a_chain(chain_steps(op), op.operand_count()))
+    fail("it may have at most {} steps, and hold at most {} values", kMostChainSteps, kMostHeldValues);
+  return {{op.operand(0).dtype, shape}};
+}
+
+}  // namespace
+
+std::string scalar_op_name(const OpDef& def, const Attrs& attrs) {
+  return def.name == "scale" && !attrs.flag("bias_after_scale") ? "bias_then_scale" : def.name;
+}
+
+std::optional<ChainStep> as_chain_step(const OpDef& def, const Attrs& attrs) {
+  if (input_count(def.name) == 0) return std::nullopt;
+  ChainStep step{scalar_op_name(def, attrs)};
+  for (size_t i = 0; i < std::min<size_t>(def.attrs.size(), 2); ++i) {
+    if (attrs.at(def.attrs[i].name).get_if<Floats>() != nullptr) return std::nullopt;  // a complex number
+    (i == 0 ? step.a : step.b) = attrs.number(def.attrs[i].name);
+  }
+  return step;
+}
+
+std::vector<ChainStep> chain_steps(const Signature& op) {
+  const Ints& inputs = op.attrs.ints("inputs");
+  const Floats& parameters = op.attrs.floats("parameters");
+  std::vector<ChainStep> steps;
+  for (const std::string& name : op.attrs.strings("ops")) {
+    const size_t at = 2 * steps.size();
+    steps.push_back({name, static_cast<int>(inputs[at]), static_cast<int>(inputs[at + 1]), parameters[at],
+                     parameters[at + 1]});
+  }
+  return steps;
+}
+
+Attrs chain_attrs(const std::vector<ChainStep>& steps) {
+  Strings ops;
+  Ints inputs;
+  Floats parameters;
+  for (const ChainStep& step : steps) {
+    ops.push_back(step.op);
+    inputs.insert(inputs.end(), {step.x, step.y});
+    parameters.insert(parameters.end(), {step.a, step.b});
+  }
+  return {{"ops", ops}, {"inputs", inputs}, {"parameters", parameters}};
+}
+
+bool is_held(const std::vector<ChainStep>& steps, int operands, int index) {
+  for (size_t later = index + 2; later < steps.size(); ++later) {
+    if (steps[later].x == operands + index || steps[later].y == operands + index) return true;
+  }
+  return false;
+}
+
+bool fits_in_a_chain(const std::vector<ChainStep>& steps, int operands) {
+  if (steps.size() > kMostChainSteps) return false;
+  int held = operands;
+  for (int i = 0; i < static_cast<int>(steps.size()); ++i) held += is_held(steps, operands, i) ? 1 : 0;
+  return held <= kMostHeldValues;
+}
+
+void declare_elementwise_chain_ops(OpDefs& ops) {
+  ops.push_back({
+      .name = "elementwise_chain",
+      .summary =
+          "The result of the last of `ops`, on operands that broadcast. Each op has two `inputs`, which "
+          "number the operands and then the earlier results, with -1 for none, and two `parameters`, "
+          "which are its attributes.",
+      .operands = {"xs*"},
+      .attrs = {{"ops", AttrKind::Strings}, {"inputs", AttrKind::Ints}, {"parameters", AttrKind::Floats}},
+      .traits = kElementwise | kInternal,
+      .infer = infer_chain,
+      .examples =
+          {R"(f32[$a, $b], f32[$b] {ops = ["add", "sigmoid", "multiply"], inputs = [0, 1, 2, -1, 3, 2], )"
+           R"(parameters = [0.0, 0.0, 0.0, 0.0, 0.0, 0.0]})",
+           R"(f32[$a, 1], f32[$a, 8] {ops = ["clip", "subtract"], inputs = [1, -1, 0, 2], )"
+           R"(parameters = [-1.0, 0.5, 0.0, 0.0]})"},
+  });
+}
+
+}  // namespace pirogue
