@@ -4,14 +4,18 @@ namespace pirogue::cuda {
 
 // One line for each family of kernels in this folder, in alphabetical order.
 #define PIROGUE_KERNEL_FAMILIES(FAMILY) \
+  FAMILY(attention)                     \
   FAMILY(boxes)                         \
   FAMILY(conv)                          \
+  FAMILY(elementwise)                   \
   FAMILY(gather)                        \
   FAMILY(generate)                      \
   FAMILY(interpolate)                   \
   FAMILY(matmul)                        \
   FAMILY(movement)                      \
+  FAMILY(normalize)                     \
   FAMILY(pool)                          \
+  FAMILY(reduce)                        \
   FAMILY(rnn)                           \
   FAMILY(sampling)                      \
   FAMILY(scan)                          \

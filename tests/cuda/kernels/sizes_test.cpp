@@ -1,0 +1,201 @@
+// Sizes that reach each way through the kernels: packets and their tails, several blocks, and several passes.
+
+#include "ir/host_tensor.h"
+#include "ir/ops/elementwise_chain.h"
+#include "tests/cuda/kernels/harness.h"
+
+namespace pirogue::device_test {
+namespace {
+
+class Sizes : public DeviceTest {
+ protected:
+  // With each of the types in place of every T.
+  void expect_for(const Strings& dtypes, const std::string& op, const std::string& text) {
+    for (const std::string& dtype : dtypes) {
+      std::string typed = text;
+      for (size_t at = 0; (at = typed.find("T[", at)) != std::string::npos;) typed.replace(at, 1, dtype);
+      expect_as_reference(op, typed);
+    }
+  }
+
+  // With every `step`th element of an operand replaced, from `first` on.
+  void expect_with(const std::string& op, const std::string& text, int operand, int64_t first, int64_t step,
+                   double value) {
+    Random random(2);
+    Answer use = make_use(op, text, random);
+    Tensor& tensor = *use.operands[operand];
+    Floats values = to_doubles(tensor);
+    for (int64_t at = first; at < tensor.size(); at += step) values[at] = value;
+    tensor = converted(Tensor::of(tensor.shape(), values), tensor.dtype());
+    EXPECT_EQ(difference_of(use), "") << op << " on " << text << " with " << value;
+  }
+
+  const Strings floats_ = {"f32", "f16", "bf16", "f64"};
+  const Strings usual_ = {"f32", "f16"};
+  const Strings of_each_size_ = {"u8", "f16", "f32", "i64", "c128"};
+};
+
+TEST_F(Sizes, OfElementwiseOps) {
+  expect_for(floats_, "gelu", "T[2104] {approximate = true}");
+  expect_for(floats_, "softplus", "T[2104]");
+  expect_for(usual_, "subtract", "T[65539], T[]");
+  expect_for({"f32", "f16", "i64", "c128"}, "multiply", "T[9, 1, 136], T[3, 136]");
+  expect_for(usual_, "divide", "T[5, 3, 1], T[5, 3, 168] in 1..3");
+  expect_for(usual_, "add", "T[2, 1, 2, 1, 2, 1, 2, 1, 2, 1, 2, 8], T[2, 1, 2, 1, 2, 1, 2, 1, 2, 1, 1]");
+  expect_for(usual_, "prelu", R"(T[2, 5, 8, 8], T[5] {mode = "channel"})");
+  expect_for({"f32", "bf16", "i64", "bool"}, "less_than", "T[70, 64], T[70, 1]");
+  expect_for({"bool", "i32"}, "bitwise_xor", "T[65541], T[65541]");
+  expect_for(of_each_size_, "where", "bool[35, 128], T[128], T[35, 1]");
+  expect_for(usual_, "where", "bool[65539], T[65539], T[]");
+  expect_for(floats_, "add_n", "T[40], T[40], T[40], T[40], T[40], T[40]");
+  std::string many = "T[44]";
+  for (int i = 0; i < 18; ++i) many += ", T[44]";
+  expect_for({"f32", "bf16", "i32", "c64"}, "add_n", many);
+}
+
+TEST_F(Sizes, OfChainsOfEveryOp) {
+  Random random(3);
+  int steps = 0;
+  for (const OpDef& def : all_ops()) {
+    if (!def.has(kElementwise) || def.has(kInternal) || def.examples.empty()) continue;
+    const bool binary = def.operands.size() == 2;
+    if (def.operands.size() > 2 || def.operands[0] != "x") continue;
+    const Signature example = signature_of(make_use(def.name, def.examples[0], random));
+    std::optional<ChainStep> step = as_chain_step(def, example.attrs);
+    if (!step) continue;
+    ++steps;
+    step->x = 3;
+    step->y = binary ? 4 : ChainStep::kNone;
+    Answer use =
+        make_use("elementwise_chain", "f32[5, 12] in -1..1, f32[12] in 1..2, f32[5, 1] in 1..2", random);
+    use.attrs =
+        chain_attrs({{"multiply", 0, 2}, {"maximum", 1, 2}, *step, {"subtract", 3, 5}, {"add", 6, 4}});
+    EXPECT_EQ(difference_of(use), "") << def.name;
+  }
+  EXPECT_GT(steps, 60);
+}
+
+TEST_F(Sizes, OfCasts) {
+  const Strings all = {"f32", "f64", "f16", "bf16", "i64", "i32", "i16", "i8", "u8", "bool", "c64", "c128"};
+  for (const std::string& to : all) expect_for(all, "cast", "T[19] in -300..300 {dtype = \"" + to + "\"}");
+  expect_for({"f16", "u8"}, "cast", R"(T[4099] {dtype = "f32"})");
+  for (const double odd : {1e30, -1e10, static_cast<double>(NAN)}) {
+    for (const char* to : {"i64", "i32", "u8", "f16", "bool"})
+      expect_with("cast", fmt::format("f32[9] {{dtype = \"{}\"}}", to), 0, 0, 2, odd);
+  }
+}
+
+TEST_F(Sizes, OfCopies) {
+  expect_for(of_each_size_, "transpose", "T[2, 70, 67] {perm = [0, 2, 1]}");
+  expect_for(usual_, "transpose", "T[9, 3, 10, 2] {perm = [2, 1, 0, 3]}");
+  expect_for(usual_, "transpose", "T[3, 17, 4, 32] {perm = [0, 2, 1, 3]}");
+  expect_as_reference("transpose",
+                      "i16[2, 2, 2, 2, 3, 2, 2, 2, 2, 3] {perm = [9, 8, 7, 6, 5, 4, 3, 2, 1, 0]}");
+  expect_for(of_each_size_, "concat", "T[50, 48], T[50, 0], T[50, 16], T[50, 3] {axis = 1}");
+  expect_for(usual_, "roll", "T[4, 5, 6, 24] {shifts = [1, 2, -1, 8], axis = [0, 1, 2, 3]}");
+  expect_for(usual_, "strided_slice",
+             "T[40, 96] {axes = [0, 1], starts = [38, 8], ends = [1, 88], strides = [-2, 1]}");
+  expect_for(usual_, "tile", "T[3, 1, 16] {repeat_times = [2, 20, 3]}");
+  expect_for(of_each_size_, "pad", "T[30, 32] {paddings = [1, 2, 16, 16], pad_value = 3.0}");
+  expect_for({"u8"}, "write_slice", "T[65541], T[5], i32[] in 0..65000 {axis = 0}");
+  expect_for(usual_, "write_slice", "T[2, 40, 3, 16], T[2, 25, 3, 16], i64[] in 1..16 {axis = 1}");
+  expect_for(of_each_size_, "embedding", "i32[3, 25] in 0..11, T[11, 80] {padding_idx = 4}");
+  expect_for(usual_, "tril", "T[2, 33, 41] {diagonal = -2}");
+}
+
+TEST_F(Sizes, OfReductions) {
+  expect_for({"f32", "f16", "bf16", "f64", "i64", "c128"}, "sum", "T[7, 333] {axis = [1]}");
+  expect_for(usual_, "mean", "T[2, 20001] {axis = [1]}");
+  expect_for(usual_, "max", "T[300, 5] {axis = [1]}");
+  expect_for({"f32", "bf16", "i64"}, "sum", "T[2, 4200, 3] {axis = [1]}");
+  expect_for(usual_, "min", "T[3, 131, 24] {axis = [1]}");
+  expect_for(usual_, "mean", "T[3, 4, 1, 5, 6, 7] {axis = [0, 3, 5]}");
+  expect_for(usual_, "sum", "T[3, 0, 8] {axis = [1]}");
+  for (const int64_t at : {0, 5, 9000, 20000}) {
+    expect_with("max", "f32[20001]", 0, at, 30000, NAN);
+    expect_with("min", "f16[20001]", 0, at, 30000, -7);
+    expect_with("any", "bool[20001] in 0..1", 0, at, 30000, 1);
+    expect_with("all", "bool[20001] in 1..2", 0, at, 30000, 0);
+  }
+}
+
+TEST_F(Sizes, OfSoftmaxAndNorms) {
+  // The logarithm shows an error in a small weight.
+  for (const char* shape : {"T[37, 24]", "T[3, 197]", "T[3, 768]", "T[1, 16384]", "T[2, 16385]"}) {
+    expect_for(floats_, "log_softmax", shape);
+    expect_for(usual_, "softmax", shape + std::string(" in -30..30"));
+    const std::string terms = ", T[" + std::string(shape).substr(std::string(shape).find(' ') + 1);
+    expect_for(floats_, "layer_norm", shape + terms + terms + " {begin_norm_axis = 1}");
+  }
+  expect_for(usual_, "log_softmax", "T[2, 19, 70] {axis = 1}");
+  expect_for(usual_, "log_softmax", "T[2, 700, 3] {axis = 1}");
+  for (const char* shape : {"f32[2, 600] {axis = 1}", "f32[300, 2] {axis = 0}"}) {
+    expect_with("softmax", shape, 0, 0, 2, -INFINITY);
+    expect_with("softmax", shape, 0, 77, 9000, NAN);
+  }
+  expect_as_reference("layer_norm", "f32[3, 256] in 100..104, none, f32[256] {begin_norm_axis = 1}");
+  expect_as_reference("layer_norm", "f16[3, 64], f32[64] {begin_norm_axis = 1}");
+  expect_for(floats_, "batch_norm", "T[3, 5, 9, 8], T[5], T[5] in 1..2, T[5], T[5]");
+  expect_for(floats_, "batch_norm",
+             R"(T[3, 5, 9, 16], T[16], T[16] in 1..2, none, T[16] {data_format = "NHWC"})");
+}
+
+TEST_F(Sizes, OfAttentionInDecoding) {
+  for (const char* position : {"0..1", "130..131", "399..400"})
+    expect_for(floats_, "attention",
+               std::string("T[1, 1, 2, 64], T[1, 400, 1, 64], T[1, 400, 1, 64], i64[] in ") + position +
+                   " {causal = true}");
+  expect_for(usual_, "attention",
+             "T[2, 3, 2, 20], T[2, 300, 2, 20], T[2, 300, 2, 20], i32[] in 250..290 {causal = true}");
+  expect_for(usual_, "attention", "T[1, 2, 1, 264], T[1, 150, 1, 264], T[1, 150, 1, 264]");
+  expect_for(usual_, "attention", "T[1, 1, 1, 3], T[1, 1100, 1, 3], T[1, 1100, 1, 3] {scale = 4.0}");
+}
+
+TEST_F(Sizes, OfAttentionInPrefill) {
+  expect_for({"f32", "f16", "bf16"}, "attention",
+             "T[1, 70, 2, 64], T[1, 70, 1, 64], T[1, 70, 1, 64] {causal = true}");
+  expect_for(usual_, "attention", "T[2, 17, 1, 15], T[2, 65, 1, 15], T[2, 65, 1, 15]");
+  expect_for(usual_, "attention",
+             "T[1, 20, 1, 120], T[1, 200, 1, 120], T[1, 200, 1, 120], i64[] in 115..120 {causal = true}");
+}
+
+TEST_F(Sizes, AttentionReadsNothingBeyondThePosition) {
+  for (const char* dtype : {"f32", "f16"}) {
+    for (const int queries : {1, 16}) {
+      const std::string text = fmt::format(
+          "{0}[1, {1}, 1, 8], {0}[1, 90, 1, 8], {0}[1, 90, 1, 8], i64[] in 30..31", dtype, queries);
+      for (const int operand : {1, 2}) expect_with("attention", text, operand, (30 + queries) * 8, 1, NAN);
+    }
+  }
+}
+
+using BadData = DeviceTest;
+
+TEST_F(BadData, GivesTheErrorOfTheReferenceKernel) {
+  const std::vector<std::pair<std::string, std::string>> uses = {
+      {"embedding", "i64[3] in 5..6, f32[5, 4]"},
+      {"embedding", "i32[3] in -1..0, f16[5, 4]"},
+      {"gather", "f32[5, 4], i64[2] in -6..-5"},
+      {"gather_nd", "f32[5, 4], i64[2, 2] in 4..5"},
+      {"take_along_axis", "f32[5, 4], i64[5, 2] in 4..5 {axis = 1}"},
+      {"one_hot", "i64[3] in 7..8 {num_classes = 7}"},
+      {"shard_index", "i32[3, 1] in 20..21 {index_num = 20, nshards = 2, shard_id = 0}"},
+      {"divide", "i32[300], i32[] in 0..1"},
+      {"remainder", "i64[3], i64[3] in 0..1"},
+      {"write_slice", "f32[8, 4], f32[3, 4], i64[] in 6..7 {axis = 0}"},
+      {"write_slice", "f32[8, 4], f32[3, 4], i64[] in -1..0 {axis = 0}"},
+      {"attention", "f32[1, 2, 1, 4], f32[1, 8, 1, 4], f32[1, 8, 1, 4], i64[] in 7..8"},
+      {"attention", "f16[1, 16, 1, 8], f16[1, 20, 1, 8], f16[1, 20, 1, 8], i32[] in -3..-2 {causal = true}"},
+  };
+  Random random(4);
+  for (const auto& [op, text] : uses) {
+    const Answer use = make_use(op, text, random);
+    const std::string expected = ops_test::difference(use);
+    EXPECT_NE(expected, "") << op << " on " << text;
+    EXPECT_EQ(error_of(use), expected) << op << " on " << text;
+  }
+  expect_as_reference("floor_divide", "i64[300], i64[300] in 1..5");
+}
+
+}  // namespace
+}  // namespace pirogue::device_test
