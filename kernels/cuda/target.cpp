@@ -4,6 +4,8 @@ namespace pirogue::cuda {
 
 // The tensor cores want the channels last. So, at every precision, do a 1x1 convolution, which is then a
 // plain product with its epilogue, and a depthwise one, which then reads whole packets.
-Target target_for(Precision /*precision*/) { return {.fuses = true, .channels_last = true}; }
+Target target_for(Precision /*precision*/) {
+  return {.fuses = true, .channels_last = true, .fuses_chains = true};
+}
 
 }  // namespace pirogue::cuda
