@@ -5,7 +5,6 @@ With --keep it writes the tiny models, and transformers' logits for them, to tes
 
 import argparse
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -18,16 +17,26 @@ import numpy as np
 import numpy.typing as npt
 import torch
 from safetensors.numpy import save_file
+from tokenizers import Regex, Tokenizer, pre_tokenizers, processors
 from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM
 
-ROOT = Path(__file__).resolve().parent.parent
-CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "pirogue"
+from gpt2 import CACHE, ROOT, TEXTS, TOLERANCE, mixed_texts, verdict
+
 KEPT = ROOT / "tests" / "examples" / "llama_models"
-TOLERANCE = 1e-4  # of the largest logit
 NEW_TOKENS = 12
 PROMPT = "The river was too shallow for the steamer, so in 1887 we"
+LLAMA3_WORDS = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
+    r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
 
-TINY = {"vocab_size": 37, "hidden_size": 24, "intermediate_size": 38, "num_hidden_layers": 2, "eos_token_id": None}
+TINY = {
+    "vocab_size": 37,
+    "hidden_size": 24,
+    "intermediate_size": 38,
+    "num_hidden_layers": 2,
+    "eos_token_id": None,
+}
 # The scaling shows within a few tokens only if the original texts are as short:
 # of the four pairs here, one is left alone, one is blended and two are slowed.
 LLAMA3_ROPE = {
@@ -46,7 +55,12 @@ TINY_MODELS: dict[str, tuple[dict[str, Any], torch.dtype, str]] = {
         "16KB",
     ),
     "tied": (
-        {"num_attention_heads": 6, "num_key_value_heads": 3, "tie_word_embeddings": True, "rms_norm_eps": 0.01},
+        {
+            "num_attention_heads": 6,
+            "num_key_value_heads": 3,
+            "tie_word_embeddings": True,
+            "rms_norm_eps": 0.01,
+        },
         torch.float16,
         "1GB",
     ),
@@ -106,11 +120,6 @@ def keep() -> None:
         save_file({"ids": expected.ids, "logits": expected.logits}, KEPT / name / "expected.safetensors")
 
 
-def verdict(passed: bool, subject: str) -> bool:
-    print(f"{'ok  ' if passed else 'FAIL'}  {subject}", flush=True)
-    return passed
-
-
 def call(*command: str | Path) -> str:
     done = subprocess.run(command, capture_output=True, check=False)
     if done.returncode != 0:
@@ -129,7 +138,9 @@ def check_mesh(programs: Path, model: Path, mesh: str, expected: Expected, scrat
     error = np.abs(logits - expected.logits).max() / np.abs(expected.logits).max() if same_shape else np.inf
     printed = call(*llama, "--ids", ",".join(map(str, expected.ids[0])), "--tokens", str(NEW_TOKENS))
     return [
-        verdict(bool(error <= TOLERANCE), f"{model.name} {mesh}: logits differ by {error:.1e} of the largest"),
+        verdict(
+            bool(error <= TOLERANCE), f"{model.name} {mesh}: logits differ by {error:.1e} of the largest"
+        ),
         verdict(
             [int(word) for word in printed.split()] == expected.generated,
             f"{model.name} {mesh}: {NEW_TOKENS} greedy tokens, with the cache",
@@ -137,10 +148,50 @@ def check_mesh(programs: Path, model: Path, mesh: str, expected: Expected, scrat
     ]
 
 
+def check_tokenizers(programs: Path, model: Path, scratch: Path) -> list[bool]:
+    """The model's own tokenizer, and the same with Llama 3's rules."""
+    texts = [*TEXTS, "<|im_start|>user\n12345 DON'T.\n\n x<|im_end|>", *mixed_texts(2)]
+    folder = scratch / "tokenizer"
+    folder.mkdir()
+    config = json.loads((model / "config.json").read_text()) | {"vocab_size": 10**6}
+    (folder / "config.json").write_text(json.dumps(config))
+    results = []
+    for rules in ("its own", "Llama 3's"):
+        tokenizer = Tokenizer.from_file(str(model / "tokenizer.json"))
+        words = pre_tokenizers.ByteLevel.alphabet()  # SmolLM2 lacks a few bytes
+        if rules != "its own":
+            tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
+                [
+                    pre_tokenizers.Split(Regex(LLAMA3_WORDS), "isolated"),
+                    pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False),
+                ]
+            )
+            opening = processors.TemplateProcessing(
+                single="<|im_start|> $A", special_tokens=[("<|im_start|>", 1)]
+            )
+            tokenizer.post_processor = processors.Sequence([processors.ByteLevel(), opening])
+            tokenizer.model.ignore_merges = True
+            # Each word becomes a token, so that any other cut gives other ids.
+            words += [word for text in texts for word, _ in tokenizer.pre_tokenizer.pre_tokenize_str(text)]
+        content = json.loads(tokenizer.to_str())
+        for word in words:
+            content["model"]["vocab"].setdefault(word, len(content["model"]["vocab"]))
+        (folder / "tokenizer.json").write_text(json.dumps(content))
+        tokenizer = Tokenizer.from_str(json.dumps(content))
+        llama = (programs / "llama", "--model", folder, "--tokens", "0", "--print-ids", "--prompt")
+        wrong = [
+            text for text in texts if list(map(int, call(*llama, text).split())) != tokenizer.encode(text).ids
+        ]
+        subject = f"tokenizer, with {rules} rules: {len(texts)} texts"
+        results.append(verdict(not wrong, subject + "".join(f"\n  {text!r}" for text in wrong)))
+    return results
+
+
 def check_real_model(programs: Path, model: Path, scratch: Path) -> list[bool]:
     tokenizer = AutoTokenizer.from_pretrained(model)
     expected = ask_transformers(model, np.array([tokenizer.encode(PROMPT)], dtype=np.int64))
-    results = []
+    text = call(programs / "llama", "--model", model, "--prompt", PROMPT, "--tokens", str(NEW_TOKENS))
+    results = [verdict(text == tokenizer.decode(expected.generated) + "\n", f"text: {text!r}")]
     for mesh in REAL_MESHES:
         results += check_mesh(programs, model, mesh, expected, scratch)
     return results
@@ -162,6 +213,7 @@ def main() -> int:
             expected = tiny_case(name, scratch / name)
             for mesh in TINY_MESHES:
                 results += check_mesh(options.bin, scratch / name, mesh, expected, scratch)
+        results += check_tokenizers(options.bin, options.model, scratch)
         results += check_real_model(options.bin, options.model, scratch)
     print(f"{results.count(True)} passed, {results.count(False)} failed")
     return 0 if all(results) else 1

@@ -1,13 +1,11 @@
 #pragma once
 
 #include <cstdint>
-#include <vector>
 
+#include "examples/common/tokenizer.h"
 #include "pirogue/pirogue.h"
 
 namespace examples {
-
-using Ids = std::vector<int64_t>;
 
 // Continues one text with a program that takes `ids` i64[1, ?] and their `position` i64[], keeps the keys and
 // values of earlier tokens as states, and gives the logits of the next token.

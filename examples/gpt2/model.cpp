@@ -115,18 +115,6 @@ Program forward_program(const Checkpoint& checkpoint, const Mesh& mesh) {
 }
 
 Decoder::Decoder(const Checkpoint& checkpoint, const Mesh& mesh, int64_t capacity, CompileOptions options)
-    : model_(Network(checkpoint, mesh, capacity).program(), options), session_(model_) {}
-
-Inputs Decoder::inputs_for(const Ids& ids) const {
-  return {{"ids", Tensor::of({1, std::ssize(ids)}, ids)}, {"position", Tensor::of<int64_t>({}, {length_})}};
-}
-
-void Decoder::prepare(int64_t count) { session_.prepare(inputs_for(Ids(count))); }
-
-Tensor Decoder::append(const Ids& ids) {
-  Tensor logits = session_.run(inputs_for(ids))[0];
-  length_ += std::ssize(ids);
-  return logits;
-}
+    : examples::Decoder(Network(checkpoint, mesh, capacity).program(), options) {}
 
 }  // namespace gpt2

@@ -6,10 +6,12 @@
 #include <map>
 #include <string>
 
-#include "examples/gpt2/tokenizer.h"
+#include "examples/common/decoder.h"
 #include "pirogue/pirogue.h"
 
 namespace gpt2 {
+
+using examples::Ids;
 
 struct Checkpoint {
   int64_t layers = 0;
@@ -26,26 +28,11 @@ void check_mesh(const pirogue::Mesh& mesh);
 pirogue::Program forward_program(const Checkpoint& checkpoint, const pirogue::Mesh& mesh);
 
 // Continues one text. The keys and values of its tokens stay on the ranks, split by heads.
-class Decoder {
+class Decoder : public examples::Decoder {
  public:
   // `capacity` is how many tokens it will be given in all.
   Decoder(const Checkpoint& checkpoint, const pirogue::Mesh& mesh, int64_t capacity,
           pirogue::CompileOptions options = {});
-
-  // Compiles the plan for appending that many tokens at once. Where they go in the text is not part of a
-  // plan.
-  void prepare(int64_t count);
-  // Appends tokens, and returns the logits of the one that follows them.
-  pirogue::Tensor append(const Ids& ids);
-
-  int64_t plans_compiled() const { return model_.plans_compiled(); }
-
- private:
-  pirogue::Inputs inputs_for(const Ids& ids) const;
-
-  pirogue::Model model_;
-  pirogue::Session session_;
-  int64_t length_ = 0;
 };
 
 }  // namespace gpt2

@@ -1,33 +1,16 @@
 #include "examples/gpt2/model_files.h"
 
-#include <fstream>
-#include <nlohmann/json.hpp>
 #include <sstream>
+
+#include "examples/common/json_file.h"
 
 namespace gpt2 {
 namespace {
 
+using examples::read_json;
+using examples::refuse;
+using examples::Tokenizer;
 using nlohmann::json;
-
-[[noreturn]] void refuse(const std::string& path, const std::string& cause) {
-  throw pirogue::Error(pirogue::Error::Kind::BadInput, cause, path);
-}
-
-std::ifstream open(const std::string& path) {
-  std::ifstream file(path, std::ios::binary);
-  if (!file) refuse(path, "cannot open it; `./dev gpt2` downloads the model");
-  return file;
-}
-
-// Hands the file's content to `read`, and names the file in any complaint about it.
-template <class Read>
-auto read_json(const std::string& path, Read read) {
-  try {
-    return read(json::parse(open(path)));
-  } catch (const json::exception& error) {
-    refuse(path, error.what());
-  }
-}
 
 Checkpoint read_config(const std::string& path) {
   return read_json(path, [&](const json& config) {
@@ -35,11 +18,7 @@ Checkpoint read_config(const std::string& path) {
     const json assumed = {{"model_type", "gpt2"},        {"activation_function", "gelu_new"},
                           {"scale_attn_weights", true},  {"scale_attn_by_inverse_layer_idx", false},
                           {"tie_word_embeddings", true}, {"add_cross_attention", false}};
-    for (const auto& setting : assumed.items()) {
-      if (config.value(setting.key(), setting.value()) != setting.value()) {
-        refuse(path, "only models whose " + setting.key() + " is " + setting.value().dump() + " can be run");
-      }
-    }
+    examples::require_settings(path, config, assumed);
     Checkpoint checkpoint{config.at("n_layer"), config.at("n_head"), config.at("n_positions"),
                           config.value("layer_norm_epsilon", 1e-5)};
     if (checkpoint.layers < 1 || checkpoint.heads < 1) refuse(path, "n_layer and n_head must be at least 1");
@@ -49,7 +28,7 @@ Checkpoint read_config(const std::string& path) {
 
 Tokenizer::Merges read_merges(const std::string& path) {
   Tokenizer::Merges merges;
-  std::ifstream file = open(path);
+  std::ifstream file = examples::open_file(path);
   for (std::string line; std::getline(file, line);) {
     std::string left;
     std::string right;
@@ -75,7 +54,9 @@ Checkpoint read_checkpoint(const std::string& folder) {
 Tokenizer read_tokenizer(const std::string& folder) {
   Tokenizer::Vocabulary vocabulary = read_json(
       folder + "/vocab.json", [](const json& tokens) { return tokens.get<Tokenizer::Vocabulary>(); });
-  return {std::move(vocabulary), read_merges(folder + "/merges.txt")};
+  Tokenizer::Rules rules;
+  if (const auto end = vocabulary.find("<|endoftext|>"); end != vocabulary.end()) rules.markers.insert(*end);
+  return {std::move(vocabulary), read_merges(folder + "/merges.txt"), std::move(rules)};
 }
 
 }  // namespace gpt2

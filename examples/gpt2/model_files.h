@@ -4,14 +4,14 @@
 
 #include <string>
 
+#include "examples/common/tokenizer.h"
 #include "examples/gpt2/model.h"
-#include "examples/gpt2/tokenizer.h"
 
 namespace gpt2 {
 
 // From config.json and model.safetensors.
 Checkpoint read_checkpoint(const std::string& folder);
-// From vocab.json and merges.txt.
-Tokenizer read_tokenizer(const std::string& folder);
+// From vocab.json and merges.txt. Its one marker ends a text.
+examples::Tokenizer read_tokenizer(const std::string& folder);
 
 }  // namespace gpt2

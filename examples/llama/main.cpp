@@ -3,6 +3,7 @@
 #include "examples/common/command.h"
 #include "examples/common/generation.h"
 #include "examples/llama/model.h"
+#include "examples/llama/tokenizer_file.h"
 
 namespace llama {
 namespace {
@@ -14,7 +15,9 @@ struct Options {
   std::string model;
   std::optional<std::string> mesh;
   std::string dtype = "f32";
+  std::string prompt = "A pirogue is a small boat that";
   examples::Ids ids;
+  bool print_ids = false;
   int tokens = 20;
   int threads = 0;
   std::string save;
@@ -42,10 +45,13 @@ void add_options(CLI::App& app, Options& options) {
   app.add_option("--batch", options.cache.texts, "How many texts that cache holds")
       ->check(positive)
       ->needs(cache);
-  app.add_option("--ids", options.ids, "The text to continue, as token ids: 1,15,20")
+  CLI::Option* prompt = app.add_option("--prompt", options.prompt, "The text to continue")->excludes(save);
+  app.add_option("--ids", options.ids, "The same as token ids, which needs no tokenizer.json: 1,15,20")
+      ->excludes(prompt)
       ->delimiter(',')
       ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
       ->excludes(save);
+  app.add_flag("--print-ids", options.print_ids, "Prints token ids in place of text");
   app.add_option("--tokens", options.tokens, "How many tokens to add, unless the text ends sooner")
       ->capture_default_str()
       ->check(CLI::Range(0, 1 << 30).description(""));
@@ -63,11 +69,16 @@ pirogue::Program program_for(const Config& config, std::optional<Cache> cache, c
 }
 
 void generate(const Config& config, const Options& options) {
+  std::optional<examples::Tokenizer> tokenizer;
+  if (options.ids.empty()) tokenizer = read_tokenizer(options.model + "/tokenizer.json");
   const examples::Generation generation{
-      .prompt = options.ids,
+      .prompt = tokenizer ? tokenizer->encode(options.prompt) : options.ids,
       .tokens = options.tokens,
       .ends_text = [&](int64_t id) { return std::ranges::count(config.end_tokens, id) > 0; },
-      .spell = [](int64_t id) { return std::to_string(id) + " "; }};
+      .spell =
+          [&](int64_t id) {
+            return tokenizer && !options.print_ids ? tokenizer->decode(id) : std::to_string(id) + " ";
+          }};
   for (const int64_t id : generation.prompt) {
     if (id >= 0 && id < config.vocabulary) continue;
     throw Error(Error::Kind::BadInput, "the prompt has the token " + std::to_string(id) +

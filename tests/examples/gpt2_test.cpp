@@ -13,6 +13,8 @@ namespace gpt2 {
 namespace {
 
 using namespace pirogue;
+using examples::split_words;
+using examples::Tokenizer;
 using testing::ElementsAre;
 using testing::FloatNear;
 using testing::Pointwise;
@@ -81,7 +83,7 @@ TEST(Gpt2Tokenizer, SplitsWordsAsGpt2Does) {
 TEST(Gpt2Tokenizer, MergesInOrderAndDecodesToTheSameBytes) {
   const Tokenizer tokenizer(
       {{"a", 0}, {"b", 1}, {"Ġ", 2}, {"ab", 3}, {"ba", 4}, {"Ġa", 5}, {"ÿ", 6}, {"<|endoftext|>", 7}},
-      {{"b", "a"}, {"a", "b"}, {"Ġ", "a"}});
+      {{"b", "a"}, {"a", "b"}, {"Ġ", "a"}}, {.markers = {{"<|endoftext|>", 7}}});
   const std::string text = "aba ab a<|endoftext|>\xFF";
   EXPECT_THAT(tokenizer.encode(text), ElementsAre(0, 4, 2, 3, 5, 7, 6));
   std::string decoded;

@@ -6,6 +6,7 @@
 
 #include "examples/common/decoder.h"
 #include "examples/llama/model.h"
+#include "examples/llama/tokenizer_file.h"
 #include "frontend/annotations.h"
 #include "frontend/files/mapped_file.h"
 #include "interpreter/plan.h"
@@ -203,6 +204,30 @@ TEST(Llama, RefusesWeightsOfAnotherNetworkAndAxesThatItCannotUse) {
   EXPECT_THAT(error_with(R"({"num_key_value_heads": 2})"),
               HasSubstr("k_proj.weight' is [32, 24], but config.json makes it [16, 24]"));
   EXPECT_THAT(error_from([&] { model.program("pp=2"); }), HasSubstr("an axis 'pp'"));
+}
+
+TEST(LlamaTokenizer, SplitsWordsByEachRule) {
+  using examples::WordRule;
+  EXPECT_THAT(split_words("DON'T (go 12345!\n\n  \n  x", WordRule::Llama3),
+              testing::ElementsAre("DON", "'T", " (", "go", " ", "123", "45", "!\n\n", "  \n", " ", " x"));
+  EXPECT_THAT(split_words("in  18x y", WordRule::Gpt2WithLoneDigits),
+              testing::ElementsAre("in", "  ", "1", "8", "x", " y"));
+}
+
+TEST(LlamaTokenizer, FollowsItsFileOrRefusesIt) {
+  json file = json::parse(R"({
+    "added_tokens": [{"id": 7, "content": "<s>"}, {"id": 8, "content": "<s>!"}],
+    "pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": false},
+    "post_processor": {"type": "TemplateProcessing", "special_tokens": {"<s>": {"ids": [7]}},
+                       "single": [{"SpecialToken": {"id": "<s>"}}, {"Sequence": {"id": "A"}}]},
+    "model": {"type": "BPE", "ignore_merges": true, "merges": ["a b"], "vocab": {"a": 0, "b": 1, "ab": 2, "ba": 3}}})");
+  const Scratch scratch;
+  const auto read = [&] { return read_tokenizer(scratch.write("tokenizer.json", file.dump())); };
+  EXPECT_THAT(read().encode("aba<s>!ba<s>"), testing::ElementsAre(7, 2, 0, 8, 3, 7));
+  EXPECT_EQ(read().decode(8), "<s>!");
+  file["pre_tokenizer"]["type"] = "Metaspace";
+  EXPECT_THAT(error_from(read),
+              HasSubstr("its pre_tokenizer is of a kind that is not supported; give the text with --ids"));
 }
 
 }  // namespace
