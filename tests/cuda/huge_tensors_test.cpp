@@ -6,6 +6,7 @@
 
 #include "ir/host_tensor.h"
 #include "kernels/cuda/kernel.h"
+#include "tests/cuda/doubles/math_libraries.h"
 #include "tests/cuda/emulation/emulation.h"
 #include "tests/cuda/kernels/harness.h"
 
@@ -92,6 +93,27 @@ TEST_F(HugeTensors, InReductionsAndNorms) {
 TEST_F(HugeTensors, InAttention) {
   expect_at_the_end("attention", "f32[1, 1, 2, 8], f32[1, 3, 2, 8], f32[1, 3, 2, 8]", {0, 1, 2});
   expect_at_the_end("attention", "f16[1, 16, 2, 8], f16[1, 16, 2, 8], f16[1, 16, 2, 8]", {0, 1, 2});
+}
+
+TEST_F(HugeTensors, InOurOwnProducts) {
+  const simulated::ScopedSupport without_libraries(simulated::Support::Nothing);
+  expect_at_the_end("matmul", "f32[3, 7], f32[7, 9]");
+  expect_at_the_end("conv2d", "f16[2, 2, 4, 4], f16[3, 2, 2, 2] {paddings = [1, 1]}");
+  expect_at_the_end("conv2d_transpose", R"(f32[2, 3, 3, 2], f32[2, 2, 2, 2] {data_format = "NHWC"})");
+}
+
+TEST_F(HugeTensors, InImageOps) {
+  expect_at_the_end("pool2d", "f32[2, 3, 4, 5] {kernel_size = [2, 2], strides = [1, 1]}");
+  expect_at_the_end("nearest_interp", "f16[2, 3, 4, 5] {out_h = 5, out_w = 6}");
+  expect_at_the_end("bilinear_interp", "f32[2, 3, 4, 5] {out_h = 5, out_w = 6}");
+  expect_at_the_end("grid_sample", "f32[2, 3, 4, 5], f32[2, 4, 6, 2]", {0, 1});
+}
+
+TEST_F(HugeTensors, InScansAndSorts) {
+  expect_at_the_end("cumsum", "f32[3, 2, 3] {axis = 1}");
+  expect_at_the_end("cumsum", "f32[3, 40] {axis = 1}");
+  expect_at_the_end("argmax", "f16[3, 2]");
+  expect_at_the_end("argsort", "f16[3, 7]");
 }
 
 }  // namespace
