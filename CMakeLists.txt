@@ -16,6 +16,7 @@ endforeach()
 
 if(PIROGUE_CUDA_FOUND)
   add_subdirectory(kernels/cuda)
+  add_subdirectory(interpreter/cuda)
 endif()
 
 # What a user links.

@@ -1,0 +1,65 @@
+// The executor's steps that need the host: branches, loops, and ops on values that are not static.
+
+#include "interpreter/cuda/device_executor.h"
+
+namespace pirogue::cuda {
+
+Variable DeviceExecutor::read(ValueId value) const {
+  if (!type(value).is_static()) return variables_.at(value);
+  return Variable::borrowing(type(value), memory_.address_of(value));
+}
+
+void DeviceExecutor::store(ValueId value, Variable variable) {
+  const Type& wanted = type(value);
+  if (!wanted.is_static()) {
+    variables_[value] = evaluator_.kept(std::move(variable));
+  } else if (!compatible(wanted, variable.type)) {
+    fail("its result must be {}, but is {}", to_string(wanted), to_string(variable.type));
+  } else if (variable.on_device) {
+    copy_bytes(variable.on_device.get(), memory_.address_of(value), wanted.byte_size(), queue_.stream());
+  } else {
+    queue_.upload(memory_.address_of(value), variable.on_host->data(), wanted.byte_size());
+  }
+}
+
+void DeviceExecutor::run_dynamic(const Op& op) {
+  std::map<ValueId, Variable> borrowed;
+  const auto variable = [&](ValueId id) -> Variable& {
+    return type(id).is_static() ? borrowed.try_emplace(id, read(id)).first->second : variables_.at(id);
+  };
+  std::vector<Variable> results = evaluator_.run(program_->module, op, variable, op);
+  for (size_t i = 0; i < results.size(); ++i) store(op.results[i], std::move(results[i]));
+}
+
+void DeviceExecutor::transfer(std::span<const ValueId> from, const Values& to) {
+  for (size_t i = 0; i < to.size(); ++i) store(to[i], read(from[i]));
+}
+
+bool DeviceExecutor::is_true(ValueId condition) {
+  Variable variable = read(condition);
+  if (variable.type.size() != 1) fail("a condition must be a single bool, not {}", to_string(variable.type));
+  // Even for one that the host has already, so that a loop does not outrun a fault or an exchange.
+  if (variable.on_host) queue_.finish();
+  return *static_cast<const uint8_t*>(evaluator_.host_tensor(variable).data()) != 0;
+}
+
+void DeviceExecutor::run_branch(const DeviceStep& step) {
+  const size_t taken = is_true(step.op->operands[0]) ? 0 : 1;
+  run_steps(step.regions[taken]);
+  transfer(step.op->regions[taken].ops.back().operands, step.op->results);
+}
+
+// The values pass through the results between turns, so the body may yield its arguments in any order.
+void DeviceExecutor::run_loop(const DeviceStep& step) {
+  const Op& op = *step.op;
+  const Block& body = op.regions[0];
+  for (const Values* next = &op.operands;; next = &body.ops.back().operands) {
+    transfer(std::span(*next).subspan(1), op.results);
+    if (!is_true(next->front())) return;
+    communicator_->host().check_peers();
+    transfer(op.results, body.arguments);
+    run_steps(step.regions[0]);
+  }
+}
+
+}  // namespace pirogue::cuda

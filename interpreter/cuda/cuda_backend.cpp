@@ -1,0 +1,64 @@
+// The CUDA back end, and the one symbol that its plug-in exports.
+
+#include "interpreter/comm/process_group.h"
+#include "interpreter/cuda/device_executor.h"
+#include "interpreter/cuda/overlap.h"
+#include "kernels/cuda/status.h"
+
+namespace pirogue::cuda {
+namespace {
+
+class CudaBackend final : public Backend {
+ public:
+  explicit CudaBackend(Precision precision)
+      : precision_(precision), target_(target_for(precision)), gpus_(count_gpus()) {}
+
+  const Target& target() const override { return target_; }
+
+  std::unique_ptr<const BoundProgram> bind(Module program, const RankSet& ranks,
+                                           cpu::ThreadPool& load_pool) override {
+    const Placement placement = place(ranks);
+    const int device = placement.device_of(*program.rank);
+    const OnDevice scope(device);
+    if (!gpus_[device]) gpus_[device] = std::make_unique<Gpu>(precision_);
+    overlap_exchanges(program);
+    return std::make_unique<DeviceProgram>(std::move(program), placement, *gpus_[device], load_pool);
+  }
+
+  std::vector<std::unique_ptr<Executor>> make_executors(const RankSet& ranks) override {
+    const Placement placement = place(ranks);
+    std::vector<std::unique_ptr<Communicator>> on_host = ranks.make_communicators();
+    const auto nccl_id = std::make_shared<ncclUniqueId>();
+    std::shared_ptr<Site> site;
+    std::vector<std::unique_ptr<Executor>> executors;
+    for (const int rank : ranks.local()) {
+      const int device = placement.device_of(rank);
+      const OnDevice scope(device);
+      if (placement.seat_of(rank) == 0 && ranks.count > 1)
+        site = std::make_shared<Site>(placement.seats_at(placement.site_of(rank)));
+      auto communicator = std::make_unique<DeviceCommunicator>(ranks, placement, rank, site, nccl_id,
+                                                               std::move(on_host[executors.size()]));
+      executors.push_back(std::make_unique<DeviceExecutor>(device, std::move(communicator), precision_));
+    }
+    return executors;
+  }
+
+ private:
+  Placement place(const RankSet& ranks) const {
+    const Placement placement(ranks, static_cast<int>(gpus_.size()));
+    // A process that is one rank stays on its GPU: merely going back to GPU 0 would take memory there.
+    if (ranks.processes) check(cudaSetDevice(placement.device_of(ranks.processes->rank())), "cudaSetDevice");
+    return placement;
+  }
+
+  Precision precision_;
+  Target target_;
+  std::vector<std::unique_ptr<Gpu>> gpus_;  // by device; made when first needed
+};
+
+}  // namespace
+}  // namespace pirogue::cuda
+
+extern "C" pirogue::Backend* pirogue_make_cuda_backend(const pirogue::CompileOptions& options) {
+  return new pirogue::cuda::CudaBackend(options.precision);
+}

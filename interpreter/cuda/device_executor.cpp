@@ -1,0 +1,205 @@
+#include "interpreter/cuda/device_executor.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "ir/host_tensor.h"
+#include "kernels/cuda/status.h"
+
+namespace pirogue::cuda {
+
+using Kind = DeviceStep::Kind;
+
+DeviceExecutor::DeviceExecutor(int device, std::unique_ptr<DeviceCommunicator> communicator,
+                               Precision precision)
+    : device_(device),
+      communicator_(std::move(communicator)),
+      queue_(*communicator_, precision),
+      evaluator_(queue_) {}
+
+DeviceExecutor::~DeviceExecutor() {
+  graphs_.clear();
+  communicator_->disconnect();
+}
+
+void DeviceExecutor::use(const BoundProgram& program) {
+  constexpr int64_t kDynamicTraffic = 1 << 20;
+  const OnDevice scope(device_);
+  program_ = &static_cast<const DeviceProgram&>(program);
+  memory_.use(*program_);
+  queue_.use(program_->kernels, memory_.port_bytes() + (program_->is_static ? 0 : kDynamicTraffic));
+  stretches_ = &graphs_.use(*program_, memory_);
+  slots_.clear();
+}
+
+void DeviceExecutor::set_state(const std::string& name, Tensor local) {
+  const OnDevice scope(device_);
+  const RankMemory::State& state = memory_.place_state(name, type_of(local));
+  if (local.size() == 0) return;
+  check(cudaMemcpyAsync(state.data.get(), local.data(), local.byte_size(), cudaMemcpyHostToDevice,
+                        queue_.stream()),
+        "cudaMemcpyAsync of a state");
+  check(cudaStreamSynchronize(queue_.stream()), "cudaStreamSynchronize");
+}
+
+Tensor DeviceExecutor::state(const std::string& name) {
+  const OnDevice scope(device_);
+  const RankMemory::State& state = memory_.state(name);
+  Variable variable = Variable::borrowing(state.type, state.data.get());
+  return evaluator_.host_tensor(variable);
+}
+
+void DeviceExecutor::run(const void* const* inputs, void* const* outputs) {
+  peers_may_wait_ = true;
+  const OnDevice scope(device_);
+  std::unique_lock<std::mutex> turn;
+  is_one_graph_ = false;
+  if (!program_->exchanges.empty()) {
+    turn = communicator_->take_turn();
+    agree_on_run();
+  }
+  feed(inputs);
+  run_steps(program_->steps);
+  collect(outputs);
+}
+
+// NCCL wants all ranks to capture a call, or to replay it, or none. They may differ in what they have kept.
+void DeviceExecutor::agree_on_run() {
+  const auto whole = program_->steps.empty() ? stretches_->end() : stretches_->find(program_->steps.data());
+  const Stretch::Stage mine = whole == stretches_->end() ? Stretch::Stage::New : whole->second.stage();
+  const auto [connected, is_static, stage] =
+      communicator_->least({communicator_->is_connected(), program_->is_static, static_cast<uint8_t>(mine)});
+  if (connected == 0) {
+    graphs_.clear();
+    communicator_->connect();
+  }
+  communicator_->prepare(*program_);
+  is_one_graph_ = is_static != 0 && communicator_->can_capture();
+  if (is_one_graph_) (*stretches_)[program_->steps.data()].go_back_to(static_cast<Stretch::Stage>(stage));
+}
+
+void DeviceExecutor::feed(const void* const* inputs) {
+  for (const auto& [id, tensor] : program_->loaded_on_host) variables_[id] = Variable::of(tensor);
+  for (size_t i = 0; i < program_->inputs.size(); ++i) {
+    const ValueId id = program_->inputs[i];
+    if (type(id).is_static()) {
+      queue_.upload(memory_.address_of(id), inputs[i], type(id).byte_size());
+    } else {
+      variables_[id] = Variable::of(slots_.at(id));
+    }
+  }
+}
+
+void DeviceExecutor::collect(void* const* outputs) {
+  for (size_t i = 0; i < program_->outputs.size(); ++i) {
+    const ValueId id = program_->outputs[i];
+    if (!type(id).is_static()) {
+      slots_[id] = evaluator_.host_tensor(variables_.at(id));
+    } else if (outputs[i] != nullptr) {
+      queue_.download(outputs[i], memory_.address_of(id), type(id).byte_size());
+    }
+  }
+  memory_.update_states(queue_.stream());
+  variables_.clear();
+  queue_.wait();
+  peers_may_wait_ = false;
+  queue_.check_fault();
+}
+
+void DeviceExecutor::abandon() {
+  communicator_->host().abandon();
+  try {
+    const OnDevice scope(device_);
+    // A run that stopped half-way leaves NCCL's calls unmatched, so the next one connects afresh.
+    if (std::exchange(peers_may_wait_, false) && !program_->exchanges.empty()) {
+      graphs_.clear();
+      communicator_->disconnect();
+    }
+    variables_.clear();
+    communicator_->drain();
+    queue_.drain();
+  } catch (const Error&) {
+    // The GPU is lost. The run has its error already, and the next will report this one.
+  }
+}
+
+void DeviceExecutor::run_steps(Steps steps) {
+  while (!steps.empty()) {
+    if (can_capture(steps[0])) {
+      steps = steps.subspan(run_stretch(steps));
+    } else {
+      run_step(steps[0], false);
+      steps = steps.subspan(1);
+    }
+  }
+}
+
+bool DeviceExecutor::can_capture(const DeviceStep& step) const {
+  return is_one_graph_ || step.kind == Kind::Kernel;
+}
+
+size_t DeviceExecutor::run_stretch(Steps steps) {
+  Stretch& stretch = (*stretches_)[steps.data()];
+  if (stretch.length == 0) {
+    const auto fits = [&](const DeviceStep& step) { return can_capture(step); };
+    stretch.length = std::find_if_not(steps.begin(), steps.end(), fits) - steps.begin();
+  }
+  steps = steps.first(stretch.length);
+  // A lone kernel starts no sooner as a graph.
+  if (!stretch.has_run || steps.size() == 1) {
+    for (const DeviceStep& step : steps) run_step(step, false);
+    stretch.has_run = true;
+    return steps.size();
+  }
+  if (!stretch.graph) {
+    stretch.graph = capture(queue_.stream(), [&] {
+      for (const DeviceStep& step : steps) run_step(step, true);
+      if (is_one_graph_) communicator_->join(queue_.stream());
+    });
+  }
+  if (is_one_graph_) communicator_->meet_threads();
+  check(cudaGraphLaunch(stretch.graph.get(), queue_.stream()), "cudaGraphLaunch");
+  if (is_one_graph_) {
+    communicator_->meet_threads();
+    for (const DeviceExchange& exchange : program_->exchanges) communicator_->count(exchange);
+  }
+  return steps.size();
+}
+
+void DeviceExecutor::run_step(const DeviceStep& step, bool capturing) {
+  void* const* table = memory_.table().data();
+  located(step.op->location, step.op->name, [&] {
+    switch (step.kind) {
+      case Kind::Kernel:
+        return queue_.launch(step.index, table + step.operands, table + step.results, memory_.workspace());
+      case Kind::Exchange:
+        if (communicator_->goes_through_host()) return exchange_through_host(step);
+        return communicator_->start(program_->exchanges[step.index], table[step.operands],
+                                    table[step.results], memory_.scratch(), queue_.stream(), capturing);
+      case Kind::Await:
+        return communicator_->await(queue_.stream());
+      case Kind::Dynamic:
+        return run_dynamic(*step.op);
+      case Kind::If:
+        return run_branch(step);
+      case Kind::While:
+        return run_loop(step);
+      case Kind::Fail:
+        std::rethrow_exception(step.failure);
+    }
+  });
+}
+
+void DeviceExecutor::exchange_through_host(const DeviceStep& step) {
+  const Op& op = *step.op;
+  const DeviceExchange& exchange = program_->exchanges[step.index];
+  Variable operand = op.inputs().empty() ? Variable::of({}) : read(op.operands[0]);
+  const Type wanted = op.results.empty() ? type_of({}) : type(op.results[0]);
+  sent_ = evaluator_.host_tensor(operand);
+  received_ = uninitialized_tensor(wanted.dtype, wanted.shape);
+  communicator_->host().run(exchange.on_host, sent_.data(), received_.data(), pool());
+  communicator_->count(exchange);
+  if (!op.results.empty()) store(op.results[0], Variable::of(received_));
+}
+
+}  // namespace pirogue::cuda

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "interpreter/cuda/evaluator.h"
+#include "interpreter/cuda/graphs.h"
+
+namespace pirogue::cuda {
+
+// Runs one rank on its GPU.
+class DeviceExecutor final : public Executor {
+ public:
+  // `device` is the current one.
+  DeviceExecutor(int device, std::unique_ptr<DeviceCommunicator> communicator, Precision precision);
+  ~DeviceExecutor() override;
+
+  void use(const BoundProgram& program) override;
+  void set_state(const std::string& name, Tensor local) override;
+  Tensor state(const std::string& name) override;
+  void reset() override { communicator_->reset(); }
+  void run(const void* const* inputs, void* const* outputs) override;
+  void abandon() override;
+  Tensor& slot(ValueId value) override { return slots_[value]; }
+  cpu::ThreadPool& pool() override { return communicator_->pool(); }
+  int64_t bytes_received() const override { return communicator_->bytes_received(); }
+
+ private:
+  using Steps = std::span<const DeviceStep>;
+
+  const Type& type(ValueId value) const { return program_->module.type(value); }
+  void agree_on_run();
+  void feed(const void* const* inputs);
+  void collect(void* const* outputs);
+
+  void run_steps(Steps steps);
+  bool can_capture(const DeviceStep& step) const;
+  // Runs the stretch that `steps` begins with, and gives its length.
+  size_t run_stretch(Steps steps);
+  void run_step(const DeviceStep& step, bool capturing);
+  void exchange_through_host(const DeviceStep& step);
+
+  void run_dynamic(const Op& op);
+  void run_branch(const DeviceStep& step);
+  void run_loop(const DeviceStep& step);
+  bool is_true(ValueId condition);
+  Variable read(ValueId value) const;
+  void store(ValueId value, Variable variable);
+  void transfer(std::span<const ValueId> from, const Values& to);
+
+  int device_;
+  std::unique_ptr<DeviceCommunicator> communicator_;
+  RankQueue queue_;
+  RankMemory memory_;
+  Evaluator evaluator_;
+  Graphs graphs_;
+
+  const DeviceProgram* program_ = nullptr;
+  Stretches* stretches_ = nullptr;
+  bool is_one_graph_ = false;  // exchanges and all
+  bool peers_may_wait_ = false;
+  std::map<ValueId, Variable> variables_;  // during a run
+  std::map<ValueId, Tensor> slots_;
+  // Of an exchange through the host. A transfer may still touch them after a failure.
+  Tensor sent_;
+  Tensor received_;
+};
+
+}  // namespace pirogue::cuda

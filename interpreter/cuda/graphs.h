@@ -1,0 +1,47 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <vector>
+
+#include "interpreter/cuda/rank_memory.h"
+
+namespace pirogue::cuda {
+
+// Steps in a row that need no host. They run one by one the first time, when libraries make their handles
+// and NCCL connects, and are captured the second.
+struct Stretch {
+  enum class Stage : uint8_t { New, Warm, Captured };
+
+  Stage stage() const { return graph ? Stage::Captured : has_run ? Stage::Warm : Stage::New; }
+  void go_back_to(Stage earlier);
+
+  size_t length = 0;  // 0 until it is first met
+  bool has_run = false;
+  Owned<cudaGraphExec_t> graph;
+};
+
+// A program's stretches, by their first steps.
+using Stretches = std::map<const DeviceStep*, Stretch>;
+
+// The graphs of the programs that a rank has run.
+class Graphs {
+ public:
+  // Those of `program`, which are dropped if the memory is not where it was when they were captured.
+  Stretches& use(const DeviceProgram& program, const RankMemory& memory);
+  // Drops the graphs, and keeps what `use` has handed out.
+  void clear();
+
+ private:
+  struct Entry {
+    std::weak_ptr<const void> lifetime;
+    std::vector<void*> addresses;
+    Stretches stretches;
+  };
+  std::map<const DeviceProgram*, Entry> by_program_;
+};
+
+// What `enqueue` puts on `stream`, and on the streams that it forks and joins, as a graph.
+Owned<cudaGraphExec_t> capture(cudaStream_t stream, const std::function<void()>& enqueue);
+
+}  // namespace pirogue::cuda
