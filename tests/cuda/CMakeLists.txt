@@ -1,5 +1,6 @@
-# cuda_tests runs the CUDA back end with no GPU: on the doubles of CUDA's libraries, and with the device code
-# compiled for the host. gpu_tests runs the tests of kernels/ on a real GPU, and skips them without one.
+# cuda_tests runs the kernels, and cuda_backend_tests whole programs, with no GPU: on the doubles of CUDA's
+# libraries, and with the device code compiled for the host. gpu_tests runs what it can of both on real GPUs, and
+# skips it without one.
 
 function(pirogue_cuda_test_objects name)
   add_library(${name} OBJECT ${ARGN})
@@ -17,8 +18,25 @@ function(pirogue_cuda_test_program name prefix)
 endfunction()
 
 file(GLOB_RECURSE kernel_tests CONFIGURE_DEPENDS kernels/*.cpp)
-pirogue_cuda_test_objects(cuda_kernel_tests ${kernel_tests} ../kernels/ops/answers.cpp ../interpreter/random.cpp)
-pirogue_cuda_test_program(gpu_tests Gpu. cuda_kernel_tests pirogue_cuda_kernels CUDA::cudart_static)
+pirogue_cuda_test_objects(cuda_kernel_tests ${kernel_tests} ../kernels/ops/answers.cpp)
+pirogue_cuda_test_objects(cuda_test_support ../interpreter/random.cpp)
+
+# The tests of whole programs, with the suites that hold for every back end.
+file(GLOB program_tests CONFIGURE_DEPENDS device/*.cpp)
+foreach(file any_sharding_test case_runner program_generator reshard_test session_test)
+  list(APPEND program_tests ../interpreter/${file}.cpp)
+endforeach()
+if(NOT TARGET pirogue_gpt2)
+  list(FILTER program_tests EXCLUDE REGEX "/models_test\\.cpp$")
+endif()
+pirogue_cuda_test_objects(cuda_program_tests ${program_tests})
+target_link_libraries(cuda_program_tests PUBLIC $<TARGET_NAME_IF_EXISTS:pirogue_gpt2>)
+
+file(GLOB real_tests CONFIGURE_DEPENDS real/*.cpp)
+pirogue_cuda_test_objects(cuda_real_tests ${real_tests})
+pirogue_cuda_test_program(gpu_tests Gpu. cuda_kernel_tests cuda_program_tests cuda_real_tests cuda_test_support
+                          pirogue_cuda_kernels CUDA::cudart_static)
+add_dependencies(gpu_tests pirogue_cuda)
 
 # The emulation switches between threads in x86-64 assembly.
 if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
@@ -44,14 +62,34 @@ target_compile_options(
 pirogue_cuda_test_objects(cuda_emulation ${emulation_sources})
 target_compile_options(cuda_emulation PRIVATE -O2)
 
-file(GLOB_RECURSE other_tests CONFIGURE_DEPENDS *.cpp ${PROJECT_SOURCE_DIR}/interpreter/cuda/*.cpp)
-list(FILTER other_tests EXCLUDE REGEX "/tests/cuda/(kernels|emulation)/")
-pirogue_cuda_test_objects(cuda_host_tests ${other_tests})
+file(GLOB doubles CONFIGURE_DEPENDS doubles/*.cpp)
+list(FILTER doubles EXCLUDE REGEX "_test\\.cpp$")
+pirogue_cuda_test_objects(cuda_doubles ${doubles})
 # These do a model's arithmetic.
 set_source_files_properties(doubles/cublas_lt.cpp doubles/cudnn_convolution.cpp doubles/math_libraries.cpp
                             PROPERTIES COMPILE_OPTIONS -O2)
-pirogue_cuda_test_program(cuda_tests Emulated. cuda_kernel_tests cuda_host_tests cuda_emulation
-                          pirogue_emulated_kernels pirogue_cuda_binders ${CMAKE_DL_LIBS})
-target_link_options(cuda_tests PRIVATE -fsanitize=address,alignment,bounds)
-# The back end looks up the doubles by name.
-set_target_properties(cuda_tests PROPERTIES ENABLE_EXPORTS ON)
+
+function(pirogue_emulated_test_program name)
+  pirogue_cuda_test_program(${name} Emulated. ${ARGN} cuda_test_support cuda_doubles cuda_emulation
+                            pirogue_emulated_kernels pirogue_cuda_binders ${CMAKE_DL_LIBS})
+  target_link_options(${name} PRIVATE -fsanitize=address,alignment,bounds)
+  # The back end and the libraries' doubles are looked up by name.
+  set_target_properties(${name} PROPERTIES ENABLE_EXPORTS ON)
+endfunction()
+
+file(GLOB other_tests CONFIGURE_DEPENDS *.cpp doubles/*_test.cpp)
+pirogue_emulated_test_program(cuda_tests cuda_kernel_tests)
+target_sources(cuda_tests PRIVATE ${other_tests})
+target_compile_options(cuda_tests PRIVATE -O0)
+target_compile_definitions(cuda_tests PRIVATE PIROGUE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+
+file(GLOB backend_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/interpreter/cuda/*.cpp)
+pirogue_cuda_test_objects(cuda_checked_backend ${backend_sources})
+target_compile_options(cuda_checked_backend PRIVATE -g1 -fsanitize=address)
+file(GLOB simulated_tests CONFIGURE_DEPENDS simulated/*.cpp)
+pirogue_cuda_test_objects(cuda_simulated_tests ${simulated_tests})
+pirogue_emulated_test_program(cuda_backend_tests cuda_program_tests cuda_simulated_tests cuda_checked_backend)
+foreach(gpus 1 2)
+  add_test(NAME Emulated.SessionsOn${gpus}Gpus COMMAND cuda_backend_tests --gtest_filter=Session.*:Model.*)
+  set_tests_properties(Emulated.SessionsOn${gpus}Gpus PROPERTIES ENVIRONMENT PIROGUE_TEST_GPUS=${gpus} TIMEOUT 600)
+endforeach()

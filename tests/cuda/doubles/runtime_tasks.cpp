@@ -61,7 +61,9 @@ TaskRef add_task(int device, std::shared_ptr<const Work> work, std::vector<TaskR
   std::erase_if(after, [](const TaskRef& task) { return !task || task->done; });
   std::sort(after.begin(), after.end(),
             [](const TaskRef& a, const TaskRef& b) { return a->number > b->number; });
-  auto task = std::make_shared<Task>(Task{std::move(work), device, std::move(after), ++runtime().tasks});
+  // A join is as late as the latest work that it joins.
+  const int64_t number = work || after.empty() ? ++runtime().tasks : after[0]->number;
+  auto task = std::make_shared<Task>(Task{std::move(work), device, std::move(after), number});
   runtime().unfinished.push_back(task);
   return task;
 }

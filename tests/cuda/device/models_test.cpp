@@ -1,0 +1,84 @@
+#include <filesystem>
+
+#include "frontend/data/random.h"
+#include "tests/cuda/device/support.h"
+#include "tests/examples/toy_gpt2.h"
+
+namespace pirogue::testing {
+namespace {
+
+// One rank, and four on each number of GPUs.
+class Models : public ::testing::TestWithParam<std::pair<int, int>> {
+ protected:
+  void SetUp() override { use_gpus(GetParam().second); }
+  static int ranks() { return GetParam().first; }
+  static Mesh mesh(const std::string& axis) { return Mesh({{axis, ranks()}}); }
+};
+
+std::vector<std::pair<int, int>> ranks_and_gpus() {
+  std::vector<std::pair<int, int>> pairs = {{1, gpu_counts()[0]}};
+  for (const int gpus : gpu_counts()) pairs.emplace_back(4, gpus);
+  return pairs;
+}
+
+INSTANTIATE_TEST_SUITE_P(, Models, ::testing::ValuesIn(ranks_and_gpus()), [](const auto& test) {
+  return fmt::format("Ranks{}Gpus{}", test.param.first, test.param.second);
+});
+
+TEST_P(Models, Gpt2GivesTheLogitsOfOneCpu) {
+  const Mesh split = Mesh::parse(ranks() == 1 ? "tp=1" : "dp=2,tp=2");
+  Session cpu{Model(gpt2::forward_program(gpt2::toy_checkpoint(), Mesh()), kOnReference)};
+  Session gpu{Model(gpt2::forward_program(gpt2::toy_checkpoint(), split), kOnCuda)};
+  Random random(1);
+  for (int run = 0; run < kRunsToReplay; ++run) {
+    const Inputs inputs = {{"ids", random_tensor(random, {DType::I64, {3, 3}}, 0, gpt2::kWords)}};
+    expect_close(gpu.run(inputs)[0], cpu.run(inputs)[0]);
+  }
+}
+
+TEST_P(Models, Gpt2DecodesWithItsCacheOnTheGpu) {
+  gpt2::Decoder cpu(gpt2::toy_checkpoint(), Mesh(), 12, kOnReference);
+  gpt2::Decoder gpu(gpt2::toy_checkpoint(), mesh("tp"), 12, kOnCuda);
+  for (const gpt2::Ids& ids : std::vector<gpt2::Ids>{{5, 100, 0}, {37}, {37}, {64}, {12, 88, 2}, {51}})
+    expect_close(gpu.append(ids), cpu.append(ids));
+  EXPECT_EQ(gpu.plans_compiled(), 2);
+}
+
+TEST_P(Models, ASmallConvolutionalNetworkSplitByRows) {
+  Module module = Program::parse(R"(program {
+      %x = data() {name = "x"} : f32[2, 3, 16, 12]
+      %w1 = parameter() {name = "w1"} : f32[8, 3, 3, 3]
+      %w2 = parameter() {name = "w2"} : f32[8, 1, 3, 3]
+      %w3 = parameter() {name = "w3"} : f32[8, 5]
+      %a = conv2d(%x, %w1) {paddings = [1, 1]}
+      %b = relu(%a)
+      %c = conv2d(%b, %w2) {paddings = [1, 1], groups = 8}
+      %d = add(%c, %b)
+      %e = hardswish(%d)
+      %f = mean(%e) {axis = [2, 3]}
+      %g = matmul(%f, %w3)
+      %y = softmax(%g)
+      fetch(%y) {name = "y"}
+    })")
+                      .module();
+  fill_random_weights(module);
+  Program program(module);
+  program.shard("x", mesh("p"), "[_, _, p, _]");
+  expect_as_on_cpu(program);
+}
+
+// The answer is Paddle 2.6.2's.
+TEST_P(Models, TheOcrClassifierGivesPaddlesAnswer) {
+  const std::string folder = PIROGUE_SOURCE_DIR "/../shared/models/ppocr_v2_cls";
+  if (!std::filesystem::exists(folder)) GTEST_SKIP() << "there is no ../shared/models";
+  Program program = Program::load(folder);
+  program.shard("conv*_weights", mesh("tp"), "[tp, _, _, _]");
+  Tensor image(DType::F32, {1, 3, 48, 192});
+  for (int64_t i = 0; i < image.size(); ++i)
+    image.values<float>()[i] = static_cast<float>(static_cast<double>(i * 37 % 101) / 50 - 1);
+  expect_close(Session(Model(program, kOnCuda)).run({{"x", image}})[0],
+               Tensor::of<float>({1, 2}, {0.3878977, 0.6121023}));
+}
+
+}  // namespace
+}  // namespace pirogue::testing

@@ -1,0 +1,35 @@
+// Two copies of this program run these together, with PIROGUE_TEST_RANK set to 0 and 1, and the same empty
+// PIROGUE_TEST_FOLDER. On one GPU they use NCCL only if they also differ in NCCL_HOSTID.
+
+#include <cstdlib>
+
+#include "tests/cuda/device/file_processes.h"
+
+namespace pirogue::testing {
+namespace {
+
+class TwoProcesses : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    const char* rank = std::getenv("PIROGUE_TEST_RANK");
+    const char* folder = std::getenv("PIROGUE_TEST_FOLDER");
+    if (rank == nullptr || folder == nullptr)
+      GTEST_SKIP() << "it needs PIROGUE_TEST_RANK and PIROGUE_TEST_FOLDER";
+    const char* test = ::testing::UnitTest::GetInstance()->current_test_info()->name();
+    processes_ = make_file_processes(std::filesystem::path(folder) / test, std::stoi(rank), 2);
+  }
+
+  std::shared_ptr<ProcessGroup> processes_;
+};
+
+TEST_F(TwoProcesses, MakeEveryKindOfMove) {
+  const Program program = every_kind_of_move(2);
+  expect_own_rank_as_on_cpu(program, random_inputs(program), processes_);
+}
+
+TEST_F(TwoProcesses, RunASplitPerceptron) {
+  expect_own_rank_as_on_cpu(split_mlp(2), mlp_inputs(2), processes_);
+}
+
+}  // namespace
+}  // namespace pirogue::testing

@@ -1,0 +1,69 @@
+// Ranks that are processes, with a thread standing in for each.
+
+#include <gmock/gmock.h>
+
+#include <thread>
+
+#include "tests/cuda/device/file_processes.h"
+#include "tests/cuda/doubles/nccl_double.h"
+#include "tests/support/scratch.h"
+
+namespace pirogue::testing {
+namespace {
+
+using Group = std::shared_ptr<ProcessGroup>;
+
+void as_processes(int size, const std::function<void(const Group&)>& process) {
+  const Scratch scratch;
+  std::vector<std::jthread> threads;
+  for (int rank = 0; rank < size; ++rank)
+    threads.emplace_back(
+        [&, rank] { EXPECT_NO_THROW(process(make_file_processes(scratch.path("job"), rank, size))); });
+}
+
+TEST(Processes, UseNcclWhenEachHasItsOwnGpu) {
+  for (const int size : {2, 3}) {
+    use_gpus(size);
+    const int64_t starts = simulated::nccl_calls("ncclCommInitRank");
+    const Program program = every_kind_of_move(size);
+    as_processes(
+        size, [&](const Group& group) { expect_own_rank_as_on_cpu(program, random_inputs(program), group); });
+    EXPECT_EQ(simulated::nccl_calls("ncclCommInitRank") - starts, size);
+    as_processes(size, [&](const Group& group) {
+      expect_own_rank_as_on_cpu(split_mlp(size), mlp_inputs(size), group);
+    });
+  }
+}
+
+TEST(Processes, ThatShareAGpuExchangeThroughTheHost) {
+  use_gpus(2);
+  const int64_t starts = simulated::nccl_calls("ncclCommInitRank");
+  const Program program = every_kind_of_move(3);
+  as_processes(
+      3, [&](const Group& group) { expect_own_rank_as_on_cpu(program, random_inputs(program), group); });
+  as_processes(3, [&](const Group& group) { expect_own_rank_as_on_cpu(split_mlp(3), mlp_inputs(3), group); });
+  EXPECT_EQ(simulated::nccl_calls("ncclCommInitRank"), starts);
+}
+
+TEST(Processes, AreReleasedFromAGraphByAPeerThatFails) {
+  use_gpus(2);
+  as_processes(2, [](const Group& group) {
+    Random random(1);
+    const Inputs inputs = mlp_inputs(2)(random);
+    // Rank 1 gives up soon, and rank 0 would wait for ever.
+    OwnRank rank(split_mlp(2), group, inputs, group->rank() == 0 ? 0 : 2);
+    for (int run = 0; run < kRunsToReplay; ++run) rank.run(inputs);
+    std::optional<simulated::ScopedNetwork> network;
+    group->share("", "stalling the network");
+    if (group->rank() == 0) {
+      network.emplace(simulated::Network::Stalled);
+      EXPECT_THROW(rank.run(inputs), PeerFailed);
+    } else {
+      EXPECT_THAT(error_from([&] { rank.run(inputs); }),
+                  ::testing::HasSubstr("mlp.pir:9: all_reduce: rank 1 timed out"));
+    }
+  });
+}
+
+}  // namespace
+}  // namespace pirogue::testing
