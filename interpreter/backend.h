@@ -58,6 +58,9 @@ class Executor {
   // Leaves the run after a failure, and releases the ranks that wait for this one.
   virtual void abandon() = 0;
 
+  // Has the next runs note what they do on `timeline`, or with null no longer. Not every back end can.
+  virtual void record(Timeline* timeline);
+
   // An input or output that is not static.
   virtual Tensor& slot(ValueId value) = 0;
   // The rank's threads on the host.

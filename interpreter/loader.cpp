@@ -18,6 +18,51 @@ bool reads_bytes_only(const Op& op) {
   return op.def->has(kView) || op.name == "local_part" || op.name == "slice";
 }
 
+// Writes out how a value is computed, in bytes that no other computation gives, and hashes them.
+class RecipeWriter {
+ public:
+  RecipeWriter() { bytes_.reserve(256); }
+
+  template <class... Items>
+  void add(const Items&... items) {
+    (write(items), ...);
+  }
+
+  Recipe finish() {
+    const std::hash<std::string> hash;
+    const uint64_t first = hash(bytes_);
+    bytes_.insert(0, "recipe ");
+    return {first, hash(bytes_)};
+  }
+
+ private:
+  template <class Number>
+  void write(const Number& number) {
+    static_assert(std::is_scalar_v<Number>);
+    bytes_.append(reinterpret_cast<const char*>(&number), sizeof(number));
+  }
+  template <class Item>
+  void write(const std::vector<Item>& items) {
+    write(items.size());
+    for (const Item& item : items) write(item);
+  }
+  void write(const std::string& text) {
+    write(text.size());
+    bytes_ += text;
+  }
+  void write(const Tensor& tensor) {
+    add(tensor.dtype(), tensor.shape(), tensor.lod());
+    if (tensor.size() > 0) bytes_.append(static_cast<const char*>(tensor.data()), tensor.byte_size());
+  }
+  void write(const Sharding& sharding) { write(to_string(sharding)); }
+  void write(const Attribute& attribute) {
+    write(attribute.variant().index());
+    std::visit([this](const auto& value) { write(value); }, attribute.variant());
+  }
+
+  std::string bytes_;
+};
+
 }  // namespace
 
 Loader::Loader(const Module& module, const MemoryPlan& memory, const KernelLibrary& kernels,
@@ -33,19 +78,21 @@ Loader::Loader(const Module& module, const MemoryPlan& memory, const KernelLibra
 
 Recipe Loader::recipe_of(const Op& op, size_t index) const {
   const Value& result = module_.value(op.results[index]);
-  std::string text = fmt::format("{} {} {} {}", op.name, to_string(op.attrs), index, to_string(result.type));
+  RecipeWriter writer;
+  writer.add(op.name, index, result.type.dtype, result.type.kind, result.type.shape, op.operands.size());
+  for (const ValueId operand : op.operands) {
+    const Recipe recipe = operand == kNoValue ? Recipe{} : sources_[operand].recipe;
+    writer.add(recipe.first, recipe.second);
+  }
+  writer.add(op.attrs.end() - op.attrs.begin());
+  for (const auto& [name, value] : op.attrs) writer.add(name, value);
   if (op.name == "parameter" && result.sharding && result.type.is_static()) {
     const Sharding& sharding = *result.sharding;
     const Box box = *box_of(result.global_shape, sharding, *module_.rank);
-    for (const Range& range : box) text += fmt::format(" {}", range.begin);
-    if (!sharding.partial.empty()) text += fmt::format(" {} {}", to_string(sharding), *module_.rank);
+    for (const Range& range : box) writer.add(range.begin);
+    if (!sharding.partial.empty()) writer.add(sharding, *module_.rank);
   }
-  for (const ValueId operand : op.operands) {
-    const Recipe recipe = operand == kNoValue ? Recipe{} : sources_[operand].recipe;
-    text += fmt::format(" ({:x} {:x})", recipe.first, recipe.second);
-  }
-  const std::hash<std::string> hash;
-  return {hash(text), hash("recipe " + text)};
+  return writer.finish();
 }
 
 Tensor Loader::parameter(const Op& op) const {
@@ -99,6 +146,7 @@ Values Loader::missing_for(ValueId value, std::unordered_map<ValueId, LoadedTens
 }
 
 LoadedTensor Loader::load(ValueId value) {
+  if (LoadedTensor cached = cache_[sources_[value].recipe].lock()) return cached;
   std::unordered_map<ValueId, LoadedTensor> known;
   const Values missing = missing_for(value, known);
   std::unordered_map<ValueId, int> reads_left;

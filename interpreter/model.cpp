@@ -20,8 +20,8 @@ int usable_cores() {
 
 }  // namespace
 
-void shard_module(Module& module) {
-  PassManager(PassManager::pipeline("complete-sharding", "insert-reshard")).run(module, {});
+void shard_module(Module& module, Verify verify) {
+  if (!module.meshes.empty()) run_passes("complete-sharding", "insert-reshard", module, {}, verify);
 }
 
 Machine machine_for(const CompileOptions& options) {
@@ -51,8 +51,7 @@ Model::Impl::Impl(Module module, Machine machine) : module_(std::move(module)), 
             module_.rank_count());
   }
   verify(module_);
-  PassManager(PassManager::pipeline("translate-legacy", "canonicalize"))
-      .run(module_, context_for(machine_.kernels, {}));
+  run_passes("translate-legacy", "canonicalize", module_, context_for(machine_.kernels, {}), Verify::Yes);
   inputs_ = ops_named(module_, "data");
 }
 
@@ -79,12 +78,11 @@ std::vector<Type> Model::Impl::types_of(const Inputs& inputs) const {
   return types;
 }
 
-Module Model::Impl::specialized(const std::vector<Type>& types) const {
+Module Model::Impl::specialized(const std::vector<Type>& types, Verify verify) const {
   std::map<std::string, Type> by_name;
   for (size_t i = 0; i < types.size(); ++i) by_name[inputs_[i]->attrs.string("name")] = types[i];
   Module module = module_;
-  PassManager(PassManager::pipeline("specialize", "fold-constants"))
-      .run(module, context_for(machine_.kernels, by_name));
+  run_passes("specialize", "fold-constants", module, context_for(machine_.kernels, by_name), verify);
   if (machine_.precision == Precision::F16 || machine_.precision == Precision::BF16) {
     convert_precision(module, machine_.precision == Precision::F16 ? DType::F16 : DType::BF16,
                       attention_caches(module_));
@@ -106,9 +104,11 @@ std::shared_ptr<const Plan> Model::Impl::plan_for(const std::vector<Type>& types
   const std::lock_guard compiling(compile_mutex_);
   if (std::shared_ptr<const Plan> known = find_plan(types)) return known;
 
-  Module global = specialized(types);
-  shard_module(global);
-  const auto plan = std::make_shared<Plan>(make_plan(global, machine_));
+  // Later plans are mostly the first with other sizes, and a caller is waiting for each.
+  const Verify verify = plans_compiled() == 0 ? Verify::Yes : Verify::No;
+  Module global = specialized(types, verify);
+  shard_module(global, verify);
+  const auto plan = std::make_shared<Plan>(make_plan(std::move(global), machine_, verify));
   plan->given_types = types;
 
   const std::lock_guard lock(plans_mutex_);

@@ -20,7 +20,7 @@ class Model::Impl {
   // The types of the inputs, in the program's order. Fails on an input that is missing or unknown.
   std::vector<Type> types_of(const Inputs& inputs) const;
   // The global program for those types, after `fold-constants`, in the machine's precision.
-  Module specialized(const std::vector<Type>& types) const;
+  Module specialized(const std::vector<Type>& types, Verify verify = Verify::Yes) const;
   std::shared_ptr<const Plan> plan_for(const std::vector<Type>& types);
   int64_t plans_compiled() const;
 
@@ -37,10 +37,13 @@ class Model::Impl {
   std::shared_ptr<const Plan> find_plan(const std::vector<Type>& types);
 };
 
+// Those of the ranks that this process runs, in their order.
+std::vector<Executor*> executors_of(Session& session);
+
 // Loads the back end that `options` name.
 Machine machine_for(const CompileOptions& options);
 
 // Runs `complete-sharding` and `insert-reshard`.
-void shard_module(Module& module);
+void shard_module(Module& module, Verify verify = Verify::Yes);
 
 }  // namespace pirogue

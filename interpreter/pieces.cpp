@@ -55,9 +55,16 @@ Tensor gather(const Pieces& pieces) {
   return rearrange(pieces, on_first_rank(pieces.type.rank())).locals[0].with_lod(pieces.type.lod);
 }
 
-Tensor aligned(const Tensor& tensor) {
-  return reinterpret_cast<uintptr_t>(tensor.data()) % byte_size(tensor.dtype()) == 0 ? tensor : clone(tensor);
+bool is_dense_of(const Type& type, const Tensor& tensor) {
+  return type.kind == ValueKind::Dense && !tensor.is_list() && !tensor.is_selected_rows() &&
+         tensor.dtype() == type.dtype && tensor.shape() == type.shape && tensor.lod() == type.lod;
 }
+
+bool is_aligned(const Tensor& tensor) {
+  return reinterpret_cast<uintptr_t>(tensor.data()) % byte_size(tensor.dtype()) == 0;
+}
+
+Tensor aligned(const Tensor& tensor) { return is_aligned(tensor) ? tensor : clone(tensor); }
 
 ShardedTensor::ShardedTensor(const Tensor& global, const Mesh& mesh, std::string_view dims)
     : pieces_(std::make_shared<Pieces>(scatter(global, checked_sharding(mesh, dims, type_of(global))))) {}

@@ -24,7 +24,11 @@ Tensor gather(const Pieces& pieces);
 
 // The sharding of a tensor that rank 0 alone holds.
 Sharding on_first_rank(int dims);
-// `tensor`, or a copy of it if its address is not a multiple of its element size, as in a mapped file.
+// Whether `tensor` is dense, and `type` is its type. Allocates nothing.
+bool is_dense_of(const Type& type, const Tensor& tensor);
+// Whether its address is a multiple of its element size, as that of one in a mapped file need not be.
+bool is_aligned(const Tensor& tensor);
+// `tensor`, or a copy of it that is aligned.
 Tensor aligned(const Tensor& tensor);
 
 }  // namespace pirogue

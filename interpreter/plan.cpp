@@ -1,5 +1,7 @@
 #include "interpreter/plan.h"
 
+#include <utility>
+
 #include "interpreter/cpu_backend.h"
 #include "interpreter/pieces.h"
 
@@ -108,19 +110,18 @@ PassContext context_for(const KernelLibrary& kernels, std::map<std::string, Type
   return {.inputs = std::move(inputs), .evaluate = fold, .target = kernels.target};
 }
 
-Plan make_plan(const Module& global, const Machine& machine) {
+Plan make_plan(Module global, const Machine& machine, Verify verify) {
   Plan plan{.inputs = ports_of(global, "data"),
             .outputs = ports_of(global, "fetch"),
             .states = ports_of(global, "state")};
   check_new_states(global, plan.states);
-  const PassManager passes(PassManager::pipeline("partition", "fuse"));
   PassContext context = context_for(machine.kernels, {});
   context.target = machine.backend->target();
   cpu::ThreadPool load_pool(machine.threads);
   const RankSet ranks = machine.ranks(global.rank_count());
   for (context.rank = 0; context.rank < ranks.count; ++context.rank) {
-    Module local = global;
-    passes.run(local, context);
+    Module local = context.rank + 1 < ranks.count ? Module(global) : std::exchange(global, {});
+    run_passes("partition", "fuse", local, context, verify);
     Plan::Rank rank{machine.backend->bind(std::move(local), ranks, load_pool)};
     plan_ports(plan, context.rank, rank);
     plan.ranks.push_back(std::move(rank));

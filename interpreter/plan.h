@@ -9,7 +9,7 @@
 #include "interpreter/backend.h"
 #include "kernels/cpu/assembly.h"
 #include "kernels/kernel.h"
-#include "passes/pass.h"
+#include "passes/run_passes.h"
 #include "pirogue/model.h"
 
 namespace pirogue {
@@ -67,6 +67,6 @@ Machine cpu_machine(const KernelLibrary& kernels, int threads);
 PassContext context_for(const KernelLibrary& kernels, std::map<std::string, Type> inputs);
 
 // From the global program after `insert-reshard`.
-Plan make_plan(const Module& global, const Machine& machine);
+Plan make_plan(Module global, const Machine& machine, Verify verify = Verify::Yes);
 
 }  // namespace pirogue

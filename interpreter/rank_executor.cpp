@@ -2,16 +2,14 @@
 
 #include <cstring>
 
+#include "interpreter/timeline.h"
 #include "ir/host_tensor.h"
+#include "kernels/cpu/streaming_store.h"
 
 namespace pirogue {
 namespace {
 
 int64_t padded(int64_t bytes) { return (bytes + 63) / 64 * 64; }
-
-void copy_bytes(void* to, const void* from, int64_t bytes) {
-  if (to != from && bytes > 0) std::memcpy(to, from, bytes);
-}
 
 }  // namespace
 
@@ -64,15 +62,17 @@ void* RankExecutor::address_of(ValueId value) const {
 }
 
 void RankExecutor::run(const void* const* inputs, void* const* outputs) {
+  const int64_t begin = timeline_ != nullptr ? Timeline::now() : 0;
   inputs_ = inputs;
   outputs_ = outputs;
   for (const size_t entry : varying_) addresses_[entry] = address_of(plan_->addressed[entry]);
   run_steps(plan_->steps);
   for (size_t i = 0; i < plan_->outputs.size(); ++i) {
     const Type& type = plan_->module.type(plan_->outputs[i]);
-    if (type.is_static()) copy_bytes(outputs[i], address_of(plan_->outputs[i]), type.byte_size());
+    if (type.is_static()) cpu::copy_bytes(outputs[i], address_of(plan_->outputs[i]), type.byte_size(), pool_);
   }
   update_states();
+  if (timeline_ != nullptr) timeline_->add_run(begin);
 }
 
 // In two steps, since one state's new value may lie in another's buffer.
@@ -81,7 +81,8 @@ void RankExecutor::update_states() {
     std::byte* saved = new_states_;
     for (const BoundProgram::StateUpdate& update : plan_->state_updates) {
       const int64_t bytes = plan_->module.type(update.value).byte_size();
-      copy_bytes(saving ? saved : address_of(update.state), saving ? address_of(update.value) : saved, bytes);
+      cpu::copy_bytes(saving ? saved : address_of(update.state), saving ? address_of(update.value) : saved,
+                      bytes, pool_);
       saved += bytes;
     }
   }
@@ -89,28 +90,35 @@ void RankExecutor::update_states() {
 
 void RankExecutor::run_steps(const std::vector<Step>& steps) {
   void** const addresses = addresses_.data();
+  const bool is_timed = timeline_ != nullptr;
   for (const Step& step : steps) {
     try {
-      switch (step.kind) {
-        case Step::Kind::Kernel:
-          step.kernel.run({addresses + step.operands, addresses + step.results, workspace_, pool_});
-          break;
-        case Step::Kind::Exchange:
-          communicator_->run(*step.exchange, addresses[step.operands], addresses[step.results], pool_);
-          break;
-        case Step::Kind::Dynamic:
-          run_dynamic(*step.op);
-          break;
-        case Step::Kind::If:
-          run_branch(step);
-          break;
-        case Step::Kind::While:
-          run_loop(step);
-          break;
+      // The common case, with nothing else in its way.
+      if (step.kind == Step::Kind::Kernel && !is_timed) {
+        step.kernel.run({addresses + step.operands, addresses + step.results, workspace_, pool_});
+      } else {
+        run_step(step);
       }
     } catch (const Error& error) {
       rethrow_at(error, step.op->location, step.op->name);
     }
+  }
+}
+
+void RankExecutor::run_step(const Step& step) {
+  const TimedSpan span(timeline_, plan_->module, *step.op);
+  void** const addresses = addresses_.data();
+  switch (step.kind) {
+    case Step::Kind::Kernel:
+      return step.kernel.run({addresses + step.operands, addresses + step.results, workspace_, pool_});
+    case Step::Kind::Exchange:
+      return communicator_->run(*step.exchange, addresses[step.operands], addresses[step.results], pool_);
+    case Step::Kind::Dynamic:
+      return run_dynamic(*step.op);
+    case Step::Kind::If:
+      return run_branch(step);
+    case Step::Kind::While:
+      return run_loop(step);
   }
 }
 

@@ -24,6 +24,8 @@ class RankExecutor final : public Executor {
   void run(const void* const* inputs, void* const* outputs) override;
   void abandon() override { communicator_->abandon(); }
 
+  void record(Timeline* timeline) override { timeline_ = communicator_->timeline = timeline; }
+
   Tensor& slot(ValueId value) override { return slots_[value]; }
   cpu::ThreadPool& pool() override { return pool_; }
   int64_t bytes_received() const override { return communicator_->bytes_received(); }
@@ -34,6 +36,7 @@ class RankExecutor final : public Executor {
   void update_states();
 
   void run_steps(const std::vector<Step>& steps);
+  void run_step(const Step& step);
   void run_dynamic(const Op& op);
   void run_branch(const Step& step);
   void run_loop(const Step& step);
@@ -47,6 +50,7 @@ class RankExecutor final : public Executor {
   cpu::ThreadPool pool_;
   std::unique_ptr<Communicator> communicator_;
   const RankPlan* plan_ = nullptr;
+  Timeline* timeline_ = nullptr;
 
   std::shared_ptr<void> memory_;  // the arena, then the workspace, then room for the new states
   int64_t capacity_ = 0;

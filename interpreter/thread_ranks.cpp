@@ -1,5 +1,8 @@
 #include "interpreter/thread_ranks.h"
 
+#include <algorithm>
+#include <span>
+
 #include "ir/host_tensor.h"
 
 namespace pirogue {
@@ -12,6 +15,29 @@ Pieces zeros(const Port& port) {
     pieces.locals.emplace_back(port.type.dtype, shape_of(*box_of(port.type.shape, port.sharding, rank)));
   }
   return pieces;
+}
+
+bool share_memory(const Tensor& a, const Tensor& b) {
+  const auto first = reinterpret_cast<uintptr_t>(a.data());
+  const auto second = reinterpret_cast<uintptr_t>(b.data());
+  if (first < second + b.byte_size() && second < first + a.byte_size()) return true;
+  return std::any_of(b.items().begin(), b.items().end(),
+                     [&](const Tensor& item) { return share_memory(a, item); });
+}
+
+// Whether an output can be written to `tensor` without harm to the run's inputs or its `others`.
+bool is_free_to_write(const Tensor& tensor, const Inputs& inputs, std::span<const Tensor> others) {
+  const auto overlaps = [&](std::span<const Tensor> tensors) {
+    return std::any_of(tensors.begin(), tensors.end(),
+                       [&](const Tensor& other) { return share_memory(tensor, other); });
+  };
+  for (const auto& [name, given] : inputs) {
+    const auto* whole = std::get_if<Tensor>(&given);
+    if (whole != nullptr ? share_memory(tensor, *whole)
+                         : overlaps(std::get<ShardedTensor>(given).pieces().locals))
+      return false;
+  }
+  return is_aligned(tensor) && !overlaps(others);
 }
 
 }  // namespace
@@ -37,6 +63,13 @@ void ThreadRanks::use(std::shared_ptr<const Plan> plan) {
   feeds_.resize(plan->inputs.size());
   global_outputs_.resize(plan->outputs.size());
   output_memory_.resize(plan->outputs.size());
+  reductions_.clear();
+  for (const Port& port : plan->outputs) {
+    cpu::Assembly& reduction = reductions_.emplace_back();
+    if (port.sharding.partial.empty()) continue;
+    reduction = {Move(port.type.shape, port.sharding, {on_first_rank(port.type.rank())}), port.type.dtype, 0};
+  }
+  partial_values_.resize(ranks_.size());
   plan_ = std::move(plan);
 }
 
@@ -59,6 +92,12 @@ void ThreadRanks::place_state(const Port& port) {
   state_shardings_.emplace(port.name, port.sharding);
 }
 
+std::vector<Executor*> ThreadRanks::executors() const {
+  std::vector<Executor*> executors;
+  for (const Rank& rank : ranks_) executors.push_back(rank.executor.get());
+  return executors;
+}
+
 void ThreadRanks::reset_state() {
   state_shardings_.clear();
   plan_.reset();
@@ -74,16 +113,22 @@ void ThreadRanks::take_inputs(const Inputs& inputs) {
   for (size_t i = 0; i < feeds_.size(); ++i) {
     const Port& port = plan_->inputs[i];
     const auto& given = inputs.at(port.name);
+    Feed& feed = feeds_[i] = {};
+    const auto keep = [&feed]<class T>(T value) {
+      const auto copy = std::make_shared<const T>(std::move(value));
+      feed.copy = copy;
+      return copy.get();
+    };
     if (const auto* global = std::get_if<Tensor>(&given)) {
-      feeds_[i] = {aligned(*global)};
+      feed.global = is_aligned(*global) ? global : keep(aligned(*global));
       continue;
     }
     const Pieces& pieces = std::get<ShardedTensor>(given).pieces();
     if (!port.type.is_static()) {
-      feeds_[i] = {gather(pieces)};
+      feed.global = keep(gather(pieces));
     } else {
-      const bool fits = same_placement(pieces.sharding, port.sharding);
-      feeds_[i].pieces = std::make_shared<Pieces>(fits ? pieces : rearrange(pieces, port.sharding));
+      const bool fits = pieces.sharding == port.sharding || same_placement(pieces.sharding, port.sharding);
+      feed.pieces = fits ? &pieces : keep(rearrange(pieces, port.sharding));
     }
   }
 }
@@ -108,16 +153,16 @@ void ThreadRanks::feed(int rank) {
   for (size_t i = 0; i < locals.size(); ++i) {
     const LocalPort& local = locals[i];
     const Port& port = plan_->inputs[local.port];
-    Feed& given = feeds_[local.port];
+    const Feed& given = feeds_[local.port];
     if (!port.type.is_static()) {
-      mine.executor->slot(local.value) = given.global;
-    } else if (given.pieces) {
+      mine.executor->slot(local.value) = *given.global;
+    } else if (given.pieces != nullptr) {
       mine.inputs[i] = given.pieces->locals[port.sharding.mesh->position_of(rank)].data();
     } else if (local.global_offset) {
-      mine.inputs[i] = static_cast<std::byte*>(given.global.data()) + *local.global_offset;
+      mine.inputs[i] = static_cast<const std::byte*>(given.global->data()) + *local.global_offset;
     } else {
       mine.inputs[i] = mine.staged(local);
-      local.feed.run_local(given.global.data(), mine.staged(local), mine.executor->pool());
+      local.feed.run_local(given.global->data(), mine.staged(local), mine.executor->pool());
     }
   }
 }
@@ -165,28 +210,33 @@ Tensor ThreadRanks::take_dynamic_output(size_t port) {
   return clone(ranks_[0].executor->slot(local->value));
 }
 
-// What the ranks have left of an output in their spare bytes.
-Pieces ThreadRanks::staged_pieces(size_t port) const {
-  const Port& global = plan_->outputs[port];
-  Pieces pieces{global.type, global.sharding};
-  for (const int rank : global.sharding.mesh->ranks()) {
-    const Plan::Rank& mine = plan_->ranks[rank];
-    for (const LocalPort& local : mine.outputs) {
-      if (local.port != port) continue;
-      const Shape& shape = mine.program->module.type(local.value).shape;
-      pieces.locals.push_back(Tensor::wrap(global.type.dtype, shape, ranks_[rank].staged(local)));
+// The ranks have left their values in their spare bytes.
+void ThreadRanks::reduce_partial_output(size_t port, void* global) {
+  for (size_t rank = 0; rank < ranks_.size(); ++rank) {
+    for (const LocalPort& local : plan_->ranks[rank].outputs) {
+      if (local.port == port) partial_values_[rank] = ranks_[rank].staged(local);
     }
   }
-  return pieces;
+  reductions_[port].run(partial_values_.data(), global, ranks_[0].executor->pool());
 }
 
 std::vector<Tensor> ThreadRanks::run(const Inputs& inputs) {
+  std::vector<Tensor> outputs;
+  run_into(inputs, outputs);
+  return outputs;
+}
+
+void ThreadRanks::run_into(const Inputs& inputs, std::vector<Tensor>& outputs) {
   take_inputs(inputs);
-  std::vector<Tensor> outputs(plan_->outputs.size());
+  outputs.resize(plan_->outputs.size());
   for (size_t port = 0; port < outputs.size(); ++port) {
     const Port& global = plan_->outputs[port];
-    if (global.type.is_static() && global.sharding.partial.empty()) outputs[port] = new_output(port);
-    global_outputs_[port] = outputs[port].data();
+    global_outputs_[port] = nullptr;
+    if (!global.type.is_static()) continue;
+    if (!is_dense_of(global.type, outputs[port]) ||
+        !is_free_to_write(outputs[port], inputs, std::span(outputs).first(port)))
+      outputs[port] = new_output(port);
+    if (global.sharding.partial.empty()) global_outputs_[port] = outputs[port].data();
   }
   for (size_t rank = 0; rank < ranks_.size(); ++rank) {
     const std::vector<LocalPort>& locals = plan_->ranks[rank].outputs;
@@ -202,10 +252,9 @@ std::vector<Tensor> ThreadRanks::run(const Inputs& inputs) {
     if (!plan_->outputs[port].type.is_static()) {
       outputs[port] = take_dynamic_output(port);
     } else if (!plan_->outputs[port].sharding.partial.empty()) {
-      outputs[port] = gather(staged_pieces(port));
+      reduce_partial_output(port, outputs[port].data());
     }
   }
-  return outputs;
 }
 
 std::vector<ShardedTensor> ThreadRanks::run_sharded(const Inputs& inputs) {

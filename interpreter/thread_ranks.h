@@ -21,16 +21,19 @@ class ThreadRanks {
   const Plan* plan() const { return plan_.get(); }
 
   std::vector<Tensor> run(const Inputs& inputs);
+  void run_into(const Inputs& inputs, std::vector<Tensor>& outputs);
   std::vector<ShardedTensor> run_sharded(const Inputs& inputs);
 
+  std::vector<Executor*> executors() const;
   void reset_state();
   std::vector<int64_t> bytes_received() const;
 
  private:
   // An input for one run: global, or in the pieces that the plan wants.
   struct Feed {
-    Tensor global;
-    std::shared_ptr<const Pieces> pieces;
+    const Tensor* global = nullptr;
+    const Pieces* pieces = nullptr;
+    std::shared_ptr<const void> copy;  // holds either, if the caller's would not do
   };
   // Memory for an output. It is used again once the caller has let go of it, which saves its page faults.
   struct OutputMemory {
@@ -59,7 +62,7 @@ class ThreadRanks {
   void feed(int rank);
   void collect(int rank);
   Tensor take_dynamic_output(size_t port);
-  Pieces staged_pieces(size_t port) const;
+  void reduce_partial_output(size_t port, void* global);
 
   std::shared_ptr<const Plan> plan_;
   std::vector<Rank> ranks_;  // after the plan, which they use
@@ -67,7 +70,9 @@ class ThreadRanks {
 
   std::map<std::string, Sharding> state_shardings_;
   std::vector<Feed> feeds_;
-  std::vector<void*> global_outputs_;  // by port; null where the outputs stay sharded
+  std::vector<void*> global_outputs_;      // by port; null where the ranks do not write to the global tensor
+  std::vector<cpu::Assembly> reductions_;  // by port, of the partial outputs
+  std::vector<const void*> partial_values_;  // by rank
   // Two for each output, since a caller usually still holds the last result during the next run.
   std::vector<std::array<OutputMemory, 2>> output_memory_;
 };

@@ -56,6 +56,12 @@ bool same(const Tensor& a, const Tensor& b) {
   return type_of(a) == type_of(b) && (a.size() == 0 || std::memcmp(a.data(), b.data(), a.byte_size()) == 0);
 }
 
+// The first letter mostly spares the call that compares the rest.
+bool is_named(const Attrs::Entry& entry, std::string_view name) {
+  const std::string_view own = entry.first;
+  return own.size() == name.size() && (own.empty() || own[0] == name[0]) && own == name;
+}
+
 template <class T>
 const T& get(const Attrs& attrs, std::string_view name, std::string_view kind) {
   const Attribute& attribute = attrs.at(name);
@@ -125,6 +131,7 @@ Tensor scalar_of(const Attribute& attribute, DType dtype) {
 
 Attrs::Attrs() = default;
 Attrs::Attrs(std::initializer_list<Entry> entries) {
+  entries_.reserve(entries.size());
   for (const Entry& entry : entries) set(entry.first, entry.second);
 }
 Attrs::Attrs(const Attrs&) = default;
@@ -135,18 +142,20 @@ Attrs::~Attrs() = default;
 
 const Attribute* Attrs::find(std::string_view name) const {
   for (const Entry& entry : entries_) {
-    if (entry.first == name) return &entry.second;
+    if (is_named(entry, name)) return &entry.second;
   }
   return nullptr;
 }
 
 void Attrs::set(std::string_view name, Attribute value) {
   for (Entry& entry : entries_) {
-    if (entry.first == name) {
+    if (is_named(entry, name)) {
       entry.second = std::move(value);
       return;
     }
   }
+  // Entries are slow to move, and an op that has two mostly has more.
+  if (entries_.size() == entries_.capacity()) entries_.reserve(4 * entries_.size());
   entries_.emplace_back(name, std::move(value));
 }
 

@@ -4,19 +4,22 @@
 
 #include "ir/control_flow.h"
 #include "ir/host_tensor.h"
-#include "ir/op_def.h"
+#include "ir/inference.h"
 
 namespace pirogue {
 namespace {
 
+using namespace std::string_view_literals;
+
 constexpr int64_t kSmallConstant = 1024;  // elements
 
 bool is_constant_op(const Op& op) {
-  return op.attr_operands.empty() &&
-         (op.name == "constant" || op.name == "full" || op.name == "full_int_array");
+  return op.operands.empty() && op.attr_operands.empty() &&
+         (op.name == "constant"sv || op.name == "full"sv || op.name == "full_int_array"sv);
 }
 
 const OpDef* declaration_of(Op& op) {
+  if (op.def != nullptr && op.def->name == op.name) return op.def;
   if (op.name.starts_with("legacy.")) return nullptr;
   // Paddle marks an in-place op with a final underscore. Here reuse is the memory planner's affair.
   const bool in_place = op.name.ends_with('_');
@@ -54,6 +57,14 @@ void drop_place(Op& op) {
   if (op.def->operands.empty() || op.name.starts_with("full")) op.attrs.erase("place");
 }
 
+bool has_complete_attrs(const Op& op) {
+  const auto is_as_declared = [](const Attrs::Entry& entry, const AttrDef& attr) {
+    return entry.first == attr.name && is_coerced(attr, entry.second);
+  };
+  return op.attr_operands.empty() && std::equal(op.attrs.begin(), op.attrs.end(), op.def->attrs.begin(),
+                                                op.def->attrs.end(), is_as_declared);
+}
+
 // Puts the attributes in their declared order and kinds, with the defaults.
 void complete_attrs(Op& op, const Emitter& emitter) {
   const auto declared = [&](const std::string& name) -> const AttrDef& {
@@ -80,6 +91,21 @@ void complete_attrs(Op& op, const Emitter& emitter) {
     }
   }
   op.attrs = std::move(complete);
+}
+
+// The op lends its attributes to the signature, unless that needs entries of its own.
+std::vector<Type> inferred_results(const Module& module, Op& op) {
+  Signature signature;
+  const bool lends = op.attr_operands.empty();
+  if (lends) {
+    signature.attrs = std::move(op.attrs);
+  } else {
+    signature.attrs = op.attrs;
+  }
+  describe_operands(module, op, signature);
+  std::vector<Type> results = infer_results(signature);
+  if (lends) op.attrs = std::move(signature.attrs);
+  return results;
 }
 
 int64_t stream_of(const Op& op) {
@@ -119,7 +145,7 @@ class Rewriter {
   void rebuild(Block& block, const Emitter* outer) {
     std::vector<Op> ops = std::move(block.ops);
     block.ops.clear();
-    block.ops.reserve(ops.size());
+    block.ops.reserve(2 * ops.size());  // to grow is to move every op
     Emitter emitter = outer != nullptr ? Emitter(*outer, block) : Emitter(module_, block);
     for (Op& op : ops) {
       for (ValueId& operand : op.operands) replace(operand);
@@ -194,12 +220,12 @@ std::vector<Type> Emitter::check(Op& op, const std::vector<Type>& declared) cons
     }
     if (op.def == nullptr) return declared;
     separate_attr_operands(op);
-    drop_place(op);
-    complete_attrs(op, *this);
-    Signature signature = signature_of(module_, op);
-    signature.results.clear();
-    std::vector<Type> results = infer_results(signature);
-    if (op.name == "if" || op.name == "while") {
+    if (!has_complete_attrs(op)) {
+      drop_place(op);
+      complete_attrs(op, *this);
+    }
+    std::vector<Type> results = inferred_results(module_, op);
+    if (op.name == "if"sv || op.name == "while"sv) {
       results = infer_control_flow(module_, op);
     } else if (!op.regions.empty()) {
       fail("it takes no regions");

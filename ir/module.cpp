@@ -8,27 +8,37 @@
 namespace pirogue {
 namespace {
 
+using namespace std::string_view_literals;
+
 bool must_stay(const Op& op) {
   const auto any_must_stay = [](const Block& region) {
     return std::any_of(region.ops.begin(), region.ops.end(),
                        [](const Op& inner) { return inner.name != "yield" && must_stay(inner); });
   };
-  return op.def == nullptr || op.results.empty() || op.name == "data" || op.name == "state" ||
+  return op.def == nullptr || op.results.empty() || op.name == "data"sv || op.name == "state"sv ||
          op.def->has(kCommunication) || std::any_of(op.regions.begin(), op.regions.end(), any_must_stay);
 }
 
-void remove_dead_ops(Block& block, std::vector<bool>& needed) {
-  std::vector<Op> kept;
-  for (auto op = block.ops.rbegin(); op != block.ops.rend(); ++op) {
-    const bool used =
-        std::any_of(op->results.begin(), op->results.end(), [&](ValueId id) { return needed[id]; });
-    if (!used && !must_stay(*op)) continue;
-    for (Block& region : op->regions) remove_dead_ops(region, needed);
-    for (const ValueId input : op->inputs()) needed[input] = true;
-    kept.push_back(std::move(*op));
+template <class Visit>
+void for_each_input(const Op& op, const Visit& visit) {
+  for (const ValueId id : op.operands) {
+    if (id != kNoValue) visit(id);
   }
-  std::reverse(kept.begin(), kept.end());
-  block.ops = std::move(kept);
+  for (const AttrOperand& operand : op.attr_operands) visit(operand.value);
+}
+
+void remove_dead_ops(Block& block, std::vector<bool>& needed) {
+  std::vector<bool> is_dead(block.ops.size());
+  for (size_t at = block.ops.size(); at-- > 0;) {
+    Op& op = block.ops[at];
+    const bool used =
+        std::any_of(op.results.begin(), op.results.end(), [&](ValueId id) { return needed[id]; });
+    is_dead[at] = !used && !must_stay(op);
+    if (is_dead[at]) continue;
+    for (Block& region : op.regions) remove_dead_ops(region, needed);
+    for_each_input(op, [&](ValueId id) { needed[id] = true; });
+  }
+  std::erase_if(block.ops, [&](const Op& op) { return is_dead[&op - block.ops.data()]; });
 }
 
 }  // namespace
@@ -41,9 +51,9 @@ Op& Op::operator=(Op&&) noexcept = default;
 Op::~Op() = default;
 
 Values Op::inputs() const {
-  Values inputs = operands;
-  std::erase(inputs, kNoValue);
-  for (const AttrOperand& operand : attr_operands) inputs.push_back(operand.value);
+  Values inputs;
+  inputs.reserve(operands.size() + attr_operands.size());
+  for_each_input(*this, [&](ValueId id) { inputs.push_back(id); });
   return inputs;
 }
 
@@ -56,17 +66,20 @@ Module::~Module() = default;
 
 std::string Module::unique_name(std::string_view name, ValueId id) {
   constexpr int kShortSuffixes = 8;  // past these the id is quicker, when many values share a name
-  const std::string base = name.empty() ? std::to_string(id) : std::string(name);
-  std::string unique = base;
+  std::string unique = name.empty() ? std::to_string(id) : std::string(name);
+  const size_t base = unique.size();
   for (int suffix = 1; !ids_by_name_.try_emplace(unique, id).second; ++suffix) {
-    unique = base + "." + std::to_string(suffix <= kShortSuffixes ? suffix : id + suffix);
+    unique.resize(base);
+    unique += "." + std::to_string(suffix <= kShortSuffixes ? suffix : id + suffix);
   }
   return unique;
 }
 
 ValueId Module::add_value(Type type, std::string_view name) {
   const auto id = static_cast<ValueId>(values.size());
-  values.push_back({unique_name(name, id), std::move(type)});
+  Value& value = values.emplace_back();
+  value.name = unique_name(name, id);
+  value.type = std::move(type);
   return id;
 }
 
@@ -153,9 +166,7 @@ Values values_read_by(const Op& op) {
 
 std::vector<int> count_uses(const Module& module) {
   std::vector<int> uses(module.values.size());
-  walk(module.body, [&](const Op& op) {
-    for (const ValueId input : op.inputs()) ++uses[input];
-  });
+  walk(module.body, [&](const Op& op) { for_each_input(op, [&](ValueId id) { ++uses[id]; }); });
   return uses;
 }
 

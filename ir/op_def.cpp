@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "ir/host_tensor.h"
+#include "ir/inference.h"
 
 namespace pirogue {
 namespace {
@@ -128,22 +129,35 @@ void carry_lod(const Signature& op, Type& result) {
 }  // namespace
 
 bool Signature::is_runtime(std::string_view attr) const {
-  return std::find(runtime_attrs.begin(), runtime_attrs.end(), attr) != runtime_attrs.end();
+  return !runtime_attrs.empty() &&
+         std::find(runtime_attrs.begin(), runtime_attrs.end(), attr) != runtime_attrs.end();
 }
 
-Signature signature_of(const Module& module, const Op& op) {
-  Signature signature{op.def, op.attrs};
-  for (const ValueId id : op.operands) {
-    signature.operands.push_back(id == kNoValue ? std::nullopt : std::optional(module.type(id)));
+void describe_operands(const Module& module, const Op& op, Signature& signature) {
+  signature.def = op.def;
+  signature.operands.resize(op.operands.size());
+  for (size_t i = 0; i < op.operands.size(); ++i) {
+    if (op.operands[i] == kNoValue) {
+      signature.operands[i].reset();
+    } else {
+      signature.operands[i] = module.type(op.operands[i]);
+    }
   }
-  for (const ValueId id : op.results) signature.results.push_back(module.type(id));
-  if (op.def == nullptr) return signature;
+  signature.runtime_attrs.clear();
+  if (op.def == nullptr) return;
   for (const AttrOperand& operand : op.attr_operands) {
     const AttrDef* attr = op.def->find_attr(operand.name);
     if (attr == nullptr) fail("it has no attribute '{}'", operand.name);
     signature.attrs.set(operand.name, placeholder(*attr, module.type(operand.value)));
     signature.runtime_attrs.push_back(operand.name);
   }
+}
+
+Signature signature_of(const Module& module, const Op& op) {
+  Signature signature{op.def, op.attrs};
+  describe_operands(module, op, signature);
+  signature.results.reserve(op.results.size());
+  for (const ValueId id : op.results) signature.results.push_back(module.type(id));
   return signature;
 }
 
@@ -152,6 +166,20 @@ const AttrDef* OpDef::find_attr(std::string_view name) const {
     if (attr.name == name) return &attr;
   }
   return nullptr;
+}
+
+bool is_coerced(const AttrDef& attr, const Attribute& value) {
+  // clang-format off
+  switch (attr.kind) {
+    case AttrKind::Bool: return value.get_if<bool>() != nullptr;
+    case AttrKind::Int: return value.get_if<int64_t>() != nullptr;
+    case AttrKind::Float: return value.get_if<double>() != nullptr;
+    case AttrKind::String: return value.get_if<std::string>() != nullptr;
+    case AttrKind::Ints: return value.get_if<Ints>() != nullptr;
+    case AttrKind::Floats: return value.get_if<Floats>() != nullptr;
+    default: return as_kind(attr, value) == value;
+  }
+  // clang-format on
 }
 
 Attribute coerce(const AttrDef& attr, const Attribute& value) {

@@ -2,7 +2,7 @@
 
 #include "ir/control_flow.h"
 #include "ir/emitter.h"
-#include "ir/op_def.h"
+#include "ir/inference.h"
 
 namespace pirogue {
 namespace {
@@ -48,6 +48,7 @@ class Verifier {
 
   // The ops through which a program meets its caller stand at the top level, under names of their own.
   void verify_place(const Op& op, bool in_region, bool is_last) {
+    if (op.def == nullptr || !op.def->has(kStructural)) return;
     if (op.name == "yield" && !(in_region && is_last)) fail("it must be the last op of a region");
     if (op.name != "data" && op.name != "fetch" && op.name != "state" && op.name != "set_state") return;
     if (in_region) fail("it cannot stand inside a region");
@@ -74,18 +75,18 @@ class Verifier {
     for (const auto& [name, given] : op.attrs) {
       const AttrDef* attr = op.def->find_attr(name);
       if (attr == nullptr) fail("it has no attribute '{}'", name);
-      if (coerce(*attr, given).variant().index() != given.variant().index()) {
+      if (!is_coerced(*attr, given) && coerce(*attr, given).variant().index() != given.variant().index()) {
         fail("the attribute '{}' cannot be {}", name, to_string(given));
       }
     }
   }
 
-  void verify_types(const Op& op) const {
-    Signature signature = signature_of(module_, op);
-    for (const AttrDef& attr : op.def->attrs) signature.attrs.at(attr.name);
-    signature.results.clear();
-    std::vector<Type> inferred = infer_results(signature);
-    if (op.name == "if" || op.name == "while") {
+  void verify_types(const Op& op) {
+    signature_.attrs = op.attrs;
+    describe_operands(module_, op, signature_);
+    for (const AttrDef& attr : op.def->attrs) signature_.attrs.at(attr.name);
+    std::vector<Type> inferred = infer_results(signature_);
+    if (op.def->has(kStructural) && (op.name == "if" || op.name == "while")) {
       inferred = infer_control_flow(module_, op);
     } else if (!op.regions.empty()) {
       fail("it takes no regions");
@@ -106,6 +107,7 @@ class Verifier {
 
   const Module& module_;
   std::vector<State> states_;
+  Signature signature_;  // of the op at hand; kept for its memory
   std::set<std::pair<std::string, std::string>> port_names_;
 };
 

@@ -39,12 +39,12 @@ std::optional<std::vector<Tensor>> from_constants(const Op& op, const Emitter& e
 
 bool try_fold(const Op& op, Emitter& emitter, const Evaluator& evaluate, int64_t largest) {
   const Module& module = emitter.module();
-  const bool is_constant = op.name == "constant" || op.name == "full" || op.name == "full_int_array";
   const auto is_small = [&](ValueId id) {
     return module.type(id).is_static() && module.type(id).size() <= largest;
   };
-  if (is_constant || op.def->has(kStructural) || op.def->has(kCommunication) ||
-      !std::all_of(op.results.begin(), op.results.end(), is_small)) {
+  if (op.def->has(kStructural) || op.def->has(kCommunication) ||
+      !std::all_of(op.results.begin(), op.results.end(), is_small) || op.name == "constant" ||
+      op.name == "full" || op.name == "full_int_array") {
     return false;
   }
   std::optional<std::vector<Tensor>> values = from_shape_alone(op, module);

@@ -3,7 +3,7 @@
 
 #include "ir/emitter.h"
 #include "passes/fuse/elementwise.h"
-#include "passes/pass.h"
+#include "passes/run_passes.h"
 
 namespace pirogue {
 namespace {
@@ -56,7 +56,23 @@ void check_stage(const Module& module, size_t pass) {
   });
 }
 
+void verify_after(std::string_view passes, const Module& module) {
+  try {
+    verify(module);
+  } catch (const Error& error) {
+    fail_run("{} left a broken program: {}", passes, error.what());
+  }
+}
+
 }  // namespace
+
+void run_passes(std::string_view first, std::string_view last, Module& module, const PassContext& context,
+                Verify verify) {
+  check_stage(module, index_of(first));
+  for (size_t index = index_of(first); index <= index_of(last); ++index)
+    kPipeline[index].run(module, context);
+  if (verify == Verify::Yes) verify_after(fmt::format("the passes from {} to {}", first, last), module);
+}
 
 PassManager::PassManager(const Strings& names) {
   for (const std::string& name : names) passes_.push_back(index_of(name));
@@ -75,11 +91,7 @@ void PassManager::run(Module& module, const PassContext& context) const {
     const auto start = std::chrono::steady_clock::now();
     pass.run(module, context);
     const std::chrono::duration<double, std::milli> elapsed = std::chrono::steady_clock::now() - start;
-    try {
-      verify(module);
-    } catch (const Error& error) {
-      fail_run("the pass {} left a broken program: {}", pass.name, error.what());
-    }
+    verify_after(fmt::format("the pass {}", pass.name), module);
     if (after_pass) after_pass(pass.name, module, elapsed.count());
   }
 }

@@ -44,12 +44,14 @@ class Specializer {
   void run(Block& block, const Emitter* outer) {
     std::vector<Op> ops = std::move(block.ops);
     block.ops.clear();
+    block.ops.reserve(ops.size());
     Emitter emitter = outer != nullptr ? Emitter(*outer, block) : Emitter(module_, block);
     for (Op& op : ops) add(std::move(op), emitter);
   }
 
  private:
-  void add(Op op, Emitter& emitter) {
+  void add(Op&& op, Emitter& emitter) {
+    if (op.name == "parameter") return emitter.keep(std::move(op));
     if (op.name == "data") located(op.location, "", [&] { bind_input(op); });
     if (op.name == "if" && inline_known_branch(op, emitter)) return;
     if (op.name == "while" && skip_idle_loop(op, emitter)) return;
@@ -63,14 +65,14 @@ class Specializer {
     emitter.keep(std::move(op));
   }
 
-  void set_types(const Op& op, const std::vector<Type>& types) {
+  void set_types(const Op& op, std::vector<Type> types) {
     if (types.size() != op.results.size()) {
       fail_at(op.location, "{}: for these inputs it has {} results, not {}", op.name, types.size(),
               op.results.size());
     }
     for (size_t i = 0; i < types.size(); ++i) {
       Value& value = module_.value(op.results[i]);
-      value.type = types[i];
+      value.type = std::move(types[i]);
       located(op.location, op.name, [&] { apply_stated_dims(op.results[i]); });
       if (value.sharding) located(op.location, op.name, [&] { check_sharding(*value.sharding, value.type); });
     }

@@ -35,7 +35,6 @@ void add_program_options(CLI::App& app, ProgramOptions& options) {
 void refuse_unavailable(const std::string& argument) {
   const std::string flag = argument.substr(0, argument.find('='));
   if (flag == "--auto") fail("--auto is not available in this version; annotate with --shard or --plan");
-  if (flag == "--trace") fail("--trace is not available in this version");
 }
 
 void refuse_extra(const CLI::App& app, const std::string& argument) {
@@ -98,6 +97,8 @@ std::optional<RunOptions> parse_run_options(int argc, char** argv) {
   app.add_option("--bench", options.bench, "Warms up, then times N runs")
       ->type_name("N")
       ->check(CLI::Range(1, 100'000'000).description(""));
+  app.add_flag("--profile", options.profile, "Shows the time of each op, kind of op and rank");
+  app.add_option("--trace", options.trace, "Writes a Chrome trace, one track a rank")->type_name("FILE");
   app.add_flag("--json", options.json, "Prints the summary as JSON");
   app.add_flag("-v,--verbose", options.verbose, "Also shows the shardings and the communication");
   app.footer(
@@ -108,6 +109,9 @@ std::optional<RunOptions> parse_run_options(int argc, char** argv) {
   if (!parse(app, argc, argv)) return std::nullopt;
   if (device != "cpu" && device != "cuda") fail("--device must be cpu or cuda, not '{}'", device);
   options.compile.device = device == "cuda" ? Device::Cuda : Device::Cpu;
+  if (device == "cuda" && (options.profile || options.trace))
+    fail("{} times ranks on the CPU only; on CUDA, use Nsight Systems",
+         options.profile ? "--profile" : "--trace");
   options.compile.precision = precision_named(precision);
   if (options.tolerance && !(*options.tolerance >= 0))
     fail("--tolerance must be 0 or more, not {}", *options.tolerance);

@@ -26,6 +26,8 @@ struct RunOptions : ProgramOptions {
   bool check = false;
   std::optional<double> tolerance;
   int bench = 0;
+  bool profile = false;
+  std::optional<std::string> trace;
   bool json = false;
   bool verbose = false;
 };

@@ -67,7 +67,49 @@ Json move_json(const MoveReport& move, bool explain) {
   return json;
 }
 
+Json with_cost(Json json, const Profile::Cost& cost) {
+  const std::optional<double> share = cost.share_of_limit();
+  json.update({{"calls", cost.calls},
+               {"ms", cost.ms},
+               {"waiting_ms", cost.waiting_ms},
+               {"flops", cost.flops},
+               {"bytes", cost.bytes},
+               {"share_of_limit", share ? Json(*share) : Json()}});
+  return json;
+}
+
+Json profile_json(const Profile& profile) {
+  Json json = {
+      {"runs", profile.runs},
+      {"mean_ms", profile.run_ms},
+      {"thread_limits", {{"flops", profile.thread_limits.flops}, {"bytes", profile.thread_limits.bytes}}},
+      {"ranks", Json::array()},
+      {"kinds", Json::array()},
+      {"ops", Json::array()}};
+  for (const Profile::Rank& rank : profile.ranks) {
+    json["ranks"].push_back({{"compute_ms", rank.compute_ms},
+                             {"communication_ms", rank.communication_ms},
+                             {"waiting_ms", rank.waiting_ms},
+                             {"other_ms", rank.other_ms}});
+  }
+  for (const Profile::Kind& kind : profile.kinds)
+    json["kinds"].push_back(with_cost({{"kind", kind.name}}, kind.cost));
+  for (const auto& [rank, entry, cost] : profile.ops) {
+    json["ops"].push_back(with_cost({{"rank", rank},
+                                     {"kind", entry.kind},
+                                     {"value", entry.value},
+                                     {"type", entry.type},
+                                     {"location", entry.location}},
+                                    cost));
+  }
+  return json;
+}
+
 }  // namespace
+
+std::string json_string(const std::string& text) {
+  return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
+}
 
 std::string summary_json(const RunSummary& summary) {
   Json json = {{"outputs", Json::array()},
@@ -78,6 +120,7 @@ std::string summary_json(const RunSummary& summary) {
   for (const Output& output : summary.outputs) json["outputs"].push_back(output_json(output));
   if (summary.timing)
     json.update({{"median_ms", summary.timing->median_ms}, {"min_ms", summary.timing->min_ms}});
+  if (summary.profile) json["profile"] = profile_json(*summary.profile);
   if (summary.check) {
     json["check"] = {{"passed", summary.check->passed}, {"max_abs_error", summary.check->max_abs_error}};
   }

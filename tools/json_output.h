@@ -9,6 +9,9 @@
 
 namespace pirogue::tools {
 
+// In quotes, with what needs it escaped.
+std::string json_string(const std::string& text);
+
 std::string summary_json(const RunSummary& summary);
 std::string report_json(const ShardingReport& report, bool explain);
 

@@ -62,6 +62,14 @@ RunSummary::Timing time_runs(Session& session, const Inputs& inputs, int count) 
   return {(times[(count - 1) / 2] + times[count / 2]) / 2, times[0]};
 }
 
+// For --profile and --trace, which are not of the runs that --bench times: the clock would slow those.
+Recording record(const RunOptions& options, const Model& model, Session& session, const Inputs& inputs) {
+  constexpr int kUsualRuns = 5;
+  constexpr int kMostRuns = 1000;
+  return record_runs(model, session, inputs,
+                     options.bench > 0 ? std::min(options.bench, kMostRuns) : kUsualRuns);
+}
+
 // "[0.25, 1, -3.5, ...]".
 std::string preview(const Tensor& tensor) {
   constexpr int64_t kShown = 6;
@@ -103,6 +111,7 @@ void print_summary(const RunSummary& summary) {
     fmt::print("check     {}: the largest difference from one device is {:.3g}\n",
                summary.check->passed ? "passed" : "FAILED", summary.check->max_abs_error);
   }
+  if (summary.profile) fmt::print("{}", profile_text(*summary.profile));
 }
 
 void print_shardings(const Module& module, const GivenInputs& given, std::FILE* stream) {
@@ -130,11 +139,15 @@ void run(const RunOptions& options, Notes& notes) {
   summary.run_ms = watch.lap();
   summary.bytes_received = session.bytes_received();
   if (options.bench > 0) summary.timing = time_runs(session, inputs, options.bench);
+  Recording recording;
+  if (options.profile || options.trace) recording = record(options, model, session, inputs);
+  if (options.profile) summary.profile.emplace(recording, measure_thread_limits(model));
   if (options.check)
     summary.check = check_against_one_device(*model.impl(), inputs, outputs, options.tolerance);
 
   const Strings names = program.output_names();
   for (size_t i = 0; i < outputs.size(); ++i) summary.outputs.push_back({names[i], outputs[i]});
+  if (options.trace) write_trace(recording, *options.trace, notes);
   if (options.output) write_outputs(summary.outputs, *options.output);
   if (options.verbose) print_shardings(program.module(), given, options.json ? stderr : stdout);
   if (options.json) {

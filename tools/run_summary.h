@@ -5,6 +5,7 @@
 
 #include "interpreter/check.h"
 #include "tools/output_files.h"
+#include "tools/profile.h"
 
 namespace pirogue::tools {
 
@@ -21,6 +22,7 @@ struct RunSummary {
   double run_ms = 0;  // the first run
   std::vector<int64_t> bytes_received;
   std::optional<Timing> timing;
+  std::optional<Profile> profile;
   std::optional<CheckResult> check;
 };
 

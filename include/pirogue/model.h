@@ -87,7 +87,11 @@ class Session {
 
   // Returns the global outputs, in fetch order. They are the caller's: no later run changes them.
   std::vector<Tensor> run(const Inputs& inputs);
-  // The same, with each output left as the ranks hold it.
+  // The same, into the caller's tensors. One that has its output's type is overwritten, and with it its
+  // copies; any other is replaced, as is one that shares memory with an input. So with the same `outputs`, a
+  // warm run allocates nothing, unless some shape depends on data.
+  void run_into(const Inputs& inputs, std::vector<Tensor>& outputs);
+  // Like `run`, with each output left as the ranks hold it.
   std::vector<ShardedTensor> run_sharded(const Inputs& inputs);
 
   // Compiles the plan for these inputs' shapes now, so that the first run does not have to.
@@ -97,8 +101,11 @@ class Session {
   // What each rank received from other ranks in the last run.
   std::vector<int64_t> bytes_received() const;
 
- private:
+  // For the library's own use.
   class Impl;
+  Impl& impl() { return *impl_; }
+
+ private:
   std::unique_ptr<Impl> impl_;
 };
 

@@ -9,6 +9,8 @@
 
 namespace pirogue {
 
+class Timeline;
+
 // Unwinds a rank whose peer has failed. The peer's error is the one reported.
 struct PeerFailed : std::exception {};
 
@@ -28,6 +30,9 @@ class Communicator {
   virtual void check_peers() const = 0;
   // Since the last reset.
   virtual int64_t bytes_received() const = 0;
+
+  // Where it notes its waits, as a `TimedSpan::waiting` each. Null unless runs are being recorded.
+  Timeline* timeline = nullptr;
 };
 
 // The ends for `ranks` threads of this process. A rank that has waited for `timeout_seconds` fails, and names

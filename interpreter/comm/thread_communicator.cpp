@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <cmath>
@@ -13,6 +14,7 @@
 #include <utility>
 
 #include "interpreter/comm/communicator.h"
+#include "interpreter/timeline.h"
 
 namespace pirogue {
 namespace {
@@ -84,14 +86,20 @@ class ThreadCommunicator final : public Communicator {
       ++round_;
       buffers_[rank_] = mine_.buffer = round.offers_result ? result : operand;
       mine_.offered.store(round_);
-      for (const int holder : round.assembly.holders()) {
+      const cpu::Assembly& assembly = round.assembly;
+      assembly.fill(result);
+      // The rank's own pieces fill a wait: that for the holders if they are late, else that for the readers.
+      const bool is_early = !have_offered(assembly.holders());
+      if (is_early) assembly.run_own_pieces(rank_, buffers_[rank_], result, pool);
+      for (const int holder : assembly.holders()) {
         if (holder == rank_) continue;
         wait_for(holder, &Mailbox::offered, exchange);
         buffers_[holder] = board_->mailboxes[holder].buffer;
       }
-      round.assembly.run(buffers_.data(), result, pool);
+      assembly.run_other_pieces(rank_, buffers_.data(), result, pool);
       bytes_received_ += round.bytes_received;
       mine_.finished.store(round_);
+      if (!is_early) assembly.run_own_pieces(rank_, buffers_[rank_], result, pool);
       for (const int reader : round.readers) wait_for(reader, &Mailbox::finished, exchange);
     }
   }
@@ -109,22 +117,32 @@ class ThreadCommunicator final : public Communicator {
   int64_t bytes_received() const override { return bytes_received_; }
 
  private:
-  // Spinning pays only while the peer is running on another core.
+  bool have_offered(const std::vector<int>& holders) const {
+    return std::all_of(holders.begin(), holders.end(),
+                       [this](int holder) { return board_->mailboxes[holder].offered.load() >= round_; });
+  }
+
+  bool poll(const Counter& counter) const {
+    constexpr int kPolls = 2000;
+    for (int poll = 0; poll < kPolls; ++poll) {
+      if (counter.load() >= round_) return true;
+    }
+    return false;
+  }
+
+  // Spinning pays only while the peer is running on another core. Most waits end sooner than a look at the
+  // clock.
   void spin(const Counter& counter) const {
     constexpr std::chrono::microseconds kSpinTime{500};
-    constexpr int kPollsPerYield = 2000;
+    if (poll(counter)) return;
     const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
-    do {
-      for (int poll = 0; poll < kPollsPerYield; ++poll) {
-        if (counter.load() >= round_) return;
-      }
-      std::this_thread::yield();
-    } while (std::chrono::steady_clock::now() < deadline);
+    while (!poll(counter) && std::chrono::steady_clock::now() < deadline) std::this_thread::yield();
   }
 
   void wait_for(int peer, Counter Mailbox::*which, const Exchange& exchange) {
     Counter& counter = board_->mailboxes[peer].*which;
-    if (has_own_core_ && counter.load() < round_) spin(counter);
+    const TimedSpan span = TimedSpan::waiting(counter.load() < round_ ? timeline : nullptr);
+    if (has_own_core_) spin(counter);
     if (counter.load() < round_) {
       mine_.exchange = &exchange;
       mine_.awaited = peer;

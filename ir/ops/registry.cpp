@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <unordered_map>
 
 #include "ir/ops/declare.h"
 
@@ -56,10 +57,13 @@ const std::vector<OpDef>& all_ops() {
 }
 
 const OpDef* find_op(std::string_view name) {
-  const OpDefs& ops = all_ops();
-  const auto found =
-      std::partition_point(ops.begin(), ops.end(), [&](const OpDef& op) { return op.name < name; });
-  return found != ops.end() && found->name == name ? &*found : nullptr;
+  static const auto by_name = [] {
+    std::unordered_map<std::string_view, const OpDef*> index;
+    for (const OpDef& op : all_ops()) index[op.name] = &op;
+    return index;
+  }();
+  const auto found = by_name.find(name);
+  return found == by_name.end() ? nullptr : found->second;
 }
 
 }  // namespace pirogue

@@ -38,13 +38,15 @@ Image image_operand(const Signature& op) {
 }
 
 int64_t bounded_integer(const Signature& op, std::string_view name, int64_t least) {
-  check_bounds(op, name, op.attrs.integer(name), least);
-  return op.attrs.integer(name);
+  const int64_t value = op.attrs.integer(name);
+  check_bounds(op, name, value, least);
+  return value;
 }
 
 const Ints& bounded_ints(const Signature& op, std::string_view name, int64_t least) {
-  for (const int64_t value : op.attrs.ints(name)) check_bounds(op, name, value, least);
-  return op.attrs.ints(name);
+  const Ints& values = op.attrs.ints(name);
+  for (const int64_t value : values) check_bounds(op, name, value, least);
+  return values;
 }
 
 const Ints& bounded_pair(const Signature& op, std::string_view name, int64_t least) {

@@ -35,11 +35,22 @@ void Assembly::fill(void* result) const {
 }
 
 void Assembly::run(const void* const* buffers, void* result, ThreadPool& pool) const {
+  constexpr int kNoRank = -1;
   fill(result);
+  run_other_pieces(kNoRank, buffers, result, pool);
+}
+
+void Assembly::run_own_pieces(int rank, const void* source, void* result, ThreadPool& pool) const {
+  for (const Part& part : parts_) {
+    if (!part.reduce && part.holders[0] == rank) part.copy.run(source, result, pool);
+  }
+}
+
+void Assembly::run_other_pieces(int rank, const void* const* buffers, void* result, ThreadPool& pool) const {
   for (const Part& part : parts_) {
     if (part.reduce) {
       part.reduce->run(buffers, part.holders, result, pool);
-    } else {
+    } else if (part.holders[0] != rank) {
       part.copy.run(buffers[part.holders[0]], result, pool);
     }
   }

@@ -20,6 +20,10 @@ class Assembly {
 
   // `buffers` has each holder's tensor, by rank.
   void run(const void* const* buffers, void* result, ThreadPool& pool) const;
+  // The same in three steps, so that a rank can copy its own pieces while it would wait. `fill` comes first.
+  void fill(void* result) const;
+  void run_own_pieces(int rank, const void* source, void* result, ThreadPool& pool) const;
+  void run_other_pieces(int rank, const void* const* buffers, void* result, ThreadPool& pool) const;
   // For when every piece is copied from `source`.
   void run_local(const void* source, void* result, ThreadPool& pool) const;
 
@@ -34,8 +38,6 @@ class Assembly {
     BoxCopy copy;
     std::optional<BoxReduce> reduce;  // in place of the copy, with several holders
   };
-
-  void fill(void* result) const;
 
   std::vector<Part> parts_;
   std::vector<int> holders_;

@@ -1,16 +1,46 @@
 #include "kernels/cpu/box_copy.h"
 
+#include <algorithm>
 #include <cstring>
+
+#include "kernels/cpu/streaming_store.h"
 
 namespace pirogue::cpu {
 namespace {
 
 constexpr int64_t kBytesPerThread = 64 << 10;
+// A shorter dim does not divide evenly enough among threads.
+constexpr int64_t kShortestSharedDim = 16;
 
 template <size_t kBytes>
 void copy_strided(const std::byte* from, int64_t from_stride, std::byte* to, int64_t to_stride,
                   int64_t count) {
+#pragma GCC unroll 4
   for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * to_stride, from + i * from_stride, kBytes);
+}
+
+void copy_strided(const std::byte* from, int64_t from_stride, std::byte* to, int64_t to_stride, int64_t count,
+                  int64_t element_bytes) {
+  // clang-format off
+  switch (element_bytes) {
+    case 1: return copy_strided<1>(from, from_stride, to, to_stride, count);
+    case 2: return copy_strided<2>(from, from_stride, to, to_stride, count);
+    case 4: return copy_strided<4>(from, from_stride, to, to_stride, count);
+    case 8: return copy_strided<8>(from, from_stride, to, to_stride, count);
+    default: return copy_strided<16>(from, from_stride, to, to_stride, count);
+  }
+  // clang-format on
+}
+
+// Streaming stores want whole lines, so the elements are first put side by side.
+void gather_by_blocks(const std::byte* from, int64_t from_stride, std::byte* to, int64_t count,
+                      int64_t element_bytes, const ResultWriter& writer) {
+  alignas(64) std::byte block[kBlockBytes];
+  for (int64_t at = 0, length = 0; at < count; at += length) {
+    length = std::min(count - at, block_length(to + at * element_bytes, element_bytes));
+    copy_strided(from + at * from_stride, from_stride, block, element_bytes, length, element_bytes);
+    writer.copy(to + at * element_bytes, block, length * element_bytes);
+  }
 }
 
 template <size_t kBytes>
@@ -39,41 +69,51 @@ BoxCopy::BoxCopy(const Shape& shape, const Side& from, const Side& to, size_t el
     }
   }
   if (dims_.empty()) dims_.push_back({1, element_bytes_, element_bytes_});
+  for (size_t dim = 1; dim < dims_.size() && dims_[shared_dim_].count < kShortestSharedDim; ++dim) {
+    if (dims_[dim].count > dims_[shared_dim_].count) shared_dim_ = dim;
+  }
+}
+
+struct BoxCopy::Share {
+  int64_t begin;
+  int64_t end;
+  ResultWriter writer;
+};
+
+void BoxCopy::run(const void* from, void* to) const {
+  if (!dims_.empty()) copy_share(from, to, 0, dims_[shared_dim_].count);
 }
 
 void BoxCopy::run(const void* from, void* to, ThreadPool& pool) const {
-  if (dims_.empty()) return;
-  const int64_t row_bytes = bytes_ / dims_[0].count;
-  pool.run_ranges(dims_[0].count, (kBytesPerThread + row_bytes - 1) / row_bytes,
-                  [&](int64_t begin, int64_t end) { run_rows(from, to, begin, end); });
+  if (bytes_ < 2 * kBytesPerThread) return run(from, to);
+  const int64_t count = dims_[shared_dim_].count;
+  const int64_t step_bytes = bytes_ / count;
+  pool.run_ranges(count, (kBytesPerThread + step_bytes - 1) / step_bytes,
+                  [&](int64_t begin, int64_t end) { copy_share(from, to, begin, end); });
 }
 
-void BoxCopy::run_rows(const void* from, void* to, int64_t begin, int64_t end) const {
-  if (begin == end) return;
-  copy_dim(0, end - begin, static_cast<const std::byte*>(from) + from_offset_ + begin * dims_[0].from_stride,
-           static_cast<std::byte*>(to) + to_offset_ + begin * dims_[0].to_stride);
+void BoxCopy::copy_share(const void* from, void* to, int64_t begin, int64_t end) const {
+  copy_dim({begin, end, ResultWriter(bytes_)}, 0, static_cast<const std::byte*>(from) + from_offset_,
+           static_cast<std::byte*>(to) + to_offset_);
 }
 
-void BoxCopy::copy_dim(size_t dim, int64_t count, const std::byte* from, std::byte* to) const {
-  const int64_t from_stride = dims_[dim].from_stride;
-  const int64_t to_stride = dims_[dim].to_stride;
+void BoxCopy::copy_dim(const Share& share, size_t dim, const std::byte* from, std::byte* to) const {
+  auto [count, from_stride, to_stride] = dims_[dim];
+  if (dim == shared_dim_) {
+    count = share.end - share.begin;
+    from += share.begin * from_stride;
+    to += share.begin * to_stride;
+  }
   if (dim + 1 < dims_.size()) {
-    for (int64_t i = 0; i < count; ++i)
-      copy_dim(dim + 1, dims_[dim + 1].count, from + i * from_stride, to + i * to_stride);
+    for (int64_t i = 0; i < count; ++i) copy_dim(share, dim + 1, from + i * from_stride, to + i * to_stride);
   } else if (to_stride == element_bytes_ && from_stride == element_bytes_) {
-    std::memcpy(to, from, count * element_bytes_);
+    if (to != from) share.writer.copy(to, from, count * element_bytes_);
   } else if (to_stride == element_bytes_ && from_stride == 0) {
     fill_elements(to, from, element_bytes_, count);
+  } else if (to_stride == element_bytes_ && share.writer.streams() && count * element_bytes_ >= kBlockBytes) {
+    gather_by_blocks(from, from_stride, to, count, element_bytes_, share.writer);
   } else {
-    // clang-format off
-    switch (element_bytes_) {
-      case 1: return copy_strided<1>(from, from_stride, to, to_stride, count);
-      case 2: return copy_strided<2>(from, from_stride, to, to_stride, count);
-      case 4: return copy_strided<4>(from, from_stride, to, to_stride, count);
-      case 8: return copy_strided<8>(from, from_stride, to, to_stride, count);
-      default: return copy_strided<16>(from, from_stride, to, to_stride, count);
-    }
-    // clang-format on
+    copy_strided(from, from_stride, to, to_stride, count, element_bytes_);
   }
 }
 

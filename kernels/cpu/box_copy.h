@@ -21,7 +21,7 @@ class BoxCopy {
   BoxCopy() = default;
   BoxCopy(const Shape& shape, const Side& from, const Side& to, size_t element_bytes);
 
-  void run(const void* from, void* to) const { run_rows(from, to, 0, dims_.empty() ? 0 : dims_[0].count); }
+  void run(const void* from, void* to) const;
   // Shares the work among the pool's threads when there is enough of it.
   void run(const void* from, void* to, ThreadPool& pool) const;
   int64_t bytes() const { return bytes_; }
@@ -33,11 +33,13 @@ class BoxCopy {
     int64_t to_stride;
   };
 
-  // Copies the part from `begin` to `end` of the outermost dim.
-  void run_rows(const void* from, void* to, int64_t begin, int64_t end) const;
-  void copy_dim(size_t dim, int64_t count, const std::byte* from, std::byte* to) const;
+  // What one thread copies: the range from `begin` to `end` of the dim that threads share.
+  struct Share;
+  void copy_share(const void* from, void* to, int64_t begin, int64_t end) const;
+  void copy_dim(const Share& share, size_t dim, const std::byte* from, std::byte* to) const;
 
   std::vector<Dim> dims_;  // with neighbours merged; none if the box is empty
+  size_t shared_dim_ = 0;
   int64_t from_offset_ = 0;
   int64_t to_offset_ = 0;
   int64_t element_bytes_ = 0;

@@ -2,12 +2,11 @@
 
 #include "ir/error.h"
 #include "ir/host_tensor.h"
+#include "kernels/cpu/streaming_store.h"
 
 namespace pirogue::cpu {
 namespace {
 
-// Short enough that a stretch of the result stays in the first-level cache while each holder is added.
-constexpr int64_t kStretch = 2048;
 constexpr int64_t kElementsPerThread = 16384;
 
 template <class T>
@@ -36,6 +35,7 @@ void combine(const std::byte* a, const std::byte* b, std::byte* result, int64_t 
   const auto* x = reinterpret_cast<const T*>(a);
   const auto* y = reinterpret_cast<const T*>(b);
   auto* out = reinterpret_cast<T*>(result);
+#pragma GCC unroll 4
   for (int64_t i = 0; i < count; ++i) out[i] = reduce_two<kReduction>(x[i], y[i]);
 }
 
@@ -92,10 +92,26 @@ BoxReduce::BoxReduce(const Shape& shape, const BoxCopy::Side& from, const BoxCop
 
 void BoxReduce::run(const void* const* buffers, std::span<const int> holders, void* to,
                     ThreadPool& pool) const {
+  // `count` elements of one row, a block at a time, which stays in the first cache as each holder is added.
+  const auto reduce_row = [&](int64_t from_at, std::byte* result, int64_t count, const ResultWriter& writer) {
+    alignas(64) std::byte block[kBlockBytes];
+    for (int64_t length = 0; count > 0;
+         count -= length, from_at += length, result += length * element_bytes_) {
+      length = std::min(count, block_length(result, element_bytes_));
+      const auto source = [&](int holder) {
+        return static_cast<const std::byte*>(buffers[holder]) + from_at * element_bytes_;
+      };
+      std::byte* totals = writer.streams() ? block : result;
+      combine_(source(holders[0]), source(holders[1]), totals, length);
+      for (const int holder : holders.subspan(2)) combine_(totals, source(holder), totals, length);
+      if (writer.streams()) writer.copy(result, block, length * element_bytes_);
+    }
+  };
   pool.run_ranges(rows_ * row_length_, kElementsPerThread, [&](int64_t begin, int64_t end) {
+    const ResultWriter writer(rows_ * row_length_ * element_bytes_);
     for (int64_t at = begin, count = 0; at < end; at += count) {
       const int64_t column = at % row_length_;
-      count = std::min({kStretch, row_length_ - column, end - at});
+      count = std::min(row_length_ - column, end - at);
       int64_t from_at = from_offset_ + column;
       int64_t to_at = to_offset_ + column;
       int64_t row = at / row_length_;
@@ -104,12 +120,7 @@ void BoxReduce::run(const void* const* buffers, std::span<const int> holders, vo
         to_at += row % dim.count * dim.to_stride;
         row /= dim.count;
       }
-      const auto source = [&](int holder) {
-        return static_cast<const std::byte*>(buffers[holder]) + from_at * element_bytes_;
-      };
-      std::byte* result = static_cast<std::byte*>(to) + to_at * element_bytes_;
-      combine_(source(holders[0]), source(holders[1]), result, count);
-      for (const int holder : holders.subspan(2)) combine_(result, source(holder), result, count);
+      reduce_row(from_at, static_cast<std::byte*>(to) + to_at * element_bytes_, count, writer);
     }
   });
 }

@@ -115,16 +115,17 @@ struct ThreadPool::Workers {
   alignas(64) std::atomic<int64_t> unfinished{0};
 };
 
-ThreadPool::ThreadPool(int threads)
-    : size_(std::max(threads, 1)), workers_(size_ > 1 ? std::make_unique<Workers>(size_) : nullptr) {}
+ThreadPool::ThreadPool(int threads) : size_(std::max(threads, 1)) {}
 
 ThreadPool::~ThreadPool() = default;
 
 void ThreadPool::run_erased(int64_t count, const void* task, Call call) {
-  if (!workers_ || count <= 1) {
+  if (size_ == 1 || count <= 1) {
     for (int64_t index = 0; index < count; ++index) call(task, index, 0);
     return;
   }
+  // Started late, since a pool for loading weights has no work when they are loaded already.
+  if (!workers_) workers_ = std::make_unique<Workers>(size_);
   Workers& workers = *workers_;
   workers.task = task;
   workers.call = call;

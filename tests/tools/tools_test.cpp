@@ -86,6 +86,66 @@ class Tools : public testing::Test {
   Scratch scratch_;
 };
 
+TEST_F(Tools, ProfilesEachRankKindAndOp) {
+  const std::string line =
+      "pir-run linear.pir --params w.safetensors --input random:600x2 --profile --bench 3";
+  const json profile = json_of(line + " --json")["profile"];
+  EXPECT_EQ(profile["runs"], 3);
+  ASSERT_EQ(profile["ranks"].size(), 4);
+  double flops = 0;
+  std::vector<double> busy_ms(4);
+  for (const json& op : profile["ops"]) {
+    EXPECT_EQ(op["calls"], 1);
+    busy_ms.at(op["rank"]) += op["ms"].get<double>();
+    if (op["kind"].get<std::string>().ends_with("matmul")) flops += op["flops"].get<double>();
+    EXPECT_EQ(op["share_of_limit"].is_null(), op["kind"] == "all_reduce") << op;
+  }
+  EXPECT_EQ(flops, 2 * 600 * 2);
+  for (int rank = 0; rank < 4; ++rank) {
+    const json& times = profile["ranks"][rank];
+    EXPECT_NEAR(times["compute_ms"].get<double>() + times["communication_ms"].get<double>(), busy_ms[rank],
+                1e-9);
+  }
+  EXPECT_THAT(output_of(line),
+              AllOf(HasSubstr("waiting ms"), HasSubstr("all_reduce"), HasSubstr("linear.pir:6")));
+}
+
+TEST_F(Tools, TracesEveryRankOnItsOwnTrack) {
+  output_of("pir-run linear.pir --params w.safetensors --input x.npy --trace t.json");
+  const json trace = json::parse(scratch_.read("t.json"));
+  std::map<int, std::string> names;
+  std::map<int, std::map<std::string, int>> counts;
+  std::map<int, std::vector<int64_t>> ends_by_track;  // in nanoseconds
+  for (const json& event : trace["traceEvents"]) {
+    if (event["name"] == "thread_name") names[event["tid"]] = event["args"]["name"];
+    if (event["ph"] != "X") continue;
+    ++counts[event["tid"]][event["cat"]];
+    if (event["cat"] == "waiting") continue;
+    // This program has no regions, so its ops follow one another.
+    const int64_t begin = std::llround(1000 * event["ts"].get<double>());
+    std::vector<int64_t>& ends = ends_by_track[event["tid"]];
+    EXPECT_GE(begin, ends.empty() ? 0 : ends.back());
+    ends.push_back(begin + std::llround(1000 * event["dur"].get<double>()));
+  }
+  ASSERT_EQ(names.size(), 4);
+  int waits = 0;
+  for (const auto& [track, name] : names) {
+    EXPECT_EQ(name, "rank " + std::to_string(track - 1));
+    EXPECT_EQ(counts[track]["compute"], 5 * 2);
+    EXPECT_EQ(counts[track]["communication"], 5);
+    waits += counts[track]["waiting"];
+  }
+  EXPECT_GE(waits, 5 * 3);  // in each run, all but the last rank to end
+}
+
+TEST_F(Tools, RefusesATraceThatItCannotMake) {
+  expect_refusal("pir-run roll.pir --input random --trace t.json --device cuda",
+                 "--trace times ranks on the CPU only");
+  const Outcome outcome = run("pir-run roll.pir --input random --trace absent/t.json");
+  EXPECT_NE(outcome.status, 0);
+  EXPECT_THAT(outcome.err, HasSubstr("absent/t.json"));
+}
+
 TEST_F(Tools, RunsChecksAndTimesAProgram) {
   const json summary = json_of(
       "pir-run --input x=x.npy linear.pir --params w.safetensors --output out --check --bench 3 --json");
@@ -232,7 +292,6 @@ TEST_F(Tools, BadUsageGivesOneMessageAndStatus2) {
       {"pir-run roll.pir --chek", "did you mean '--check'?"},
       {"pir-run roll.pir --threads 0", "--threads"},
       {"pir-run roll.pir --auto", "not available"},
-      {"pir-run roll.pir --trace t.json", "not available"},
       {"pir-run roll.pir --device gpu", "must be cpu or cuda"},
       {"pir-run roll.pir --precision f8", "must be f32, tf32, f16 or bf16"},
       {"pir-run x.npy", "a NumPy array"},

@@ -1,26 +1,36 @@
 #include <algorithm>
 
 #include "kernels/cpu/reference/support.h"
+#include "kernels/cpu/streaming_store.h"
 #include "kernels/scalar_math.h"
 
 namespace pirogue::cpu {
 namespace {
 
 template <class T>
+void add_pair(const T* a, const T* b, T* sums, int64_t count) {
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < count; ++i) sums[i] = scalar::add(a[i], b[i]);
+}
+
+template <class T>
 void add_to(T* totals, const T* terms, int64_t count) {
-  for (int64_t i = 0; i < count; ++i) totals[i] = scalar::add(totals[i], terms[i]);
+  add_pair(totals, terms, totals, count);
 }
 
 // A block is read from every operand before it is written, so the result may be any of them.
 template <class T>
-void add_dense(const KernelArgs& args, int operands, int64_t begin, int64_t end) {
-  constexpr int64_t kBlock = 512;
-  std::array<T, kBlock> totals;
-  for (; begin < end; begin += kBlock) {
-    const int64_t count = std::min(kBlock, end - begin);
-    std::copy_n(args.in<T>(0) + begin, count, totals.begin());
-    for (int i = 1; i < operands; ++i) add_to(totals.data(), args.in<T>(i) + begin, count);
-    std::copy_n(totals.begin(), count, args.out<T>() + begin);
+void add_dense(const KernelArgs& args, int operands, int64_t size, int64_t begin, int64_t end) {
+  const bool in_place =
+      std::find(args.operands, args.operands + operands, args.results[0]) != args.operands + operands;
+  const ResultWriter writer(in_place ? 0 : size * sizeof(T));
+  std::array<T, kBlockBytes / sizeof(T)> totals;
+  for (int64_t count = 0; begin < end; begin += count) {
+    count = std::min(end - begin, block_length(args.out<T>() + begin, sizeof(T)));
+    const T* so_far = args.in<T>(0) + begin;
+    for (int i = 1; i < operands; ++i, so_far = totals.data())
+      add_pair(so_far, args.in<T>(i) + begin, totals.data(), count);
+    if (so_far != args.out<T>() + begin) writer.copy(args.out<T>() + begin, so_far, count * sizeof(T));
   }
 }
 
@@ -28,10 +38,11 @@ std::optional<Kernel> bind_add_n(const Signature& op, int /*threads*/) {
   for (const std::optional<Type>& type : op.operands) {
     if (!type->is_static() || type->shape != op.result().shape) return std::nullopt;
   }
-  return for_element_type<float, double, int64_t, Complex>(op.result().dtype, [&]<class T>(T) {
+  return for_element_type<float, double, int64_t, int32_t, Complex>(op.result().dtype, [&]<class T>(T) {
     return Kernel{[operands = op.operand_count(), count = op.result().size()](const KernelArgs& args) {
-      args.pool.run_ranges(count, kElementsPerThread,
-                           [&](int64_t begin, int64_t end) { add_dense<T>(args, operands, begin, end); });
+      args.pool.run_ranges(count, kElementsPerThread, [&](int64_t begin, int64_t end) {
+        add_dense<T>(args, operands, count, begin, end);
+      });
     }};
   });
 }

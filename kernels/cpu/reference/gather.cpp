@@ -2,6 +2,7 @@
 
 #include "ir/ops/declare.h"
 #include "kernels/cpu/reference/indices.h"
+#include "kernels/cpu/streaming_store.h"
 
 namespace pirogue::cpu {
 namespace {
@@ -79,18 +80,48 @@ std::optional<Kernel> bind_one_hot(const Signature& op, int /*threads*/) {
       }};
 }
 
-std::optional<Kernel> bind_shard_index(const Signature& op, int /*threads*/) {
-  if (op.result().dtype != DType::I64) return std::nullopt;
-  const int64_t total = op.attrs.integer("index_num");
-  return Kernel{[total, size = (total - 1) / op.attrs.integer("nshards") + 1,
-                 shard = op.attrs.integer("shard_id"), ignored = op.attrs.integer("ignore_value"),
-                 count = op.result().size()](const KernelArgs& args) {
-    for (int64_t i = 0; i < count; ++i) {
-      const int64_t index = args.in<int64_t>(0)[i];
-      if (index < 0 || index >= total) fail("the index {} is out of range for index_num {}", index, total);
-      args.out<int64_t>()[i] = index / size == shard ? index % size : ignored;
+// Unsigned, so that one comparison tests both ends of a range.
+struct IndexShard {
+  uint64_t total;
+  uint64_t first;
+  uint64_t size;
+  uint64_t ignored;
+
+  template <class T>
+  void localize(const T* indices, T* places, int64_t count, const ResultWriter& writer) const {
+    std::array<T, kBlockBytes / sizeof(T)> block;
+    for (int64_t at = 0, length = 0; at < count; at += length) {
+      length = std::min(count - at, block_length(places + at, sizeof(T)));
+#pragma GCC unroll 4
+      for (int64_t i = 0; i < length; ++i) {
+        const auto index = static_cast<uint64_t>(indices[at + i]);
+        if (index >= total) refuse(indices[at + i]);
+        // A mask, since a branch on random indices would be guessed wrongly.
+        const uint64_t inside = -static_cast<uint64_t>(index - first < size);
+        block[i] = static_cast<T>(ignored ^ (((index - first) ^ ignored) & inside));
+      }
+      writer.copy(places + at, block.data(), length * sizeof(T));
     }
-  }};
+  }
+
+  [[noreturn]] void refuse(int64_t index) const {
+    fail("the index {} is out of range for index_num {}", index, total);
+  }
+};
+
+std::optional<Kernel> bind_shard_index(const Signature& op, int /*threads*/) {
+  const auto attribute = [&](const char* name) { return static_cast<uint64_t>(op.attrs.integer(name)); };
+  const uint64_t size = (attribute("index_num") - 1) / attribute("nshards") + 1;
+  const IndexShard shard{attribute("index_num"), attribute("shard_id") * size, size,
+                         attribute("ignore_value")};
+  return for_element_type<int64_t, int32_t>(op.result().dtype, [&]<class T>(T) {
+    return Kernel{[shard, count = op.result().size()](const KernelArgs& args) {
+      args.pool.run_ranges(count, kElementsPerThread, [&](int64_t begin, int64_t end) {
+        const ResultWriter writer(args.results[0] == args.operands[0] ? 0 : count * sizeof(T));
+        shard.localize(args.in<T>(0) + begin, args.out<T>() + begin, end - begin, writer);
+      });
+    }};
+  });
 }
 
 std::vector<Tensor> masked_select(const Signature& /*op*/, const std::vector<Tensor>& operands) {

@@ -1,6 +1,6 @@
 #include "kernels/cpu/reference/support.h"
 
-#include <cstring>
+#include "kernels/cpu/streaming_store.h"
 
 namespace pirogue::cpu {
 namespace {
@@ -43,7 +43,7 @@ Shape broadcast_strides(const Shape& shape, const Shape& result) {
 }
 
 void copy_first_operand(const KernelArgs& args, int64_t bytes) {
-  if (args.results[0] != args.operands[0] && bytes > 0) std::memcpy(args.results[0], args.operands[0], bytes);
+  copy_bytes(args.results[0], args.operands[0], bytes, args.pool);
 }
 
 }  // namespace pirogue::cpu

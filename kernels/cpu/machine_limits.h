@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/cpu/thread_pool.h"
+
+namespace pirogue::cpu {
+
+// Keeps one core's f32 multiply-add units busy for a fraction of a millisecond. Returns the flops done, or 0
+// on a processor that it has no loop for.
+int64_t saturate_multiply_add();
+
+// What a pool's threads can do together at best, in a second.
+struct MachineLimits {
+  double flops = 0;  // 0 if unknown
+  double bytes = 0;  // read plus written, in a copy too large for a cache
+};
+
+// Takes about a tenth of a second, and 64 MiB.
+MachineLimits measure_limits(ThreadPool& pool);
+
+}  // namespace pirogue::cpu

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "interpreter/timeline.h"
+#include "kernels/cpu/machine_limits.h"
+#include "pirogue/model.h"
+#include "tools/tool.h"
+
+namespace pirogue::tools {
+
+// Some runs of every rank, for --profile and --trace.
+struct Recording {
+  std::vector<RankRecord> ranks;
+  std::vector<RankRecord::Span> runs;  // as the caller saw them, with feeding and fetching
+
+  // From the end of a rank's part of a run until the last rank has ended its own.
+  std::vector<std::vector<RankRecord::Span>> final_waits() const;
+};
+
+// Warms up, then records `count` runs. In a job, every process must call it.
+Recording record_runs(const Model& model, Session& session, const Inputs& inputs, int count);
+
+// What each of the model's threads can do while the others work too. In a job, every process must call it.
+cpu::MachineLimits measure_thread_limits(const Model& model);
+
+// Writes a Chrome trace, whole or not at all.
+void write_trace(const Recording& recording, const std::string& path, Notes& notes);
+
+}  // namespace pirogue::tools
