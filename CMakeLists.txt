@@ -4,6 +4,7 @@ project(Pirogue VERSION 0.1.0 LANGUAGES CXX)
 option(PIROGUE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(PIROGUE_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(PIROGUE_BUILD_BENCHMARKS "Build the benchmarks" OFF)
+option(PIROGUE_WITH_MPI "Build the MPI plug-in, if MPI is installed" ON)
 option(PIROGUE_WARNINGS_AS_ERRORS "Fail on a compiler warning" OFF)
 
 include(cmake/Settings.cmake)

@@ -7,6 +7,12 @@ target_link_libraries(bench_kernels PRIVATE pirogue_kernels benchmark::benchmark
 add_executable(timed-runs timed_runs.cpp)
 target_link_libraries(timed-runs PRIVATE Pirogue::pirogue)
 
+if(TARGET pirogue_mpi)
+  add_executable(bench_mpi mpi_reshards.cpp)
+  target_link_libraries(bench_mpi PRIVATE pirogue MPI::MPI_CXX benchmark::benchmark)
+  add_dependencies(bench_mpi pirogue_mpi)
+endif()
+
 if(TARGET pirogue_gpt2)
   add_executable(timed-decoding timed_decoding.cpp)
   target_link_libraries(timed-decoding PRIVATE pirogue_gpt2)

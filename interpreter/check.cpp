@@ -109,7 +109,9 @@ class Diagnosis {
         watched_.push_back(id);
       }
     }
-    actual_ = run(sharded_, watched_, machine_, inputs_);
+    Machine on_threads = machine_;  // the other processes of a job take no part in the check
+    on_threads.job.reset();
+    actual_ = run(sharded_, watched_, on_threads, inputs_);
   }
 
   // Describes the first op that differs; empty if none does. Where indices differ only because their

@@ -1,5 +1,6 @@
 #include "interpreter/loader.h"
 
+#include "interpreter/file_pages.h"
 #include "interpreter/pieces.h"
 #include "ir/host_tensor.h"
 #include "kernels/cpu/assembly.h"
@@ -116,6 +117,7 @@ Tensor Loader::parameter(const Op& op) const {
     return view_of(weight, *offset, value.type.shape);
   Tensor local = uninitialized_tensor(declared.dtype, value.type.shape);
   cpu::Assembly(move, declared.dtype, rank).run_local(weight.data(), local.data(), pool_);
+  release_file_pages(weight);
   return local;
 }
 
@@ -161,8 +163,11 @@ LoadedTensor Loader::load(ValueId value) {
       if (operand != kNoValue && --reads_left[operand] == 0) known[operand].reset();
     }
     const Tensor result =
-        located(op.location, op.name, [&] { return compute(op, sources_[id].result, std::move(operands)); });
+        located(op.location, op.name, [&] { return compute(op, sources_[id].result, operands); });
     known[id] = std::make_shared<const Tensor>(id == value ? aligned(result) : result);
+    // A split by columns reads every page of a weight, and a packed weight needs none again.
+    for (const Tensor& operand : operands) release_file_pages(operand);
+    if (known[id]->data() != result.data()) release_file_pages(result);
   }
   cache_[sources_[value].recipe] = known[value];
   return known[value];

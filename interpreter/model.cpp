@@ -3,6 +3,7 @@
 #include "interpreter/model_impl.h"
 #include "interpreter/pieces.h"
 #include "interpreter/plugin.h"
+#include "interpreter/saved_ranks.h"
 #include "ir/emitter.h"
 #include "passes/precision.h"
 
@@ -43,16 +44,56 @@ Machine machine_for(const CompileOptions& options) {
   return machine;
 }
 
-Model::Impl::Impl(Module module, Machine machine) : module_(std::move(module)), machine_(std::move(machine)) {
-  if (module_.rank)
-    fail_at(module_.source, "this is the program of rank {} alone; run the global program", *module_.rank);
-  if (module_.rank_count() > kMostThreads) {
+Model::Impl::Impl(Module module, Machine machine, std::vector<Module> saved)
+    : module_(std::move(module)), machine_(std::move(machine)), saved_(std::move(saved)) {
+  if (module_.rank_count() > kMostThreads && !machine_.job) {
     fail_at(module_.source, "a process can run {} ranks, and the program has {}", kMostThreads,
             module_.rank_count());
   }
-  verify(module_);
-  run_passes("translate-legacy", "canonicalize", module_, context_for(machine_.kernels, {}), Verify::Yes);
+  if (saved_.empty()) {
+    verify(module_);
+    run_passes("translate-legacy", "canonicalize", module_, context_for(machine_.kernels, {}), Verify::Yes);
+  }
   inputs_ = ops_named(module_, "data");
+}
+
+std::shared_ptr<Model::Impl> make_model(std::vector<Module> programs, Machine machine) {
+  if (!programs[0].rank) return std::make_shared<Model::Impl>(std::move(programs[0]), std::move(machine));
+  Module interface = interface_of(programs[0]);
+  const std::string expected = saved_fingerprint(programs[0]);
+  const std::vector<int> ranks = machine.ranks(interface.rank_count()).local();
+  if (programs.size() != ranks.size()) {
+    fail_at(interface.source,
+            "this is the program of rank {} alone, of {}; run a process for each, or name them all, as in "
+            "model.{{rank}}.pirb",
+            *programs[0].rank, interface.rank_count());
+  }
+  if (machine.precision == Precision::F16 || machine.precision == Precision::BF16)
+    fail_at(interface.source, "the precision of a rank's saved program cannot be changed");
+  for (size_t i = 0; i < programs.size(); ++i) {
+    Module& program = programs[i];
+    if (program.rank != ranks[i]) {
+      fail_at(program.source, "rank {} cannot run it: it is {}", ranks[i],
+              program.rank ? fmt::format("the program of rank {}", *program.rank) : "a global program");
+    }
+    if (saved_fingerprint(program) != expected) {
+      fail_at(program.source, "it was saved from another program (fingerprint {}) than {} (fingerprint {})",
+              saved_fingerprint(program), interface.source, expected);
+    }
+    check_against_interface(program, interface);
+    std::erase_if(program.body.ops, [](const Op& op) { return op.name == "origin"; });
+  }
+  return std::make_shared<Model::Impl>(std::move(interface), std::move(machine), std::move(programs));
+}
+
+void Model::Impl::require_saved_types(const std::vector<Type>& types) const {
+  for (size_t i = 0; i < types.size(); ++i) {
+    const Type& saved = module_.type(inputs_[i]->results[0]);
+    if (compatible(saved, types[i]) && types[i].lod.empty()) continue;
+    fail_at(module_.source, "it was saved for the input '{}' as {}, and cannot take {}{}",
+            inputs_[i]->attrs.string("name"), to_string(saved), to_string(types[i]),
+            types[i].lod.empty() ? "" : " with sequence offsets");
+  }
 }
 
 std::vector<Type> Model::Impl::types_of(const Inputs& inputs) const {
@@ -106,9 +147,13 @@ std::shared_ptr<const Plan> Model::Impl::plan_for(const std::vector<Type>& types
 
   // Later plans are mostly the first with other sizes, and a caller is waiting for each.
   const Verify verify = plans_compiled() == 0 ? Verify::Yes : Verify::No;
-  Module global = specialized(types, verify);
-  shard_module(global, verify);
-  const auto plan = std::make_shared<Plan>(make_plan(std::move(global), machine_, verify));
+  Module global = saved_.empty() ? specialized(types, verify) : module_;
+  if (saved_.empty()) {
+    shard_module(global, verify);
+  } else {
+    require_saved_types(types);
+  }
+  const auto plan = std::make_shared<Plan>(make_plan(std::move(global), machine_, verify, saved_));
   plan->given_types = types;
 
   const std::lock_guard lock(plans_mutex_);
@@ -124,7 +169,7 @@ int64_t Model::Impl::plans_compiled() const {
 }
 
 Model::Model(const Program& program, CompileOptions options)
-    : impl_(std::make_shared<Impl>(program.module(), machine_for(options))) {}
+    : impl_(make_model({program.module()}, machine_for(options))) {}
 
 int64_t Model::plans_compiled() const { return impl_->plans_compiled(); }
 

@@ -12,7 +12,8 @@ namespace pirogue {
 
 class Model::Impl {
  public:
-  Impl(Module module, Machine machine);
+  // With `saved`, the programs of the ranks that this process runs, `module` is only their interface.
+  Impl(Module module, Machine machine, std::vector<Module> saved = {});
 
   const Module& module() const { return module_; }
   const Machine& machine() const { return machine_; }
@@ -27,6 +28,7 @@ class Model::Impl {
  private:
   Module module_;  // translated and canonical
   Machine machine_;
+  std::vector<Module> saved_;
   std::vector<const Op*> inputs_;
 
   mutable std::mutex plans_mutex_;
@@ -35,10 +37,16 @@ class Model::Impl {
   std::mutex compile_mutex_;  // held for long, so apart from the one that look-ups take
 
   std::shared_ptr<const Plan> find_plan(const std::vector<Type>& types);
+  void require_saved_types(const std::vector<Type>& types) const;
 };
 
 // Those of the ranks that this process runs, in their order.
 std::vector<Executor*> executors_of(Session& session);
+
+// Of a global program alone, or of the saved programs of the ranks that this process runs, in order.
+std::shared_ptr<Model::Impl> make_model(std::vector<Module> programs, Machine machine);
+// As Job::compile.
+Model compile_for(const Job& job, const Module& module, CompileOptions options, Outputs outputs);
 
 // Loads the back end that `options` name.
 Machine machine_for(const CompileOptions& options);

@@ -2,8 +2,11 @@
 
 #include <utility>
 
+#include "interpreter/comm/job_impl.h"
 #include "interpreter/cpu_backend.h"
+#include "interpreter/fingerprint.h"
 #include "interpreter/pieces.h"
+#include "ir/text.h"
 
 namespace pirogue {
 namespace {
@@ -17,8 +20,8 @@ std::vector<Port> ports_of(const Module& module, std::string_view op_name) {
     if (op_name == "state" && !value.type.is_static()) {
       fail_at(op->location, "a state must have a fixed shape, and {} is not", to_string(value.type));
     }
-    ports.push_back(
-        {op->attrs.string("name"), value.type, value.sharding.value_or(on_first_rank(value.type.rank()))});
+    ports.push_back({op->attrs.string("name"), value.type,
+                     value.sharding.value_or(on_first_rank(value.type.rank())), op->location});
   }
   return ports;
 }
@@ -72,14 +75,14 @@ void plan_output(const Port& port, int rank_id, Plan::Rank& rank, LocalPort& loc
       cpu::BoxCopy(shape_of(box), {0, strides_of(shape_of(box))}, global, byte_size(port.type.dtype));
 }
 
-void plan_ports(const Plan& plan, int rank_id, Plan::Rank& rank) {
+void plan_ports(const Plan& plan, int rank_id, bool writes_global_outputs, Plan::Rank& rank) {
   rank.inputs = local_ports(rank, "data", plan.inputs);
   rank.outputs = local_ports(rank, "fetch", plan.outputs);
   for (LocalPort& local : rank.inputs) {
     if (plan.inputs[local.port].type.is_static()) plan_input(plan.inputs[local.port], rank_id, rank, local);
   }
   for (LocalPort& local : rank.outputs) {
-    if (plan.outputs[local.port].type.is_static())
+    if (plan.outputs[local.port].type.is_static() && writes_global_outputs)
       plan_output(plan.outputs[local.port], rank_id, rank, local);
   }
 }
@@ -98,6 +101,8 @@ void check_new_states(const Module& global, const std::vector<Port>& states) {
 
 }  // namespace
 
+RankSet Machine::ranks(int count) const { return {count, threads, timeout_seconds, job}; }
+
 Machine cpu_machine(const KernelLibrary& kernels, int threads) {
   return {kernels, make_cpu_backend(kernels), threads};
 }
@@ -110,20 +115,25 @@ PassContext context_for(const KernelLibrary& kernels, std::map<std::string, Type
   return {.inputs = std::move(inputs), .evaluate = fold, .target = kernels.target};
 }
 
-Plan make_plan(Module global, const Machine& machine, Verify verify) {
+Plan make_plan(Module global, const Machine& machine, Verify verify, const std::vector<Module>& saved) {
   Plan plan{.inputs = ports_of(global, "data"),
             .outputs = ports_of(global, "fetch"),
             .states = ports_of(global, "state")};
   check_new_states(global, plan.states);
+  if (machine.job) plan.fingerprint = fingerprint(print_module(global));
   PassContext context = context_for(machine.kernels, {});
   context.target = machine.backend->target();
   cpu::ThreadPool load_pool(machine.threads);
   const RankSet ranks = machine.ranks(global.rank_count());
-  for (context.rank = 0; context.rank < ranks.count; ++context.rank) {
-    Module local = context.rank + 1 < ranks.count ? Module(global) : std::exchange(global, {});
-    run_passes("partition", "fuse", local, context, verify);
+  const std::vector<int> own_ranks = ranks.local();
+  for (const int rank_id : own_ranks) {
+    context.rank = rank_id;
+    Module local = !saved.empty()                ? Module(saved[plan.ranks.size()])
+                   : rank_id == own_ranks.back() ? std::exchange(global, {})
+                                                 : Module(global);
+    run_passes(saved.empty() ? "partition" : "choose-layout", "fuse", local, context, verify);
     Plan::Rank rank{machine.backend->bind(std::move(local), ranks, load_pool)};
-    plan_ports(plan, context.rank, rank);
+    plan_ports(plan, rank_id, !machine.job, rank);
     plan.ranks.push_back(std::move(rank));
   }
   return plan;

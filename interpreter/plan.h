@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -10,7 +11,7 @@
 #include "kernels/cpu/assembly.h"
 #include "kernels/kernel.h"
 #include "passes/run_passes.h"
-#include "pirogue/model.h"
+#include "pirogue/job.h"
 
 namespace pirogue {
 
@@ -19,6 +20,7 @@ struct Port {
   std::string name;
   Type type;
   Sharding sharding;
+  Location location;
 };
 
 // A rank's part of a port.
@@ -46,8 +48,12 @@ struct Plan {
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   std::vector<Port> states;
-  std::vector<Rank> ranks;
+  std::vector<Rank> ranks;  // those that this process runs
+  std::string fingerprint;  // of the sharded program; only in a job
 };
+
+// Which processes of a job get the global outputs.
+enum class Outputs : uint8_t { Everywhere, OnFirstRank };
 
 // What a model compiles for.
 struct Machine {
@@ -56,8 +62,13 @@ struct Machine {
   int threads = 1;  // in all
   double timeout_seconds = 0;
   Precision precision = Precision::F32;
+  // With a job this process is one rank; without, every rank is a thread of it.
+  std::shared_ptr<Job::Impl> job;
+  Outputs outputs = Outputs::Everywhere;
+  // Told of a thread rank's failure at once. The run ends only when no other rank is in a kernel.
+  std::function<void(const Error&)> on_failure;
 
-  RankSet ranks(int count) const { return {count, threads, timeout_seconds}; }
+  RankSet ranks(int count) const;
 };
 
 // A machine that has loaded nothing yet. `kernels` must outlive it.
@@ -66,7 +77,9 @@ Machine cpu_machine(const KernelLibrary& kernels, int threads);
 // What the passes need to know of a machine and of a run's inputs.
 PassContext context_for(const KernelLibrary& kernels, std::map<std::string, Type> inputs);
 
-// From the global program after `insert-reshard`.
-Plan make_plan(Module global, const Machine& machine, Verify verify = Verify::Yes);
+// From the global program after `insert-reshard`; or from its interface, with the `saved` programs of the
+// ranks that this process runs.
+Plan make_plan(Module global, const Machine& machine, Verify verify = Verify::Yes,
+               const std::vector<Module>& saved = {});
 
 }  // namespace pirogue

@@ -1,4 +1,8 @@
+#include <cstring>
+
+#include "interpreter/fingerprint.h"
 #include "interpreter/model_impl.h"
+#include "interpreter/output_gather.h"
 #include "interpreter/thread_ranks.h"
 
 namespace pirogue {
@@ -19,52 +23,139 @@ bool is_for(const Plan& plan, const Inputs& inputs) {
   return true;
 }
 
+std::vector<Claim> claims_about(const Plan& plan) {
+  std::string inputs;
+  for (size_t i = 0; i < plan.inputs.size(); ++i) {
+    inputs +=
+        fmt::format("{}{} : {}", i == 0 ? "" : ", ", plan.inputs[i].name, to_string(plan.given_types[i]));
+    for (const Ints& level : plan.given_types[i].lod) inputs += " offsets " + list_string(level);
+  }
+  return {{"input shapes", inputs, inputs},
+          {"plan", plan.fingerprint, "the fingerprint " + plan.fingerprint}};
+}
+
 }  // namespace
 
 class Session::Impl {
  public:
   explicit Impl(std::shared_ptr<Model::Impl> model)
-      : model_(std::move(model)), ranks(model_->machine(), model_->module().rank_count()) {}
+      : job_(model->machine().job.get()), work_(std::make_shared<Work>(std::move(model))) {}
+
+  ThreadRanks& ranks() const { return work_->ranks; }
 
   void prepare(const Inputs& inputs) {
-    if (ranks.plan() != nullptr && is_for(*ranks.plan(), inputs)) return;
-    const std::vector<Type> types = model_->types_of(inputs);
-    if (ranks.plan() == nullptr || ranks.plan()->given_types != types) ranks.use(model_->plan_for(types));
+    if (job_ != nullptr && job_->has_failed()) throw job_->abandon({Error::Kind::RunFailed, {}});
+    if (ranks().plan() != nullptr && is_for(*ranks().plan(), inputs)) return;
+    if (job_ != nullptr) return prepare_on_job(inputs);
+    const std::vector<Type> types = work_->model->types_of(inputs);
+    if (!has_plan_for(types)) ranks().use(work_->model->plan_for(types));
+  }
+
+  void run_into(const Inputs& inputs, std::vector<Tensor>& outputs) {
+    prepare(inputs);
+    if (job_ == nullptr) return ranks().run_into(inputs, outputs);
+    std::vector<Tensor> gathered =
+        on_job(inputs, [&] { return work_->gather->run(ranks().run_sharded(inputs)); });
+    // By way of a copy, since MPI might go on writing to the caller's memory after a failure.
+    outputs.resize(gathered.size());
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (gathered[i].size() > 0 && is_dense_of(type_of(gathered[i]), outputs[i]) &&
+          is_free_to_write(outputs[i], inputs, std::span(outputs).first(i))) {
+        std::memcpy(outputs[i].data(), gathered[i].data(), gathered[i].byte_size());
+      } else {
+        outputs[i] = std::move(gathered[i]);
+      }
+    }
+  }
+
+  std::vector<ShardedTensor> run_sharded(const Inputs& inputs) {
+    prepare(inputs);
+    if (job_ == nullptr) return ranks().run_sharded(inputs);
+    return on_job(inputs, [&] { return ranks().run_sharded(inputs); });
+  }
+
+  std::vector<int64_t> bytes_received() const {
+    std::vector<int64_t> bytes = ranks().bytes_received();
+    if (job_ == nullptr) return bytes;
+    const Strings all = job_->share(std::to_string(bytes[0]), "counting the bytes received");
+    bytes.clear();
+    for (const std::string& count : all) bytes.push_back(std::stoll(count));
+    return bytes;
   }
 
  private:
-  std::shared_ptr<Model::Impl> model_;  // first, so that its back end outlives the ranks
+  // All that a run touches.
+  struct Work {
+    explicit Work(std::shared_ptr<Model::Impl> of)
+        : model(std::move(of)), ranks(model->machine(), model->module().rank_count()) {}
 
- public:
-  ThreadRanks ranks;
+    std::shared_ptr<Model::Impl> model;  // first, so that its back end outlives the ranks
+    ThreadRanks ranks;
+    std::optional<OutputGather> gather;  // in a job
+  };
+
+  bool has_plan_for(const std::vector<Type>& types) const {
+    return ranks().plan() != nullptr && ranks().plan()->given_types == types;
+  }
+
+  // The processes meet only when the plan changes, or when the inputs are at fault.
+  void prepare_on_job(const Inputs& inputs) {
+    std::optional<Error> refusal;
+    try {
+      if (has_plan_for(work_->model->types_of(inputs))) return;
+    } catch (const Error& error) {
+      refusal = error;
+    }
+    std::shared_ptr<const Plan> plan;
+    agree(*job_, "comparing plans", [&] {
+      if (refusal) throw *refusal;
+      plan = work_->model->plan_for(work_->model->types_of(inputs));
+      return claims_about(*plan);
+    });
+    on_job(inputs, [&] {
+      ranks().use(plan);
+      work_->gather.emplace(*plan, work_->model->machine());
+    });
+  }
+
+  // The other processes are told of a failure, since they would wait for this one.
+  template <class Body>
+  auto on_job(const Inputs& inputs, const Body& body) -> decltype(body()) {
+    try {
+      return body();
+    } catch (const std::exception& error) {
+      job_->keep_for_ever(work_);
+      job_->keep_for_ever(std::make_shared<Inputs>(inputs));
+      throw job_->abandon(as_error(error));
+    }
+  }
+
+  Job::Impl* job_;  // the model holds it
+  std::shared_ptr<Work> work_;
 };
 
-Session::Session(const Model& model) : impl_(std::make_unique<Impl>(model.impl())) {}
+Session::Session(const Model& model) try : impl_(std::make_unique<Impl>(model.impl())) {
+} catch (const std::exception& error) {
+  if (Job::Impl* job = model.impl()->machine().job.get()) throw job->abandon(as_error(error));
+}
 Session::~Session() = default;
 Session::Session(Session&&) noexcept = default;
 Session& Session::operator=(Session&&) noexcept = default;
 
 void Session::prepare(const Inputs& inputs) { impl_->prepare(inputs); }
-
 std::vector<Tensor> Session::run(const Inputs& inputs) {
-  impl_->prepare(inputs);
-  return impl_->ranks.run(inputs);
+  std::vector<Tensor> outputs;
+  impl_->run_into(inputs, outputs);
+  return outputs;
 }
 
 void Session::run_into(const Inputs& inputs, std::vector<Tensor>& outputs) {
-  impl_->prepare(inputs);
-  impl_->ranks.run_into(inputs, outputs);
+  impl_->run_into(inputs, outputs);
 }
+std::vector<ShardedTensor> Session::run_sharded(const Inputs& inputs) { return impl_->run_sharded(inputs); }
+void Session::reset_state() { impl_->ranks().reset_state(); }
+std::vector<int64_t> Session::bytes_received() const { return impl_->bytes_received(); }
 
-std::vector<ShardedTensor> Session::run_sharded(const Inputs& inputs) {
-  impl_->prepare(inputs);
-  return impl_->ranks.run_sharded(inputs);
-}
-
-void Session::reset_state() { impl_->ranks.reset_state(); }
-
-std::vector<int64_t> Session::bytes_received() const { return impl_->ranks.bytes_received(); }
-
-std::vector<Executor*> executors_of(Session& session) { return session.impl().ranks.executors(); }
+std::vector<Executor*> executors_of(Session& session) { return session.impl().ranks().executors(); }
 
 }  // namespace pirogue

@@ -3,18 +3,22 @@
 #include <algorithm>
 #include <span>
 
+#include "interpreter/comm/job_impl.h"
 #include "ir/host_tensor.h"
 
 namespace pirogue {
 namespace {
 
-Pieces zeros(const Port& port) {
-  if (!port.sharding.partial.empty()) return scatter(Tensor(port.type.dtype, port.type.shape), port.sharding);
-  Pieces pieces{port.type, port.sharding};
-  for (const int rank : port.sharding.mesh->ranks()) {
-    pieces.locals.emplace_back(port.type.dtype, shape_of(*box_of(port.type.shape, port.sharding, rank)));
-  }
-  return pieces;
+// The piece of a tensor of zeros that `rank` holds.
+Tensor zeros_on(int rank, const Port& port) {
+  const Sharding& sharding = port.sharding;
+  const Shape shape = shape_of(*box_of(port.type.shape, sharding, rank));
+  Tensor zeros(port.type.dtype, shape);
+  const Coordinates place = coordinates_at(*sharding.mesh, sharding.mesh->position_of(rank));
+  if (shard_index(*sharding.mesh, sharding.partial, place) == 0) return zeros;
+  const Tensor identity = identity_of(sharding.reduction, port.type.dtype);
+  cpu::fill_elements(zeros.data(), identity.data(), identity.byte_size(), zeros.size());
+  return zeros;
 }
 
 bool share_memory(const Tensor& a, const Tensor& b) {
@@ -25,7 +29,8 @@ bool share_memory(const Tensor& a, const Tensor& b) {
                      [&](const Tensor& item) { return share_memory(a, item); });
 }
 
-// Whether an output can be written to `tensor` without harm to the run's inputs or its `others`.
+}  // namespace
+
 bool is_free_to_write(const Tensor& tensor, const Inputs& inputs, std::span<const Tensor> others) {
   const auto overlaps = [&](std::span<const Tensor> tensors) {
     return std::any_of(tensors.begin(), tensors.end(),
@@ -40,11 +45,12 @@ bool is_free_to_write(const Tensor& tensor, const Inputs& inputs, std::span<cons
   return is_aligned(tensor) && !overlaps(others);
 }
 
-}  // namespace
-
-ThreadRanks::ThreadRanks(const Machine& machine, int ranks) : rank_threads_(ranks) {
-  for (std::unique_ptr<Executor>& executor : machine.backend->make_executors(machine.ranks(ranks)))
-    ranks_.push_back({std::move(executor)});
+ThreadRanks::ThreadRanks(const Machine& machine, int ranks)
+    : job_(machine.job), on_failure_(machine.on_failure), rank_threads_(machine.job ? 1 : ranks) {
+  const RankSet set = machine.ranks(ranks);
+  const std::vector<int> ids = set.local();
+  for (std::unique_ptr<Executor>& executor : machine.backend->make_executors(set))
+    ranks_.push_back({ids[ranks_.size()], std::move(executor)});
 }
 
 void ThreadRanks::use(std::shared_ptr<const Plan> plan) {
@@ -56,6 +62,7 @@ void ThreadRanks::use(std::shared_ptr<const Plan> plan) {
     rank.executor->use(*mine.program);
     rank.inputs.resize(mine.inputs.size());
     rank.outputs.resize(mine.outputs.size());
+    rank.output_memory.resize(mine.outputs.size());
     if (rank.spare_memory && rank.spare_bytes >= mine.spare_bytes) continue;
     rank.spare_memory = allocate_bytes(mine.spare_bytes);
     rank.spare_bytes = mine.spare_bytes;
@@ -66,29 +73,38 @@ void ThreadRanks::use(std::shared_ptr<const Plan> plan) {
   reductions_.clear();
   for (const Port& port : plan->outputs) {
     cpu::Assembly& reduction = reductions_.emplace_back();
-    if (port.sharding.partial.empty()) continue;
+    if (port.sharding.partial.empty() || job_) continue;
     reduction = {Move(port.type.shape, port.sharding, {on_first_rank(port.type.rank())}), port.type.dtype, 0};
   }
   partial_values_.resize(ranks_.size());
   plan_ = std::move(plan);
 }
 
+// With a place for the piece of each rank of this process, which is yet to be set.
+Pieces ThreadRanks::own_pieces(const Type& type, const Sharding& sharding) const {
+  if (job_ && type.is_static()) return pieces_on_job(type, sharding, {}, job_);
+  return {type, sharding, std::vector<Tensor>(sharding.mesh->size()), job_};
+}
+
 // Starts a state at zeros, or moves it to where the next plan wants it.
 void ThreadRanks::place_state(const Port& port) {
   const auto known = state_shardings_.find(port.name);
   if (known != state_shardings_.end() && same_placement(known->second, port.sharding)) return;
-  Pieces pieces;
-  if (known == state_shardings_.end()) {
-    pieces = zeros(port);
-  } else {
-    pieces = {port.type, known->second};
-    for (const int rank : known->second.mesh->ranks())
-      pieces.locals.push_back(ranks_[rank].executor->state(port.name));
-    pieces = rearrange(pieces, port.sharding);
+  std::optional<Pieces> moved;
+  if (known != state_shardings_.end()) {
+    Pieces old = own_pieces(port.type, known->second);
+    for (const Rank& rank : ranks_) {
+      const int position = old.sharding.mesh->position_of(rank.id);
+      if (position >= 0) old.locals[position] = rank.executor->state(port.name);
+    }
+    moved = rearrange(old, port.sharding);
     state_shardings_.erase(known);
   }
-  for (const int rank : port.sharding.mesh->ranks())
-    ranks_[rank].executor->set_state(port.name, pieces.locals[port.sharding.mesh->position_of(rank)]);
+  for (const Rank& rank : ranks_) {
+    const int position = port.sharding.mesh->position_of(rank.id);
+    if (position >= 0)
+      rank.executor->set_state(port.name, moved ? moved->locals[position] : zeros_on(rank.id, port));
+  }
   state_shardings_.emplace(port.name, port.sharding);
 }
 
@@ -124,27 +140,13 @@ void ThreadRanks::take_inputs(const Inputs& inputs) {
       continue;
     }
     const Pieces& pieces = std::get<ShardedTensor>(given).pieces();
-    if (!port.type.is_static()) {
+    if (!port.type.is_static() || (pieces.job && pieces.job != job_)) {
       feed.global = keep(gather(pieces));
     } else {
       const bool fits = pieces.sharding == port.sharding || same_placement(pieces.sharding, port.sharding);
       feed.pieces = fits ? &pieces : keep(rearrange(pieces, port.sharding));
     }
   }
-}
-
-Tensor ThreadRanks::new_output(size_t port) {
-  const Type& type = plan_->outputs[port].type;
-  const int64_t bytes = type.byte_size();
-  std::array<OutputMemory, 2>& kept = output_memory_[port];
-  const auto is_reusable = [&](const OutputMemory& memory) {
-    return memory.data.use_count() == 1 && memory.bytes >= bytes && memory.bytes <= 2 * bytes;
-  };
-  if (!is_reusable(kept[0])) {
-    std::swap(kept[0], kept[1]);
-    if (!is_reusable(kept[0])) kept[0] = {allocate_bytes(bytes), bytes};
-  }
-  return Tensor::wrap(type.dtype, type.shape, kept[0].data.get(), kept[0].data).with_lod(type.lod);
 }
 
 void ThreadRanks::feed(int rank) {
@@ -157,7 +159,7 @@ void ThreadRanks::feed(int rank) {
     if (!port.type.is_static()) {
       mine.executor->slot(local.value) = *given.global;
     } else if (given.pieces != nullptr) {
-      mine.inputs[i] = given.pieces->locals[port.sharding.mesh->position_of(rank)].data();
+      mine.inputs[i] = given.pieces->locals[port.sharding.mesh->position_of(mine.id)].data();
     } else if (local.global_offset) {
       mine.inputs[i] = static_cast<const std::byte*>(given.global->data()) + *local.global_offset;
     } else {
@@ -183,9 +185,10 @@ void ThreadRanks::run_rank(int rank) {
     collect(rank);
   } catch (const PeerFailed&) {
     mine.executor->abandon();
-  } catch (...) {
-    mine.failure = std::current_exception();
+  } catch (const std::exception& error) {
+    mine.failure = job_ ? std::make_exception_ptr(job_->abandon(as_error(error))) : std::current_exception();
     mine.executor->abandon();
+    if (on_failure_) on_failure_(as_error(error));
   }
 }
 
@@ -196,7 +199,8 @@ void ThreadRanks::run_ranks() {
   }
   // A rank's task throws nothing, and the pool has a thread for each, so all of them run side by side.
   rank_threads_.run(rank_threads_.size(), [this](int64_t rank, int) { run_rank(static_cast<int>(rank)); });
-  std::fill(feeds_.begin(), feeds_.end(), Feed{});
+  // MPI may go on reading the inputs of a run that has failed.
+  if (!job_ || !ranks_[0].failure) std::fill(feeds_.begin(), feeds_.end(), Feed{});
   for (const Rank& rank : ranks_) {
     if (rank.failure) std::rethrow_exception(rank.failure);
   }
@@ -235,7 +239,7 @@ void ThreadRanks::run_into(const Inputs& inputs, std::vector<Tensor>& outputs) {
     if (!global.type.is_static()) continue;
     if (!is_dense_of(global.type, outputs[port]) ||
         !is_free_to_write(outputs[port], inputs, std::span(outputs).first(port)))
-      outputs[port] = new_output(port);
+      outputs[port] = output_memory_[port].take(global.type).with_lod(global.type.lod);
     if (global.sharding.partial.empty()) global_outputs_[port] = outputs[port].data();
   }
   for (size_t rank = 0; rank < ranks_.size(); ++rank) {
@@ -261,16 +265,15 @@ std::vector<ShardedTensor> ThreadRanks::run_sharded(const Inputs& inputs) {
   take_inputs(inputs);
   std::fill(global_outputs_.begin(), global_outputs_.end(), nullptr);
   std::vector<Pieces> pieces;
-  for (const Port& port : plan_->outputs)
-    pieces.push_back({port.type, port.sharding, std::vector<Tensor>(port.sharding.mesh->size())});
+  for (const Port& port : plan_->outputs) pieces.push_back(own_pieces(port.type, port.sharding));
   for (int rank = 0; rank < static_cast<int>(ranks_.size()); ++rank) {
     const Plan::Rank& mine = plan_->ranks[rank];
     for (size_t i = 0; i < mine.outputs.size(); ++i) {
       const Type& type = mine.program->module.type(mine.outputs[i].value);
       if (!type.is_static()) continue;
       Pieces& output = pieces[mine.outputs[i].port];
-      Tensor& local = output.locals[output.sharding.mesh->position_of(rank)];
-      local = uninitialized_tensor(type.dtype, type.shape);
+      Tensor& local = output.locals[output.sharding.mesh->position_of(ranks_[rank].id)];
+      local = ranks_[rank].output_memory[i].take(type);
       ranks_[rank].outputs[i] = local.data();
     }
   }

@@ -1,17 +1,18 @@
 #pragma once
 
-#include <array>
 #include <map>
 #include <memory>
 #include <string>
 #include <vector>
 
+#include "interpreter/output_memory.h"
 #include "interpreter/pieces.h"
 #include "interpreter/plan.h"
 
 namespace pirogue {
 
-// Runs plans with every rank a thread of this process: feeds the ranks, keeps their state, collects outputs.
+// Runs the ranks of this process, each on a thread: feeds them, keeps their state, collects outputs. In a job
+// that is one rank, and its outputs can only be left sharded.
 class ThreadRanks {
  public:
   ThreadRanks(const Machine& machine, int ranks);
@@ -35,17 +36,14 @@ class ThreadRanks {
     const Pieces* pieces = nullptr;
     std::shared_ptr<const void> copy;  // holds either, if the caller's would not do
   };
-  // Memory for an output. It is used again once the caller has let go of it, which saves its page faults.
-  struct OutputMemory {
-    std::shared_ptr<void> data;
-    int64_t bytes = 0;
-  };
 
   struct Rank {
+    int id = 0;
     std::unique_ptr<Executor> executor;
     std::vector<const void*> inputs;
     std::vector<void*> outputs;
-    std::shared_ptr<void> spare_memory;  // where inputs and outputs are staged
+    std::vector<OutputMemory> output_memory;  // for outputs that stay sharded
+    std::shared_ptr<void> spare_memory;       // where inputs and outputs are staged
     int64_t spare_bytes = 0;
     std::exception_ptr failure;
 
@@ -56,14 +54,17 @@ class ThreadRanks {
 
   void place_state(const Port& port);
   void take_inputs(const Inputs& inputs);
-  Tensor new_output(size_t port);
+  Pieces own_pieces(const Type& type, const Sharding& sharding) const;
   void run_ranks();
+  // These take an index into `ranks_`.
   void run_rank(int rank);
   void feed(int rank);
   void collect(int rank);
   Tensor take_dynamic_output(size_t port);
   void reduce_partial_output(size_t port, void* global);
 
+  std::shared_ptr<Job::Impl> job_;
+  std::function<void(const Error&)> on_failure_;
   std::shared_ptr<const Plan> plan_;
   std::vector<Rank> ranks_;  // after the plan, which they use
   cpu::ThreadPool rank_threads_;
@@ -73,8 +74,10 @@ class ThreadRanks {
   std::vector<void*> global_outputs_;      // by port; null where the ranks do not write to the global tensor
   std::vector<cpu::Assembly> reductions_;  // by port, of the partial outputs
   std::vector<const void*> partial_values_;  // by rank
-  // Two for each output, since a caller usually still holds the last result during the next run.
-  std::vector<std::array<OutputMemory, 2>> output_memory_;
+  std::vector<OutputMemory> output_memory_;
 };
+
+// Whether an output can be written to `tensor` without harm to the run's inputs or its `others`.
+bool is_free_to_write(const Tensor& tensor, const Inputs& inputs, std::span<const Tensor> others);
 
 }  // namespace pirogue

@@ -50,6 +50,8 @@ class Verifier {
   void verify_place(const Op& op, bool in_region, bool is_last) {
     if (op.def == nullptr || !op.def->has(kStructural)) return;
     if (op.name == "yield" && !(in_region && is_last)) fail("it must be the last op of a region");
+    if (op.name == "origin" && (in_region || !module_.rank))
+      fail("only a rank's own program has one, at its top");
     if (op.name != "data" && op.name != "fetch" && op.name != "state" && op.name != "set_state") return;
     if (in_region) fail("it cannot stand inside a region");
     const std::string& name = op.attrs.string("name");

@@ -25,6 +25,10 @@ pirogue_tests(tools pirogue nlohmann_json::nlohmann_json)
 target_compile_definitions(tools_tests PRIVATE PIROGUE_BIN_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 add_dependencies(tools_tests pir-run pir-opt)
 
+if(TARGET pirogue_mpi)
+  add_subdirectory(mpi)
+endif()
+
 add_test(NAME Docs.OpReferenceIsCurrent
          COMMAND sh -c "\"$0\" | diff -u \"$1\" - || { echo 'Run: build/bin/op-reference > docs/ops.md'; exit 1; }"
                  $<TARGET_FILE:op-reference> ${PROJECT_SOURCE_DIR}/docs/ops.md)

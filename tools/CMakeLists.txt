@@ -1,5 +1,5 @@
 add_library(pirogue_tools STATIC command_line.cpp inputs.cpp json_output.cpp loading.cpp output_files.cpp
-                                 profile.cpp recording.cpp sharding_report.cpp tool.cpp trace.cpp)
+                                 profile.cpp rank_files.cpp recording.cpp sharding_report.cpp tool.cpp trace.cpp)
 target_link_libraries(pirogue_tools PUBLIC pirogue PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_compile_definitions(pirogue_tools PRIVATE PIROGUE_VERSION="${PROJECT_VERSION}")
 # Nothing here is hot, and the two header libraries take long to optimise.
@@ -9,6 +9,9 @@ add_executable(pir-run pir_run.cpp)
 add_executable(pir-opt pir_opt.cpp)
 target_link_libraries(pir-run PRIVATE pirogue_tools)
 target_link_libraries(pir-opt PRIVATE pirogue_tools)
+if(TARGET pirogue_mpi)
+  add_dependencies(pir-run pirogue_mpi)
+endif()
 
 # Writes docs/ops.md. It is for developers, and is not installed.
 add_executable(op-reference op_reference.cpp)

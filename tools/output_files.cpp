@@ -1,5 +1,7 @@
 #include "tools/output_files.h"
 
+#include <atomic>
+#include <csignal>
 #include <deque>
 #include <filesystem>
 #include <set>
@@ -23,6 +25,35 @@ std::string safe_name(const std::string& name) {
   return safe.empty() || safe[0] == '.' || safe[0] == '-' ? "_" + safe : safe;
 }
 
+// Holds back Ctrl-C and SIGTERM for as long as it lives, so that they leave no temporary file behind.
+class HeldSignals {
+ public:
+  HeldSignals() {
+    struct sigaction hold {};
+    hold.sa_handler = [](int signal) { pending_ = signal; };
+    hold.sa_flags = SA_RESETHAND;  // a second one is obeyed at once
+    for (size_t i = 0; i < std::size(kSignals); ++i) {
+      sigaction(kSignals[i], nullptr, &before_[i]);
+      if (before_[i].sa_handler != SIG_IGN) sigaction(kSignals[i], &hold, nullptr);
+    }
+  }
+  HeldSignals(const HeldSignals&) = delete;
+  HeldSignals& operator=(const HeldSignals&) = delete;
+  ~HeldSignals() {
+    for (size_t i = 0; i < std::size(kSignals); ++i) sigaction(kSignals[i], &before_[i], nullptr);
+    if (const int signal = pending_.exchange(0)) std::raise(signal);
+  }
+
+  static void require_none() {
+    if (pending_ != 0) fail_run("a signal came while the outputs were written, so none is kept");
+  }
+
+ private:
+  static constexpr int kSignals[] = {SIGINT, SIGTERM};
+  static inline std::atomic<int> pending_{0};  // a handler can reach nothing else
+  struct sigaction before_[std::size(kSignals)] = {};
+};
+
 class Writer {
  public:
   explicit Writer(std::filesystem::path folder) : folder_(std::move(folder)) {}
@@ -35,6 +66,7 @@ class Writer {
     AtomicFile& file = files_.emplace_back(output.files.back());
     write_npy(tensor, file);
     file.close();
+    HeldSignals::require_none();
   }
 
   void commit() {
@@ -53,6 +85,7 @@ void write_outputs(std::vector<Output>& outputs, const std::string& folder) {
   std::error_code error;
   std::filesystem::create_directories(folder, error);
   if (error) fail_at(folder, "cannot make the output folder: {}", error.message());
+  const HeldSignals held;
   Writer writer(folder);
   for (Output& output : outputs) {
     const Tensor& value = output.value;

@@ -6,6 +6,7 @@
 #include "tools/inputs.h"
 #include "tools/json_output.h"
 #include "tools/loading.h"
+#include "tools/rank_files.h"
 
 namespace pirogue::tools {
 namespace {
@@ -58,7 +59,8 @@ void stop_before_sharding(Strings& passes, const Module& module, const Op& input
       "--input {0}={2}",
       input.attrs.string("name"), to_string(module.type(input.results[0])),
       random_source(module.type(input.results[0]).shape));
-  if (options.passes || options.rank || options.explain || !options.report.empty())
+  const bool saves_ranks = options.output && names_all_ranks(*options.output);
+  if (options.passes || options.rank || saves_ranks || options.explain || !options.report.empty())
     fail_at(input.location, "{}", cause);
   notes.push_back(fmt::format("stopped before complete-sharding: {}: {}", input.location, cause));
   passes.erase(first, passes.end());
@@ -79,6 +81,12 @@ std::string describe(const ShardingReport& report, const OptOptions& options) {
   const std::string tables = options.report.empty() ? "" : report_text(report);
   return tables + (options.explain && !tables.empty() ? "\n" : "") +
          (options.explain ? explanation_text(report) : "");
+}
+
+void save(const Module& module, const std::string& path) {
+  if (module.rank) return write_rank_program(module, path);
+  if (names_all_ranks(path)) return write_all_ranks(module, path);
+  write_program(module, path);
 }
 
 void optimize(const OptOptions& options, Notes& notes) {
@@ -102,9 +110,12 @@ void optimize(const OptOptions& options, Notes& notes) {
     if (!has_moves) notes.emplace_back("no moves are listed, because insert-reshard is not among the passes");
     printed = describe(ShardingReport(original, module, has_moves), options);
   }
+  std::optional<Module> global;
+  if (partition != passes.end() && partition + 1 == passes.end()) global = module;
   run_passes({partition, passes.end()}, module, context, options);
+  if (global) add_origin(*global, module);
 
-  if (options.output) write_program(module, *options.output);
+  if (options.output) save(module, *options.output);
   fmt::print("{}", printed.empty() && !options.output ? print_module(module) : printed);
 }
 

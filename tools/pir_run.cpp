@@ -3,13 +3,17 @@
 #include <chrono>
 #include <cmath>
 #include <cstdlib>
+#include <mutex>
 
 #include "frontend/weights.h"
-#include "interpreter/plan.h"
+#include "interpreter/comm/job_impl.h"
+#include "interpreter/model_impl.h"
+#include "interpreter/saved_ranks.h"
 #include "ir/host_tensor.h"
 #include "tools/inputs.h"
 #include "tools/json_output.h"
 #include "tools/loading.h"
+#include "tools/rank_files.h"
 
 namespace pirogue::tools {
 namespace {
@@ -26,20 +30,11 @@ class Stopwatch {
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 
-// Under mpirun every process would run all the ranks, and write the same files.
-void refuse_mpi() {
-  for (const char* variable : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE"}) {
-    const char* size = std::getenv(variable);
-    if (size != nullptr && std::string_view(size) != "1") {
-      fail("MPI is not available in this version; without mpirun, the ranks run as threads");
-    }
-  }
-}
-
-Module load_runnable(const RunOptions& options) {
-  Module module = translated(load_module(options));
-  if (module.rank)
-    fail_at(module.source, "this is the program of rank {} alone; run the global one", *module.rank);
+Module runnable(Module loaded, const RunOptions& options) {
+  if (loaded.rank && (options.check || options.verbose))
+    fail_at(loaded.source, "{} needs the global program, not that of a rank",
+            options.check ? "--check" : "--verbose");
+  Module module = translated(std::move(loaded));
   remove_dead_ops(module);
   if (const Op* parameter = find_missing_weight(module)) {
     fail_at(parameter->location, "the parameter '{}' has no value; {}", parameter->attrs.string("name"),
@@ -47,6 +42,21 @@ Module load_runnable(const RunOptions& options) {
                                    : "it is not in " + options.params.back());
   }
   return module;
+}
+
+// A thread cannot be stopped in a kernel, so a run that has timed out might not return.
+void exit_on_failed_run(const Error& error) {
+  if (error.kind() != Error::Kind::RunFailed) return;
+  static std::once_flag once;
+  std::call_once(once, [&] { std::_Exit(run_tool("pir-run", [&](Notes&) { throw error; })); });
+}
+
+Model compile(const std::vector<Module>& programs, const CompileOptions& options,
+              const std::optional<Job>& job) {
+  if (job) return compile_for(*job, programs[0], options, Outputs::OnFirstRank);
+  Machine machine = machine_for(options);
+  if (programs[0].rank_count() > 1) machine.on_failure = exit_on_failed_run;
+  return Model(make_model(programs, std::move(machine)));
 }
 
 RunSummary::Timing time_runs(Session& session, const Inputs& inputs, int count) {
@@ -121,41 +131,69 @@ void print_shardings(const Module& module, const GivenInputs& given, std::FILE* 
   fmt::print(stream, "{}\n", report_text(ShardingReport(module, planned, true)));
 }
 
-void run(const RunOptions& options, Notes& notes) {
-  refuse_mpi();
+void run(const RunOptions& options, const std::optional<Job>& job, Notes& notes) {
   RunSummary summary;
   Stopwatch watch;
-  const Program program(load_runnable(options));
-  const GivenInputs given(options, program.module(), notes);
+  std::vector<Module> programs = load_programs(options, job ? std::optional(job->rank()) : std::nullopt);
+  for (Module& program : programs) program = runnable(std::move(program), options);
+  const Module global = programs[0].rank ? interface_of(programs[0]) : programs[0];
+  const GivenInputs given(options, global, notes);
   const Inputs inputs = given.tensors();
   summary.load_ms = watch.lap();
 
-  const Model model(program, options.compile);
+  const Model model = compile(programs, options.compile, job);
   Session session(model);
   session.prepare(inputs);
   summary.compile_ms = watch.lap();
 
   const std::vector<Tensor> outputs = session.run(inputs);
   summary.run_ms = watch.lap();
-  summary.bytes_received = session.bytes_received();
   if (options.bench > 0) summary.timing = time_runs(session, inputs, options.bench);
   Recording recording;
   if (options.profile || options.trace) recording = record(options, model, session, inputs);
   if (options.profile) summary.profile.emplace(recording, measure_thread_limits(model));
-  if (options.check)
-    summary.check = check_against_one_device(*model.impl(), inputs, outputs, options.tolerance);
+  // In a job, this also shows that every rank has finished.
+  summary.bytes_received = session.bytes_received();
 
-  const Strings names = program.output_names();
-  for (size_t i = 0; i < outputs.size(); ++i) summary.outputs.push_back({names[i], outputs[i]});
-  if (options.trace) write_trace(recording, *options.trace, notes);
-  if (options.output) write_outputs(summary.outputs, *options.output);
-  if (options.verbose) print_shardings(program.module(), given, options.json ? stderr : stdout);
-  if (options.json) {
-    fmt::print("{}", summary_json(summary));
+  const auto check_and_report = [&] {
+    if (options.check)
+      summary.check = check_against_one_device(*model.impl(), inputs, outputs, options.tolerance);
+    for (const Op* fetch : ops_named(global, "fetch"))
+      summary.outputs.push_back({fetch->attrs.string("name"), outputs[summary.outputs.size()]});
+    if (options.trace) write_trace(recording, *options.trace, notes);
+    if (options.output) write_outputs(summary.outputs, *options.output);
+    if (options.verbose) print_shardings(global, given, options.json ? stderr : stdout);
+    if (options.json) {
+      fmt::print("{}", summary_json(summary));
+    } else {
+      print_summary(summary);
+    }
+  };
+  if (!job) {
+    check_and_report();
+  } else if (job->rank() == 0) {
+    job->impl()->while_others_wait(check_and_report);
   } else {
-    print_summary(summary);
+    notes.clear();
   }
+  if (job) job->impl()->leave();
   if (summary.check && !summary.check->passed) fail_run("the check failed: {}", summary.check->message);
+}
+
+// Under a launcher any failure, bad usage included, ends all processes with one message.
+void run_as_launched(int argc, char** argv, Notes& notes) {
+  std::optional<RunOptions> options;
+  std::optional<Job> job;
+  try {
+    options = parse_run_options(argc, argv);
+    if (!options) return;
+    job = Job::launched(options->compile.timeout_seconds);
+    run(*options, job, notes);
+  } catch (const std::exception& error) {
+    if (!options) job = Job::launched();
+    if (job) job->abort(error);
+    throw;
+  }
 }
 
 }  // namespace
@@ -163,7 +201,5 @@ void run(const RunOptions& options, Notes& notes) {
 
 int main(int argc, char** argv) {
   using namespace pirogue::tools;
-  return run_tool("pir-run", [&](Notes& notes) {
-    if (const std::optional<RunOptions> options = parse_run_options(argc, argv)) run(*options, notes);
-  });
+  return run_tool("pir-run", [&](Notes& notes) { run_as_launched(argc, argv, notes); });
 }

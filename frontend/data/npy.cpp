@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "frontend/files/mapped_file.h"
+#include "ir/alignment.h"
 #include "ir/error.h"
 #include "ir/host_tensor.h"
 
@@ -155,7 +156,7 @@ Tensor read_npy(const std::string& path) {
   const MappedFile file(path);
   return located(path, "", [&] {
     const Header header = read_header(file.bytes());
-    Tensor tensor = file.tensor_at(header.data_offset, header.element.stored, header.shape);
+    Tensor tensor = aligned(file.tensor_at(header.data_offset, header.element.stored, header.shape));
     if (header.big_endian) tensor = with_bytes_swapped(tensor);
     if (header.fortran_order) tensor = in_row_major_order(tensor);
     return header.element.widens ? widened(tensor) : tensor;

@@ -195,10 +195,18 @@ void fill_random_weights(Module& module) {
   });
 }
 
+Range random_range(const Module& module, const Op& data) {
+  if (data.attrs.has("random_range"))
+    return {data.attrs.ints("random_range")[0], data.attrs.ints("random_range")[1]};
+  if (is_inexact(module.type(data.results[0]).dtype)) return {-1, 1};
+  const Interval interval = Roles(module).for_integers(data.results[0]);
+  return {static_cast<int64_t>(interval.low), static_cast<int64_t>(interval.high)};
+}
+
 Tensor random_input(const Module& module, const Op& data, const Shape& shape) {
-  const DType dtype = module.type(data.results[0]).dtype;
-  const Interval interval = is_inexact(dtype) ? Interval{-1, 1} : Roles(module).for_integers(data.results[0]);
-  return uniform("input " + data.attrs.string("name"), dtype, shape, interval);
+  const Range range = random_range(module, data);
+  return uniform("input " + data.attrs.string("name"), module.type(data.results[0]).dtype, shape,
+                 {static_cast<double>(range.begin), static_cast<double>(range.end)});
 }
 
 }  // namespace pirogue

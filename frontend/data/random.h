@@ -13,5 +13,7 @@ void fill_random_weights(Module& module);
 
 // A value for a `data` op: floats in [-1, 1), and integers that are valid where they serve as indices.
 Tensor random_input(const Module& module, const Op& data, const Shape& shape);
+// What it draws from. The stand-in for a saved program's input gives that in its attribute `random_range`.
+Range random_range(const Module& module, const Op& data);
 
 }  // namespace pirogue

@@ -3,6 +3,7 @@
 #include <cstring>
 #include <nlohmann/json.hpp>
 
+#include "ir/alignment.h"
 #include "ir/error.h"
 #include "ir/suggest.h"
 #include "ir/type.h"
@@ -126,10 +127,16 @@ Tensor SafetensorsFile::tensor(const std::string& name) const {
   });
 }
 
-std::map<std::string, Tensor> read_safetensors(const std::string& path) {
+std::map<std::string, Tensor> map_safetensors(const std::string& path) {
   const SafetensorsFile file{MappedFile(path)};
   std::map<std::string, Tensor> tensors;
   for (const std::string& name : file.names()) tensors.emplace(name, file.tensor(name));
+  return tensors;
+}
+
+std::map<std::string, Tensor> read_safetensors(const std::string& path) {
+  std::map<std::string, Tensor> tensors = map_safetensors(path);
+  for (auto& entry : tensors) entry.second = aligned(entry.second);
   return tensors;
 }
 

@@ -80,8 +80,7 @@ Tensor MappedFile::tensor_at(size_t offset, DType dtype, Shape shape) const {
     // A byte other than 0 or 1 is no valid bool.
     return converted(Tensor::wrap(DType::U8, std::move(shape), start), DType::Bool);
   }
-  const Tensor view = Tensor::wrap(dtype, std::move(shape), start, owner_);
-  return reinterpret_cast<uintptr_t>(start) % byte_size(dtype) == 0 ? view : clone(view);
+  return Tensor::wrap(dtype, std::move(shape), start, owner_);
 }
 
 }  // namespace pirogue

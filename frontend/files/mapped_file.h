@@ -21,8 +21,8 @@ class MappedFile {
   // Keeps the bytes alive.
   const std::shared_ptr<const void>& owner() const { return owner_; }
 
-  // The tensor whose elements start at `offset`. It refers to the file if they are aligned, and is a copy
-  // if not. Fails if the file ends before they do.
+  // The tensor whose elements start at `offset`. It refers to the file, even if they are not aligned: a
+  // process may need only a part of a weight. Fails if the file ends before they do.
   Tensor tensor_at(size_t offset, DType dtype, Shape shape) const;
 
  private:

@@ -16,5 +16,8 @@ void write_npy(const Tensor& tensor, const std::string& path);
 
 // Every tensor of a .safetensors file, by name.
 std::map<std::string, Tensor> read_safetensors(const std::string& path);
+// The same for weights, of which a process may need only a part. Nothing is read yet, so the elements are
+// aligned only if the file has them so: a program's parameters take them, but `Tensor::values` may not.
+std::map<std::string, Tensor> map_safetensors(const std::string& path);
 
 }  // namespace pirogue

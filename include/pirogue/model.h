@@ -27,7 +27,7 @@ class ShardedTensor {
   // The sharding, as the constructor takes it.
   std::string dims() const;
 
-  // The piece on `rank`, which must be in the mesh.
+  // The piece on `rank`, which must be in the mesh. In a job, a process has only its own piece's elements.
   const Shape& local_shape(int rank) const;
   const Tensor& local(int rank) const;
 
@@ -69,6 +69,7 @@ class Model {
 
   // For the library's own use.
   class Impl;
+  explicit Model(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
   const std::shared_ptr<Impl>& impl() const { return impl_; }
 
  private:

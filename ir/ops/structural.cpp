@@ -49,6 +49,19 @@ void declare_structural_ops(OpDefs& ops) {
       .infer = no_results,
   });
   ops.push_back({
+      .name = "origin",
+      .summary =
+          "Ends a rank's saved program, and describes the global one: each input, state and output by a "
+          "name and a type, and for each input the range that `--input random` draws from.",
+      .attrs = {{"fingerprint", AttrKind::String},
+                {"inputs", AttrKind::Strings},
+                {"states", AttrKind::Strings},
+                {"outputs", AttrKind::Strings},
+                {"random_ranges", AttrKind::Ints}},
+      .traits = kStructural,
+      .infer = no_results,
+  });
+  ops.push_back({
       .name = "if",
       .summary = "Runs its `then` or its `else` region, and gives what that yields.",
       .operands = {"condition"},

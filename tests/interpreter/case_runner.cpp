@@ -10,7 +10,6 @@
 #include "tests/interpreter/tested_device.h"
 
 namespace pirogue::testing {
-namespace {
 
 Inputs inputs_of(const Case& test_case, Random& random) {
   Inputs inputs;
@@ -41,6 +40,8 @@ std::string fault_in_outputs(const Case& test_case, const std::vector<Tensor>& o
   }
   return {};
 }
+
+namespace {
 
 std::string fault_in_bytes(const Module& sharded, const Ints& counted) {
   Ints foretold(counted.size());
@@ -106,7 +107,8 @@ Case without_op(Case smaller, size_t index, bool fetch_operands) {
 
 }  // namespace
 
-std::string fault_in(const Case& test_case) {
+// tests/mpi has its own.
+[[gnu::weak]] std::string fault_in(const Case& test_case) {
   try {
     return run_case(test_case);
   } catch (const std::exception& error) {

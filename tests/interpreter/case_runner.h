@@ -11,6 +11,11 @@ namespace pirogue::testing {
 // not foretell. Empty if nothing is.
 std::string fault_in(const Case& test_case);
 
+// The case's inputs, most of them in pieces.
+Inputs inputs_of(const Case& test_case, Random& random);
+// Empty if the outputs are right.
+std::string fault_in_outputs(const Case& test_case, const std::vector<Tensor>& outputs);
+
 // A smallest case, found by dropping outputs, ops and annotations, that `fails` still holds for.
 Case shrink(Case failing, const std::function<bool(const Case&)>& fails);
 

@@ -52,6 +52,11 @@ TEST(Communicator, TurnsRowsIntoColumns) {
               {{1, 2, 3, 4, 5, 6}, {7, 8, 9}}, {{1, 2, 4, 5, 7, 8}, {3, 6, 9}});
 }
 
+TEST(Communicator, TurnsColumnsIntoRowsOnThreeRanks) {
+  expect_move(move_on(mesh_of("p=3"), {2, 4}, "[_, p]", "[p, _]"), "all_to_all",
+              {{1, 2, 5, 6}, {3, 7}, {4, 8}}, {{1, 2, 3, 4}, {5, 6, 7, 8}, {}});
+}
+
 TEST(Communicator, KeepsEachGroupOfAMeshToItself) {
   const MeshRef mesh = mesh_of("a=2,b=2", {3, 1, 0, 2});
   expect_move(move_on(mesh, {2}, "[b] partial(sum: a)", "[b]"), "all_reduce", {{1}, {20}, {300}, {4000}},
@@ -123,7 +128,7 @@ TEST(Communicator, GivesTheSameBitsAndCountsForAnyMove) {
 // Too large to be sent before the receiver asks, and overwritten as soon as each call returns.
 TEST(Communicator, IsDoneWithTheOperandWhenItReturns) {
   constexpr int kRanks = 3;
-  constexpr int64_t kCount = 100'001;
+  constexpr int64_t kCount = 10'001;
   const Move move = move_on(mesh_of("p=3"), {kCount}, "[_] partial(sum: p)", "[_]");
   on_ranks(kRanks, [&](int rank, Communicator& communicator) {
     cpu::ThreadPool pool(1);

@@ -4,26 +4,14 @@
 #include <unistd.h>
 
 #include "interpreter/check.h"
+#include "tests/support/page_of_text.h"
 
 namespace pirogue {
 namespace {
 
 constexpr const char* kDetector = PIROGUE_SOURCE_DIR "/../shared/models/ppocr_v3_det";
-constexpr int64_t kWidth = 128;
 
-// Lines of block letters on white. On noise the detector's output is zero everywhere, and would prove little.
-Inputs page(int64_t height) {
-  const std::string_view strokes[] = {"# # ### #   ### ### ", "# # #   #   # #  #  ", "### ##  #   # #  #  ",
-                                      "# # #   #   # #  #  ", "# # ### ### ###  #  "};
-  Tensor image(DType::F32, {1, 3, height, kWidth});
-  const std::span<float> pixels = image.values<float>();
-  for (size_t at = 0; at < pixels.size(); ++at) {
-    const size_t row = at / kWidth % height / 3 % 11;
-    const size_t column = at % kWidth / 3;
-    pixels[at] = row >= 6 && strokes[row - 6][column % 20] == '#' ? -2 : 2;
-  }
-  return {{"x", image}};
-}
+Inputs page(int64_t height) { return {{"x", page_of_text(height)}}; }
 
 class SplitImage : public ::testing::Test {
  protected:

@@ -6,7 +6,6 @@
 #include <functional>
 
 #include "interpreter/comm/communicator.h"
-#include "interpreter/plan.h"
 
 namespace pirogue::testing {
 

@@ -1,0 +1,35 @@
+# Open MPI's settings for tests: as root, with more processes than cores, which then must not spin, and with no
+# search for network cards or remarks of the launcher's own.
+set(mpi_settings
+    OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
+    OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_pml=ob1
+    OMPI_MCA_btl=self,vader OMPI_MCA_orte_execute_quiet=1)
+
+# Every process runs every test.
+set(suites any_sharding_test case_runner communicator_test program_generator random)
+list(TRANSFORM suites REPLACE ".+" "../interpreter/\\0.cpp")
+add_executable(mpi_tests main.cpp job_test.cpp ${suites})
+target_link_libraries(mpi_tests PRIVATE pirogue MPI::MPI_CXX GTest::gmock)
+add_dependencies(mpi_tests pirogue_mpi)
+foreach(suite Communicator AnySharding Job FailingJob)
+  add_test(NAME Mpi.${suite} COMMAND ${MPIEXEC_EXECUTABLE} -n 6 $<TARGET_FILE:mpi_tests> --gtest_filter=${suite}.*)
+  set_tests_properties(Mpi.${suite} PROPERTIES ENVIRONMENT "${mpi_settings}" PROCESSORS 6 TIMEOUT 600)
+endforeach()
+
+# These start the tools under mpirun, as a user does.
+add_executable(launch_tests launch.cpp launch_test.cpp launch_failures_test.cpp)
+target_link_libraries(launch_tests PRIVATE pirogue nlohmann_json::nlohmann_json GTest::gmock GTest::gtest_main)
+list(JOIN mpi_settings " " settings_line)
+target_compile_definitions(
+  launch_tests PRIVATE PIROGUE_SOURCE_DIR="${PROJECT_SOURCE_DIR}" PIROGUE_BIN_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}"
+                       PIROGUE_MPI_SETTINGS="${settings_line}")
+add_dependencies(launch_tests pir-run pir-opt)
+if(TARGET pirogue_gpt2)
+  target_sources(launch_tests PRIVATE launch_models_test.cpp)
+  target_link_libraries(launch_tests PRIVATE pirogue_gpt2)
+endif()
+gtest_discover_tests(launch_tests DISCOVERY_MODE PRE_TEST PROPERTIES PROCESSORS 4 TIMEOUT 600)
+
+target_compile_options(mpi_tests PRIVATE -O0)
+target_compile_options(launch_tests PRIVATE -O0)
+set_target_properties(mpi_tests launch_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
