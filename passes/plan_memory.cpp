@@ -5,6 +5,7 @@
 #include <set>
 
 #include "ir/op_def.h"
+#include "ir/ops/fused.h"
 #include "passes/nesting.h"
 
 namespace pirogue {
@@ -82,6 +83,14 @@ class ArenaAllocator {
   std::set<std::pair<int64_t, int64_t>> by_size_;
   int64_t end_ = 0;
 };
+
+bool can_write_over(const Op& op, size_t operand) {
+  if (op.def->has(kElementwise)) return true;
+  if (op.def->has(kUpdatesFirstOperand)) return operand == 0;
+  // Only the kernels on packed weights promise this. Winograd's may need the residual for a second try.
+  return operand == kResidual && (op.name == "fused_matmul" || op.name == "fused_conv2d") &&
+         op.attrs.integer("panel_width") > 0 && op.operands.size() <= kWinogradWeights;
+}
 
 class MemoryPlanner {
  public:
@@ -222,11 +231,8 @@ class MemoryPlanner {
 
   void try_in_place(const TimedOp& timed) {
     const Op& op = *timed.op;
-    const size_t eligible = op.def->has(kElementwise)           ? op.operands.size()
-                            : op.def->has(kUpdatesFirstOperand) ? 1
-                                                                : 0;
-    for (size_t i = 0; i < eligible; ++i) {
-      if (!may_overwrite(timed, i)) continue;
+    for (size_t i = 0; i < op.operands.size(); ++i) {
+      if (!can_write_over(op, i) || !may_overwrite(timed, i)) continue;
       Buffer& result = buffer_of(op.results[0]);
       buffer_of(op.operands[i]).last = result.last;
       result.merged_into = places_[op.operands[i]].buffer;

@@ -19,6 +19,11 @@ bool starts_chain(const Module& module, const Target& target, const std::vector<
   }
   if (op.name != "matmul" || !is_fusable(module, op, target) || op.attrs.flag("transpose_x")) return false;
   const Type& x = module.type(op.operands[0]);
+  // One column would fill a sixteenth of a panel. The kernel of matmul runs along the depth instead.
+  constexpr int64_t kLeastDepth = 32;
+  if (target.panel_width > 0 && x.rank() == 2 && x.shape[1] >= kLeastDepth &&
+      module.type(op.results[0]).size() == x.shape[0])
+    return false;
   // One row does not repay packing in every run.
   return x.rank() == 2 && module.type(op.operands[1]).rank() == 2 &&
          (target.panel_width == 0 || x.shape[0] > 1 || load_time[op.operands[1]]);

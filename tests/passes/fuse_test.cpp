@@ -7,6 +7,7 @@
 #include "kernels/kernel.h"
 #include "passes/fuse/facts.h"
 #include "passes/pass.h"
+#include "passes/plan_memory.h"
 
 namespace pirogue {
 namespace {
@@ -81,6 +82,22 @@ TEST(Fuse, EveryRankExchangesAnImageWithItsChannelsLast) {
     EXPECT_THAT(run_time_ops(local),
                 ElementsAre("transpose", "fused_conv2d", "send_recv", "fused_conv2d", "transpose"));
   }
+}
+
+TEST(Fuse, AProductIsMadeOverItsResidualUnlessItReadsIt) {
+  const Module module = optimised(R"(
+    %x = data() {name = "x"} : f32[5, 8]
+    %w = parameter() {name = "w"} : f32[8, 8]
+    %a = sin(%x)
+    %p = matmul(%x, %w)
+    %b = add(%p, %a)
+    %q = matmul(%b, %w)
+    %c = add(%q, %b)
+    %y = sum(%c)
+    fetch(%y) {name = "y"})");
+  const MemoryPlan plan = plan_memory(module);
+  EXPECT_EQ(plan.values[module.find_value("b")], plan.values[module.find_value("a")]);
+  EXPECT_NE(plan.values[module.find_value("c")], plan.values[module.find_value("b")]);
 }
 
 TEST(Fuse, TransformerProductsBecomeOneOpEach) {

@@ -26,6 +26,19 @@ void multiply_single_rows(const BatchedMatmul& product, const VectorKernels& ker
   });
 }
 
+void multiply_single_columns(const BatchedMatmul& product, const VectorKernels& kernels, ThreadPool& pool,
+                             const float* a, const float* b, float* c) {
+  const int64_t depth = product.depth, rows = product.rows;
+  pool.run_ranges(std::ssize(product.items) * rows, 32768 / (depth + 1) + 1, [&](int64_t at, int64_t end) {
+    while (at < end) {
+      const BatchedMatmul::Item& item = product.items[at / rows];
+      const int64_t top = at % rows, height = std::min(rows - top, end - at);
+      kernels.dot_rows(a + item.a + top * depth, depth, height, depth, b + item.b, c + at);
+      at += height;
+    }
+  });
+}
+
 }  // namespace
 
 int64_t BatchedMatmul::scratch_floats_per_thread() const {
@@ -37,6 +50,7 @@ int64_t BatchedMatmul::scratch_floats_per_thread() const {
 void BatchedMatmul::run(const VectorKernels& kernels, ThreadPool& pool, const float* a, const float* b,
                         float* c, float* scratch) const {
   if (rows == 1) return multiply_single_rows(*this, kernels, pool, a, b, c);
+  if (columns == 1 && !transpose_a) return multiply_single_columns(*this, kernels, pool, a, b, c);
   const int64_t column_parts = divide_up(columns, kTaskColumns);
   const int64_t pieces = static_cast<int64_t>(items.size()) * column_parts;
   if (pieces == 0 || rows == 0) return;

@@ -77,6 +77,33 @@ std::optional<Kernel> bind_layer_norm(const Signature& op, int /*threads*/) {
   }};
 }
 
+std::optional<Kernel> bind_argmax(const Signature& op, int /*threads*/) {
+  const Type& x = op.operand(0);
+  if (x.dtype != DType::F32 || x.size() == 0 || x.rank() == 0 || op.result().dtype != DType::I64)
+    return std::nullopt;
+  const int64_t columns = x.size() / op.result().size();
+  if (columns > kMostSearchedColumns) return std::nullopt;
+  if (!op.attrs.flag("flatten") && count_from(x.shape, axis_of(op) + 1) != 1) return std::nullopt;
+  return Kernel{
+      [&kernels = best_vector_kernels(), rows = op.result().size(), columns](const KernelArgs& args) {
+        argmax(kernels, args.pool, args.in<float>(0), rows, columns, args.out<int64_t>());
+      }};
+}
+
+// Takes many short rows, as when channels are joined. Long ones are copied as fast by the plain kernel.
+std::optional<Kernel> bind_concat(const Signature& op, int /*threads*/) {
+  constexpr int64_t kMostColumns = 2048;
+  if (!all_filled_f32(op)) return std::nullopt;
+  const int axis = wrap_axis(op.attrs.integer("axis"), op.result().rank());
+  const int64_t columns = count_from(op.result().shape, axis), rows = op.result().size() / columns;
+  if (rows == 1 || columns > kMostColumns) return std::nullopt;
+  Ints widths;
+  for (int i = 0; i < op.operand_count(); ++i) widths.push_back(op.operand(i).size() / rows);
+  return Kernel{[&kernels = best_vector_kernels(), widths, rows](const KernelArgs& args) {
+    concat(kernels, args.pool, args.operands, widths, rows, args.out<float>());
+  }};
+}
+
 // Takes the permutations that swap the last two runs of dims, as every change of layout does.
 std::optional<Kernel> bind_transpose(const Signature& op, int /*threads*/) {
   if (!all_filled_f32(op)) return std::nullopt;
@@ -171,6 +198,8 @@ void add_streaming_kernels(KernelLibrary& library) {
   library.add("prelu", bind_prelu);
   library.add("softmax", bind_softmax);
   library.add("layer_norm", bind_layer_norm);
+  library.add("argmax", bind_argmax);
+  library.add("concat", bind_concat);
   library.add("transpose", bind_transpose);
   library.add("pool2d", bind_pool);
   for (const char* name : {"nearest_interp", "legacy_nearest_interp", "bilinear_interp",

@@ -45,7 +45,7 @@ void convolve_depthwise_row(const VectorKernels& kernels, const WindowAxis& acro
     run.taps_across = taps.size();
     run.input = row.input + x * row.pixel_step + taps.begin * row.across_step;
     run.weights = row.weights + taps.begin * row.channels;
-    run.addend = row.addend ? row.addend + x * row.channels : nullptr;
+    run.epilogue = row.epilogue.at(x * row.channels, 0);
     run.output = row.output + x * row.channels;
     kernels.depthwise(run);
   }
@@ -148,9 +148,7 @@ void depthwise_convolution(const VectorKernels& kernels, ThreadPool& pool, const
                            .down_step = down.dilation * across.input * channels,
                            .across_step = across.dilation * channels,
                            .weight_row_stride = across.taps * channels,
-                           .bias = epilogue.bias,
-                           .addend = epilogue.at(row * row_floats, 0).residual,
-                           .clamp = epilogue.clamp(),
+                           .epilogue = epilogue.first_pass().at(row * row_floats, 0),
                            .output = output + row * row_floats};
     convolve_depthwise_row(kernels, across, run);
     if (epilogue.needs_second_pass()) {

@@ -36,11 +36,14 @@ struct Epilogue {
   const float* shift = nullptr;
   bool scales_first = false;
 
-  // A clamp is applied in registers. The other activations, and the scale, take a pass over the cached sums.
-  const Activation* clamp() const {
-    return activation.kind == Activation::Kind::kClamp && !scale ? &activation : nullptr;
+  // The cheap activations are applied in registers, with the scale. The others take a pass over the cached
+  // sums.
+  bool needs_second_pass() const {
+    using Kind = Activation::Kind;
+    return activation.kind != Kind::kNone && activation.kind != Kind::kClamp &&
+           activation.kind != Kind::kHardSwish;
   }
-  bool needs_second_pass() const { return !clamp() && (scale || activation.kind != Activation::Kind::kNone); }
+  Epilogue first_pass() const { return needs_second_pass() ? Epilogue{bias, residual} : *this; }
 
   // The epilogue of the part of the result that starts `offset` elements in, at `column`.
   Epilogue at(int64_t offset, int64_t column) const {

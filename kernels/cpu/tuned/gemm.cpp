@@ -50,15 +50,16 @@ class BlockProduct {
     const int64_t slice_depth = a.depth * static_cast<int64_t>(a.segments.size());
     const bool activates = last && epilogue_.needs_second_pass();
     Strip strip{.a = a, .panel_stride = b_.depth * kPanelColumns, .c_stride = c_stride_};
-    strip.clamp = last ? epilogue_.clamp() : nullptr;
+    // The first slice starts from the bias and the residual, the others from the sums so far.
+    Epilogue steps = last ? epilogue_.first_pass() : Epilogue{};
+    steps.bias = depth_ == 0 ? epilogue_.bias : nullptr;
+    steps.residual = depth_ == 0 ? epilogue_.residual : c_;
     int64_t finished = columns_.begin;
     for (int64_t column = columns_.begin; column < columns_.end;) {
-      const Epilogue here = epilogue_.at(column, column);
       strip.columns = strip_width(a.count, columns_.end - column);
       strip.b = weights(depth_, column);
       strip.c = c_ + column;
-      strip.bias = depth_ == 0 ? here.bias : nullptr;
-      strip.addend = depth_ == 0 ? here.residual : strip.c;
+      strip.epilogue = steps.at(column, column);
       column += strip.columns;
       if (column < columns_.end) {
         strip.next_b = weights(depth_, column);

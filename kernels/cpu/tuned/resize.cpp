@@ -1,7 +1,5 @@
 #include "kernels/cpu/tuned/resize.h"
 
-#include <algorithm>
-
 namespace pirogue::cpu::tuned {
 
 void Resize::run(const VectorKernels& kernels, ThreadPool& pool, const float* input, float* output,
@@ -19,13 +17,8 @@ void Resize::run(const VectorKernels& kernels, ThreadPool& pool, const float* in
                     blended);
       line = blended;
     }
-    float* out = output + row * output_width * channels;
-    if (across.taps > 1) {
-      kernels.blend(line, channels, across.sources.data(), across.weights.data(), across.taps, output_width,
-                    out);
-    } else {
-      for (const int64_t source : across.sources) out = std::copy_n(line + source * channels, channels, out);
-    }
+    kernels.blend(line, channels, across.sources.data(), across.weights.data(), across.taps, output_width,
+                  output + row * output_width * channels);
   });
 }
 

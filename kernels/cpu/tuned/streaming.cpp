@@ -1,6 +1,7 @@
 #include "kernels/cpu/tuned/streaming.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace pirogue::cpu::tuned {
 namespace {
@@ -39,6 +40,30 @@ void layer_norm(const VectorKernels& kernels, ThreadPool& pool, const float* x, 
           kernels.layer_norm(x + row * columns, scale, bias, epsilon, columns, y + row * columns);
       means[row] = moments.mean;
       variances[row] = moments.variance;
+    }
+  });
+}
+
+void argmax(const VectorKernels& kernels, ThreadPool& pool, const float* x, int64_t rows, int64_t columns,
+            int64_t* indices) {
+  for_row_ranges(pool, rows, columns, [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row)
+      indices[row] = kernels.first_largest(x + row * columns, columns);
+  });
+}
+
+void concat(const VectorKernels& kernels, ThreadPool& pool, const void* const* parts,
+            std::span<const int64_t> widths, int64_t rows, float* y) {
+  const int64_t columns = std::accumulate(widths.begin(), widths.end(), int64_t{0});
+  for_row_ranges(pool, rows, columns, [&](int64_t begin, int64_t end) {
+    // A few rows at a time, so that the parts of a cache line meet in the first cache.
+    const int64_t block = divide_up(2048, columns);
+    for (int64_t top = begin; top < end; top += block) {
+      float* to = y + top * columns;
+      for (size_t part = 0; part < widths.size(); to += widths[part++]) {
+        kernels.copy_rows(static_cast<const float*>(parts[part]) + top * widths[part],
+                          std::min(block, end - top), widths[part], to, columns);
+      }
     }
   });
 }

@@ -24,6 +24,15 @@ void layer_norm(const VectorKernels& kernels, ThreadPool& pool, const float* x, 
                 const float* scale, const float* bias, float epsilon, float* y, float* means,
                 float* variances);
 
+// For each row, the index of its first largest element. `columns` is at most kMostSearchedColumns.
+inline constexpr int64_t kMostSearchedColumns = 1 << 23;
+void argmax(const VectorKernels& kernels, ThreadPool& pool, const float* x, int64_t rows, int64_t columns,
+            int64_t* indices);
+
+// Joins dense matrices of `rows` rows side by side.
+void concat(const VectorKernels& kernels, ThreadPool& pool, const void* const* parts,
+            std::span<const int64_t> widths, int64_t rows, float* y);
+
 // From [batch, rows, columns] to [batch, columns, rows].
 void transpose(const VectorKernels& kernels, ThreadPool& pool, const float* x, int64_t batch, int64_t rows,
                int64_t columns, float* y);

@@ -33,7 +33,8 @@ struct RowBlock {
   int64_t depth = 0;
 };
 
-// c = clamp(a * b + bias + addend), for as many columns as VectorKernels allows.
+// c = epilogue(a * b), for as many columns as VectorKernels allows. Here and below, the epilogue is one that
+// needs no second pass.
 struct Strip {
   RowBlock a;
   const float* b = nullptr;
@@ -41,10 +42,8 @@ struct Strip {
   int64_t columns = 0;
   float* c = nullptr;
   int64_t c_stride = 0;
-  const float* bias = nullptr;
-  const float* addend = nullptr;      // laid out as c
-  const Activation* clamp = nullptr;  // of kind kClamp
-  const float* next_b = nullptr;      // the weights of the next strip, to fetch meanwhile
+  Epilogue epilogue;
+  const float* next_b = nullptr;  // the weights of the next strip, to fetch meanwhile
 };
 
 // `pixels` neighbouring outputs of a depthwise convolution whose windows are cut alike by the border.
@@ -59,9 +58,7 @@ struct DepthwiseRun {
   int64_t down_step = 0;
   int64_t across_step = 0;
   int64_t weight_row_stride = 0;
-  const float* bias = nullptr;
-  const float* addend = nullptr;
-  const Activation* clamp = nullptr;
+  Epilogue epilogue;
   float* output = nullptr;
 };
 
@@ -79,9 +76,7 @@ struct WinogradTile {
   int64_t width = 0;
   int64_t row_stride = 0;  // these two are distances in the output
   int64_t pixel_stride = 0;
-  const float* bias = nullptr;
-  const float* addend = nullptr;
-  const Activation* clamp = nullptr;
+  Epilogue epilogue;
   float* output = nullptr;
 };
 
@@ -135,6 +130,8 @@ struct VectorKernels {
   void (*binary)(BinaryOp op, MatrixView a, MatrixView b, int64_t rows, int64_t columns, float* out);
   // y = softmax(factor * x); x may be y.
   void (*softmax)(const float* x, float factor, int64_t count, float* y);
+  // The index of the first largest element, leaving out NaN. `count` is from 1 to 2^24.
+  int64_t (*first_largest)(const float* x, int64_t count);
   // `scale` and `bias` may be null.
   Moments (*layer_norm)(const float* x, const float* scale, const float* bias, float epsilon, int64_t count,
                         float* y);
@@ -144,9 +141,12 @@ struct VectorKernels {
   // out[c] = sum over r of weights[r] * matrix[r, c]
   void (*weigh_rows)(const float* matrix, int64_t stride, int64_t rows, int64_t columns, const float* weights,
                      float* out);
-  // out[r, c] = sum over k below `taps` of weights[r, k] * matrix[sources[r, k], c], on dense matrices
+  // out[r, c] = sum over k below `taps`, which is 1, 2 or 4, of weights[r, k] * matrix[sources[r, k], c], on
+  // dense matrices. One tap is copied, whatever its weight.
   void (*blend)(const float* matrix, int64_t columns, const int64_t* sources, const float* weights,
                 int64_t taps, int64_t rows, float* out);
+  // From a dense matrix to rows that are `stride` apart.
+  void (*copy_rows)(const float* from, int64_t rows, int64_t columns, float* to, int64_t stride);
   // to[c, r] = from[r, c]
   void (*transpose)(const float* from, int64_t from_stride, int64_t rows, int64_t columns, float* to,
                     int64_t to_stride);

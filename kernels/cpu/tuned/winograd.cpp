@@ -118,9 +118,7 @@ bool WinogradConvolution::finish_tile(const float* planes, int64_t tile, Range c
                          .width = std::min<int64_t>(4, shape_.across.output - corner.x),
                          .row_stride = shape_.across.output * channels,
                          .pixel_stride = channels,
-                         .bias = here.bias,
-                         .addend = here.residual,
-                         .clamp = here.clamp(),
+                         .epilogue = here.first_pass(),
                          .output = output + offset};
   const bool finite = kernels_.winograd_output(job);
   for (int64_t y = 0; y < job.height && here.needs_second_pass(); ++y) {

@@ -41,7 +41,7 @@ class TunedBinding : public testing::Test {
     const std::vector<Tensor> tuned = evaluate(tuned_cpu_kernels(), op, operands, pool);
     const std::vector<Tensor> plain = evaluate(reference_kernels(), op, operands, pool);
     for (size_t i = 0; i < plain.size(); ++i) {
-      const std::span<const float> got = tuned[i].values<float>();
+      const std::vector<double> got = to_doubles(tuned[i]);
       expect_close({got.begin(), got.end()}, to_doubles(plain[i]), 2e-5);
     }
   }
@@ -85,6 +85,29 @@ TEST_F(TunedBinding, OpsAlongAxes) {
     order.resize(source.between(1, 3));
     for (const char* name : {"sum", "mean", "max"}) compare(name, {x}, {{"axis", order}});
     compare("mean", {x}, {{"axis", order}, {"count", 1000}});
+  }
+}
+
+TEST_F(TunedBinding, ArgmaxTakesTheFirstOfATieAndPassesOverNan) {
+  for (int round = 0; round < 60; ++round) {
+    Tensor x(DType::F32, {source.between(1, 3), 3, source.one_of({1, 2, 8, 21, 70})});
+    const float choices[] = {NAN, -INFINITY, -2, 0, -0.F, 1, 5, INFINITY};
+    const int64_t last = source.between(0, 7);
+    for (float& value : x.values<float>()) value = choices[source.between(0, last)];
+    compare("argmax", {x}, {{"axis", source.between(1, 2)}, {"flatten", round % 5 == 0}});
+  }
+}
+
+TEST_F(TunedBinding, Concat) {
+  for (int round = 0; round < 40; ++round) {
+    const int64_t axis = source.between(0, 2);
+    Shape shape = {source.one_of({1, 3, 400}), source.between(1, 3), source.one_of({1, 8, 21})};
+    std::vector<Tensor> operands;
+    for (int64_t left = source.between(1, 3); left > 0; --left) {
+      shape[axis] = source.one_of({1, 4, 24, 37});
+      operands.push_back(random(shape));
+    }
+    compare("concat", operands, {{"axis", axis}});
   }
 }
 

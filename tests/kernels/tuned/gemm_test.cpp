@@ -29,8 +29,13 @@ void check_gemm(Case& c, int64_t rows, int64_t depth, int64_t columns) {
   const RandomEpilogue epilogue(c, rows, columns);
   std::vector<float> packed = Case::unwritten(packed_floats(depth, columns));
   std::vector<float> result = Case::unwritten(rows * columns);
+  Epilogue steps = epilogue.get();
+  if (steps.residual != nullptr && c.coin()) {  // in place
+    std::copy_n(steps.residual, result.size(), result.begin());
+    steps.residual = result.data();
+  }
   gemm(c.kernels, c.pool, a.data(), rows,
-       pack_matrix(c.kernels, c.pool, source, depth, columns, packed.data()), epilogue.get(), result.data());
+       pack_matrix(c.kernels, c.pool, source, depth, columns, packed.data()), steps, result.data());
   std::vector<double> sums;
   append_product({a.data(), depth, 1}, source, rows, depth, columns, sums);
   expect_close(result, epilogue.applied_to(sums), 2e-5);

@@ -46,6 +46,35 @@ TEST(TunedSoftmax, MatchesPlainLoops) {
   });
 }
 
+TEST(TunedActivation, TanhIsAccurateNearZeroAndNeverPassesOne) {
+  for_each_case(1, [](Case& c) {
+    std::vector<float> x;
+    for (int step = -1000; step <= 300; ++step) x.push_back(std::exp(static_cast<float>(step) / 100));
+    std::vector<float> y(x.size());
+    activate(c.kernels, c.pool, x.data(), std::ssize(x), 1, {.activation = {Activation::Kind::kTanh}},
+             y.data());
+    for (size_t i = 0; i < x.size(); ++i) {
+      ASSERT_NEAR(y[i] / std::tanh(double{x[i]}), 1, 5e-7) << x[i];
+      ASSERT_LE(y[i], 1);
+    }
+    EXPECT_EQ(y.back(), 1);
+  });
+}
+
+TEST(TunedRows, FindTheFirstLargestAndCopy) {
+  for_each_case(60, [](Case& c) {
+    const int64_t columns = c.between(1, 70), stride = columns + c.between(0, 3);
+    std::vector<float> x = c.floats(2 * columns);
+    for (float& value : x) value = std::round(4 * value);
+    EXPECT_EQ(c.kernels.first_largest(x.data(), columns),
+              std::max_element(x.begin(), x.begin() + columns) - x.begin());
+    std::vector<float> y(2 * stride, 99), expected = y;
+    for (const int64_t row : {0, 1}) std::copy_n(&x[row * columns], columns, &expected[row * stride]);
+    c.kernels.copy_rows(x.data(), 2, columns, y.data(), stride);
+    EXPECT_EQ(y, expected);
+  });
+}
+
 TEST(TunedLayerNorm, MatchesPlainLoopsEvenFarFromZero) {
   for_each_case(40, [](Case& c) {
     const int64_t rows = c.between(0, 5), columns = c.one_of({1, 15, 16, 37, 5001});

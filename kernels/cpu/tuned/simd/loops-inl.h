@@ -21,8 +21,17 @@ HWY_INLINE void for_each_vector(int64_t count, const Body& body) {
   if (index < count) body(index, count - index);
 }
 
+// The same, for a body that may be repeated: a last vector that overlaps is cheaper than a ragged one.
+template <class Body>
+HWY_INLINE void for_overlapping_vectors(int64_t count, const Body& body) {
+  if (count < kLanes) return body(0, count);
+  for (int64_t index = 0; index + kLanes < count; index += kLanes) body(index, kLanes);
+  body(count - kLanes, kLanes);
+}
+
 // clang-format off
 #include "kernels/cpu/tuned/simd/maths-inl.h"
+#include "kernels/cpu/tuned/simd/sums-inl.h"
 #include "kernels/cpu/tuned/simd/gemm-inl.h"
 #include "kernels/cpu/tuned/simd/rows-inl.h"
 #include "kernels/cpu/tuned/simd/window-inl.h"
@@ -44,9 +53,11 @@ constexpr VectorKernels kLoops = {
     .activate = activate,
     .binary = binary,
     .softmax = softmax,
+    .first_largest = first_largest,
     .layer_norm = layer_norm,
     .dot_rows = dot_rows,
     .weigh_rows = weigh_rows,
     .blend = blend,
+    .copy_rows = copy_rows,
     .transpose = transpose,
 };

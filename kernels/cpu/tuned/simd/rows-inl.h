@@ -32,11 +32,28 @@ void binary(BinaryOp op, MatrixView a, MatrixView b, int64_t rows, int64_t colum
   kByOp[static_cast<int>(op)](a, b, rows, columns, out);
 }
 
+constexpr float kLaneNumbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+
 // Keeps the first `lanes` lanes of `value` and fills the others.
 HWY_INLINE Vec filled_after(Vec value, int64_t lanes, float filler) {
-  static constexpr float kLaneNumbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
   if (lanes >= kLanes) return value;
   return if_less(load(kLaneNumbers), splat(static_cast<float>(lanes)), value, splat(filler));
+}
+
+// Two passes with no branch on the data: one for the largest value, and one for its least index.
+HWY_FLATTEN int64_t first_largest(const float* x, int64_t count) {
+  const auto numbers = [&](int64_t at, int64_t lanes) {
+    return at_least(splat(-kInfinity), filled_after(load_up_to(x + at, lanes), lanes, -kInfinity));
+  };
+  Vec peaks = splat(-kInfinity);
+  for_each_vector(count, [&](int64_t at, int64_t lanes) { peaks = at_least(peaks, numbers(at, lanes)); });
+  const Vec peak = splat(max_of_lanes(peaks));
+  Vec negated = splat(0) - load(kLaneNumbers), found = splat(-kInfinity);
+  for_each_vector(count, [&](int64_t at, int64_t lanes) {
+    found = at_least(found, if_less(numbers(at, lanes), peak, splat(-kInfinity), negated));
+    negated = negated - splat(kLanes);
+  });
+  return static_cast<int64_t>(-max_of_lanes(found));
 }
 
 // Adds term(index, lanes) along a row, in blocks so that rounding errors do not grow with its length.
@@ -96,16 +113,29 @@ HWY_FLATTEN Moments layer_norm(const float* x, const float* scale, const float* 
 // Rows of a key/value cache are far apart, so these two loops fetch ahead themselves.
 constexpr int64_t kRowsAhead = 8;
 
+template <int kRows>
+HWY_INLINE void dot_some_rows(const float* matrix, int64_t stride, int64_t columns, const float* x,
+                              float* out) {
+  Sums<kRows, 1> sums;
+  sums.start({}, 0, kLanes);
+  for_each_vector(columns, [&](int64_t at, int64_t lanes) {
+    const Vec factor = load_up_to(x + at, lanes);
+#pragma GCC unroll 4
+    for (int r = 0; r < kRows; ++r) {
+      __builtin_prefetch(matrix + (r + kRowsAhead) * stride + at);
+      sums.at[r][0] = multiply_add(load_up_to(matrix + r * stride + at, lanes), factor, sums.at[r][0]);
+    }
+  });
+#pragma GCC unroll 4
+  for (int r = 0; r < kRows; ++r) out[r] = sum_of_lanes(sums.at[r][0]);
+}
+
+// One row alone would wait for each sum before the next.
 HWY_FLATTEN void dot_rows(const float* matrix, int64_t stride, int64_t rows, int64_t columns, const float* x,
                           float* out) {
-  for (int64_t row = 0; row < rows; ++row, matrix += stride) {
-    Vec sum = splat(0);
-    for_each_vector(columns, [&](int64_t at, int64_t lanes) {
-      __builtin_prefetch(matrix + kRowsAhead * stride + at);
-      sum = multiply_add(load_up_to(matrix + at, lanes), load_up_to(x + at, lanes), sum);
-    });
-    out[row] = sum_of_lanes(sum);
-  }
+  int64_t row = 0;
+  for (; row + 4 <= rows; row += 4) dot_some_rows<4>(matrix + row * stride, stride, columns, x, out + row);
+  for (; row < rows; ++row) dot_some_rows<1>(matrix + row * stride, stride, columns, x, out + row);
 }
 
 HWY_FLATTEN void weigh_rows(const float* matrix, int64_t stride, int64_t rows, int64_t columns,
@@ -121,21 +151,53 @@ HWY_FLATTEN void weigh_rows(const float* matrix, int64_t stride, int64_t rows, i
   }
 }
 
-HWY_FLATTEN void blend(const float* matrix, int64_t columns, const int64_t* sources, const float* weights,
-                       int64_t taps, int64_t rows, float* out) {
-  for (int64_t row = 0; row < rows; ++row, sources += taps, weights += taps, out += columns) {
-    for_each_vector(columns, [&](int64_t at, int64_t lanes) {
+template <int kTaps>
+HWY_FLATTEN void blend_rows(const float* matrix, int64_t columns, const int64_t* sources,
+                            const float* weights, int64_t rows, float* out) {
+  for (int64_t row = 0; row < rows; ++row, sources += kTaps, weights += kTaps, out += columns) {
+    const float* lines[kTaps];
+    Vec factors[kTaps];
+#pragma GCC unroll 4
+    for (int k = 0; k < kTaps; ++k) {
+      lines[k] = matrix + sources[k] * columns;
+      factors[k] = splat(weights[k]);
+    }
+    for_overlapping_vectors(columns, [&](int64_t at, int64_t lanes) {
+      if (kTaps == 1) return store_up_to(load_up_to(lines[0] + at, lanes), out + at, lanes);
       Vec sum = splat(0);
-      for (int64_t k = 0; k < taps; ++k) {
-        sum = multiply_add(load_up_to(matrix + sources[k] * columns + at, lanes), splat(weights[k]), sum);
-      }
+#pragma GCC unroll 4
+      for (int k = 0; k < kTaps; ++k) sum = multiply_add(load_up_to(lines[k] + at, lanes), factors[k], sum);
       store_up_to(sum, out + at, lanes);
     });
   }
 }
 
+void blend(const float* matrix, int64_t columns, const int64_t* sources, const float* weights, int64_t taps,
+           int64_t rows, float* out) {
+  if (taps == 1) return blend_rows<1>(matrix, columns, sources, weights, rows, out);
+  (taps == 2 ? blend_rows<2> : blend_rows<4>)(matrix, columns, sources, weights, rows, out);
+}
+
+HWY_FLATTEN void copy_rows(const float* from, int64_t rows, int64_t columns, float* to, int64_t stride) {
+  for (int64_t row = 0; row < rows; ++row, from += columns, to += stride) {
+    for_overlapping_vectors(columns, [&](int64_t at, int64_t lanes) {
+      store_up_to(load_up_to(from + at, lanes), to + at, lanes);
+    });
+  }
+}
+
+// The colours of an image. The compiler makes shuffles of this.
+void interleave_three(const float* __restrict from, int64_t stride, int64_t count, float* __restrict to) {
+  for (int64_t i = 0; i < count; ++i) {
+    to[3 * i] = from[i];
+    to[3 * i + 1] = from[stride + i];
+    to[3 * i + 2] = from[2 * stride + i];
+  }
+}
+
 void transpose(const float* from, int64_t from_stride, int64_t rows, int64_t columns, float* to,
                int64_t to_stride) {
+  if (rows == 3 && to_stride == 3) return interleave_three(from, from_stride, columns, to);
   // Sixteen rows at a time fill whole cache lines of the result.
   for (int64_t top = 0; top < rows; top += 16) {
     const int64_t bottom = std::min(top + 16, rows);

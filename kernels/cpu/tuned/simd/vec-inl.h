@@ -27,8 +27,22 @@ HWY_INLINE Vec load_first(const float* from, int64_t count) {
 HWY_INLINE void store_first(Vec value, float* to, int64_t count) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
   hn::BlendedStore(value, hn::FirstN(Tag(), count), Tag(), to);
-#else
+#elif HWY_ARCH_X86 && HWY_TARGET == HWY_AVX2
   // AVX2 has a masked store, but it is very slow on AMD.
+  const hn::Half<Tag> four;
+  auto rest = hn::LowerHalf(four, value);
+  if ((count & 4) != 0) {
+    hn::StoreU(rest, four, to);
+    rest = hn::UpperHalf(four, value);
+    to += 4;
+  }
+  if ((count & 2) != 0) {
+    hn::StoreU(hn::LowerHalf(rest), hn::Half<hn::Half<Tag> >(), to);
+    rest = hn::Shuffle1032(rest);
+    to += 2;
+  }
+  if ((count & 1) != 0) *to = hn::GetLane(rest);
+#else
   float lanes[kLanes];
   store(value, lanes);
   int64_t done = 0;

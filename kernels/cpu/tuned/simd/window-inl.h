@@ -1,21 +1,10 @@
 // Loops over windows of a channels-last image, a vector of channels at a time.
 
-HWY_INLINE void store_depthwise(const DepthwiseRun& run, Vec sum, int64_t at, int64_t lanes) {
-  if (run.addend) sum = sum + load_up_to(run.addend + at, lanes);
-  if (run.clamp) sum = clamped(sum, run.clamp->alpha, run.clamp->beta);
-  store_up_to(sum, run.output + at, lanes);
-}
-
 // kPixels by kVectors outputs, from `pixel` and `channel` on. Only a lone vector may be ragged.
 template <int kPixels, int kVectors>
 HWY_INLINE void depthwise_tile(const DepthwiseRun& run, int64_t pixel, int64_t channel, int64_t lanes) {
-  Vec sums[kPixels][kVectors];
-#pragma GCC unroll 8
-  for (int v = 0; v < kVectors; ++v) {
-    const Vec bias = run.bias ? load_up_to(run.bias + channel + v * kLanes, lanes) : splat(0);
-#pragma GCC unroll 8
-    for (int p = 0; p < kPixels; ++p) sums[p][v] = bias;
-  }
+  Sums<kPixels, kVectors> sums;
+  sums.start(run.epilogue, channel, lanes);
   for (int64_t down = 0; down < run.taps_down; ++down) {
     const float* input = run.input + pixel * run.pixel_step + down * run.down_step + channel;
     const float* weights = run.weights + down * run.weight_row_stride + channel;
@@ -25,17 +14,14 @@ HWY_INLINE void depthwise_tile(const DepthwiseRun& run, int64_t pixel, int64_t c
         const Vec weight = load_up_to(weights + v * kLanes, lanes);
 #pragma GCC unroll 8
         for (int p = 0; p < kPixels; ++p) {
-          sums[p][v] =
-              multiply_add(load_up_to(input + p * run.pixel_step + v * kLanes, lanes), weight, sums[p][v]);
+          sums.at[p][v] =
+              multiply_add(load_up_to(input + p * run.pixel_step + v * kLanes, lanes), weight, sums.at[p][v]);
         }
       }
     }
   }
-#pragma GCC unroll 16
-  for (int i = 0; i < kPixels * kVectors; ++i) {
-    const int p = i / kVectors, v = i % kVectors;
-    store_depthwise(run, sums[p][v], (pixel + p) * run.channels + channel + v * kLanes, lanes);
-  }
+  sums.finish(run.epilogue, channel, lanes, kPixels, run.output, pixel * run.channels + channel,
+              run.channels);
 }
 
 // Does kPixels pixels at a time from `pixel` on, and returns the first that is left.
@@ -66,10 +52,8 @@ constexpr int kSlidingPixels = 8;
 template <int kTaps, int kStride>
 HWY_INLINE void sliding_tile(const DepthwiseRun& run, Range inside, int64_t pixel, int64_t channel,
                              int64_t lanes) {
-  Vec sums[kSlidingPixels];
-  const Vec bias = run.bias ? load_up_to(run.bias + channel, lanes) : splat(0);
-#pragma GCC unroll 8
-  for (int p = 0; p < kSlidingPixels; ++p) sums[p] = bias;
+  Sums<kSlidingPixels, 1> sums;
+  sums.start(run.epilogue, channel, lanes);
   const int64_t begin = inside.begin - pixel * kStride, end = inside.end - pixel * kStride;
   for (int64_t down = 0; down < run.taps_down; ++down) {
     Vec weights[kTaps];
@@ -86,16 +70,12 @@ HWY_INLINE void sliding_tile(const DepthwiseRun& run, Range inside, int64_t pixe
 #pragma GCC unroll 8
       for (int tap = 0; tap < kTaps; ++tap) {
         if (x < tap || (x - tap) % kStride != 0 || (x - tap) / kStride >= kSlidingPixels) continue;
-        add_product(sums[(x - tap) / kStride], value, weights[tap]);
+        add_product(sums.at[(x - tap) / kStride][0], value, weights[tap]);
       }
     }
   }
-  int64_t at = pixel * run.channels + channel;
-#pragma GCC unroll 8
-  for (int p = 0; p < kSlidingPixels; ++p, at += run.channels) {
-    if (pixel + p >= run.pixels) break;
-    store_depthwise(run, sums[p], at, lanes);
-  }
+  sums.finish(run.epilogue, channel, lanes, run.pixels - pixel, run.output, pixel * run.channels + channel,
+              run.channels);
 }
 
 template <int kTaps, int kStride>

@@ -61,22 +61,18 @@ HWY_FLATTEN bool winograd_output(const WinogradTile& shared_tile) {
         line[y] = load_up_to(tile.planes + (6 * y + x) * tile.plane_stride + at, lanes);
       transform_six_products(line, half_done[x]);
     }
-    const Vec bias = tile.bias ? load_up_to(tile.bias + at, lanes) : splat(0);
     for (int y = 0; y < tile.height; ++y) {
       Vec done[4];
 #pragma GCC unroll 6
       for (int x = 0; x < 6; ++x) line[x] = half_done[x][y];
       transform_six_products(line, done);
       nan_unless_finite = multiply_add(done[0] + done[1] + (done[2] + done[3]), splat(0), nan_unless_finite);
+      Sums<4, 1> sums;
+      sums.start(tile.epilogue, at, lanes);
 #pragma GCC unroll 4
-      for (int x = 0; x < 4; ++x) {
-        if (x >= tile.width) break;
-        const int64_t offset = y * tile.row_stride + x * tile.pixel_stride + at;
-        Vec sum = done[x] + bias;
-        if (tile.addend) sum = sum + load_up_to(tile.addend + offset, lanes);
-        if (tile.clamp) sum = clamped(sum, tile.clamp->alpha, tile.clamp->beta);
-        store_up_to(sum, tile.output + offset, lanes);
-      }
+      for (int x = 0; x < 4; ++x) sums.at[x][0] = sums.at[x][0] + done[x];
+      sums.finish(tile.epilogue, at, lanes, tile.width, tile.output, y * tile.row_stride + at,
+                  tile.pixel_stride);
     }
   });
   return sum_of_lanes(nan_unless_finite) == 0;
