@@ -6,6 +6,8 @@ from typing import Any
 from .models import ImageModel
 from .race import Array, Engine, peer
 
+SHORT_PAUSE_SECONDS = 0.1  # for the peers without OpenMP
+
 
 def paddle_predictor(model: ImageModel, threads: int, onednn: bool) -> Any:
     from paddle import inference
@@ -48,7 +50,7 @@ def onnx_runtime(path: Path, image: Array, threads: int) -> Engine:
     settings.add_session_config_entry("session.set_denormal_as_zero", "1")
     session = onnxruntime.InferenceSession(model.SerializeToString(), settings, ["CPUExecutionProvider"])
     feed = {session.get_inputs()[0].name: image}
-    return peer("ONNX Runtime", lambda: session.run(None, feed))
+    return peer("ONNX Runtime", lambda: session.run(None, feed), SHORT_PAUSE_SECONDS)
 
 
 def openvino(path: Path, image: Array, threads: int) -> Engine:
@@ -68,4 +70,4 @@ def openvino(path: Path, image: Array, threads: int) -> Engine:
     def compute() -> list[Array]:
         return list(request.infer(share_inputs=True, share_outputs=True).values())
 
-    return peer(f"OpenVINO from {path.suffix}", compute)
+    return peer(f"OpenVINO from {path.suffix}", compute, SHORT_PAUSE_SECONDS)

@@ -31,10 +31,7 @@ PUBLISHED = {
     "bisenet_graph": ("BiSeNet *", "1x3x512x512"),
 }
 # Paddle2ONNX 1, beside Paddle 2, reads the old format itself. Version 2 reads PIR.
-CONVERTERS = {
-    ".pdmodel": (CACHE / "oracle-paddle2" / "bin" / "python", "opset_version=16"),
-    ".json": (Path(sys.executable), "opset_version=17, optimize_tool='None'"),
-}
+PYTHONS = {".pdmodel": CACHE / "oracle-paddle2" / "bin" / "python", ".json": Path(sys.executable)}
 
 
 @dataclass(frozen=True)
@@ -67,16 +64,17 @@ class ImageModel:
         return program, combined
 
     def onnx(self) -> Path | None:
-        """None if Paddle2ONNX cannot convert the model; its log is then beside the files."""
+        """None if Paddle2ONNX cannot convert the model."""
         program, weights = self.files()
-        converted, log = program.with_suffix(".onnx"), program.with_name("paddle2onnx.log")
-        if not log.exists():
-            python, settings = CONVERTERS[program.suffix]
-            script = f"import sys, paddle2onnx; paddle2onnx.export(*sys.argv[1:], {settings})"
-            command: list[str | Path] = [python, "-c", script, program, weights, converted]
-            done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False)
-            log.write_bytes(done.stdout)
-        return converted if converted.exists() and converted.stat().st_size else None
+        converted, log = program.with_name(f"{self.shape}.onnx"), program.with_name(f"{self.shape}.log")
+        if not converted.exists():
+            command = [PYTHONS[program.suffix], Path(__file__).with_name("convert.py"), program, weights]
+            with log.open("w") as file:
+                subprocess.run([*command, converted, self.shape], stdout=file, stderr=file, check=False)
+        if converted.exists() and converted.stat().st_size:
+            return converted
+        print(f"{self.title}: Paddle2ONNX failed; see {log}", file=sys.stderr)
+        return None
 
 
 def published(name: str, options: Options) -> ImageModel:

@@ -37,7 +37,7 @@ class Engine:
         return statistics.median(self.turns)
 
 
-def peer(name: str, compute: Callable[[], Sequence[Any]]) -> Engine:
+def peer(name: str, compute: Callable[[], Sequence[Any]], pause: float = PAUSE_SECONDS) -> Engine:
     """An engine in this process. `compute` returns its outputs, which NumPy must be able to read."""
 
     def turn() -> float:
@@ -50,7 +50,7 @@ def peer(name: str, compute: Callable[[], Sequence[Any]]) -> Engine:
 
     outputs = [np.array(output) for output in compute()]
     compute()  # some engines settle their memory only in the second run
-    return Engine(name, outputs, turn)
+    return Engine(name, outputs, turn, pause)
 
 
 def difference(found: list[Array], wanted: list[Array]) -> float:
