@@ -4,8 +4,8 @@ namespace examples {
 
 using namespace pirogue;
 
-Decoder::Decoder(const Program& program, CompileOptions options)
-    : model_(program, options), session_(model_) {}
+Decoder::Decoder(const Program& program, CompileOptions options, const std::optional<Job>& job)
+    : model_(job ? job->compile(program, options) : Model(program, options)), session_(model_) {}
 
 Inputs Decoder::inputs_for(const Ids& ids) const {
   return {{"ids", Tensor::of({1, std::ssize(ids)}, ids)}, {"position", Tensor::of<int64_t>({}, {length_})}};

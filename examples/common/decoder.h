@@ -7,11 +7,20 @@
 
 namespace examples {
 
+// How a program's ranks run: as the processes of a job, or with none as threads.
+struct Ranks {
+  pirogue::CompileOptions options;
+  std::optional<pirogue::Job> job;
+
+  bool has_first() const { return !job || job->rank() == 0; }
+};
+
 // Continues one text with a program that takes `ids` i64[1, ?] and their `position` i64[], keeps the keys and
 // values of earlier tokens as states, and gives the logits of the next token.
 class Decoder {
  public:
-  explicit Decoder(const pirogue::Program& program, pirogue::CompileOptions options = {});
+  explicit Decoder(const pirogue::Program& program, pirogue::CompileOptions options = {},
+                   const std::optional<pirogue::Job>& job = {});
 
   // Compiles the plan for appending that many tokens at once. Where they go in the text is not part of a
   // plan.

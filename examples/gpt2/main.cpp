@@ -12,7 +12,6 @@ struct Options {
   std::string mesh = "tp=1";
   std::string prompt = "A pirogue is a small boat that";
   int tokens = 20;
-  int threads = 0;
   std::string save;
   bool only_save = false;
   bool print_ids = false;
@@ -28,13 +27,11 @@ void add_options(CLI::App& app, Options& options) {
   app.add_option("--tokens", options.tokens, "How many tokens to add, unless the text ends sooner")
       ->capture_default_str()
       ->check(CLI::Range(0, 1 << 30).description(""));
-  app.add_option("--threads", options.threads, "The total over all ranks; one a core by default")
-      ->check(CLI::Range(1, 4096).description(""));
   app.add_option("--save", options.save, "Writes the forward program, with its weights and mesh, as a .pirb");
   app.add_flag("--print-ids", options.print_ids, "Prints token ids in place of text");
 }
 
-void generate(const pirogue::Mesh& mesh, const Options& options) {
+void generate(const pirogue::Mesh& mesh, const Options& options, const examples::Ranks& ranks) {
   const examples::Tokenizer tokenizer = read_tokenizer(options.model);
   const auto& markers = tokenizer.rules().markers;
   const examples::Generation generation{
@@ -45,17 +42,18 @@ void generate(const pirogue::Mesh& mesh, const Options& options) {
           [&](int64_t id) { return options.print_ids ? std::to_string(id) + " " : tokenizer.decode(id); }};
   const auto make_decoder = [&]() -> examples::Decoder {
     const Checkpoint checkpoint = read_checkpoint(options.model);
-    return Decoder(checkpoint, mesh, generation.length_within(checkpoint.longest_text),
-                   {.threads = options.threads});
+    return Decoder(checkpoint, mesh, generation.length_within(checkpoint.longest_text), ranks.options,
+                   ranks.job);
   };
   generation.run(make_decoder, options.mesh);
 }
 
-void run(const Options& options) {
+void run(const Options& options, const examples::Ranks& ranks) {
   const pirogue::Mesh mesh = pirogue::Mesh::parse(options.mesh);
   check_mesh(mesh);
-  if (!options.save.empty()) forward_program(read_checkpoint(options.model), mesh).save(options.save);
-  if (!options.only_save) generate(mesh, options);
+  if (!options.save.empty() && ranks.has_first())
+    forward_program(read_checkpoint(options.model), mesh).save(options.save);
+  if (!options.only_save) generate(mesh, options, ranks);
 }
 
 }  // namespace
@@ -65,8 +63,8 @@ int main(int argc, char** argv) {
   CLI::App app("Generates text with GPT-2, sharded over a mesh.", "gpt2");
   gpt2::Options options;
   gpt2::add_options(app, options);
-  return examples::run_command(app, argc, argv, [&] {
+  return examples::run_command(app, argc, argv, [&](const examples::Ranks& ranks) {
     options.only_save = !options.save.empty() && app.count("--prompt") == 0;
-    gpt2::run(options);
+    gpt2::run(options, ranks);
   });
 }

@@ -114,7 +114,8 @@ Program forward_program(const Checkpoint& checkpoint, const Mesh& mesh) {
   return Network(checkpoint, mesh).program();
 }
 
-Decoder::Decoder(const Checkpoint& checkpoint, const Mesh& mesh, int64_t capacity, CompileOptions options)
-    : examples::Decoder(Network(checkpoint, mesh, capacity).program(), options) {}
+Decoder::Decoder(const Checkpoint& checkpoint, const Mesh& mesh, int64_t capacity, CompileOptions options,
+                 const std::optional<Job>& job)
+    : examples::Decoder(Network(checkpoint, mesh, capacity).program(), options, job) {}
 
 }  // namespace gpt2

@@ -32,7 +32,7 @@ class Decoder : public examples::Decoder {
  public:
   // `capacity` is how many tokens it will be given in all.
   Decoder(const Checkpoint& checkpoint, const pirogue::Mesh& mesh, int64_t capacity,
-          pirogue::CompileOptions options = {});
+          pirogue::CompileOptions options = {}, const std::optional<pirogue::Job>& job = {});
 };
 
 }  // namespace gpt2

@@ -45,7 +45,7 @@ Tokenizer::Merges read_merges(const std::string& path) {
 Checkpoint read_checkpoint(const std::string& folder) {
   constexpr std::string_view kPrefix = "transformer.";  // in a model that was saved with its head
   Checkpoint checkpoint = read_config(folder + "/config.json");
-  for (const auto& [name, tensor] : pirogue::read_safetensors(folder + "/model.safetensors")) {
+  for (const auto& [name, tensor] : pirogue::map_safetensors(folder + "/model.safetensors")) {
     checkpoint.weights.emplace(name.substr(name.starts_with(kPrefix) ? kPrefix.size() : 0), tensor);
   }
   return checkpoint;

@@ -19,7 +19,6 @@ struct Options {
   examples::Ids ids;
   bool print_ids = false;
   int tokens = 20;
-  int threads = 0;
   std::string save;
   Cache cache;
 };
@@ -55,8 +54,6 @@ void add_options(CLI::App& app, Options& options) {
   app.add_option("--tokens", options.tokens, "How many tokens to add, unless the text ends sooner")
       ->capture_default_str()
       ->check(CLI::Range(0, 1 << 30).description(""));
-  app.add_option("--threads", options.threads, "The total over all ranks; one a core by default")
-      ->check(CLI::Range(1, 4096).description(""));
 }
 
 pirogue::Program program_for(const Config& config, std::optional<Cache> cache, const Options& options) {
@@ -68,7 +65,7 @@ pirogue::Program program_for(const Config& config, std::optional<Cache> cache, c
   return program;
 }
 
-void generate(const Config& config, const Options& options) {
+void generate(const Config& config, const Options& options, const examples::Ranks& ranks) {
   std::optional<examples::Tokenizer> tokenizer;
   if (options.ids.empty()) tokenizer = read_tokenizer(options.model + "/tokenizer.json");
   const examples::Generation generation{
@@ -87,14 +84,15 @@ void generate(const Config& config, const Options& options) {
   }
   const auto make_decoder = [&] {
     const Cache cache{.tokens = generation.length_within(config.longest_text)};
-    return examples::Decoder(program_for(config, cache, options), {.threads = options.threads});
+    return examples::Decoder(program_for(config, cache, options), ranks.options, ranks.job);
   };
   generation.run(make_decoder, options.mesh.value_or("one rank"));
 }
 
-void run(const Options& options) {
+void run(const Options& options, const examples::Ranks& ranks) {
   const Config config = read_config(options.model + "/config.json");
-  if (options.save.empty()) return generate(config, options);
+  if (options.save.empty()) return generate(config, options, ranks);
+  if (!ranks.has_first()) return;
   const bool decodes = options.cache.tokens > 0;
   program_for(config, decodes ? std::optional(options.cache) : std::nullopt, options).save(options.save);
 }
@@ -106,5 +104,6 @@ int main(int argc, char** argv) {
   CLI::App app("Generates text with a Llama-style model, sharded over a mesh.", "llama");
   llama::Options options;
   llama::add_options(app, options);
-  return examples::run_command(app, argc, argv, [&] { llama::run(options); });
+  return examples::run_command(app, argc, argv,
+                               [&](const examples::Ranks& ranks) { llama::run(options, ranks); });
 }

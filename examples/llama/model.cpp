@@ -147,7 +147,7 @@ Weights read_weights(const std::string& folder) {
   const std::string whole = folder + "/model.safetensors";
   const std::string index = whole + ".index.json";
   const std::string& path = !std::filesystem::exists(whole) && std::filesystem::exists(index) ? index : whole;
-  return {path, read_safetensors(path)};
+  return {path, map_safetensors(path)};
 }
 
 Program build_program(const Config& config, const Weights* weights, const BuildOptions& options) {
