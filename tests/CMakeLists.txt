@@ -21,7 +21,7 @@ pirogue_tests(passes pirogue)
 pirogue_tests(frontend pirogue)
 pirogue_tests(interpreter pirogue)
 
-pirogue_tests(tools pirogue nlohmann_json::nlohmann_json)
+pirogue_tests(tools pirogue_report nlohmann_json::nlohmann_json)
 target_compile_definitions(tools_tests PRIVATE PIROGUE_BIN_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 add_dependencies(tools_tests pir-run pir-opt)
 

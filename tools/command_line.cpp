@@ -53,7 +53,7 @@ Precision precision_named(const std::string& name) {
   fail("--precision must be f32, tf32, f16 or bf16, not '{}'", name);
 }
 
-bool parse(CLI::App& app, int argc, char** argv) {
+bool parse(CLI::App& app, int argc, char** argv, const std::string& program) {
   app.allow_extras();
   try {
     app.parse(argc, argv);
@@ -67,7 +67,7 @@ bool parse(CLI::App& app, int argc, char** argv) {
     refuse_unavailable(argument);
     if (argument != "--") refuse_extra(app, argument);
   }
-  if (app.count("PROGRAM") == 0) fail("PROGRAM is missing; see --help");
+  if (program.empty()) fail("PROGRAM is missing; see --help");
   return true;
 }
 
@@ -106,7 +106,7 @@ std::optional<RunOptions> parse_run_options(int argc, char** argv) {
       "  pir-run mlp.pir --params mlp.safetensors --input x=x.npy --output out\n"
       "  pir-run model/ --input random:8x3x48x192 --mesh dp=2 --shard 'x=[dp,_,_,_]' --check\n\n"
       "Exit status: 0 success, 1 the check or the run failed, 2 bad usage or bad input.");
-  if (!parse(app, argc, argv)) return std::nullopt;
+  if (!parse(app, argc, argv, options.program)) return std::nullopt;
   if (device != "cpu" && device != "cuda") fail("--device must be cpu or cuda, not '{}'", device);
   options.compile.device = device == "cuda" ? Device::Cuda : Device::Cpu;
   if (device == "cuda" && (options.profile || options.trace))
@@ -128,17 +128,34 @@ std::optional<OptOptions> parse_opt_options(int argc, char** argv) {
                "Prints the program after each pass, to standard error");
   app.add_flag("--timing", options.timing, "Prints each pass's time, to standard error");
   app.add_option("--rank", options.rank, "Gives that rank's own program")->type_name("R");
-  app.add_option("-o,--output", options.output, "Saves the program as .pir or .pirb")->type_name("FILE");
-  app.add_flag("--explain", options.explain, "Says why each move between ranks is there");
+  app.add_option("-o,--output", options.output, "Saves the program as .pir or .pirb, or the HTML report")
+      ->type_name("FILE");
+  const CLI::Option* explain = app.add_option("--explain", options.explained,
+                                              "Says why each move is there, or draws one value's blocks")
+                                   ->type_name("[NAME]")
+                                   ->expected(0, 1)
+                                   ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
   app.add_option("--report", options.report, "Prints the shardings and the communication")
-      ->type_name("json|text")
-      ->check(CLI::IsMember({"json", "text"}).description(""));
+      ->type_name("json|text|html")
+      ->check(CLI::IsMember({"json", "text", "html"}).description(""));
   app.footer(
       "Examples:\n"
       "  pir-opt mlp.pir --input x=random:8x768 --explain\n"
+      "  pir-opt mlp.pir --input x=random:8x768 --report html -o mlp.html\n"
       "  pir-opt model/ --passes none -o model.pirb\n\n"
       "Exit status: 0 success, 1 a pass failed, 2 bad usage or bad input.");
-  if (!parse(app, argc, argv)) return std::nullopt;
+  app.callback([&] {
+    options.explain = explain->count() > 0;
+    // In `pir-opt --explain mlp.pir` the word after --explain is the program.
+    const bool is_a_word = std::find(argv, argv + argc, options.explained) != argv + argc;
+    if (options.program.empty() && is_a_word) std::swap(options.program, options.explained);
+  });
+  if (!parse(app, argc, argv, options.program)) return std::nullopt;
+  if (options.report == "json" && !options.explained.empty())
+    fail("--explain {} draws a value, which JSON cannot hold; leave the name out", options.explained);
+  const std::string output = options.output.value_or("");
+  if (options.report == "html" && (output.ends_with(".pir") || output.ends_with(".pirb")))
+    fail("with --report html, -o names the page, not a program such as '{}'", output);
   return options;
 }
 

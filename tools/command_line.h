@@ -39,7 +39,8 @@ struct OptOptions : ProgramOptions {
   std::optional<int> rank;
   std::optional<std::string> output;
   bool explain = false;
-  std::string report;  // "json", "text" or empty
+  std::string explained;  // the one value to explain, if any
+  std::string report;     // "json", "text", "html" or empty
 };
 
 // These fail on bad usage, and give nothing once they have answered --help or --version.

@@ -1,5 +1,6 @@
 // pir-opt: runs passes on a program, and shows or saves the result. docs/tools.md describes it.
 
+#include "frontend/files/atomic_file.h"
 #include "frontend/program_file.h"
 #include "interpreter/plan.h"
 #include "ir/text.h"
@@ -7,6 +8,9 @@
 #include "tools/json_output.h"
 #include "tools/loading.h"
 #include "tools/rank_files.h"
+#include "tools/report/blocks.h"
+#include "tools/report/drawing.h"
+#include "tools/report/page.h"
 
 namespace pirogue::tools {
 namespace {
@@ -76,11 +80,23 @@ void run_passes(const Strings& passes, Module& module, const PassContext& contex
   manager.run(module, context);
 }
 
-std::string describe(const ShardingReport& report, const OptOptions& options) {
+std::string describe(const Module& original, const Module& planned, bool has_moves,
+                     const OptOptions& options) {
+  const ShardingReport report(original, planned, has_moves);
+  const ValueId chosen =
+      options.explained.empty() ? kNoValue : value_called(options.explained, original, planned);
   if (options.report == "json") return report_json(report, options.explain);
-  const std::string tables = options.report.empty() ? "" : report_text(report);
-  return tables + (options.explain && !tables.empty() ? "\n" : "") +
-         (options.explain ? explanation_text(report) : "");
+  if (options.report == "html") {
+    if (!has_moves && planned.rank_count() > 1)
+      fail_at(planned.source, "--report html needs insert-reshard among the passes");
+    return report_html(report, planned, chosen);
+  }
+  std::string text = options.report.empty() ? "" : report_text(report);
+  if (!options.explain) return text;
+  if (!text.empty()) text += "\n";
+  if (chosen == kNoValue) return text + explanation_text(report);
+  const Value& value = planned.value(chosen);
+  return text + drawing_of(planned, value) + moves_text(report, value.name);
 }
 
 void save(const Module& module, const std::string& path) {
@@ -108,13 +124,14 @@ void optimize(const OptOptions& options, Notes& notes) {
       fail_at(module.source, "a report needs the global program, not that of rank {}", *module.rank);
     const bool has_moves = contains(passes, "insert-reshard");
     if (!has_moves) notes.emplace_back("no moves are listed, because insert-reshard is not among the passes");
-    printed = describe(ShardingReport(original, module, has_moves), options);
+    printed = describe(original, module, has_moves, options);
   }
   std::optional<Module> global;
   if (partition != passes.end() && partition + 1 == passes.end()) global = module;
   run_passes({partition, passes.end()}, module, context, options);
   if (global) add_origin(*global, module);
 
+  if (options.output && options.report == "html") return write_file(*options.output, printed);
   if (options.output) save(module, *options.output);
   fmt::print("{}", printed.empty() && !options.output ? print_module(module) : printed);
 }

@@ -2,17 +2,10 @@
 
 #include <algorithm>
 
+#include "ir/bytes_text.h"
+
 namespace pirogue::tools {
 namespace {
-
-std::string bytes_text(int64_t bytes) {
-  if (bytes < 1024) return fmt::format("{} B", bytes);
-  auto amount = static_cast<double>(bytes) / 1024;
-  size_t unit = 0;
-  constexpr std::string_view kUnits = "KMGT";
-  for (; amount >= 1024 && unit + 1 < kUnits.size(); ++unit) amount /= 1024;
-  return fmt::format("{:.1f} {}iB", amount, kUnits[unit]);
-}
 
 // Columns are padded to their widest cell.
 std::string table(const std::vector<Strings>& rows) {
@@ -40,6 +33,21 @@ Strings value_row(const Value& value) {
   const Shape largest = *local_shape(value, value.sharding->mesh->ranks()[0]);
   return {"%" + value.name, to_string(value.type), to_string(*value.sharding), shape_string(largest),
           value.derived ? "" : "yes"};
+}
+
+std::string paragraph(const MoveReport& move) {
+  std::string text =
+      fmt::format("{}: {} of %{} : {}\n", move.location, over_axes(move), move.value, to_string(move.type));
+  const auto line = [&](std::string_view label, const std::string& content) {
+    if (!content.empty()) text += fmt::format("  {:10} {}\n", label, content);
+  };
+  line("moves", to_string(move.from) + " -> " + to_string(move.to));
+  line("received", bytes_by_rank(move.bytes_received) + (move.repeats ? ", each time its region runs" : ""));
+  line("because", move.reason);
+  line("needed by", move.consumer);
+  line("its rule", move.factors);
+  for (size_t i = 0; i < move.causes.size(); ++i) line(i == 0 ? "caused by" : "", move.causes[i]);
+  return text;
 }
 
 constexpr std::string_view kNoMoves = "No data moves between ranks.\n";
@@ -100,24 +108,18 @@ std::string report_text(const ShardingReport& report) {
 std::string explanation_text(const ShardingReport& report) {
   if (report.moves.empty()) return std::string(kNoMoves);
   std::string text;
-  const auto line = [&](std::string_view label, const std::string& content) {
-    if (!content.empty()) text += fmt::format("  {:10} {}\n", label, content);
-  };
-  for (const MoveReport& move : report.moves) {
-    text +=
-        fmt::format("{}: {} of %{} : {}\n", move.location, over_axes(move), move.value, to_string(move.type));
-    line("moves", to_string(move.from) + " -> " + to_string(move.to));
-    line("received",
-         bytes_by_rank(move.bytes_received) + (move.repeats ? ", each time its region runs" : ""));
-    line("because", move.reason);
-    line("needed by", move.consumer);
-    line("its rule", move.factors);
-    for (size_t i = 0; i < move.causes.size(); ++i) line(i == 0 ? "caused by" : "", move.causes[i]);
-    text += '\n';
-  }
+  for (const MoveReport& move : report.moves) text += paragraph(move) + "\n";
   return text + fmt::format("{} {}; received in all: {}\n", report.moves.size(),
                             report.moves.size() == 1 ? "move" : "moves",
                             bytes_by_rank(report.bytes_received));
+}
+
+std::string moves_text(const ShardingReport& report, std::string_view value) {
+  std::string text;
+  for (const MoveReport& move : report.moves) {
+    if (move.value == value) text += "\n" + paragraph(move);
+  }
+  return text;
 }
 
 }  // namespace pirogue::tools

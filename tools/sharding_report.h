@@ -25,6 +25,8 @@ std::optional<Shape> local_shape(const Value& value, int rank);
 std::string report_text(const ShardingReport& report);
 // A paragraph for each move.
 std::string explanation_text(const ShardingReport& report);
+// Those paragraphs for the moves of one value, each after an empty line.
+std::string moves_text(const ShardingReport& report, std::string_view value);
 
 // "1.5 KiB on each of 4 ranks", or "0 B to 2.0 MiB over 4 ranks".
 std::string bytes_by_rank(const std::vector<int64_t>& bytes);

@@ -1,13 +1,12 @@
 // pir-run and pir-opt, run as a user runs them.
 
 #include <gmock/gmock.h>
-#include <sys/wait.h>
 
 #include <nlohmann/json.hpp>
 
 #include "ir/host_tensor.h"
 #include "pirogue/files.h"
-#include "tests/support/scratch.h"
+#include "tests/tools/tool_test.h"
 
 namespace pirogue {
 namespace {
@@ -33,13 +32,7 @@ constexpr std::string_view kRoll = R"(program {
   fetch(%y) {name = "y"}
 })";
 
-struct Outcome {
-  int status;
-  std::string out;
-  std::string err;
-};
-
-class Tools : public testing::Test {
+class Tools : public ToolTest {
  protected:
   Tools() {
     scratch_.write("linear.pir", kLinear);
@@ -50,29 +43,8 @@ class Tools : public testing::Test {
     write_npy(Tensor::of<float>({3, 2}, {1, 2, 0, 3, 4, 5}), scratch_.path("x.npy"));
   }
 
-  // Runs a command line in the scratch folder.
-  Outcome run(const std::string& line) const {
-    const std::string command =
-        "cd '" + scratch_.folder() + "' && '" PIROGUE_BIN_DIR "'/" + line + " >stdout 2>stderr";
-    const int status = std::system(command.c_str());
-    return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, scratch_.read("stdout"), scratch_.read("stderr")};
-  }
-
-  std::string output_of(const std::string& line) const {
-    const Outcome outcome = run(line);
-    EXPECT_EQ(outcome.status, 0) << line << "\n" << outcome.err;
-    return outcome.out;
-  }
   json json_of(const std::string& line) const { return json::parse(output_of(line)); }
   std::vector<double> numbers_in(const json& file) const { return to_doubles(read_npy(scratch_.path(file))); }
-
-  void expect_refusal(const std::string& line, const std::string& message) const {
-    const Outcome outcome = run(line);
-    EXPECT_EQ(outcome.status, 2) << line;
-    EXPECT_THAT(outcome.err, HasSubstr(message));
-    EXPECT_EQ(std::count(outcome.err.begin(), outcome.err.end(), '\n'), 1) << outcome.err;
-    EXPECT_EQ(outcome.out, "");
-  }
 
   void expect_refusal_of_edit(std::string_view from, std::string_view to, const std::string& message) const {
     std::string text(kLinear);
@@ -82,8 +54,6 @@ class Tools : public testing::Test {
     EXPECT_FALSE(std::filesystem::exists(scratch_.path("out")) ||
                  std::filesystem::exists(scratch_.path("out.pirb")));
   }
-
-  Scratch scratch_;
 };
 
 TEST_F(Tools, ProfilesEachRankKindAndOp) {
