@@ -9,6 +9,19 @@
 namespace pirogue::device_test {
 namespace {
 
+// The kept sample, or the file that PIROGUE_OP_CASES names.
+Strings paddle_cases() {
+  const char* given = std::getenv("PIROGUE_OP_CASES");
+  std::ifstream file(given != nullptr ? given : PIROGUE_SOURCE_DIR "/tests/kernels/ops/paddle_answers.txt");
+  Strings lines;
+  for (std::string line; std::getline(file, line);) {
+    if (!line.starts_with("//")) lines.push_back(line);
+  }
+  return lines;
+}
+
+std::string op_of(const std::string& line) { return line.substr(0, line.find('(')); }
+
 class EveryOp : public DeviceTest {
  protected:
   // PIROGUE_TEST_OP narrows the tests to one op.
@@ -53,12 +66,34 @@ class EveryOp : public DeviceTest {
 };
 
 TEST_F(EveryOp, GivesPaddlesAnswers) {
-  const char* given = std::getenv("PIROGUE_OP_CASES");
-  std::ifstream file(given != nullptr ? given : PIROGUE_SOURCE_DIR "/tests/kernels/ops/paddle_answers.txt");
-  for (std::string line; std::getline(file, line);) {
-    if (is_tested(line.substr(0, line.find('(')))) check(ops_test::parse_answer(line), line);
+  for (const std::string& line : paddle_cases()) {
+    if (is_tested(op_of(line))) check(ops_test::parse_answer(line), line);
   }
   EXPECT_GT(checked_, 0);
+}
+
+// Only ops whose shapes depend on data, or that take lists or selected rows, may be left to the host.
+TEST(DeviceKernels, CoverEveryOpWithStaticTypes) {
+  Random random(1);
+  const auto expect_covered = [](const Answer& use) {
+    try {
+      const Signature op = signature_of(use);
+      const auto is_static = [](const std::optional<Type>& type) { return !type || type->is_static(); };
+      if (std::all_of(op.operands.begin(), op.operands.end(), is_static) &&
+          std::all_of(op.results.begin(), op.results.end(), is_static)) {
+        EXPECT_FALSE(reference_kernels().bind(op, 1)) << use.op << " has no device kernel";
+      }
+    } catch (const Error&) {
+      // Random sizes need not suit an example.
+    }
+  };
+  for (const OpDef& def : all_ops()) {
+    if (cuda::device_kernels().has(def.name)) continue;
+    for (const std::string& example : def.examples) expect_covered(make_use(def.name, example, random));
+  }
+  for (const std::string& line : paddle_cases()) {
+    if (!cuda::device_kernels().has(op_of(line))) expect_covered(ops_test::parse_answer(line));
+  }
 }
 
 TEST_F(EveryOp, RunsItsExamples) { check_examples("f32", 3); }
