@@ -178,7 +178,6 @@ void DeviceTest::set_precision(Precision precision) {
 
 KernelLibrary DeviceTest::on_device(Placement placement) {
   const auto bind = [this, placement](const Signature& op, int threads) -> std::optional<Kernel> {
-    if (!cuda::device_kernels().has(op.def->name)) return reference_kernels().bind(op, threads);
     const std::optional<cuda::Kernel> kernel = cuda::device_kernels().bind(op, *context_);
     if (kernel)
       return Kernel{

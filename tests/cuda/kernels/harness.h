@@ -44,7 +44,7 @@ class DeviceTest : public ::testing::Test {
   void set_precision(Precision precision);
 
   // Kernels for `evaluate` that copy their operands to the device, run there, and fail on a reported fault.
-  // An op that has no device kernel at all gets its reference kernel.
+  // An op that only the reference kernels take is an error.
   KernelLibrary on_device(Placement placement = Placement::Aligned);
 
   // How the device differs, in any placement, from the results in `use`, or if it has none from the reference
