@@ -131,6 +131,9 @@ TEST_F(HtmlReport, IsOneFileThatRefersToNoOther) {
 TEST_F(HtmlReport, RefusesWhatItCannotShow) {
   expect_refusal("pir-opt m.pir --report html -o m.pir", "-o names the page");
   expect_refusal("pir-opt m.pir --report html --passes none -o m.html", "needs insert-reshard");
+  scratch_.write("old.pir", "program {\n%y = legacy.uniform_random() : f32[2]\nfetch(%y) {name = \"y\"}\n}");
+  expect_refusal("pir-opt old.pir --report html --passes none -o m.html",
+                 "old.pir:2: --report html needs translate-legacy");
   drawing("[a = 4097]", "f32[4]");
   expect_refusal("pir-opt one.pir --report html -o m.html", "draws up to 4096 ranks, not 4097");
   EXPECT_FALSE(std::filesystem::exists(scratch_.path("m.html")));

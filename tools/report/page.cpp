@@ -194,6 +194,9 @@ std::string report_html(const ShardingReport& report, const Module& planned, Val
             "--report html draws up to {} ranks, not {}; --report text and json take any number", kMostRanks,
             report.rank_count);
   }
+  walk(planned.body, [](const Op& op) {
+    if (op.def == nullptr) fail_at(op.location, "--report html needs translate-legacy among the passes");
+  });
   // A name from a model need not be valid UTF-8.
   const std::string data =
       PageData(report, planned).take(chosen).dump(-1, ' ', false, json::error_handler_t::replace);
