@@ -117,6 +117,11 @@ void BroadcastBinary::run(const VectorKernels& kernels, ThreadPool& pool, const 
                           float* out) const {
   const Dim& inner = dims_[0];
   const Dim& outer = dims_[1];
+  // One small matrix costs less than the divisions below.
+  if (dims_.size() == 2 && count_ > 0 && count_ < 2 * kGrain) {
+    return kernels.binary(op_, {a, outer.a_stride, inner.a_stride}, {b, outer.b_stride, inner.b_stride},
+                          outer.size, inner.size, out);
+  }
   pool.run_ranges(count_, kGrain, [&](int64_t at, int64_t end) {
     while (at < end) {
       MatrixView left{a, outer.a_stride, inner.a_stride};
