@@ -17,7 +17,9 @@ def pytorch(ids: Array, options: Options) -> Engine:
     """Like timed-decoding: reads all ids but the last, then appends the last one in each run."""
     model = gpt2.pytorch_model(options)
     import torch
+    from transformers import logging
 
+    logging.set_verbosity_error()
     prompt, last = torch.from_numpy(ids[:, :-1]), torch.from_numpy(ids[:, -1:])
     cache = model(prompt, use_cache=True).past_key_values
 

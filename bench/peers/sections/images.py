@@ -86,8 +86,10 @@ def measure(options: Options) -> str:
     rows.append(["geometric mean", *[""] * 5, *cells(means, report.ratio)])
     times = [f"{name} {version(package)}, ms" for name, package in PEERS.items()]
     header = ["model", "input", *times, "Pirogue, ms", "speed against Paddle", "against the faster other"]
+    text = report.table(header, rows, labels=2)
     if options.record:
         ratios = {m.title: [t / ours if t else None for t in times] for m, (times, ours) in results.items()}
         title = f"How many times as fast Pirogue is as each peer (f32, {options.threads} threads)"
         CHART.write_text(ratio_chart(title, list(PEERS), ratios))
-    return report.table(header, rows, labels=2)
+        text += f"\n\n![{title}]({CHART.name})"
+    return text
