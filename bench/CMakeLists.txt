@@ -24,3 +24,13 @@ if(TARGET pirogue_gpt2)
   add_executable(bench_planning planning.cpp)
   target_link_libraries(bench_planning PRIVATE pirogue_gpt2 benchmark::benchmark_main)
 endif()
+
+if(PIROGUE_CUDA_FOUND AND TARGET pirogue_gpt2)
+  # The tests also link these, with simulated GPUs.
+  add_library(gpu_measures OBJECT gpu/kernels.cpp gpu/programs.cpp)
+  target_link_libraries(gpu_measures PUBLIC pirogue_gpt2 pirogue_cuda_headers)
+
+  add_executable(gpu-bench gpu/main.cpp)
+  target_link_libraries(gpu-bench PRIVATE gpu_measures pirogue_cuda_kernels CUDA::cudart_static)
+  add_dependencies(gpu-bench pirogue_cuda)
+endif()

@@ -27,6 +27,8 @@ class Decoder {
   void prepare(int64_t count);
   // Appends tokens, and returns the logits of the one that follows them.
   pirogue::Tensor append(const Ids& ids);
+  // Forgets all but the first `length` tokens.
+  void rewind(int64_t length) { length_ = length; }
 
   int64_t plans_compiled() const { return model_.plans_compiled(); }
 
