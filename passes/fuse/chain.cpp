@@ -148,6 +148,8 @@ class ChainFinder {
     // Backwards, so that of two products that are added, the later one takes the earlier as its residual.
     for (auto op = block.ops.rbegin(); op != block.ops.rend(); ++op) {
       if (!starts_chain(module_, target_, load_time_, *op)) continue;
+      // The CPU does the work at load, and its fused kernels take only packed weights.
+      if (target_.panel_width == 0 && load_time_[op->results[0]]) continue;
       chains.push_back(chain_from(*op, readers));
       for (const Chain::Link& link : chains.back().links) {
         for (const ValueId id : link.op.operands) readers.erase(id);
