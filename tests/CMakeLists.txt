@@ -18,6 +18,7 @@ endfunction()
 pirogue_tests(ir pirogue_ir)
 pirogue_tests(kernels pirogue_kernels)
 pirogue_tests(passes pirogue)
+target_sources(passes_tests PRIVATE interpreter/tested_cpu.cpp)
 pirogue_tests(frontend pirogue)
 pirogue_tests(interpreter pirogue)
 

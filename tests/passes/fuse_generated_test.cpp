@@ -1,5 +1,5 @@
-// Generated programs give the same results on the tuned path, with its layouts and fusions, as on the plain
-// one.
+// Generated programs give the same results on the tested device, with its layouts and fusions, as on the
+// plain path.
 
 #include <gtest/gtest.h>
 
@@ -11,6 +11,7 @@
 #include "ir/host_tensor.h"
 #include "ir/ops/support.h"
 #include "pirogue/model.h"
+#include "tests/interpreter/tested_device.h"
 
 namespace pirogue {
 namespace {
@@ -220,7 +221,8 @@ class Generator {
 };
 
 void expect_same_on_both_paths(const Program& program, const Inputs& inputs, int threads) {
-  const std::vector<Tensor> tuned = Session(Model(program, {.threads = threads})).run(inputs);
+  const std::vector<Tensor> tuned =
+      Session(Model(program, testing::on_tested_device({.threads = threads}, threads))).run(inputs);
   const std::vector<Tensor> plain =
       Session(Model(program, {.threads = 1, .reference_kernels = true})).run(inputs);
   for (size_t output = 0; output < plain.size(); ++output) {
@@ -238,7 +240,7 @@ void expect_same_on_both_paths(const Program& program, const Inputs& inputs, int
 
 // Every fourth program has its input split three ways on some dim, which often leaves a rank with nothing.
 void check_generated(int seeds, void (Generator::*make)()) {
-  for (int seed = 0; seed < seeds && !testing::Test::HasFailure(); ++seed) {
+  for (int seed = 0; seed < testing::tested_share(seeds) && !::testing::Test::HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     Generator generator(seed);
     (generator.*make)();
