@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <csignal>
+#include <numeric>
 #include <thread>
+#include <utility>
 
 #include "ir/error.h"
 
@@ -93,8 +95,16 @@ void Watch::wait_long(std::span<MPI_Request> requests, std::span<const int> peer
 
 void Watch::check() {
   if (failure_) throw Error(*failure_);
-  if (signal_ != 0) wait_long({}, {});
   if (Clock::now() - last_look_ >= kTimeBetweenLooks) heed_news();
+  if (signal_ == 0 && !is_asked_) return;
+  // If a step comes before the next check, that can say more.
+  if (std::exchange(steps_at_check_, steps_) != steps_) return;
+  step_ = {"running the program", {}, step_.timeout_seconds};
+  std::vector<int> everyone(post_.size());
+  std::iota(everyone.begin(), everyone.end(), 0);
+  if (signal_ != 0) wait_long({}, everyone);
+  note_wait({}, {});
+  send_status(std::exchange(is_asked_, false));
 }
 
 void Watch::require(int code, std::span<const int> peers) {

@@ -37,7 +37,7 @@ class Watch {
   void begin(const Step& step);
   // A lone request involves all `peers`; otherwise each has its own.
   void wait(std::span<MPI_Request> requests, std::span<const int> peers);
-  // Looks for news, unless it has just done so.
+  // For work that may come to no step: looks for news, unless it has just done so.
   void check();
   // Fails the job unless `code` is MPI_SUCCESS.
   void require(int code, std::span<const int> peers = {});
@@ -108,6 +108,7 @@ class Watch {
   Step step_;
   int64_t steps_ = 0;
   int64_t meetings_ = 0;
+  int64_t steps_at_check_ = -1;
   Clock::time_point last_look_;
   Clock::time_point last_busy_;                 // when a process last said that it is at long work
   bool is_asked_ = false;                       // another process needs this one's status at once

@@ -48,8 +48,9 @@ int64_t ticks_of(pid_t process) {
 // Each rank notes its process id, and reads its input from a pipe, which shows when it has joined the job.
 class Failure : public Launch {
  protected:
+  Failure() { scratch_.write("loop.pir", kLoop); }
+
   pid_t launch(int timeout_seconds) {
-    scratch_.write("loop.pir", kLoop);
     scratch_.write(
         "rank.sh",
         fmt::format("echo $$ >pid.$OMPI_COMM_WORLD_RANK\n"
@@ -93,6 +94,21 @@ TEST_F(Failure, AKilledRankIsNamedLongBeforeTheTimeOut) {
   launch_endless(600);
   kill(process_of(1), SIGKILL);
   EXPECT_THAT(message_of(finish(), 128 + SIGKILL), StartsWith("loop.pir:6: all_gather: rank 1 did not come"));
+  expect_nothing_left();
+}
+
+TEST_F(Failure, AKilledRankIsNamedWhereNoneWaitsForIt) {
+  scratch_.write("loop.pir", R"(mesh @m = [p = 3]
+    program {
+      %go = data() {name = "go"} : bool[]
+      %y = while(%go, %go) do (%v : bool[]) {
+        yield(%go, %v)
+      }
+      fetch(%y) {name = "y"}
+    })");
+  launch_endless(600);
+  kill(process_of(1), SIGKILL);
+  EXPECT_THAT(message_of(finish(), 128 + SIGKILL), StartsWith("running the program: rank 1 did not come"));
   expect_nothing_left();
 }
 
