@@ -91,6 +91,11 @@ TEST_F(Stages, ReportOnceWhatFailsOnOneRankOrOnAll) {
               HasSubstr("unknown option"));
 }
 
+TEST_F(Stages, EndWhenAProcessNeverStartsMpi) {
+  EXPECT_EQ(message_of(run("mpirun -n 2 pir-run stages.pirb --input x.npy --timeout 1 : -n 1 sleep 600"), 1),
+            "starting MPI: a process did not come within 5 s");
+}
+
 TEST_F(Stages, RunFromSavedRanksAsProcessesAndAsThreads) {
   output_of("pir-opt stages.pirb --input x.npy -o 'rank{rank}.pirb'");
   expect_results("mpirun -n 3 pir-run 'rank{rank}.pirb'");
