@@ -63,9 +63,7 @@ std::shared_ptr<Model::Impl> make_model(std::vector<Module> programs, Machine ma
   const std::string expected = saved_fingerprint(programs[0]);
   const std::vector<int> ranks = machine.ranks(interface.rank_count()).local();
   if (programs.size() != ranks.size()) {
-    fail_at(interface.source,
-            "this is the program of rank {} alone, of {}; run a process for each, or name them all, as in "
-            "model.{{rank}}.pirb",
+    fail_at(interface.source, "this is the program of rank {} alone, and needs a job of {} processes",
             *programs[0].rank, interface.rank_count());
   }
   if (machine.precision == Precision::F16 || machine.precision == Precision::BF16)

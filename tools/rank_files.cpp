@@ -76,7 +76,13 @@ void write_all_ranks(const Module& global, const std::string& pattern) {
 std::vector<Module> load_programs(const ProgramOptions& options, std::optional<int> own_rank) {
   std::vector<Module> programs;
   programs.push_back(load_one(options, own_rank.value_or(0)));
-  if (own_rank || !programs[0].rank || !names_all_ranks(options.program)) return programs;
+  if (own_rank || !programs[0].rank) return programs;
+  if (!names_all_ranks(options.program) && programs[0].rank_count() > 1) {
+    fail_at(
+        programs[0].source,
+        "this is the program of rank {} alone; use mpirun, or name all ranks, as in 'model.{{rank}}.pirb'",
+        *programs[0].rank);
+  }
   for (int rank = 1; rank < programs[0].rank_count(); ++rank) programs.push_back(load_one(options, rank));
   return programs;
 }
