@@ -198,6 +198,11 @@ void fuse(Module& module, const PassContext& context) {
   hoist_out_of_loops(module);
   lower_for_fusion(module, context.target);
   std::vector<Chain> chains = find_chains(module, context.target);
+  if (context.target.panel_width == 0) {
+    // What is computed at load is computed on the host, whose fused kernels read only packed weights.
+    const std::vector<bool> at_load = find_load_time_values(module);
+    std::erase_if(chains, [&](const Chain& chain) { return at_load[chain.links[0].op.results[0]]; });
+  }
   std::unordered_map<ValueId, std::pair<Chain*, Chain::Link*>> links_by_result;
   for (Chain& chain : chains) {
     for (Chain::Link& link : chain.links) links_by_result[link.op.results[0]] = {&chain, &link};

@@ -16,6 +16,14 @@ foreach(suite Communicator AnySharding Job FailingJob)
   set_tests_properties(Mpi.${suite} PROPERTIES ENVIRONMENT "${mpi_settings}" PROCESSORS 6 TIMEOUT 600)
 endforeach()
 
+if(PIROGUE_CUDA_FOUND AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  add_test(NAME Mpi.EmulatedCuda COMMAND ${MPIEXEC_EXECUTABLE} -n 3 $<TARGET_FILE:cuda_backend_tests>
+                                         --gtest_filter=UnderMpirun.*)
+  # Open MPI does not free all that it allocates.
+  set_tests_properties(Mpi.EmulatedCuda PROPERTIES ENVIRONMENT "${mpi_settings};ASAN_OPTIONS=detect_leaks=0"
+                                                   PROCESSORS 3 TIMEOUT 600)
+endif()
+
 # These start the tools under mpirun, as a user does.
 add_executable(launch_tests launch.cpp launch_test.cpp launch_failures_test.cpp)
 target_link_libraries(launch_tests PRIVATE pirogue nlohmann_json::nlohmann_json GTest::gmock GTest::gtest_main)

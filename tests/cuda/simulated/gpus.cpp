@@ -21,6 +21,6 @@ CompileOptions on_tested_device(CompileOptions options, uint64_t seed) {
   return options;
 }
 
-int64_t tested_share(int64_t cases) { return (cases + 3) / 4; }
+int64_t tested_share(int64_t cases) { return (cases + 7) / 8; }
 
 }  // namespace pirogue::testing

@@ -4,6 +4,7 @@
 
 #include <thread>
 
+#include "pirogue/job.h"
 #include "tests/cuda/device/file_processes.h"
 #include "tests/cuda/doubles/nccl_double.h"
 #include "tests/support/scratch.h"
@@ -63,6 +64,21 @@ TEST(Processes, AreReleasedFromAGraphByAPeerThatFails) {
                   ::testing::HasSubstr("mlp.pir:9: all_reduce: rank 1 timed out"));
     }
   });
+}
+
+// NCCL's double does not reach other processes, so these share a simulated GPU.
+TEST(UnderMpirun, AJobRunsOnCuda) {
+  const std::optional<Job> job = Job::launched();
+  if (!job) GTEST_SKIP() << "it runs under mpirun, as Mpi.EmulatedCuda";
+  const Program program = split_mlp(job->size());
+  Session cpu(job->compile(program, kOnReference));
+  Session gpu(job->compile(program, kOnCuda));
+  Random random(1);
+  for (const int64_t rows : {2, 2, 9, 2}) {
+    const Inputs inputs = {{"x", random_tensor(random, {DType::F32, {rows, 8}}, -1, 1)}};
+    expect_close(gpu.run(inputs)[0], cpu.run(inputs)[0]);
+    EXPECT_EQ(gpu.bytes_received(), cpu.bytes_received());
+  }
 }
 
 }  // namespace
