@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "interpreter/plugin.h"
 #include "ir/error.h"
 #include "ir/suggest.h"
 
@@ -15,8 +16,14 @@ void add_repeatable(CLI::App& app, const char* name, std::vector<std::string>& v
   app.add_option(name, values, help)->type_name(form)->allow_extra_args(false);
 }
 
+std::string version_line() {
+  return fmt::format("Pirogue {} (devices: cpu{}; ranks: threads{})", PIROGUE_VERSION,
+                     has_plugin("libpirogue_cuda.so") ? ", cuda" : "",
+                     has_plugin("libpirogue_mpi.so") ? ", mpi" : "");
+}
+
 void add_program_options(CLI::App& app, ProgramOptions& options) {
-  app.set_version_flag("--version", "Pirogue " PIROGUE_VERSION " (devices: cpu; ranks: threads)");
+  app.set_version_flag("--version", version_line);
   app.get_formatter()->column_width(30);
   app.add_option("PROGRAM", options.program, "A .pir, a .pirb, or a Paddle model's file, folder or prefix")
       ->type_name("");
