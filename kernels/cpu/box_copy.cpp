@@ -19,8 +19,18 @@ void copy_strided(const std::byte* from, int64_t from_stride, std::byte* to, int
   for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * to_stride, from + i * from_stride, kBytes);
 }
 
+// With the step a constant, the compiler makes a vector loop.
+template <int64_t kStep>
+void copy_words(const std::byte* __restrict from, std::byte* __restrict to, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) std::memcpy(to + 4 * i, from + 4 * kStep * i, 4);
+}
+
 void copy_strided(const std::byte* from, int64_t from_stride, std::byte* to, int64_t to_stride, int64_t count,
                   int64_t element_bytes) {
+  if (element_bytes == 4 && to_stride == 4) {
+    if (from_stride == 8) return copy_words<2>(from, to, count);
+    if (from_stride == -4) return copy_words<-1>(from, to, count);
+  }
   // clang-format off
   switch (element_bytes) {
     case 1: return copy_strided<1>(from, from_stride, to, to_stride, count);

@@ -56,6 +56,18 @@ TEST(LargeResults, StridedSliceBackwards) {
   expect_elements(y, [](int64_t row, int64_t column) { return row * kColumns + kColumns - 1 - 2 * column; });
 }
 
+TEST(LargeResults, EveryOtherColumn) {
+  const Tensor y =
+      run("strided_slice", {counted({kRows, kColumns})},
+          {{"axes", Ints{1}}, {"starts", Ints{0}}, {"ends", Ints{kColumns}}, {"strides", Ints{2}}});
+  expect_elements(y, [](int64_t row, int64_t column) { return row * kColumns + 2 * column; });
+}
+
+TEST(LargeResults, Flip) {
+  const Tensor y = run("flip", {counted({kRows / 2, kColumns})}, {{"axis", Ints{1}}});
+  expect_elements(y, [](int64_t row, int64_t column) { return row * kColumns + kColumns - 1 - column; });
+}
+
 TEST(LargeResults, FewLongPlanesAreSharedByTheirRows) {
   const Tensor y = run("slice", {counted({2, 300, kColumns})},
                        {{"axes", Ints{1, 2}}, {"starts", Ints{1, 3}}, {"ends", Ints{300, kColumns}}});

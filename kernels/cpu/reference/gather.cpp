@@ -80,45 +80,49 @@ std::optional<Kernel> bind_one_hot(const Signature& op, int /*threads*/) {
       }};
 }
 
-// Unsigned, so that one comparison tests both ends of a range.
+// Its top bit tells whether `number` lies outside [0, size). Unlike a comparison of 64 bits, this has vector
+// instructions on every processor.
+uint64_t outside(uint64_t number, uint64_t size) { return number | (size - 1 - number); }
+
 struct IndexShard {
   uint64_t total;
   uint64_t first;
   uint64_t size;
   uint64_t ignored;
-
-  template <class T>
-  void localize(const T* indices, T* places, int64_t count, const ResultWriter& writer) const {
-    std::array<T, kBlockBytes / sizeof(T)> block;
-    for (int64_t at = 0, length = 0; at < count; at += length) {
-      length = std::min(count - at, block_length(places + at, sizeof(T)));
-#pragma GCC unroll 4
-      for (int64_t i = 0; i < length; ++i) {
-        const auto index = static_cast<uint64_t>(indices[at + i]);
-        if (index >= total) refuse(indices[at + i]);
-        // A mask, since a branch on random indices would be guessed wrongly.
-        const uint64_t inside = -static_cast<uint64_t>(index - first < size);
-        block[i] = static_cast<T>(ignored ^ (((index - first) ^ ignored) & inside));
-      }
-      writer.copy(places + at, block.data(), length * sizeof(T));
-    }
-  }
-
-  [[noreturn]] void refuse(int64_t index) const {
-    fail("the index {} is out of range for index_num {}", index, total);
-  }
 };
+
+template <class T>
+void localize(IndexShard shard, const T* indices, T* places, int64_t count, const ResultWriter& writer) {
+  std::array<T, kBlockBytes / sizeof(T)> block;
+  for (int64_t at = 0, length = 0; at < count; at += length) {
+    length = std::min(count - at, block_length(places + at, sizeof(T)));
+    uint64_t invalid = 0;
+    for (int64_t i = 0; i < length; ++i) {
+      const auto index = static_cast<uint64_t>(indices[at + i]);
+      const uint64_t place = index - shard.first;
+      const uint64_t kept = (outside(place, shard.size) >> 63) - 1;  // all ones, or none
+      block[i] = static_cast<T>((place & kept) | (shard.ignored & ~kept));
+      invalid |= outside(index, shard.total);
+    }
+    for (int64_t i = at; invalid >> 63 != 0; ++i) {
+      if (static_cast<uint64_t>(indices[i]) >= shard.total)
+        fail("the index {} is out of range for index_num {}", indices[i], shard.total);
+    }
+    writer.copy(places + at, block.data(), length * sizeof(T));
+  }
+}
 
 std::optional<Kernel> bind_shard_index(const Signature& op, int /*threads*/) {
   const auto attribute = [&](const char* name) { return static_cast<uint64_t>(op.attrs.integer(name)); };
   const uint64_t size = (attribute("index_num") - 1) / attribute("nshards") + 1;
-  const IndexShard shard{attribute("index_num"), attribute("shard_id") * size, size,
+  const IndexShard shard{attribute("index_num"),
+                         std::min(attribute("shard_id") * size, attribute("index_num")), size,
                          attribute("ignore_value")};
   return for_element_type<int64_t, int32_t>(op.result().dtype, [&]<class T>(T) {
     return Kernel{[shard, count = op.result().size()](const KernelArgs& args) {
       args.pool.run_ranges(count, kElementsPerThread, [&](int64_t begin, int64_t end) {
         const ResultWriter writer(args.results[0] == args.operands[0] ? 0 : count * sizeof(T));
-        shard.localize(args.in<T>(0) + begin, args.out<T>() + begin, end - begin, writer);
+        localize(shard, args.in<T>(0) + begin, args.out<T>() + begin, end - begin, writer);
       });
     }};
   });
