@@ -3,51 +3,22 @@
 #include <benchmark/benchmark.h>
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <cstring>
 
 #include "bench/support.h"
+#include "kernels/cpu/machine_limits.h"
 
 namespace pirogue::bench {
 namespace {
 
-#if defined(__x86_64__)
-constexpr int64_t kRounds = 100'000;
-constexpr int64_t kChains = 12;
-
-// In assembly, so that the compiler can neither drop the work nor narrow it.
-__attribute__((target("avx2,fma"))) void multiply_add_256() {
-  asm volatile(
-      "vzeroall; mov %0, %%rax\n"
-      "1: .irp chain, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11\n"
-      "vfmadd231ps %%ymm15, %%ymm15, %%ymm\\chain\n"
-      ".endr; dec %%rax; jnz 1b; vzeroupper" ::"i"(kRounds)
-      : "rax", "cc", "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm8", "xmm9", "xmm10",
-        "xmm11", "xmm12", "xmm13", "xmm14", "xmm15");
-}
-
-__attribute__((target("avx512f"))) void multiply_add_512() {
-  asm volatile(
-      "vzeroall; mov %0, %%rax\n"
-      "1: .irp chain, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11\n"
-      "vfmadd231ps %%zmm15, %%zmm15, %%zmm\\chain\n"
-      ".endr; dec %%rax; jnz 1b; vzeroupper" ::"i"(kRounds)
-      : "rax", "cc", "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm8", "xmm9", "xmm10",
-        "xmm11", "xmm12", "xmm13", "xmm14", "xmm15");
-}
-#endif
-
 // Each of these does its work once on all of the pool's threads, and returns its flops or its bytes.
 
-int64_t multiply_add([[maybe_unused]] cpu::ThreadPool& pool) {
-#if defined(__x86_64__)
-  if (__builtin_cpu_supports("fma") && __builtin_cpu_supports("avx2")) {
-    const bool wide = __builtin_cpu_supports("avx512f");
-    pool.run(pool.size(), [&](int64_t, int) { wide ? multiply_add_512() : multiply_add_256(); });
-    return pool.size() * kRounds * kChains * (wide ? 32 : 16);
-  }
-#endif
-  return 0;
+int64_t multiply_add(cpu::ThreadPool& pool) {
+  std::atomic<int64_t> flops = 0;
+  pool.run(pool.size(), [&](int64_t, int) { flops += cpu::saturate_multiply_add(); });
+  return flops;
 }
 
 // One float of each cache line, in several streams: one stream alone does not keep the memory busy.

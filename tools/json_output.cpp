@@ -79,13 +79,15 @@ Json with_cost(Json json, const Profile::Cost& cost) {
 }
 
 Json profile_json(const Profile& profile) {
-  Json json = {
-      {"runs", profile.runs},
-      {"mean_ms", profile.run_ms},
-      {"thread_limits", {{"flops", profile.thread_limits.flops}, {"bytes", profile.thread_limits.bytes}}},
-      {"ranks", Json::array()},
-      {"kinds", Json::array()},
-      {"ops", Json::array()}};
+  Json json = {{"runs", profile.runs},
+               {"mean_ms", profile.run_ms},
+               {"thread_limits",
+                {{"flops", profile.thread_limits.flops},
+                 {"bytes", profile.thread_limits.bytes},
+                 {"cached_bytes", profile.thread_limits.cached_bytes}}},
+               {"ranks", Json::array()},
+               {"kinds", Json::array()},
+               {"ops", Json::array()}};
   for (const Profile::Rank& rank : profile.ranks) {
     json["ranks"].push_back({{"compute_ms", rank.compute_ms},
                              {"communication_ms", rank.communication_ms},

@@ -9,6 +9,8 @@ namespace pirogue::tools {
 namespace {
 
 constexpr double kNanosecondsPerMs = 1e6;
+// An op that moves no more than this for each thread could find all of it in a cache.
+constexpr double kMostCachedBytes = 2 << 20;
 
 Profile::Cost cost_of(const RankRecord::Entry& entry, double runs, int threads, cpu::MachineLimits limits) {
   Profile::Cost cost{.calls = static_cast<double>(entry.calls) / runs,
@@ -16,8 +18,10 @@ Profile::Cost cost_of(const RankRecord::Entry& entry, double runs, int threads, 
                      .waiting_ms = static_cast<double>(entry.waited) / kNanosecondsPerMs / runs,
                      .flops = entry.flops / runs,
                      .bytes = entry.bytes / runs};
+  const bool fits_cache = cost.bytes <= kMostCachedBytes * threads * cost.calls;
+  const double bytes_per_second = fits_cache ? limits.cached_bytes : limits.bytes;
   const double seconds =
-      std::max(limits.flops > 0 ? cost.flops / limits.flops : 0, cost.bytes / limits.bytes);
+      std::max(limits.flops > 0 ? cost.flops / limits.flops : 0, cost.bytes / bytes_per_second);
   cost.least_ms = 1000 * seconds / threads;
   cost.rated_ms = seconds > 0 ? cost.ms : 0;
   return cost;
@@ -137,11 +141,12 @@ Profile::Profile(const Recording& recording, cpu::MachineLimits limits)
 std::string profile_text(const Profile& profile) {
   const cpu::MachineLimits& limits = profile.thread_limits;
   return fmt::format(
-      "profile   {:.3f} ms a run, the mean of {}\nlimits    {}{:.1f} GB/s from memory, for each "
+      "profile   {:.3f} ms a run, the mean of {}\nlimits    {}{:.1f} GB/s from memory, {:.1f} GB/s from "
+      "cache, for each "
       "thread\n\n{}\n{}\n{}",
       profile.run_ms, profile.runs,
-      limits.flops > 0 ? fmt::format("{:.1f} GFLOP/s and ", limits.flops / 1e9) : "", limits.bytes / 1e9,
-      ranks_text(profile), kinds_text(profile), slowest_ops_text(profile));
+      limits.flops > 0 ? fmt::format("{:.1f} GFLOP/s, ", limits.flops / 1e9) : "", limits.bytes / 1e9,
+      limits.cached_bytes / 1e9, ranks_text(profile), kinds_text(profile), slowest_ops_text(profile));
 }
 
 }  // namespace pirogue::tools

@@ -92,7 +92,7 @@ cpu::MachineLimits measure_thread_limits(const Model& model) {
   for (const int rank : ranks.local()) threads += ranks.threads_of(rank);
   cpu::ThreadPool pool(std::min(threads, static_cast<int>(std::thread::hardware_concurrency())));
   const cpu::MachineLimits limits = cpu::measure_limits(pool);
-  return {limits.flops / pool.size(), limits.bytes / pool.size()};
+  return {limits.flops / pool.size(), limits.bytes / pool.size(), limits.cached_bytes / pool.size()};
 }
 
 }  // namespace pirogue::tools

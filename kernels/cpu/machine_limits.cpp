@@ -75,7 +75,18 @@ MachineLimits measure_limits(ThreadPool& pool) {
     copy_bytes(to.get(), from.get(), kCopied, pool);
     return 2 * kCopied;
   };
-  return {best_rate(40, multiply_add), best_rate(8, copy)};
+  const auto copy_in_cache = [&] {
+    constexpr int64_t kRepeats = 100;
+    const int64_t each = std::min<int64_t>(64 << 10, kCopied / pool.size());
+    pool.run(pool.size(), [&](int64_t part, int) {
+      for (int64_t i = 0; i < kRepeats; ++i) {
+        ResultWriter(each).copy(static_cast<std::byte*>(to.get()) + part * each,
+                                static_cast<std::byte*>(from.get()) + part * each, each);
+      }
+    });
+    return 2 * each * kRepeats * pool.size();
+  };
+  return {best_rate(40, multiply_add), best_rate(8, copy), best_rate(40, copy_in_cache)};
 }
 
 }  // namespace pirogue::cpu

@@ -12,8 +12,9 @@ int64_t saturate_multiply_add();
 
 // What a pool's threads can do together at best, in a second.
 struct MachineLimits {
-  double flops = 0;  // 0 if unknown
-  double bytes = 0;  // read plus written, in a copy too large for a cache
+  double flops = 0;         // 0 if unknown
+  double bytes = 0;         // read plus written, in a copy too large for a cache
+  double cached_bytes = 0;  // the same, in one that stays in each core's own
 };
 
 // Takes about a tenth of a second, and 64 MiB.
