@@ -1,0 +1,190 @@
+// What a session costs once it is warm, and what a model keeps as its inputs' sizes change.
+
+#include <gmock/gmock.h>
+#include <malloc.h>
+
+#include <atomic>
+#include <filesystem>
+
+#include "frontend/data/random.h"
+#include "interpreter/model_impl.h"
+#include "interpreter/rank_plan.h"
+
+// A sanitizer has its own malloc, which must not be replaced.
+#if defined(__GLIBC__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__) && \
+    !defined(__clang__)
+#define PIROGUE_COUNTS_ALLOCATIONS 1
+#else
+#define PIROGUE_COUNTS_ALLOCATIONS 0
+#endif
+
+namespace {
+std::atomic<int64_t> allocations{0};  // by every thread
+}  // namespace
+
+#if PIROGUE_COUNTS_ALLOCATIONS
+// `new` and Eigen both come here, and a tensor's aligned memory has its owner from `new`.
+extern "C" void* __libc_malloc(size_t bytes);
+extern "C" void* malloc(size_t bytes) noexcept {
+  allocations.fetch_add(1, std::memory_order_relaxed);
+  return __libc_malloc(bytes);
+}
+#endif
+
+namespace pirogue {
+namespace {
+
+using ::testing::ElementsAre;
+
+const std::string kModels = PIROGUE_SOURCE_DIR "/../shared/models/";
+
+std::vector<float> floats(const Tensor& tensor) {
+  return {tensor.values<float>().begin(), tensor.values<float>().end()};
+}
+
+Program with_random_weights(const Program& program) {
+  Module module = program.module();
+  fill_random_weights(module);
+  return Program(std::move(module));
+}
+
+void expect_no_allocation(const Program& program, const Inputs& inputs) {
+  if (!PIROGUE_COUNTS_ALLOCATIONS) GTEST_SKIP() << "allocations are not counted in this build";
+  Session session(Model(program, {.threads = 4}));
+  std::vector<Tensor> outputs;
+  const int64_t cold = allocations;
+  session.run_into(inputs, outputs);
+  const int64_t warm = allocations;
+  for (int run = 0; run < 3; ++run) session.run_into(inputs, outputs);
+  const int64_t last = allocations;
+  EXPECT_GT(warm, cold);
+  EXPECT_EQ(last, warm);
+}
+
+TEST(WarmRun, OfAShardedBlockAllocatesNothing) {
+  const Program program =
+      with_random_weights(Program::load(PIROGUE_SOURCE_DIR "/examples/transformer_block.pir"));
+  const Type& x = program.module().type(ops_named(program.module(), "data").at(0)->results[0]);
+  expect_no_allocation(program, {{program.input_names().at(0), Tensor(x.dtype, x.shape)}});
+}
+
+TEST(WarmRun, WithAStateALoopShardedInputsAndAPartialOutputAllocatesNothing) {
+  const Program program = Program::parse(R"(mesh @m = [p = 3]
+    program {
+      %x = data() {name = "x"} : f32[4, 7] @m[_, p]
+      %y = data() {name = "y"} : f32[4, 7] @m[p, _]
+      %old = state() {name = "total"} : f32[4, 7]
+      %new = add_n(%old, %x, %y)
+      set_state(%new) {name = "total"}
+      %zero = full() {shape = [], value = 0, dtype = "i64"}
+      %one = full() {shape = [], value = 1, dtype = "i64"}
+      %go = less_than(%zero, %one)
+      %turns, %rolled = while(%go, %zero, %new) : i64[], f32[4, 7] do (%i : i64[], %v : f32[4, 7]) {
+        %next = add(%i, %one)
+        %more = less_equal(%next, %one)
+        %moved = roll(%v) {shifts = [1], axis = [1]}
+        yield(%more, %next, %moved)
+      }
+      %sums = sum(%x) {axis = [1]} : f32[4] @m[_] partial(sum: p)
+      fetch(%rolled) {name = "rolled"}
+      fetch(%sums) {name = "sums"}
+    })",
+                                         "state.pir");
+  const Tensor zeros(DType::F32, {4, 7});
+  expect_no_allocation(program, {{"x", zeros}, {"y", ShardedTensor(zeros, Mesh::parse("p=3"), "[p, _]")}});
+}
+
+TEST(WarmRun, OfThePublishedOcrModelsAllocatesNothing) {
+  if (!std::filesystem::exists(kModels)) GTEST_SKIP() << "there is no " << kModels;
+  for (const char* name : {"ppocr_v2_cls", "ppocr_v2_rec_french", "ppocr_v3_det"}) {
+    SCOPED_TRACE(name);
+    expect_no_allocation(Program::load(kModels + name), {{"x", Tensor(DType::F32, {1, 3, 32, 96})}});
+  }
+}
+
+Model rolling() {
+  return Model(Program::parse(R"(program {
+      %x = data() {name = "x"} : f32[?]
+      %y = roll(%x) {shifts = [1], axis = [0]}
+      %z = add(%y, %y)
+      fetch(%y) {name = "y"}
+      fetch(%z) {name = "z"}
+    })",
+                              "roll.pir"));
+}
+
+TEST(RunInto, WritesToTheCallersMemoryWhereTheTypeFits) {
+  Session session(rolling());
+  std::vector<float> memory(3);
+  std::vector<Tensor> outputs = {Tensor::wrap(DType::F32, {3}, memory.data()), Tensor(DType::I32, {3}),
+                                 Tensor()};
+  session.run_into({{"x", Tensor::of<float>({3}, {1, 2, 3})}}, outputs);
+  EXPECT_THAT(memory, ElementsAre(3, 1, 2));
+  ASSERT_EQ(outputs.size(), 2);
+  EXPECT_THAT(floats(outputs[1]), ElementsAre(6, 2, 4));
+
+  session.run_into({{"x", Tensor::of<float>({2}, {5, 6})}}, outputs);
+  EXPECT_THAT(floats(outputs[0]), ElementsAre(6, 5));
+  EXPECT_THAT(memory, ElementsAre(3, 1, 2));
+}
+
+TEST(RunInto, OverwritesNeitherAnInputNorAnotherOutput) {
+  Session session(rolling());
+  const Tensor x = Tensor::of<float>({3}, {1, 2, 3});
+  const Tensor room(DType::F32, {3});
+  for (std::vector<Tensor> outputs : {std::vector{x, x}, std::vector{room, room}}) {
+    session.run_into({{"x", x}}, outputs);
+    EXPECT_THAT(floats(x), ElementsAre(1, 2, 3));
+    EXPECT_THAT(floats(outputs[0]), ElementsAre(3, 1, 2));
+    EXPECT_THAT(floats(outputs[1]), ElementsAre(6, 2, 4));
+  }
+}
+
+// The bytes of the different tensors that these plans have loaded.
+size_t loaded_bytes(const std::vector<std::weak_ptr<const Plan>>& plans) {
+  std::map<const void*, size_t> sizes;
+  for (const auto& weak : plans) {
+    const std::shared_ptr<const Plan> plan = weak.lock();
+    if (!plan) continue;
+    for (const LoadedTensor& tensor : static_cast<const RankPlan&>(*plan->ranks[0].program).loaded) {
+      if (tensor) sizes[tensor->data()] = tensor->byte_size();
+    }
+  }
+  size_t bytes = 0;
+  for (const auto& entry : sizes) bytes += entry.second;
+  return bytes;
+}
+
+void expect_bounded_cache(const Program& program, int64_t widths) {
+  const Model model(program, {.threads = 1});
+  std::vector<std::weak_ptr<const Plan>> plans;
+  size_t heap_when_full = 0;
+  for (int64_t i = 0; i < widths; ++i) {
+    plans.push_back(model.impl()->plan_for({{DType::F32, {1, 3, 32, 64 + i}}}));
+    if (i == 50) heap_when_full = mallinfo2().uordblks;
+  }
+  EXPECT_EQ(model.plans_compiled(), widths);
+  EXPECT_EQ(std::count_if(plans.begin(), plans.end(), [](const auto& plan) { return !plan.expired(); }), 32);
+  EXPECT_GT(loaded_bytes({plans.back()}), 0);
+  EXPECT_EQ(loaded_bytes(plans), loaded_bytes({plans.back()}));
+  EXPECT_LE(mallinfo2().uordblks, heap_when_full + (1 << 20));
+}
+
+TEST(ManySizes, ShareTheirPackedWeightsInABoundedCache) {
+  expect_bounded_cache(with_random_weights(Program::parse(R"(program {
+      %x = data() {name = "x"} : f32[1, 3, 32, ?]
+      %w = parameter() {name = "w"} : f32[24, 3, 3, 3]
+      %y = conv2d(%x, %w)
+      fetch(%y) {name = "y"}
+    })",
+                                                          "conv.pir")),
+                       100);
+}
+
+TEST(ManySizes, AThousandWidthsOfThePublishedRecogniser) {
+  if (!std::filesystem::exists(kModels)) GTEST_SKIP() << "there is no " << kModels;
+  expect_bounded_cache(Program::load(kModels + "ppocr_v2_rec_french"), 1000);
+}
+
+}  // namespace
+}  // namespace pirogue
