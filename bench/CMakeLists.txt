@@ -7,6 +7,15 @@ target_link_libraries(bench_kernels PRIVATE pirogue_kernels benchmark::benchmark
 add_executable(timed-runs timed_runs.cpp)
 target_link_libraries(timed-runs PRIVATE Pirogue::pirogue)
 
+add_executable(bench_reshard reshard.cpp)
+target_link_libraries(bench_reshard PRIVATE pirogue benchmark::benchmark)
+
+add_executable(timed-sizes timed_sizes.cpp)
+target_link_libraries(timed-sizes PRIVATE Pirogue::pirogue)
+
+add_executable(timed-unfused timed_unfused.cpp)
+target_link_libraries(timed-unfused PRIVATE Pirogue::pirogue)
+
 if(TARGET pirogue_mpi)
   add_executable(bench_mpi mpi_reshards.cpp)
   target_link_libraries(bench_mpi PRIVATE pirogue MPI::MPI_CXX benchmark::benchmark)
@@ -19,7 +28,11 @@ if(TARGET pirogue_gpt2)
 
   # The programs that bench/peers runs.
   add_custom_target(bench_peers)
-  add_dependencies(bench_peers bench_kernels gpt2 pir-opt pir-run run-inputs timed-decoding timed-runs)
+  add_dependencies(bench_peers bench_kernels gpt2 pir-opt pir-run run-inputs timed-decoding timed-runs
+                   bench_reshard timed-sizes timed-unfused)
+  if(TARGET bench_mpi)
+    add_dependencies(bench_peers bench_mpi)
+  endif()
 
   add_executable(bench_planning planning.cpp)
   target_link_libraries(bench_planning PRIVATE pirogue_gpt2 benchmark::benchmark_main)
