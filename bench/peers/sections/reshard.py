@@ -2,6 +2,7 @@
 
 import shutil
 import statistics
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 
@@ -17,7 +18,7 @@ def measure(options: Options) -> str:
         raise SkipError("this build has no MPI")
     turns: dict[str, list[Times]] = {"Pirogue": []}
     with ExitStack() as stack:
-        engines = {
+        engines: dict[str, Callable[[], Times]] = {
             "DTensor": dtensor_engine(stack),
             "JAX": jax_engine(),
             "Open MPI": partial(mpi_turn, options),
