@@ -63,6 +63,13 @@ class Demand {
 
  private:
   void multiply_by_dim(int64_t size, const Axes& split, const Layout& to, size_t dim, const Axes& own_only) {
+    if (split.empty() && to.sharding.dims[dim].empty() && !to.has_windows(dim)) {
+      for (int i = 0; i < target_.size(); ++i) {
+        wanted[i] *= size;
+        held[i] *= size;
+      }
+      return;
+    }
     const std::vector<int> source_shards = shards_by_position(source_, split);
     const std::vector<int> target_shards = shards_by_position(target_, to.sharding.dims[dim]);
     const std::vector<Range> have = all_shard_ranges(size, source_, split);
@@ -76,11 +83,15 @@ class Demand {
       for (const Run& run : to.windows[dim][target_shards[position]]) count += overlap(run, range).size();
       return count;
     };
-    // The source's shards, grouped by their place along `own_only`. With no such axes the whole dim is one.
+    for (int i = 0; i < target_.size(); ++i) {
+      held[i] *= wanted_within(i, have[source_shards[source_positions_[i]]]);
+      if (own_only.empty()) wanted[i] *= wanted_within(i, {0, size});
+    }
+    if (own_only.empty()) return;
+    // The source's shards, grouped by their place along `own_only`.
     const std::vector<int> groups = shards_by_position(source_, own_only);
     std::vector<std::vector<Range>> ranges_by_group(shard_count(source_, own_only));
-    std::vector<bool> listed(have.size(), own_only.empty());
-    if (own_only.empty()) ranges_by_group[0] = {{0, size}};
+    std::vector<bool> listed(have.size());
     for (int position = 0; position < source_.size(); ++position) {
       if (!listed[source_shards[position]])
         ranges_by_group[groups[position]].push_back(have[source_shards[position]]);
@@ -91,7 +102,6 @@ class Demand {
       for (const Range& range : ranges_by_group[groups[source_positions_[i]]])
         count += wanted_within(i, range);
       wanted[i] *= count;
-      held[i] *= wanted_within(i, have[source_shards[source_positions_[i]]]);
     }
   }
 

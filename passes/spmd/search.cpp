@@ -106,7 +106,21 @@ class Search {
     return owed_bytes(plan_.module().type(held.value), sharding);
   }
 
-  Choices choices_for(const Op& op, const Signature& signature, const Rule& rule, const Holdings& operands) {
+  // All that an op's choices depend on, but for how its operands are held.
+  std::string description_of(const Op& op) {
+    std::string text = op.name + to_string(op.attrs);
+    for (const AttrOperand& operand : op.attr_operands) text += " " + operand.name;
+    for (const ValueId id : op.operands)
+      text += id == kNoValue ? " none" : to_string(plan_.module().type(id));
+    for (const ValueId id : op.results) {
+      const Sharding* wish = plan_.wish(id);
+      text += fmt::format("{} {} {}", to_string(plan_.module().type(id)), plan_.annotation(id),
+                          wish != nullptr ? table_.id_of({*wish}) : kNoLayout);
+    }
+    return text;
+  }
+
+  Choices choices_for(const Op& op, const Holdings& operands) {
     if (op.def->has(kStructural)) {
       // A `reshard` takes its operand as it wants it; an output takes it as it is.
       Choice choice;
@@ -115,6 +129,8 @@ class Search {
         choice.operands = choice.results = {annotated_or(op.results[0], operands[0].layout)};
       return {std::make_shared<Choice>(std::move(choice))};
     }
+    const Signature signature = signature_of(plan_.module(), op);
+    const Rule rule = located(op.location, op.name, [&] { return rule_of(signature); });
     std::vector<Held> held_operands;
     std::vector<Held> held_results;
     for (const Holding& operand : operands) {
@@ -171,17 +187,16 @@ class Search {
   };
 
   void advance(const Op& op) {
-    const Signature signature = signature_of(plan_.module(), op);
-    const Rule rule = located(op.location, op.name, [&] { return rule_of(signature); });
-    std::map<Holdings, Choices> choices_by_operands;
+    std::map<Holdings, Choices>& choices_by_operands = known_choices_[description_of(op)];
     // Paths that hold the same things have the same future: only the cheapest goes on.
     std::map<Holdings, Successor> successors;
     for (const Path& path : paths_) {
       Holdings operands;
       for (const ValueId id : op.operands)
         operands.push_back(id == kNoValue ? Holding{kNoValue} : original(path.holdings, id));
+      for (Holding& operand : operands) operand.value = operand.value == kNoValue ? kNoValue : 0;
       Choices& choices = choices_by_operands[operands];
-      if (choices.empty()) choices = choices_for(op, signature, rule, operands);
+      if (choices.empty()) choices = choices_for(op, operands);
       for (const std::shared_ptr<const Choice>& choice : choices) {
         Path next = follow(path, op, *choice);
         const Successor successor{next.cost, {path.last_step, &op, choice}};
@@ -290,6 +305,8 @@ class Search {
   size_t position_ = 0;
   std::vector<Path> paths_;  // cheapest first
   std::vector<Step> steps_;
+  // A model's layers repeat. The holdings are of no value in particular.
+  std::unordered_map<std::string, std::map<Holdings, Choices>> known_choices_;
 };
 
 }  // namespace
