@@ -42,6 +42,18 @@ bool is_pointwise(const Signature& op, const Rule& rule) {
          std::all_of(op.operands.begin() + 1, op.operands.end(), is_short);
 }
 
+// Whether the move only adds a halo around the outermost dim, an image's channels being last. The shard is
+// then made where the move would put it.
+bool leaves_shard_in_place(const Move& move, const Shape& part) {
+  const Layout& to = move.to();
+  if (move.from() != to.sharding || has_gaps(to)) return false;
+  for (size_t dim = 0; dim < part.size(); ++dim) {
+    if (to.has_windows(dim)) return true;
+    if (part[dim] > 1 && !(part.size() == 4 && dim == 1)) return false;
+  }
+  return false;
+}
+
 // The ranks whose part is not empty.
 double holder_count(const Shape& shape, const Sharding& sharding) {
   double holders = sharding.mesh->size();
@@ -192,13 +204,12 @@ MoveTime CostModel::move_time(DType dtype, const Move& move) const {
   if (total == 0) {
     const bool is_view = !move.adds_partial() && !has_gaps(move.to()) &&
                          is_contiguous(part, largest_part(move.shape(), {move.from()}));
-    return {is_view ? 0 : cluster_.op_overhead + copy_seconds(wanted)};
+    return {is_view || leaves_shard_in_place(move, part) ? 0 : cluster_.op_overhead + copy_seconds(wanted)};
   }
   // Where few ranks hold the data, it is their links that are the bottleneck.
   const double through_a_link = std::max(most, total / holder_count(move.shape(), move.from()));
-  return {cluster_.op_overhead + exchange_seconds(move, through_a_link) +
-              copy_seconds(std::max(wanted - most, 0.0)),
-          total};
+  const double kept = leaves_shard_in_place(move, part) ? 0 : std::max(wanted - most, 0.0);
+  return {cluster_.op_overhead + exchange_seconds(move, through_a_link) + copy_seconds(kept), total};
 }
 
 double CostModel::feed_seconds(const Type& type, const Sharding& sharding) const {
@@ -209,10 +220,11 @@ double CostModel::feed_seconds(const Type& type, const Sharding& sharding) const
 }
 
 double CostModel::fetch_seconds(const Type& type, const Sharding& sharding) const {
-  if (sharding.partial.empty() || !type.is_static()) return feed_seconds(type, sharding);
-  // The caller reads every term of the sum, by itself, once the ranks are done.
+  if (!type.is_static() || sharding.is_replicated()) return feed_seconds(type, sharding);
+  // The caller must hear from several ranks. It reads every term of a sum by itself.
+  if (sharding.partial.empty()) return cluster_.link.latency + feed_seconds(type, sharding);
   const double bytes = bytes_of(type.dtype, type.shape);
-  return cluster_.op_overhead + copy_seconds(bytes) +
+  return cluster_.link.latency + copy_seconds(bytes) +
          bytes * shard_count(*sharding.mesh, sharding.partial) / cluster_.io_bandwidth;
 }
 

@@ -163,7 +163,8 @@ void MinSum::add_elimination(int variable, std::vector<int> terms, std::map<std:
   terms_.push_back({std::move(others)});
 }
 
-// Always takes the variable that leaves the smallest table.
+// Takes the variables that leave the smallest tables, all that tie at once. So the layers go in step, and
+// meet the same tables; one by one, the first layer's result would run ahead and make every later table new.
 void MinSum::plan() {
   std::vector<std::vector<int>> terms_by_variable(sizes_.size());
   for (int term = 0; term < static_cast<int>(terms_.size()); ++term) {
@@ -178,10 +179,8 @@ void MinSum::plan() {
   };
   for (int variable = 0; variable < static_cast<int>(sizes_.size()); ++variable) enqueue(variable);
   std::map<std::vector<int>, int> forms;
-  while (!queue.empty()) {
-    const int variable = queue.extract(queue.begin()).value().second;
+  const auto take = [&](int variable) {
     const std::vector<int> terms = terms_by_variable[variable];
-    const std::vector<int> neighbours = variables_of(terms);
     for (const int term : terms) {
       for (const int member : terms_[term].variables) std::erase(terms_by_variable[member], term);
     }
@@ -190,9 +189,18 @@ void MinSum::plan() {
       for (const int member : terms_.back().variables)
         terms_by_variable[member].push_back(eliminations_.back().result);
     }
-    for (const int neighbour : neighbours) {
-      if (neighbour != variable) enqueue(neighbour);
+  };
+  while (!queue.empty()) {
+    std::set<int> changed;
+    for (const double least = queue.begin()->first; !queue.empty() && queue.begin()->first == least;) {
+      const int variable = queue.extract(queue.begin()).value().second;
+      if (changed.contains(variable)) continue;
+      for (const int neighbour : variables_of(terms_by_variable[variable])) {
+        if (neighbour != variable) changed.insert(neighbour);
+      }
+      take(variable);
     }
+    for (const int variable : changed) enqueue(variable);
   }
 }
 

@@ -100,7 +100,12 @@ ChoiceGraph::Kind ChoiceGraph::kind_of(const Node& node) const {
   for (int set = 0; set < static_cast<int>(rule.linear.size()); ++set) {
     Reductions arriving = 0;
     for (const int operand : rule.linear[set]) {
-      if (kind.signature.has(operand)) arriving |= may_be_partial_[node.operands[operand]];
+      if (!kind.signature.has(operand)) continue;
+      const ValueId id = node.operands[operand];
+      arriving |= may_be_partial_[id];
+      // Zeros make a split value a partial sum, without a byte being moved.
+      if (!model_.is_loaded(id) && module().type(id).is_static() && module().type(id).dtype != DType::Bool)
+        arriving |= 1U << static_cast<int>(Reduction::Sum);
     }
     if (!rule.only_moves_data) arriving &= 1U << static_cast<int>(rule.linear_over);
     kind.gives |= arriving;
