@@ -11,7 +11,7 @@ include(cmake/Settings.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Cuda.cmake)
 
-foreach(folder schema ir kernels passes frontend interpreter)
+foreach(folder schema ir kernels passes frontend interpreter planner)
   add_subdirectory(${folder})
 endforeach()
 
@@ -22,7 +22,7 @@ endif()
 
 # What a user links.
 add_library(pirogue INTERFACE)
-target_link_libraries(pirogue INTERFACE pirogue_interpreter pirogue_frontend)
+target_link_libraries(pirogue INTERFACE pirogue_planner pirogue_interpreter pirogue_frontend)
 add_library(Pirogue::pirogue ALIAS pirogue)
 
 add_subdirectory(tools)

@@ -35,7 +35,12 @@ if(TARGET pirogue_gpt2)
   endif()
 
   add_executable(bench_planning planning.cpp)
-  target_link_libraries(bench_planning PRIVATE pirogue_gpt2 benchmark::benchmark_main)
+  target_link_libraries(bench_planning PRIVATE pirogue_gpt2 pirogue_llama benchmark::benchmark_main)
+  target_compile_definitions(bench_planning PRIVATE PIROGUE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+
+  add_executable(bench_auto auto.cpp)
+  target_link_libraries(bench_auto PRIVATE pirogue_gpt2)
+  target_compile_definitions(bench_auto PRIVATE PIROGUE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 endif()
 
 if(PIROGUE_CUDA_FOUND AND TARGET pirogue_gpt2)

@@ -1,38 +1,18 @@
-// How long one rank takes to plan its share of GPT-2: every pass, its memory and its exchanges.
+// How long planning takes: one rank's share of GPT-2 from annotations, and the search for a large Llama.
 
 #include <benchmark/benchmark.h>
 
-#include "examples/gpt2/model.h"
+#include "bench/gpt2_shapes.h"
+#include "examples/llama/model.h"
 #include "interpreter/comm/exchange.h"
 #include "interpreter/plan.h"
-#include "ir/host_tensor.h"
+#include "planner/cluster_file.h"
+#include "planner/find_plan.h"
 
 namespace pirogue::bench {
 namespace {
 
-// Planning reads no weight, so this memory is never touched.
-gpt2::Checkpoint small_gpt2() {
-  constexpr int64_t kWidth = 768;
-  gpt2::Checkpoint checkpoint{.layers = 12, .heads = 12, .longest_text = 1024};
-  const auto add = [&](const std::string& name, const Shape& shape) {
-    checkpoint.weights[name + ".weight"] = uninitialized_tensor(DType::F32, shape);
-    checkpoint.weights[name + ".bias"] = uninitialized_tensor(DType::F32, {shape.back()});
-  };
-  add("wte", {50257, kWidth});
-  add("wpe", {checkpoint.longest_text, kWidth});
-  add("ln_f", {kWidth});
-  for (int64_t layer = 0; layer < checkpoint.layers; ++layer) {
-    const std::string name = fmt::format("h.{}.", layer);
-    add(name + "ln_1", {kWidth});
-    add(name + "attn.c_attn", {kWidth, 3 * kWidth});
-    add(name + "attn.c_proj", {kWidth, kWidth});
-    add(name + "ln_2", {kWidth});
-    add(name + "mlp.c_fc", {kWidth, 4 * kWidth});
-    add(name + "mlp.c_proj", {4 * kWidth, kWidth});
-  }
-  return checkpoint;
-}
-
+// Every pass, the memory plan and the exchanges.
 void plan_gpt2_for_one_rank(benchmark::State& state) {
   const auto dp = static_cast<int>(state.range(0));
   const auto tp = static_cast<int>(state.range(1));
@@ -62,6 +42,41 @@ BENCHMARK(plan_gpt2_for_one_rank)
     ->Args({128, 8})
     ->Args({32, 32})
     ->Args({1, 1024})
+    ->Unit(benchmark::kMillisecond);
+
+// On 8 by 8 ranks of 80 GB. With one token for each text it decodes, with a cache of 4,096.
+void search_llama_70b(benchmark::State& state) {
+  const int64_t texts = state.range(0);
+  const int64_t tokens = state.range(1);
+  const llama::Config config = llama::read_config(PIROGUE_SOURCE_DIR "/examples/llama/70b/config.json");
+  llama::BuildOptions build{DType::BF16};
+  if (tokens == 1) build.cache = {texts, 4096};
+  Program program = llama::build_program(config, nullptr, build);
+  const Mesh mesh({{"dp", 8}, {"tp", 8}});
+  Problem problem{.module = program.module(),
+                  .context = context_for(tuned_cpu_kernels(), {{"ids", {DType::I64, {texts, tokens}}}}),
+                  .cluster = read_cluster(PIROGUE_SOURCE_DIR "/examples/h100.cluster")};
+  problem.module.add_mesh(mesh);
+  FoundPlan found;
+  while (state.KeepRunning()) found = find_plan(problem);
+
+  llama::shard_as_usual(program, config, mesh);
+  problem.module = program.module();
+  const Outcome usual = outcome_of(problem.sharded(), problem.cluster);
+  state.counters["lines"] = static_cast<double>(found.annotations.size());
+  state.counters["auto_ms"] = 1e3 * found.outcome.prediction.seconds();
+  state.counters["auto_GB"] = 1e-9 * static_cast<double>(found.outcome.memory);
+  state.counters["usual_ms"] = 1e3 * usual.prediction.seconds();
+  state.counters["usual_GB"] = 1e-9 * static_cast<double>(usual.memory);
+}
+
+BENCHMARK(search_llama_70b)
+    ->ArgNames({"texts", "tokens"})
+    ->Args({64, 1})
+    ->Args({8, 1})
+    ->Args({8, 4096})
+    ->Args({64, 4096})
+    ->Iterations(1)
     ->Unit(benchmark::kMillisecond);
 
 }  // namespace

@@ -20,6 +20,7 @@ pirogue_tests(kernels pirogue_kernels)
 pirogue_tests(passes pirogue)
 target_sources(passes_tests PRIVATE interpreter/tested_cpu.cpp)
 pirogue_tests(frontend pirogue)
+pirogue_tests(planner pirogue)
 pirogue_tests(interpreter pirogue)
 
 pirogue_tests(tools pirogue_report nlohmann_json::nlohmann_json)

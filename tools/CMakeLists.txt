@@ -1,4 +1,5 @@
 add_library(pirogue_tools STATIC command_line.cpp inputs.cpp json_output.cpp loading.cpp output_files.cpp
+                                 planning.cpp
                                  profile.cpp rank_files.cpp recording.cpp sharding_report.cpp tool.cpp trace.cpp)
 target_link_libraries(pirogue_tools PUBLIC pirogue PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_compile_definitions(pirogue_tools PRIVATE PIROGUE_VERSION="${PROJECT_VERSION}")

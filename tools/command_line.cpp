@@ -4,6 +4,7 @@
 
 #include "interpreter/plugin.h"
 #include "ir/error.h"
+#include "ir/sharding.h"
 #include "ir/suggest.h"
 
 namespace pirogue::tools {
@@ -36,12 +37,32 @@ void add_program_options(CLI::App& app, ProgramOptions& options) {
   add_repeatable(app, "--shard", options.shards, "'GLOB=[dp,_]'",
                  "Annotates values by name; the last match wins");
   app.add_option("--plan", options.plan, "Meshes and annotations from a file")->type_name("FILE");
+  app.add_flag("--auto", options.automatic, "Searches for the annotations that run soonest");
+  app.add_option("--ranks", options.ranks, "With --auto, in place of --mesh: chooses the mesh too")
+      ->type_name("N")
+      ->check(CLI::Range(1, kMaxRanks).description(""));
+  app.add_option("--memory-limit", options.memory_limit, "With --auto, for each rank")->type_name("80GB");
+  app.add_option("--cluster", options.cluster, "The machines to plan for, or to predict the time on")
+      ->type_name("FILE");
 }
 
-// Names in the tools' interface that this version has no code for.
-void refuse_unavailable(const std::string& argument) {
-  const std::string flag = argument.substr(0, argument.find('='));
-  if (flag == "--auto") fail("--auto is not available in this version; annotate with --shard or --plan");
+void check_program_options(const ProgramOptions& options) {
+  if (options.program.empty()) fail("PROGRAM is missing; see --help");
+  if (options.ranks > 0 && options.mesh) fail("--ranks chooses a mesh, so give either it or --mesh");
+  if (options.automatic) return;
+  if (options.ranks > 0)
+    fail("--ranks needs --auto; without it, give a mesh such as --mesh p={}", options.ranks);
+  if (options.memory_limit) fail("--memory-limit needs --auto");
+  if (options.save_plan) fail("--save-plan needs --auto");
+}
+
+// It measures the machine, and reads no program.
+void check_calibration_options(const CLI::App& app) {
+  for (const CLI::Option* option : app.get_options()) {
+    const std::string name = option->get_name();
+    if (option->count() > 0 && name != "--calibrate" && name != "--ranks" && name != "--output")
+      fail("--calibrate takes only --ranks and -o, not {}", name);
+  }
 }
 
 void refuse_extra(const CLI::App& app, const std::string& argument) {
@@ -60,7 +81,7 @@ Precision precision_named(const std::string& name) {
   fail("--precision must be f32, tf32, f16 or bf16, not '{}'", name);
 }
 
-bool parse(CLI::App& app, int argc, char** argv, const std::string& program) {
+bool parse(CLI::App& app, int argc, char** argv) {
   app.allow_extras();
   try {
     app.parse(argc, argv);
@@ -71,10 +92,8 @@ bool parse(CLI::App& app, int argc, char** argv, const std::string& program) {
     fail("{}; see --help", error.what());
   }
   for (const std::string& argument : app.remaining()) {
-    refuse_unavailable(argument);
     if (argument != "--") refuse_extra(app, argument);
   }
-  if (program.empty()) fail("PROGRAM is missing; see --help");
   return true;
 }
 
@@ -113,12 +132,14 @@ std::optional<RunOptions> parse_run_options(int argc, char** argv) {
       "  pir-run mlp.pir --params mlp.safetensors --input x=x.npy --output out\n"
       "  pir-run model/ --input random:8x3x48x192 --mesh dp=2 --shard 'x=[dp,_,_,_]' --check\n\n"
       "Exit status: 0 success, 1 the check or the run failed, 2 bad usage or bad input.");
-  if (!parse(app, argc, argv, options.program)) return std::nullopt;
+  if (!parse(app, argc, argv)) return std::nullopt;
+  check_program_options(options);
   if (device != "cpu" && device != "cuda") fail("--device must be cpu or cuda, not '{}'", device);
   options.compile.device = device == "cuda" ? Device::Cuda : Device::Cpu;
   if (device == "cuda" && (options.profile || options.trace))
     fail("{} times ranks on the CPU only; on CUDA, use Nsight Systems",
          options.profile ? "--profile" : "--trace");
+  options.on_gpus = device == "cuda";
   options.compile.precision = precision_named(precision);
   if (options.tolerance && !(*options.tolerance >= 0))
     fail("--tolerance must be 0 or more, not {}", *options.tolerance);
@@ -129,6 +150,9 @@ std::optional<OptOptions> parse_opt_options(int argc, char** argv) {
   OptOptions options;
   CLI::App app("Runs passes on a tensor program, and prints or saves the result.", "pir-opt");
   add_program_options(app, options);
+  app.add_option("--save-plan", options.save_plan, "With --auto, writes its plan for --plan to read")
+      ->type_name("FILE");
+  app.add_flag("--calibrate", options.calibrate, "Measures this machine, and prints a file for --cluster");
   app.add_option("--passes", options.passes, "Those through insert-reshard by default; `none` only converts")
       ->type_name("a,b,c");
   app.add_flag("--print-after-all", options.print_after_all,
@@ -157,7 +181,12 @@ std::optional<OptOptions> parse_opt_options(int argc, char** argv) {
     const bool is_a_word = std::find(argv, argv + argc, options.explained) != argv + argc;
     if (options.program.empty() && is_a_word) std::swap(options.program, options.explained);
   });
-  if (!parse(app, argc, argv, options.program)) return std::nullopt;
+  if (!parse(app, argc, argv)) return std::nullopt;
+  if (options.calibrate) {
+    check_calibration_options(app);
+    return options;
+  }
+  check_program_options(options);
   if (options.report == "json" && !options.explained.empty())
     fail("--explain {} draws a value, which JSON cannot hold; leave the name out", options.explained);
   const std::string output = options.output.value_or("");

@@ -18,6 +18,13 @@ struct ProgramOptions {
   std::optional<std::string> mesh;
   std::vector<std::string> shards;
   std::optional<std::string> plan;
+
+  bool automatic = false;
+  int ranks = 0;  // for which to choose a mesh
+  std::optional<std::string> memory_limit;
+  std::optional<std::string> cluster;
+  std::optional<std::string> save_plan;  // pir-opt's
+  bool on_gpus = false;                  // pir-run's --device
 };
 
 struct RunOptions : ProgramOptions {
@@ -36,6 +43,7 @@ struct OptOptions : ProgramOptions {
   std::optional<std::string> passes;
   bool print_after_all = false;
   bool timing = false;
+  bool calibrate = false;
   std::optional<int> rank;
   std::optional<std::string> output;
   bool explain = false;

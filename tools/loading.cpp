@@ -7,6 +7,7 @@
 #include "frontend/weights.h"
 #include "interpreter/plan.h"
 #include "ir/text.h"
+#include "tools/planning.h"
 
 namespace pirogue::tools {
 namespace {
@@ -45,19 +46,20 @@ Annotation parse_shard_option(const std::string& text, const Module& module) {
           location};
 }
 
-void apply_annotations(const ProgramOptions& options, Module& module) {
+void apply_annotations(const ProgramOptions& options, Module& module, Notes& notes) {
   if (options.mesh) add_mesh(*options.mesh, module);
   std::vector<Annotation> annotations;
   if (options.plan) annotations = read_plan(MappedFile(*options.plan).bytes(), *options.plan, module);
   for (const std::string& text : options.shards) annotations.push_back(parse_shard_option(text, module));
+  plan(options, module, annotations, notes);
   annotate(module, annotations);
 }
 
 }  // namespace
 
-Module load_module(const ProgramOptions& options) {
+Module load_module(const ProgramOptions& options, Notes& notes) {
   Module module = read_program(options.program);
-  apply_annotations(options, module);
+  apply_annotations(options, module, notes);
   load_params(options, module);
   return module;
 }

@@ -7,6 +7,7 @@
 #include "tools/inputs.h"
 #include "tools/json_output.h"
 #include "tools/loading.h"
+#include "tools/planning.h"
 #include "tools/rank_files.h"
 #include "tools/report/blocks.h"
 #include "tools/report/drawing.h"
@@ -106,7 +107,8 @@ void save(const Module& module, const std::string& path) {
 }
 
 void optimize(const OptOptions& options, Notes& notes) {
-  const Module original = load_module(options);
+  if (options.calibrate) return calibrate_machine(options);
+  const Module original = load_module(options, notes);
   PassContext context = context_for(tuned_cpu_kernels(), GivenInputs(options, original, notes).types());
   context.rank = options.rank.value_or(0);
   Strings passes = chosen_passes(options, original);
@@ -133,7 +135,7 @@ void optimize(const OptOptions& options, Notes& notes) {
 
   if (options.output && options.report == "html") return write_file(*options.output, printed);
   if (options.output) save(module, *options.output);
-  fmt::print("{}", printed.empty() && !options.output ? print_module(module) : printed);
+  fmt::print("{}", printed.empty() && !options.output && !options.save_plan ? print_module(module) : printed);
 }
 
 }  // namespace

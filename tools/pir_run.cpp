@@ -134,7 +134,8 @@ void print_shardings(const Module& module, const GivenInputs& given, std::FILE* 
 void run(const RunOptions& options, const std::optional<Job>& job, Notes& notes) {
   RunSummary summary;
   Stopwatch watch;
-  std::vector<Module> programs = load_programs(options, job ? std::optional(job->rank()) : std::nullopt);
+  std::vector<Module> programs =
+      load_programs(options, job ? std::optional(job->rank()) : std::nullopt, notes);
   for (Module& program : programs) program = runnable(std::move(program), options);
   const Module global = programs[0].rank ? interface_of(programs[0]) : programs[0];
   const GivenInputs given(options, global, notes);

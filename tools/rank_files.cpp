@@ -13,9 +13,9 @@ namespace {
 
 constexpr std::string_view kPlaceholder = "{rank}";
 
-Module load_one(ProgramOptions options, int rank) {
+Module load_one(ProgramOptions options, int rank, Notes& notes) {
   options.program = path_of_rank(options.program, rank);
-  Module module = load_module(options);
+  Module module = load_module(options, notes);
   if (!module.rank) return module;
   if (std::count(options.params.begin(), options.params.end(), "random") > 0)
     fail_at(module.source,
@@ -73,9 +73,9 @@ void write_all_ranks(const Module& global, const std::string& pattern) {
   }
 }
 
-std::vector<Module> load_programs(const ProgramOptions& options, std::optional<int> own_rank) {
+std::vector<Module> load_programs(const ProgramOptions& options, std::optional<int> own_rank, Notes& notes) {
   std::vector<Module> programs;
-  programs.push_back(load_one(options, own_rank.value_or(0)));
+  programs.push_back(load_one(options, own_rank.value_or(0), notes));
   if (own_rank || !programs[0].rank) return programs;
   if (!names_all_ranks(options.program) && programs[0].rank_count() > 1) {
     fail_at(
@@ -83,7 +83,8 @@ std::vector<Module> load_programs(const ProgramOptions& options, std::optional<i
         "this is the program of rank {} alone; use mpirun, or name all ranks, as in 'model.{{rank}}.pirb'",
         *programs[0].rank);
   }
-  for (int rank = 1; rank < programs[0].rank_count(); ++rank) programs.push_back(load_one(options, rank));
+  for (int rank = 1; rank < programs[0].rank_count(); ++rank)
+    programs.push_back(load_one(options, rank, notes));
   return programs;
 }
 

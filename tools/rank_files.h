@@ -8,6 +8,7 @@
 
 #include "ir/module.h"
 #include "tools/command_line.h"
+#include "tools/tool.h"
 
 namespace pirogue::tools {
 
@@ -23,6 +24,6 @@ void write_all_ranks(const Module& global, const std::string& pattern);
 
 // The global program alone, or else the programs of the ranks that this process runs: that of `own_rank`, or
 // with none, all that the path names.
-std::vector<Module> load_programs(const ProgramOptions& options, std::optional<int> own_rank);
+std::vector<Module> load_programs(const ProgramOptions& options, std::optional<int> own_rank, Notes& notes);
 
 }  // namespace pirogue::tools

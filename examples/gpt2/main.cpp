@@ -14,6 +14,7 @@ struct Options {
   int tokens = 20;
   std::string save;
   bool only_save = false;
+  bool has_mesh = false;
   bool print_ids = false;
 };
 
@@ -27,7 +28,8 @@ void add_options(CLI::App& app, Options& options) {
   app.add_option("--tokens", options.tokens, "How many tokens to add, unless the text ends sooner")
       ->capture_default_str()
       ->check(CLI::Range(0, 1 << 30).description(""));
-  app.add_option("--save", options.save, "Writes the forward program, with its weights and mesh, as a .pirb");
+  app.add_option("--save", options.save,
+                 "Writes the forward program, with its weights and any mesh, as a .pirb");
   app.add_flag("--print-ids", options.print_ids, "Prints token ids in place of text");
 }
 
@@ -52,7 +54,8 @@ void run(const Options& options, const examples::Ranks& ranks) {
   const pirogue::Mesh mesh = pirogue::Mesh::parse(options.mesh);
   check_mesh(mesh);
   if (!options.save.empty() && ranks.has_first())
-    forward_program(read_checkpoint(options.model), mesh).save(options.save);
+    forward_program(read_checkpoint(options.model), options.has_mesh ? mesh : pirogue::Mesh())
+        .save(options.save);
   if (!options.only_save) generate(mesh, options, ranks);
 }
 
@@ -65,6 +68,7 @@ int main(int argc, char** argv) {
   gpt2::add_options(app, options);
   return examples::run_command(app, argc, argv, [&](const examples::Ranks& ranks) {
     options.only_save = !options.save.empty() && app.count("--prompt") == 0;
+    options.has_mesh = app.count("--mesh") > 0;
     gpt2::run(options, ranks);
   });
 }

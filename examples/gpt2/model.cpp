@@ -9,7 +9,10 @@ class Network {
  public:
   // With a `capacity`, the network takes one text in pieces and keeps a cache of that many tokens.
   Network(const Checkpoint& checkpoint, const Mesh& mesh, int64_t capacity = 0)
-      : checkpoint_(checkpoint), b_(mesh), capacity_(capacity), has_tp_(mesh.find_axis("tp") >= 0) {
+      : checkpoint_(checkpoint),
+        b_(mesh.axes().empty() ? Builder() : Builder(mesh)),
+        capacity_(capacity),
+        has_tp_(mesh.find_axis("tp") >= 0) {
     check_mesh(mesh);
     const Expr ids = b_.input("ids", DType::I64, {capacity > 0 ? 1 : kDynamic, kDynamic});
     if (mesh.find_axis("dp") >= 0) ids.shard("[dp, _]");
@@ -114,8 +117,12 @@ Program forward_program(const Checkpoint& checkpoint, const Mesh& mesh) {
   return Network(checkpoint, mesh).program();
 }
 
+Program decoding_program(const Checkpoint& checkpoint, const Mesh& mesh, int64_t capacity) {
+  return Network(checkpoint, mesh, capacity).program();
+}
+
 Decoder::Decoder(const Checkpoint& checkpoint, const Mesh& mesh, int64_t capacity, CompileOptions options,
                  const std::optional<Job>& job)
-    : examples::Decoder(Network(checkpoint, mesh, capacity).program(), options, job) {}
+    : examples::Decoder(decoding_program(checkpoint, mesh, capacity), options, job) {}
 
 }  // namespace gpt2

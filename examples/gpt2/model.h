@@ -1,7 +1,8 @@
 #pragma once
 
 // GPT-2 as a Pirogue program. The mesh may have an axis `tp`, which splits attention by heads, the MLP by its
-// hidden dim and the embedding by vocabulary, and an axis `dp`, which splits the batch.
+// hidden dim and the embedding by vocabulary, and an axis `dp`, which splits the batch. With no axes, the
+// program has no mesh.
 
 #include <map>
 #include <string>
@@ -26,6 +27,10 @@ void check_mesh(const pirogue::Mesh& mesh);
 
 // From `ids` i64[?, ?] to the `logits` of every token.
 pirogue::Program forward_program(const Checkpoint& checkpoint, const pirogue::Mesh& mesh);
+
+// From the next `ids` i64[1, ?] and their `position` to the `logits` of the last, with a cache of `capacity`
+// tokens.
+pirogue::Program decoding_program(const Checkpoint& checkpoint, const pirogue::Mesh& mesh, int64_t capacity);
 
 // Continues one text. The keys and values of its tokens stay on the ranks, split by heads.
 class Decoder : public examples::Decoder {

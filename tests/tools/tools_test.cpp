@@ -261,7 +261,7 @@ TEST_F(Tools, BadUsageGivesOneMessageAndStatus2) {
       {"pir-run linear.pir --mesh a=2", "--mesh is for a program with no mesh"},
       {"pir-run roll.pir --chek", "did you mean '--check'?"},
       {"pir-run roll.pir --threads 0", "--threads"},
-      {"pir-run roll.pir --auto", "not available"},
+      {"pir-run roll.pir --auto", "--auto needs --mesh or --ranks"},
       {"pir-run roll.pir --device gpu", "must be cpu or cuda"},
       {"pir-run roll.pir --precision f8", "must be f32, tf32, f16 or bf16"},
       {"pir-run x.npy", "a NumPy array"},

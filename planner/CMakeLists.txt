@@ -1,0 +1,1 @@
+pirogue_library(pirogue_planner USES pirogue_interpreter pirogue_frontend)
