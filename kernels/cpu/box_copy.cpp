@@ -103,6 +103,10 @@ void BoxCopy::run(const void* from, void* to, ThreadPool& pool) const {
 }
 
 void BoxCopy::copy_share(const void* from, void* to, int64_t begin, int64_t end) const {
+  // The memory plan may have made the source where it belongs.
+  if (dims_.size() == 1 && dims_[0].from_stride == dims_[0].to_stride &&
+      static_cast<const std::byte*>(from) + from_offset_ == static_cast<std::byte*>(to) + to_offset_)
+    return;
   copy_dim({begin, end, ResultWriter(bytes_)}, 0, static_cast<const std::byte*>(from) + from_offset_,
            static_cast<std::byte*>(to) + to_offset_);
 }
