@@ -42,7 +42,7 @@ std::vector<Workload> workloads() {
        {1, 128},
        {{"not split", ""}, {"tensor", kExample}, {"sequence", "ids = [_, tp]"}}},
       {"GPT-2, 32×16", "gpt2", {32, 16}, {{"data", "ids = [tp, _]"}, {"tensor", kExample}}},
-      {"ResNet-50, batch 1",
+      {"ResNet-50, one image",
        "resnet50_graph",
        {1, 3, 224, 224},
        {{"not split", ""},

@@ -94,6 +94,10 @@ ChoiceGraph::Kind ChoiceGraph::kind_of(const Node& node) const {
     }
   }
   const Rule& rule = kind.rule;
+  // Zeros make a split value a partial sum, without a byte being moved. That seldom pays, and on several axes
+  // the further options would swell a large program's tables.
+  constexpr size_t kFewOps = 32;
+  const bool may_pad = module().meshes[0]->axes().size() == 1 || module().body.ops.size() <= kFewOps;
   for (const Factor& factor : rule.factors) {
     if (factor.kind == FactorKind::Reduced) kind.gives |= 1U << static_cast<int>(factor.reduction);
   }
@@ -103,8 +107,8 @@ ChoiceGraph::Kind ChoiceGraph::kind_of(const Node& node) const {
       if (!kind.signature.has(operand)) continue;
       const ValueId id = node.operands[operand];
       arriving |= may_be_partial_[id];
-      // Zeros make a split value a partial sum, without a byte being moved.
-      if (!model_.is_loaded(id) && module().type(id).is_static() && module().type(id).dtype != DType::Bool)
+      if (may_pad && !model_.is_loaded(id) && module().type(id).is_static() &&
+          module().type(id).dtype != DType::Bool)
         arriving |= 1U << static_cast<int>(Reduction::Sum);
     }
     if (!rule.only_moves_data) arriving &= 1U << static_cast<int>(rule.linear_over);

@@ -13,9 +13,10 @@ constexpr size_t kMostCoupledReaders = 8;
 // The combinations that one elimination may visit. A small program can afford more.
 constexpr size_t kFewNodes = 32;
 constexpr double kMostWorkIfFew = 64e6;
-constexpr double kMostWork = 4e6;
-// A term's table is this much smaller, which leaves room for one more variable beside it.
-constexpr double kRoomForAVariable = 32;
+constexpr double kMostWork = 32e6;
+// The entries of a term's table, which must leave room for other variables beside it.
+constexpr double kMostEntriesIfFew = 2e6;
+constexpr double kMostEntries = 125e3;
 
 std::vector<const Options*> options_by_node(ChoiceGraph& graph, const Axes& axes, const Picks& base) {
   std::vector<const Options*> options;
@@ -114,7 +115,8 @@ void Round::add_terms(const Flow& flow) {
     for (const int node : nodes_at(flow, readers.subspan(first, end - first)))
       entries *= static_cast<double>(options_[node]->size());
     const size_t most_readers = readers.size() > kMostCoupledReaders ? 1 : kMostCoupledReaders;
-    return end - first <= most_readers && entries * kRoomForAVariable <= most_work_;
+    return end - first <= most_readers &&
+           entries <= (options_.size() <= kFewNodes ? kMostEntriesIfFew : kMostEntries);
   };
   for (size_t paid = 0; paid < readers.size();) {
     size_t first = paid;
