@@ -41,7 +41,7 @@ std::vector<Workload> workloads() {
        "gpt2",
        {1, 128},
        {{"not split", ""}, {"tensor", kExample}, {"sequence", "ids = [_, tp]"}}},
-      {"GPT-2, 32×16", "gpt2", {32, 16}, {{"data", "ids = [tp, _]"}, {"tensor", kExample}}},
+      {"GPT-2, 16×16", "gpt2", {16, 16}, {{"data", "ids = [tp, _]"}, {"tensor", kExample}}},
       {"ResNet-50, one image",
        "resnet50_graph",
        {1, 3, 224, 224},
