@@ -1,0 +1,36 @@
+#include <gtest/gtest.h>
+
+#include "examples/llama/model.h"
+#include "interpreter/plan.h"
+#include "planner/cluster_file.h"
+#include "planner/find_plan.h"
+
+namespace pirogue {
+namespace {
+
+// A tenth of the layers, in a tenth of the memory.
+TEST(LlamaPlan, FitsAndIsNoSlowerThanTheUsualOneOnTwoAxes) {
+  llama::Config config = llama::read_config(PIROGUE_SOURCE_DIR "/examples/llama/70b/config.json");
+  config.layers = 8;
+  const Mesh mesh({{"dp", 8}, {"tp", 8}});
+  for (const Shape& ids : {Shape{64, 1}, Shape{8, 4096}}) {
+    llama::BuildOptions build{DType::BF16};
+    if (ids[1] == 1) build.cache = {ids[0], 4096};
+    Program program = llama::build_program(config, nullptr, build);
+    Problem problem{.module = program.module(),
+                    .context = context_for(tuned_cpu_kernels(), {{"ids", {DType::I64, ids}}}),
+                    .cluster = read_cluster(PIROGUE_SOURCE_DIR "/examples/h100.cluster")};
+    problem.cluster.memory /= 10;
+    problem.module.add_mesh(mesh);
+    const FoundPlan found = find_plan(problem);
+    EXPECT_LE(found.outcome.memory, problem.cluster.memory) << found.text;
+
+    llama::shard_as_usual(program, config, mesh);
+    problem.module = program.module();
+    EXPECT_LE(found.outcome.prediction.seconds(), predict(problem.sharded(), problem.cluster).seconds())
+        << found.text;
+  }
+}
+
+}  // namespace
+}  // namespace pirogue
