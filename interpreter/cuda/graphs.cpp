@@ -1,5 +1,6 @@
 #include "interpreter/cuda/graphs.h"
 
+#include "kernels/cuda/capture_mutex.h"
 #include "kernels/cuda/status.h"
 
 namespace pirogue::cuda {
@@ -27,6 +28,7 @@ void Graphs::clear() {
 }
 
 Owned<cudaGraphExec_t> capture(cudaStream_t stream, const std::function<void()>& enqueue) {
+  const std::shared_lock capturing(capture_mutex());
   // In the default mode, other ranks' threads could not even allocate meanwhile.
   check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal), "cudaStreamBeginCapture");
   std::exception_ptr failure;

@@ -7,9 +7,11 @@
 #include <cublasLt.h>
 
 #include <algorithm>
+#include <mutex>
 #include <utility>
 
 #include "ir/error.h"
+#include "kernels/cuda/capture_mutex.h"
 #include "kernels/cuda/element.h"
 
 namespace pirogue::cuda {
@@ -27,7 +29,10 @@ struct Handle {
   Handle(const Handle&) = delete;
   Handle& operator=(const Handle&) = delete;
   // This fails only on a device that has failed already, which another call has reported.
-  ~Handle() { cublasLtDestroy(handle); }
+  ~Handle() {
+    const std::unique_lock no_captures(capture_mutex());
+    cublasLtDestroy(handle);
+  }
 
   cublasLtHandle_t handle = nullptr;
 };

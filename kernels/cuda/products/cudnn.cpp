@@ -6,8 +6,10 @@
 #include <cudnn.h>
 
 #include <algorithm>
+#include <mutex>
 
 #include "ir/error.h"
+#include "kernels/cuda/capture_mutex.h"
 #include "kernels/cuda/element.h"
 
 namespace pirogue::cuda {
@@ -48,7 +50,12 @@ using WindowDescriptor =
 using ActivationDescriptor =
     Owned<cudnnActivationDescriptor_t, cudnnCreateActivationDescriptor, cudnnDestroyActivationDescriptor>;
 
-struct Handle : Owned<cudnnHandle_t, cudnnCreate, cudnnDestroy> {
+cudnnStatus_t destroy_handle(cudnnHandle_t handle) {
+  const std::unique_lock no_captures(capture_mutex());
+  return cudnnDestroy(handle);
+}
+
+struct Handle : Owned<cudnnHandle_t, cudnnCreate, destroy_handle> {
   explicit Handle(Context& context) : Owned("cudnnCreate") {
     check(cudnnSetStream(*this, context.stream()), "cudnnSetStream");
   }

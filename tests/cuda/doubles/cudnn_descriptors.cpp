@@ -37,7 +37,10 @@ cudnnStatus_t describe(const char* call, cudnnTensorStruct& tensor, cudnnTensorF
 }  // namespace
 
 cudnnStatus_t cudnnCreate(cudnnHandle_t* made) { return create(made); }
-cudnnStatus_t cudnnDestroy(cudnnHandle_t made) { return destroy(made); }
+cudnnStatus_t cudnnDestroy(cudnnHandle_t made) {
+  cudaDeviceSynchronize();
+  return destroy(made);
+}
 cudnnStatus_t cudnnCreateTensorDescriptor(cudnnTensorDescriptor_t* made) { return create(made); }
 cudnnStatus_t cudnnDestroyTensorDescriptor(cudnnTensorDescriptor_t made) { return destroy(made); }
 cudnnStatus_t cudnnCreateFilterDescriptor(cudnnFilterDescriptor_t* made) { return create(made); }

@@ -2,6 +2,9 @@
 
 #include <gmock/gmock.h>
 
+#include <future>
+
+#include "interpreter/cuda/graphs.h"
 #include "interpreter/cuda/overlap.h"
 #include "interpreter/model_impl.h"
 #include "kernels/cuda/kernel.h"
@@ -53,6 +56,26 @@ TEST(GpuExecutor, KeepsTheGraphsOfPlansThatTakeTurns) {
   EXPECT_EQ(runs.captures, 0);
   EXPECT_EQ(runs.graph_launches, 4);
   EXPECT_EQ(runs.allocations, 0);
+}
+
+// The libraries wait for the whole GPU as their handles go, which the runtime's double refuses in a capture.
+TEST(GpuExecutor, EndsASessionWithoutSpoilingAnotherThreadsCapture) {
+  for (const char* op : {"matmul", "conv2d"}) {
+    const Program program = Program::parse(fmt::format(R"(program {{
+        %x = data() {{name = "x"}} : f32[2, 2, 2, 2]
+        %y = {}(%x, %x)
+        fetch(%y) {{name = "y"}}
+      }})",
+                                                       op));
+    auto session = std::make_unique<Session>(Model(program, kOnCuda));
+    session->run({{"x", Tensor(DType::F32, {2, 2, 2, 2})}});
+    const cuda::Stream stream = cuda::make_stream();
+    std::future<void> ending;
+    EXPECT_NO_THROW(cuda::capture(stream.get(), [&] {
+      ending = std::async(std::launch::async, [&] { session.reset(); });
+      ending.wait_for(std::chrono::milliseconds(100));
+    })) << op;
+  }
 }
 
 Program with_weight(const std::string& mesh, int64_t size) {
