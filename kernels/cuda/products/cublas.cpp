@@ -19,6 +19,9 @@ namespace {
 
 // What NVIDIA advises for Hopper.
 constexpr size_t kMostWorkspaceBytes = size_t{32} << 20;
+// Some of the library's kernels lay the batch along a dim of the grid that ends at 65,535. A power of two
+// keeps every part of a longer batch as aligned as the first.
+constexpr int64_t kLongestBatch = 1 << 15;
 
 void check(cublasStatus_t status, const char* call) {
   if (status != CUBLAS_STATUS_SUCCESS) fail_run("{} failed: {}", call, cublasLtGetStatusName(status));
@@ -186,8 +189,10 @@ CublasProduct::CublasProduct(const ProductShape& shape, DType dtype, const Epilo
                              bool allow_tf32, Context& context)
     : shape_(shape), dtype_(dtype), tf32_(allow_tf32 && dtype == DType::F32) {
   const void* anywhere = stand_in_address();
-  const auto call =
-      prepare({anywhere, anywhere, const_cast<void*>(anywhere), epilogue}, kMostWorkspaceBytes, context);
+  CublasProduct first_part = *this;
+  first_part.shape_.batch = std::min(shape.batch, kLongestBatch);
+  const auto call = first_part.prepare({anywhere, anywhere, const_cast<void*>(anywhere), epilogue},
+                                       kMostWorkspaceBytes, context);
   if (call) workspace_bytes_ = call->workspace_bytes();
 }
 
@@ -205,10 +210,24 @@ std::unique_ptr<CublasProduct::Call> CublasProduct::prepare(const ProductOperand
 // a graph replays them.
 std::optional<Epilogue> CublasProduct::enqueue(const ProductOperands& operands, void* workspace,
                                                Context& context) const {
-  const auto call = prepare(operands, workspace_bytes_, context);
-  if (!call || !call->enqueue(context.resource<Handle>().handle, workspace, context.stream()))
-    return std::nullopt;
-  return call->rest();
+  CublasProduct part = *this;
+  Epilogue rest;
+  // A batch of several has no epilogue.
+  for (int64_t first = 0; first < shape_.batch; first += kLongestBatch) {
+    part.shape_.batch = std::min(shape_.batch - first, kLongestBatch);
+    const auto offset = [&](const MatrixLayout& layout) {
+      return first * layout.batch_stride * byte_size(dtype_);
+    };
+    const auto call =
+        part.prepare({static_cast<const std::byte*>(operands.x) + offset(shape_.x),
+                      static_cast<const std::byte*>(operands.y) + offset(shape_.y),
+                      static_cast<std::byte*>(operands.out) + offset(shape_.out), operands.epilogue},
+                     workspace_bytes_, context);
+    if (!call || !call->enqueue(context.resource<Handle>().handle, workspace, context.stream()))
+      return std::nullopt;
+    rest = call->rest();
+  }
+  return rest;
 }
 
 }  // namespace pirogue::cuda

@@ -32,6 +32,10 @@ TEST_F(Products, TakeEveryLayoutOfABatch) {
   }
 }
 
+TEST_F(Products, TakeABatchThatIsLongerThanADimOfAGrid) {
+  expect_as_reference("matmul", "f32[65537, 2, 3], f32[65537, 3, 1]");
+}
+
 TEST_F(Products, OfFewRowsTakeLongColumns) {
   for (const char* type : {"f32", "f16", "bf16"}) {
     for (const int rows : {1, 2, 4, 5}) {
