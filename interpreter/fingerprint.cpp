@@ -12,13 +12,12 @@ std::string fingerprint(std::string_view bytes) {
   return fmt::format("{:016x}", hash);
 }
 
-std::string fingerprint_of_weights(const Module& module) {
-  constexpr size_t kSample = 256;
+std::string fingerprint_of_weights(const Module& module, size_t sample_bytes) {
   Strings samples;
   for (const auto& [name, weight] : module.weights) {
-    const size_t size = std::min(weight.byte_size(), kSample);
+    const size_t size = std::min(weight.byte_size(), sample_bytes);
     const char* middle = static_cast<const char*>(weight.data()) + (weight.byte_size() - size) / 2;
-    samples.insert(samples.end(), {name, to_string(type_of(weight)), {middle, middle + size}});
+    samples.insert(samples.end(), {name, to_string(type_of(weight)), fingerprint({middle, size})});
     release_file_pages(weight);
   }
   return fingerprint(join_fields(samples));

@@ -13,9 +13,9 @@ namespace pirogue {
 
 // Sixteen hex digits, the same on every machine.
 std::string fingerprint(std::string_view bytes);
-// Of their names and types, and of a few elements of each: reading them all would take as long as loading the
-// whole model.
-std::string fingerprint_of_weights(const Module& module);
+// Of their names and types, and of at most `sample_bytes` of each. The default is for a process that must not
+// read the whole model.
+std::string fingerprint_of_weights(const Module& module, size_t sample_bytes = 256);
 
 // Something that must be the same on all processes.
 struct Claim {

@@ -20,6 +20,9 @@ bool contains(const Strings& passes, std::string_view name) {
   return std::find(passes.begin(), passes.end(), name) != passes.end();
 }
 
+// That partitions the program after the passes.
+bool saves_all_ranks(const OptOptions& options) { return options.output && names_all_ranks(*options.output); }
+
 Strings chosen_passes(const OptOptions& options, const Module& module) {
   Strings passes;
   if (options.passes && *options.passes != "none") passes = split_list(*options.passes, ',');
@@ -35,10 +38,10 @@ Strings chosen_passes(const OptOptions& options, const Module& module) {
 }
 
 // `partition` trusts that every move is an op. On a program where that is so already, this changes nothing.
-void reshard_before_partition(Strings& passes, const Module& module) {
+void reshard_before_partition(Strings& passes, const Module& module, const OptOptions& options) {
   const auto partition = std::find(passes.begin(), passes.end(), "partition");
-  if (partition == passes.end() || module.meshes.empty() || module.rank || contains(passes, "insert-reshard"))
-    return;
+  if (partition == passes.end() && !saves_all_ranks(options)) return;
+  if (module.meshes.empty() || module.rank || contains(passes, "insert-reshard")) return;
   passes.insert(partition, {"canonicalize", "insert-reshard"});
 }
 
@@ -64,8 +67,8 @@ void stop_before_sharding(Strings& passes, const Module& module, const Op& input
       "--input {0}={2}",
       input.attrs.string("name"), to_string(module.type(input.results[0])),
       random_source(module.type(input.results[0]).shape));
-  const bool saves_ranks = options.output && names_all_ranks(*options.output);
-  if (options.passes || options.rank || saves_ranks || options.explain || !options.report.empty())
+  if (options.passes || options.rank || saves_all_ranks(options) || options.explain ||
+      !options.report.empty())
     fail_at(input.location, "{}", cause);
   notes.push_back(fmt::format("stopped before complete-sharding: {}: {}", input.location, cause));
   passes.erase(first, passes.end());
@@ -112,7 +115,7 @@ void optimize(const OptOptions& options, Notes& notes) {
   PassContext context = context_for(tuned_cpu_kernels(), GivenInputs(options, original, notes).types());
   context.rank = options.rank.value_or(0);
   Strings passes = chosen_passes(options, original);
-  reshard_before_partition(passes, original);
+  reshard_before_partition(passes, original, options);
   if (const Op* input = open_input(original, context))
     stop_before_sharding(passes, original, *input, options, notes);
 
@@ -132,6 +135,8 @@ void optimize(const OptOptions& options, Notes& notes) {
   if (partition != passes.end() && partition + 1 == passes.end()) global = module;
   run_passes({partition, passes.end()}, module, context, options);
   if (global) add_origin(*global, module);
+  if (global && options.output && ops_named(module, "origin").empty())
+    notes.emplace_back("the program has sequence offsets, which no file keeps, so this rank's cannot be run");
 
   if (options.output && options.report == "html") return write_file(*options.output, printed);
   if (options.output) save(module, *options.output);

@@ -38,8 +38,9 @@ Module runnable(Module loaded, const RunOptions& options) {
   remove_dead_ops(module);
   if (const Op* parameter = find_missing_weight(module)) {
     fail_at(parameter->location, "the parameter '{}' has no value; {}", parameter->attrs.string("name"),
-            options.params.empty() ? "give --params FILE or --params random"
-                                   : "it is not in " + options.params.back());
+            !options.params.empty() ? "it is not in " + options.params.back()
+            : module.rank           ? "give --params FILE"
+                                    : "give --params FILE or --params random");
   }
   return module;
 }

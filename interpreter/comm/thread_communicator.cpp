@@ -51,7 +51,8 @@ struct Mailbox {
   alignas(64) Counter offered;  // `buffer` may be read in this round
   const void* buffer = nullptr;
   alignas(64) Counter finished;  // the rank has read all that it needs up to this round
-  // While the rank sleeps: for whom, and where. A time-out follows these to the rank that holds all up.
+  // While the rank sleeps: for whom, and where. A time-out follows these to the rank that holds all up. A
+  // rank that times out leaves them set, so an exchange must last until every rank has left the run.
   std::atomic<int> awaited{-1};
   std::atomic<const Exchange*> exchange{nullptr};
 };

@@ -22,15 +22,18 @@ Move between(int from, int to) {
 TEST(ThreadTimeout, NamesTheRankThatHoldsAllUp) {
   const std::vector<std::unique_ptr<Communicator>> communicators = make_thread_communicators(3, 0.5);
   Strings errors(2);
+  std::vector<Exchange> firsts, seconds;  // as a plan's do, they outlive the runs of all ranks
+  for (const int rank : {0, 1}) {
+    firsts.emplace_back(between(2, 1), DType::F32, rank, "broadcast", "relay.pir:7");
+    seconds.emplace_back(between(1, 0), DType::F32, rank, "broadcast", "relay.pir:9");
+  }
   const auto relay = [&](int rank) {
-    const Exchange first(between(2, 1), DType::F32, rank, "broadcast", "relay.pir:7");
-    const Exchange second(between(1, 0), DType::F32, rank, "broadcast", "relay.pir:9");
     cpu::ThreadPool pool(1);
     float operand = 0;
     float result = 0;
     errors[rank] = error_from([&] {
-      communicators[rank]->run(first, &operand, &result, pool);
-      communicators[rank]->run(second, &operand, &result, pool);
+      communicators[rank]->run(firsts[rank], &operand, &result, pool);
+      communicators[rank]->run(seconds[rank], &operand, &result, pool);
     });
   };
   std::thread other(relay, 1);

@@ -155,19 +155,25 @@ size_t loaded_bytes(const std::vector<std::weak_ptr<const Plan>>& plans) {
   return bytes;
 }
 
+// Whether malloc maps a large block or takes it from the heap changes as it goes.
+size_t heap_bytes() {
+  const struct mallinfo2 info = mallinfo2();
+  return info.uordblks + info.hblkhd;
+}
+
 void expect_bounded_cache(const Program& program, int64_t widths) {
   const Model model(program, {.threads = 1});
   std::vector<std::weak_ptr<const Plan>> plans;
   size_t heap_when_full = 0;
   for (int64_t i = 0; i < widths; ++i) {
     plans.push_back(model.impl()->plan_for({{DType::F32, {1, 3, 32, 64 + i}}}));
-    if (i == 50) heap_when_full = mallinfo2().uordblks;
+    if (i == 50) heap_when_full = heap_bytes();
   }
   EXPECT_EQ(model.plans_compiled(), widths);
   EXPECT_EQ(std::count_if(plans.begin(), plans.end(), [](const auto& plan) { return !plan.expired(); }), 32);
   EXPECT_GT(loaded_bytes({plans.back()}), 0);
   EXPECT_EQ(loaded_bytes(plans), loaded_bytes({plans.back()}));
-  EXPECT_LE(mallinfo2().uordblks, heap_when_full + (1 << 20));
+  EXPECT_LE(heap_bytes(), heap_when_full + (1 << 20));
 }
 
 TEST(ManySizes, ShareTheirPackedWeightsInABoundedCache) {
