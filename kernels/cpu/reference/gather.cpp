@@ -104,9 +104,10 @@ void localize(IndexShard shard, const T* indices, T* places, int64_t count, cons
       block[i] = static_cast<T>((place & kept) | (shard.ignored & ~kept));
       invalid |= outside(index, shard.total);
     }
-    for (int64_t i = at; invalid >> 63 != 0; ++i) {
-      if (static_cast<uint64_t>(indices[i]) >= shard.total)
-        fail("the index {} is out of range for index_num {}", indices[i], shard.total);
+    if (invalid >> 63 != 0) {
+      const auto is_outside = [&](T index) { return static_cast<uint64_t>(index) >= shard.total; };
+      fail("the index {} is out of range for index_num {}",
+           *std::find_if(indices + at, indices + at + length, is_outside), shard.total);
     }
     writer.copy(places + at, block.data(), length * sizeof(T));
   }
