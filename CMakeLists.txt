@@ -8,6 +8,7 @@ option(PIROGUE_WITH_MPI "Build the MPI plug-in, if MPI is installed" ON)
 option(PIROGUE_WARNINGS_AS_ERRORS "Fail on a compiler warning" OFF)
 
 include(cmake/Settings.cmake)
+include(cmake/Unity.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Cuda.cmake)
 

@@ -14,7 +14,7 @@ Types infer_binary(const Signature& op) {
 }
 
 template <Domain kDomain>
-Types infer_test(const Signature& op) {
+Types infer_comparison(const Signature& op) {
   return {{DType::Bool, infer_binary<kDomain>(op)[0].shape}};
 }
 
@@ -24,8 +24,8 @@ Rule linear_rule(const Signature& op, std::vector<std::vector<int>> linear) {
   return rule;
 }
 
-Rule sum_rule(const Signature& op) { return linear_rule(op, {{0, 1}}); }
-Rule product_rule(const Signature& op) { return linear_rule(op, {{0}, {1}}); }
+Rule add_rule(const Signature& op) { return linear_rule(op, {{0, 1}}); }
+Rule multiply_rule(const Signature& op) { return linear_rule(op, {{0}, {1}}); }
 Rule quotient_rule(const Signature& op) {
   return is_integer(op.result().dtype) ? Rule::elementwise(op) : linear_rule(op, {{0}});
 }
@@ -123,12 +123,12 @@ void declare_binary_ops(OpDefs& ops) {
   constexpr auto any = infer_binary<Domain::Any>;
   constexpr auto real = infer_binary<Domain::Real>;
   constexpr auto bits = infer_binary<Domain::Integer>;
-  constexpr auto test = infer_test<Domain::Any>;
-  constexpr auto order = infer_test<Domain::Real>;
+  constexpr auto test = infer_comparison<Domain::Any>;
+  constexpr auto order = infer_comparison<Domain::Real>;
 
-  add("add", "x + y.", any, numbers, sum_rule);
-  add("subtract", "x - y.", any, numbers, sum_rule);
-  add("multiply", "x * y.", any, numbers, product_rule);
+  add("add", "x + y.", any, numbers, add_rule);
+  add("subtract", "x - y.", any, numbers, add_rule);
+  add("multiply", "x * y.", any, numbers, multiply_rule);
   add("divide", "x / y. Integers round toward zero, and dividing one by zero is an error.", any, divisors,
       quotient_rule);
   add("floor_divide", "x / y, rounded down.", real, {divisors[1]});

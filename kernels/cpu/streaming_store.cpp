@@ -13,7 +13,7 @@ namespace {
 // About one core's share of a last-level cache and more. The size that the system reports is no guide: a
 // virtual machine is told that of the whole processor.
 constexpr int64_t kLeastStreamed = 8 << 20;
-constexpr int64_t kBytesPerThread = 64 << 10;
+constexpr int64_t kStreamedBytesPerThread = 64 << 10;
 constexpr int64_t kLine = 64;
 
 #if defined(__SSE2__)
@@ -61,7 +61,7 @@ void ResultWriter::copy(void* to, const void* from, int64_t bytes) const {
 
 void copy_bytes(void* to, const void* from, int64_t bytes, ThreadPool& pool) {
   if (to == from) return;
-  pool.run_ranges(bytes, kBytesPerThread, [&](int64_t begin, int64_t end) {
+  pool.run_ranges(bytes, kStreamedBytesPerThread, [&](int64_t begin, int64_t end) {
     ResultWriter(bytes).copy(static_cast<std::byte*>(to) + begin, static_cast<const std::byte*>(from) + begin,
                              end - begin);
   });

@@ -172,5 +172,6 @@ void launch_attention_by_rows(const Attention& op, KeySplits splits, cudaStream_
 
 #define PIROGUE_INSTANTIATE(T) template decltype(launch_attention_by_rows<T>) launch_attention_by_rows<T>;
 PIROGUE_FOR_FLOATS(PIROGUE_INSTANTIATE)
+#undef PIROGUE_INSTANTIATE
 
 }  // namespace pirogue::cuda

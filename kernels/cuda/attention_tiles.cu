@@ -6,7 +6,7 @@ namespace pirogue::cuda {
 namespace {
 
 constexpr int kThreads = 128;
-constexpr int kKeys = 64;  // of a tile
+constexpr int kTileKeys = 64;  // of a tile
 
 // Rows of kSize elements in shared memory. 16 bytes more put the same packet of 8 neighbouring rows in
 // different banks.
@@ -52,9 +52,9 @@ class FloatProducts {
   static constexpr int kQueries = 32;
   static constexpr int kRows = 4;
   static constexpr int kLanes = 16;  // that share a query
-  static constexpr int kScores = kKeys / kLanes;
+  static constexpr int kScores = kTileKeys / kLanes;
   static constexpr int kSums = kSize / kLanes;
-  static constexpr size_t kScratchBytes = kQueries * Tile<float, kKeys>::kStride * sizeof(float);
+  static constexpr size_t kScratchBytes = kQueries * Tile<float, kTileKeys>::kStride * sizeof(float);
 
   __device__ __forceinline__ static int row(int i) { return threadIdx.x / kLanes * kRows + i; }
   __device__ __forceinline__ static int key(int j) { return threadIdx.x % kLanes + j * kLanes; }
@@ -85,7 +85,7 @@ class FloatProducts {
   __device__ __forceinline__ static void weigh(const float (&weights)[kRows][kScores],
                                                const Tile<float, kSize>& v, void* scratch,
                                                float (&sums)[kRows][kSums]) {
-    const Tile<float, kKeys> shared{static_cast<float*>(scratch)};
+    const Tile<float, kTileKeys> shared{static_cast<float*>(scratch)};
 #pragma unroll
     for (int i = 0; i < kRows; ++i) {
 #pragma unroll
@@ -93,7 +93,7 @@ class FloatProducts {
     }
     __syncwarp();
 #pragma unroll 2
-    for (int first = 0; first < kKeys; first += 4) {
+    for (int first = 0; first < kTileKeys; first += 4) {
       Packet<float, 4> four[kRows];
 #pragma unroll
       for (int i = 0; i < kRows; ++i) four[i] = load_packet<4>(shared.at(row(i), first));
@@ -118,7 +118,7 @@ class HalfProducts {
   static constexpr int kQueries = 64;
   static constexpr int kRows = 2;
   static constexpr int kLanes = 4;
-  static constexpr int kScores = kKeys / kLanes;
+  static constexpr int kScores = kTileKeys / kLanes;
   static constexpr int kSums = kSize / kLanes;
   static constexpr size_t kScratchBytes = 0;
 
@@ -134,7 +134,7 @@ class HalfProducts {
       uint32_t queries[4];
       load_matrices(queries, q.at(threadIdx.x / kWarp * 16 + lane() % 16, depth + lane() / 16 * 8));
 #pragma unroll
-      for (int first = 0; first < kKeys; first += 16) {
+      for (int first = 0; first < kTileKeys; first += 16) {
         uint32_t keys[4];
         load_matrices(keys, k.at(first + lane() / 16 * 8 + lane() % 8, depth + lane() / 8 % 2 * 8));
         add_products(scores, first, queries, keys);
@@ -147,7 +147,7 @@ class HalfProducts {
                                                const Tile<T, kSize>& v, void* /*scratch*/,
                                                float (&sums)[kRows][kSums]) {
 #pragma unroll
-    for (int first = 0; first < kKeys; first += 16) {
+    for (int first = 0; first < kTileKeys; first += 16) {
       uint32_t factors[4];
 #pragma unroll
       for (int n = 0; n < 4; ++n) {
@@ -192,7 +192,7 @@ __global__ void __launch_bounds__(kThreads)
   constexpr int kRows = Products::kRows;
   const Tile<T, kSize> q{static_cast<T*>(dynamic_shared_memory())};
   const Tile<T, kSize> k{q.at(Products::kQueries, 0)};
-  const Tile<T, kSize> v{k.at(kKeys, 0)};
+  const Tile<T, kSize> v{k.at(kTileKeys, 0)};
 
   // The last queries see the most keys, so they start first.
   const unsigned heads = op.batch * op.heads;
@@ -203,25 +203,25 @@ __global__ void __launch_bounds__(kThreads)
   const int end = head.keys_seen_by(queries - 1);
   if (end == 0) return;
   q.template start_loading<Products::kQueries>(head.q, head.query_stride, queries, op.size, packed);
-  k.template start_loading<kKeys>(head.k, head.key_stride, end, op.size, packed);
+  k.template start_loading<kTileKeys>(head.k, head.key_stride, end, op.size, packed);
 
   const auto scale = static_cast<float>(op.scale);
   RunningSoftmax<float, kIsHalf<T>> softmax[kRows];
   float sums[kRows][Products::kSums] = {};
 #pragma unroll 1
-  for (int first = 0; first < end; first += kKeys) {
+  for (int first = 0; first < end; first += kTileKeys) {
     finish_copies();
     __syncthreads();
-    v.template start_loading<kKeys>(head.v + first * head.key_stride, head.key_stride, end - first, op.size,
-                                    packed);
+    v.template start_loading<kTileKeys>(head.v + first * head.key_stride, head.key_stride, end - first,
+                                        op.size, packed);
     float scores[kRows][Products::kScores] = {};
     Products::score(q, k, op.size, scores);
 
     finish_copies();
     __syncthreads();
-    if (const int next = first + kKeys; next < end)
-      k.template start_loading<kKeys>(head.k + next * head.key_stride, head.key_stride, end - next, op.size,
-                                      packed);
+    if (const int next = first + kTileKeys; next < end)
+      k.template start_loading<kTileKeys>(head.k + next * head.key_stride, head.key_stride, end - next,
+                                          op.size, packed);
 #pragma unroll
     for (int i = 0; i < kRows; ++i) {
       const int seen = head.keys_seen_by(Products::row(i)) - first;
@@ -240,7 +240,7 @@ __global__ void __launch_bounds__(kThreads)
 #pragma unroll
       for (int j = 0; j < Products::kSums; ++j) sums[i][j] *= factor;
     }
-    Products::weigh(scores, v, v.at(kKeys, 0), sums);
+    Products::weigh(scores, v, v.at(kTileKeys, 0), sums);
   }
 
   constexpr int kWidth = kIsHalf<T> ? 2 : 4;  // a thread's neighbouring columns
@@ -267,7 +267,7 @@ template <class T, int kSize>
 void launch_as(const Attention& op, cudaStream_t stream) {
   using Products = ProductsFor<T, kSize>;
   const size_t shared_bytes =
-      (Products::kQueries + 2 * kKeys) * Tile<T, kSize>::kStride * sizeof(T) + Products::kScratchBytes;
+      (Products::kQueries + 2 * kTileKeys) * Tile<T, kSize>::kStride * sizeof(T) + Products::kScratchBytes;
   const int64_t blocks = divide_up(op.queries, Products::kQueries) * op.batch * op.heads;
   launch(attend_by_tiles<T, kSize>, {blocks, kThreads, shared_bytes}, stream, op, has_packed_rows<T>(op));
 }

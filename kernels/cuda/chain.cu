@@ -197,5 +197,6 @@ void launch_chain(const Walk& walk, const Steps<Wide<T>>& steps, FaultSink fault
 PIROGUE_FOR_FLOATS(PIROGUE_INSTANTIATE)
 PIROGUE_INSTANTIATE(int64_t)
 PIROGUE_INSTANTIATE(C128)
+#undef PIROGUE_INSTANTIATE
 
 }  // namespace pirogue::cuda

@@ -97,6 +97,9 @@ PIROGUE_FOR_FLOATS(PIROGUE_INSTANTIATE)
 PIROGUE_INSTANTIATE(int64_t)
 PIROGUE_INSTANTIATE(uint8_t)
 PIROGUE_INSTANTIATE(C128)
+#undef PIROGUE_UNARY
+#undef PIROGUE_BINARY
+#undef PIROGUE_INSTANTIATE
 
 void launch_where(const Walk& walk, int64_t element_bytes, cudaStream_t stream) {
   with_bits(element_bytes, [&]<class T>(T) {

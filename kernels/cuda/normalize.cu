@@ -203,5 +203,6 @@ void launch_batch_norm(const Lines& lines, const BatchNorm<T>& norm, cudaStream_
   template decltype(launch_layer_norm<T>) launch_layer_norm<T>; \
   template decltype(launch_batch_norm<T>) launch_batch_norm<T>;
 PIROGUE_FOR_FLOATS(PIROGUE_INSTANTIATE)
+#undef PIROGUE_INSTANTIATE
 
 }  // namespace pirogue::cuda

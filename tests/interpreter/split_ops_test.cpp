@@ -11,9 +11,9 @@
 namespace pirogue {
 namespace {
 
-using testing::ElementsAre;
-using testing::NanSensitiveDoubleNear;
-using testing::Pointwise;
+using ::testing::ElementsAre;
+using ::testing::NanSensitiveDoubleNear;
+using ::testing::Pointwise;
 
 constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
 constexpr float kInfinity = std::numeric_limits<float>::infinity();

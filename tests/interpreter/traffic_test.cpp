@@ -13,15 +13,15 @@ namespace pirogue {
 namespace {
 
 using Numbers = std::vector<double>;
-using testing::ElementsAre;
+using ::testing::ElementsAre;
 
-struct Outcome {
+struct Traffic {
   Numbers values;
   int64_t received = 0;  // by the rank that receives most
 };
 
 // Runs `body`, which makes %y, on four ranks. %x counts from 0 in `shape`, and %n is [1].
-Outcome run(const Shape& shape, const std::string& sharding, const std::string& body) {
+Traffic run(const Shape& shape, const std::string& sharding, const std::string& body) {
   std::vector<float> x(element_count(shape));
   std::iota(x.begin(), x.end(), 0.0F);
   Session session{Model(Program::parse(
@@ -52,7 +52,7 @@ TEST(Traffic, AnAttributeGivenAtRunTimeLeavesOtherDimsSplit) {
       {"pad(%x, %n) {paddings = [0, 0, -1, 1]}", {1, 1, 3, 1, 5, 1, 7, 1}},
   };
   for (const auto& [op, expected] : cases) {
-    const Outcome outcome =
+    const Traffic outcome =
         run({4, 2}, "[p, _]", "%last = slice(%x) {axes = 1, starts = 1, ends = 2}\n%y = " + op);
     EXPECT_EQ(outcome.values, expected) << op;
     EXPECT_EQ(outcome.received, 0) << op;
@@ -76,7 +76,7 @@ TEST(Traffic, APartialValueIsReducedWhereItIsSmallest) {
       {"sum", "%t = pad(%x) {paddings = [1, 1]}\n%y = sum(%t)", 63 * 32},
   };
   for (const auto& [reduction, body, expected] : cases) {
-    const Outcome outcome = run({64}, "[_] partial(" + reduction + ": p)", body + " : @m[]");
+    const Traffic outcome = run({64}, "[_] partial(" + reduction + ": p)", body + " : @m[]");
     EXPECT_THAT(outcome.values, ElementsAre(expected)) << body;
     EXPECT_LE(outcome.received, 3 * 4) << body;
   }
@@ -89,7 +89,7 @@ TEST(Traffic, PartialFlagsAreReducedWhereTheyAreFewest) {
       {"%a = any(%x) {axis = 0}\n%b = flip(%a) {axis = 0}\n%c = logical_or(%a, %b)\n%y = any(%c)", 1},
   };
   for (const auto& [body, expected] : cases) {
-    const Outcome outcome = run({4, 32}, "[p, _]", body + " : @m[]");
+    const Traffic outcome = run({4, 32}, "[p, _]", body + " : @m[]");
     EXPECT_THAT(outcome.values, ElementsAre(expected)) << body;
     EXPECT_LE(outcome.received, 3) << body;
   }
@@ -98,26 +98,26 @@ TEST(Traffic, PartialFlagsAreReducedWhereTheyAreFewest) {
 TEST(Traffic, AFlatRollPassesOnlyWhatCrossesAnEdge) {
   Numbers expected(80);
   for (int i = 0; i < 80; ++i) expected[(i + 1) % 80] = i;
-  const Outcome rows = run({10, 8}, "[p, _]", "%y = roll(%x) {shifts = 1} : @m[p, _]");
+  const Traffic rows = run({10, 8}, "[p, _]", "%y = roll(%x) {shifts = 1} : @m[p, _]");
   EXPECT_EQ(rows.values, expected);
   EXPECT_EQ(rows.received, 4);
-  const Outcome columns = run({2, 40}, "[_, p]", "%y = roll(%x) {shifts = 1} : @m[_, p]");
+  const Traffic columns = run({2, 40}, "[_, p]", "%y = roll(%x) {shifts = 1} : @m[_, p]");
   EXPECT_EQ(columns.values, expected);
   EXPECT_EQ(columns.received, 2 * 4);
 }
 
 TEST(Traffic, PoolingGivesPlacesInTheWholePlane) {
-  const Outcome outcome = run({1, 1, 8, 4}, "[_, _, p, _]",
+  const Traffic outcome = run({1, 1, 8, 4}, "[_, _, p, _]",
                               "%v, %y = max_pool2d_with_index(%x) {kernel_size = [2, 2], strides = [2, 2]}");
   EXPECT_THAT(outcome.values, ElementsAre(5, 7, 13, 15, 21, 23, 29, 31));
   EXPECT_EQ(outcome.received, 0);
 }
 
 TEST(Traffic, AGroupThatSpansRanksSharesOnlyItsStatistics) {
-  const Outcome outcome = run({1, 4, 64}, "[_, p, _]", "%y = group_norm(%x) {groups = 2} : @m[_, p, _]");
+  const Traffic outcome = run({1, 4, 64}, "[_, p, _]", "%y = group_norm(%x) {groups = 2} : @m[_, p, _]");
   Numbers expected(256);
   for (int i = 0; i < 256; ++i) expected[i] = (i % 128 - 63.5) / std::sqrt((128 * 128 - 1) / 12.0);
-  EXPECT_THAT(outcome.values, testing::Pointwise(testing::DoubleNear(1e-5), expected));
+  EXPECT_THAT(outcome.values, ::testing::Pointwise(::testing::DoubleNear(1e-5), expected));
   EXPECT_LE(outcome.received, 64);
 }
 
@@ -129,7 +129,7 @@ TEST(Creation, RandomOpsAreIndependentWhateverTheSharding) {
       return run({1}, "[_]", first + "%a = " + draw + "%b = " + draw + "%y = subtract(%a, %b)").values;
     };
     const Numbers differences = two_draws("", "", "[_]");
-    EXPECT_THAT(differences, testing::Each(testing::Ne(0)));
+    EXPECT_THAT(differences, ::testing::Each(::testing::Ne(0)));
     EXPECT_EQ(two_draws("%other = exp(%x)\n", "", "[p]"), differences);
     EXPECT_EQ(two_draws("", ", seed = 3", "[p]"), Numbers(8, 0));
   }
@@ -142,7 +142,7 @@ TEST(Creation, RandomOpsKeepTheirValuesWhenSaved) {
       fetch(%b) {name = "b"}
     })");
   const auto draws = [](const Program& given) { return to_doubles(Session(Model(given)).run({})[0]); };
-  EXPECT_THAT(program.text(), testing::HasSubstr("stream = 2"));
+  EXPECT_THAT(program.text(), ::testing::HasSubstr("stream = 2"));
   EXPECT_EQ(draws(Program::parse(program.text())), draws(program));
 }
 
@@ -157,7 +157,7 @@ TEST(Creation, RefusesAShapeWithAFraction) {
     return run({1}, "[_]", "%s = scale(%x) {bias = " + length + "}\n%y = full(%s) {value = 3}").values;
   };
   EXPECT_THAT(with_length("2.0"), ElementsAre(3, 3));
-  EXPECT_THAT([&] { with_length("2.5"); }, testing::ThrowsMessage<Error>(testing::HasSubstr("not 2.5")));
+  EXPECT_THAT([&] { with_length("2.5"); }, ::testing::ThrowsMessage<Error>(::testing::HasSubstr("not 2.5")));
 }
 
 }  // namespace

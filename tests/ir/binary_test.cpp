@@ -37,7 +37,7 @@ Module decoded(std::string bytes) {
   return read_binary(*owner, owner, "t.pirb");
 }
 
-std::string error_of(std::string bytes) {
+std::string binary_error_of(std::string bytes) {
   try {
     print_module(decoded(std::move(bytes)));
   } catch (const Error& error) {
@@ -79,7 +79,8 @@ TEST(BinaryForm, ALargeWeightIsUsedInPlaceAndStartsAPage) {
 TEST(BinaryForm, RefusesEveryTruncation) {
   const std::string bytes = encoded(sample_module());
   for (size_t size = 0; size < bytes.size(); ++size) {
-    ASSERT_THAT(error_of(bytes.substr(0, size)), testing::ContainsRegex("^t.pirb: .*(truncated|cut short)"));
+    ASSERT_THAT(binary_error_of(bytes.substr(0, size)),
+                testing::ContainsRegex("^t.pirb: .*(truncated|cut short)"));
   }
 }
 
@@ -90,7 +91,7 @@ TEST(BinaryForm, ADamagedByteGivesAProgramOrAnErrorThatNamesTheFile) {
     for (const int flip : {0x01, 0x08, 0xFF}) {
       std::string damaged = bytes;
       damaged[at] = static_cast<char>(damaged[at] ^ flip);
-      const std::string error = error_of(damaged);
+      const std::string error = binary_error_of(damaged);
       ASSERT_TRUE(error.empty() || error.starts_with("t.pirb: ")) << error;
       refused += error.empty() ? 0 : 1;
     }
@@ -107,7 +108,7 @@ TEST(BinaryForm, RefusesANewerVersionWithBothNumbers) {
   // The version is the root table's first field, whose place is the third entry of the table's vtable.
   const int32_t root = number_at(0, int32_t{});
   bytes[root + number_at(root - number_at(root, int32_t{}) + 4, uint16_t{})] = 7;
-  EXPECT_THAT(error_of(bytes), HasSubstr("format version 7, but this Pirogue reads up to version 1"));
+  EXPECT_THAT(binary_error_of(bytes), HasSubstr("format version 7, but this Pirogue reads up to version 1"));
 }
 
 }  // namespace

@@ -12,7 +12,7 @@
 namespace pirogue {
 namespace {
 
-using testing::ElementsAre;
+using ::testing::ElementsAre;
 
 Module parsed(const std::string& body) {
   return parse_module(R"(program {
@@ -117,7 +117,7 @@ TEST(ElementwiseChain, KeepsTheResultsOfRandomPrograms) {
         parsed(body + fmt::format(R"(fetch(%v39) {{name = "y"}} fetch(%v{}) {{name = "z"}})", random() % 39));
     remove_dead_ops(plain);
     const Module fused = chained(plain);
-    EXPECT_THAT(outputs_of(fused), testing::Pointwise(testing::DoubleEq(), outputs_of(plain)))
+    EXPECT_THAT(outputs_of(fused), ::testing::Pointwise(::testing::DoubleEq(), outputs_of(plain)))
         << print_module(fused);
     before += ops_of(plain).size();
     after += ops_of(fused).size();
@@ -137,9 +137,9 @@ TEST(ElementwiseChain, RefusesStepsThatMakeNoSense) {
     }
   };
   EXPECT_EQ(error_of("exp", "0, -1"), "");
-  EXPECT_THAT(error_of("matmul", "0, 0"), testing::HasSubstr("cannot hold 'matmul'"));
-  EXPECT_THAT(error_of("add", "0, 1"), testing::HasSubstr("step 0 (add) cannot read value 1"));
-  EXPECT_THAT(error_of("add", "0"), testing::HasSubstr("two inputs"));
+  EXPECT_THAT(error_of("matmul", "0, 0"), ::testing::HasSubstr("cannot hold 'matmul'"));
+  EXPECT_THAT(error_of("add", "0, 1"), ::testing::HasSubstr("step 0 (add) cannot read value 1"));
+  EXPECT_THAT(error_of("add", "0"), ::testing::HasSubstr("two inputs"));
 }
 
 }  // namespace

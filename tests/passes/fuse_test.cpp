@@ -12,7 +12,7 @@
 namespace pirogue {
 namespace {
 
-using testing::ElementsAre;
+using ::testing::ElementsAre;
 
 Module optimised(const std::string& body, const Target& target = tuned_cpu_kernels().target) {
   Module module = parse_module("program {\n" + body + "\n}", "test.pir");

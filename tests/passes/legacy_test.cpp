@@ -13,15 +13,15 @@
 namespace pirogue {
 namespace {
 
-using testing::AllOf;
-using testing::DoubleNear;
-using testing::ElementsAre;
-using testing::HasSubstr;
-using testing::Not;
-using testing::Pointwise;
+using ::testing::AllOf;
+using ::testing::DoubleNear;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::Not;
+using ::testing::Pointwise;
 
 // A program that fetches %y.
-std::string program_of(const std::string& body) {
+std::string legacy_program(const std::string& body) {
   return "program {\n" + body + "\nfetch(%y) {name = \"y\"}\n}";
 }
 
@@ -35,9 +35,9 @@ std::string translated(const std::string& text) {
 // `%y = legacy.<type>(%x)`, with x an input of type `x_type`.
 std::string unary(const std::string& type, const std::string& attrs, const std::string& x_type = "f32[?]",
                   const std::string& slot = "X", const std::string& y_type = "f32[?]") {
-  return program_of(fmt::format(R"(%x = data() {{name = "x", flexible = true}} : {}
+  return legacy_program(fmt::format(R"(%x = data() {{name = "x", flexible = true}} : {}
       %y = legacy.{}(%x) {{{}input_slots = ["{}"], output_slots = ["Out"]}} : {})",
-                                x_type, type, attrs.empty() ? "" : attrs + ", ", slot, y_type));
+                                    x_type, type, attrs.empty() ? "" : attrs + ", ", slot, y_type));
 }
 
 Tensor run(const std::string& text, const Inputs& inputs) {
@@ -101,33 +101,33 @@ TEST(TranslateLegacy, AFileFromBeforeScalarsGetsItsDimOfOne) {
 
 TEST(TranslateLegacy, FillConstantKeepsEveryDigitOfItsText) {
   const std::string text =
-      program_of(R"(%y = legacy.fill_constant() {dtype = "i64", shape = [1], value = 9e18,
+      legacy_program(R"(%y = legacy.fill_constant() {dtype = "i64", shape = [1], value = 9e18,
       str_value = "9007199254740993", output_slots = ["Out"]} : i64[1])");
   EXPECT_THAT(to_ints(run(text, {})), ElementsAre(9007199254740993));
 }
 
 TEST(TranslateLegacy, AnOperandThatSticksOutIsTrimmedOfItsOnes) {
-  const std::string text = program_of(R"(%x = data() {name = "x"} : f32[2, 2]
+  const std::string text = legacy_program(R"(%x = data() {name = "x"} : f32[2, 2]
       %b = constant() {value = dense<f32[2, 1]>[10.0, 20.0]}
       %y = legacy.elementwise_add(%x, %b) {axis = 1, input_slots = ["X", "Y"], output_slots = ["Out"]} : f32[2, 2])");
   EXPECT_THAT(run_on(text, Tensor::of<float>({2, 2}, {1, 2, 3, 4})), ElementsAre(11, 22, 13, 24));
 }
 
 TEST(TranslateLegacy, KeepsNamesLocationsAndAnnotations) {
-  const std::string text = "mesh @m = [tp = 2]\n" + program_of(R"(%x = data() {name = "x"} : f32[4]
+  const std::string text = "mesh @m = [tp = 2]\n" + legacy_program(R"(%x = data() {name = "x"} : f32[4]
       %copy = legacy.assign(%x) {input_slots = ["X"], output_slots = ["Out"]} : f32[4] @m[_]
       %y = legacy.hard_swish(%copy) {input_slots = ["X"], output_slots = ["Out"]} : f32[4] @m[tp])");
   EXPECT_THAT(translated(text), AllOf(HasSubstr("%copy = assign(%x) : f32[4] @m[_]"),
                                       HasSubstr("%y = hardswish(%copy) : f32[4] @m[tp]")));
   EXPECT_THAT(error_from([] { translated(unary("transpose2", "axis = [3]")); }),
-              testing::StartsWith("t.pir:3"));
+              ::testing::StartsWith("t.pir:3"));
 }
 
 TEST(TranslateLegacy, RefusesWhatItWouldOtherwiseIgnore) {
   EXPECT_THAT(error_from([] { translated(unary("relu", R"(fuse_activation = "tanh")")); }),
               HasSubstr("fuse_activation = \"tanh\""));
   const auto error_for = [](const std::string& op) {
-    return error_from([&] { translated(program_of("%x = data() {name = \"x\"} : f32[4]\n" + op)); });
+    return error_from([&] { translated(legacy_program("%x = data() {name = \"x\"} : f32[4]\n" + op)); });
   };
   EXPECT_THAT(
       error_for(
@@ -141,7 +141,7 @@ TEST(TranslateLegacy, RefusesWhatItWouldOtherwiseIgnore) {
 }
 
 TEST(TranslateLegacy, ALoneConditionalBlockLeavesItsVariablesAsTheyWere) {
-  const std::string text = program_of(R"(%x = data() {name = "x"} : f32[5]
+  const std::string text = legacy_program(R"(%x = data() {name = "x"} : f32[5]
       %c = data() {name = "c"} : bool[1]
       %y = legacy.conditional_block(%c, %x) {is_scalar_condition = true, input_slots = ["Cond", "Out"], output_slots = ["Out"]} : f32[5] region {
         %squares = legacy.square(%x) {input_slots = ["X"], output_slots = ["Out"]} : f32[5]

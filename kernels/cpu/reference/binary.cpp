@@ -101,6 +101,13 @@ void add_binary_kernels(KernelLibrary& library) {
   PIROGUE_BITWISE_OPS(PIROGUE_ON_INTEGERS)
   PIROGUE_ORDER_TESTS(PIROGUE_ON_ORDERED)
   PIROGUE_BINARY_TESTS(PIROGUE_ON_ALL)
+#undef PIROGUE_ADD
+#undef PIROGUE_ON_NUMBERS
+#undef PIROGUE_ON_REALS
+#undef PIROGUE_ON_FLOATS
+#undef PIROGUE_ON_INTEGERS
+#undef PIROGUE_ON_ORDERED
+#undef PIROGUE_ON_ALL
   library.add("where", bind_where);
 }
 

@@ -74,6 +74,10 @@ void add_unary_kernels(KernelLibrary& library) {
   PIROGUE_UNARY_TESTS(PIROGUE_ON_ORDERED)
   PIROGUE_ADD(logical_not, double, int64_t, bool, Complex)
   PIROGUE_ADD(bitwise_not, int64_t)
+#undef PIROGUE_ADD
+#undef PIROGUE_ON_FLOATS
+#undef PIROGUE_ON_REALS
+#undef PIROGUE_ON_ORDERED
   // A bool has only one bit to flip.
   library.add("bitwise_not", unary_binder<scalar::logical_not_op, bool>());
   library.add("scale", bind_scale);

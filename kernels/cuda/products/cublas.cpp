@@ -23,16 +23,16 @@ constexpr size_t kMostWorkspaceBytes = size_t{32} << 20;
 // keeps every part of a longer batch as aligned as the first.
 constexpr int64_t kLongestBatch = 1 << 15;
 
-void check(cublasStatus_t status, const char* call) {
+void check_cublas(cublasStatus_t status, const char* call) {
   if (status != CUBLAS_STATUS_SUCCESS) fail_run("{} failed: {}", call, cublasLtGetStatusName(status));
 }
 
-struct Handle {
-  explicit Handle(Context& /*context*/) { check(cublasLtCreate(&handle), "cublasLtCreate"); }
-  Handle(const Handle&) = delete;
-  Handle& operator=(const Handle&) = delete;
+struct CublasHandle {
+  explicit CublasHandle(Context& /*context*/) { check_cublas(cublasLtCreate(&handle), "cublasLtCreate"); }
+  CublasHandle(const CublasHandle&) = delete;
+  CublasHandle& operator=(const CublasHandle&) = delete;
   // This fails only on a device that has failed already, which another call has reported.
-  ~Handle() {
+  ~CublasHandle() {
     const std::unique_lock no_captures(capture_mutex());
     cublasLtDestroy(handle);
   }
@@ -42,24 +42,24 @@ struct Handle {
 
 template <class T>
 void set(cublasLtMatmulDescOpaque_t& operation, cublasLtMatmulDescAttributes_t attribute, T value) {
-  check(cublasLtMatmulDescSetAttribute(&operation, attribute, &value, sizeof value),
-        "cublasLtMatmulDescSetAttribute");
+  check_cublas(cublasLtMatmulDescSetAttribute(&operation, attribute, &value, sizeof value),
+               "cublasLtMatmulDescSetAttribute");
 }
 
 template <class T>
 void set(cublasLtMatrixLayoutOpaque_t& layout, cublasLtMatrixLayoutAttribute_t attribute, T value) {
-  check(cublasLtMatrixLayoutSetAttribute(&layout, attribute, &value, sizeof value),
-        "cublasLtMatrixLayoutSetAttribute");
+  check_cublas(cublasLtMatrixLayoutSetAttribute(&layout, attribute, &value, sizeof value),
+               "cublasLtMatrixLayoutSetAttribute");
 }
 
 template <class T>
 void set(cublasLtMatmulPreferenceOpaque_t& preference, cublasLtMatmulPreferenceAttributes_t attribute,
          T value) {
-  check(cublasLtMatmulPreferenceSetAttribute(&preference, attribute, &value, sizeof value),
-        "cublasLtMatmulPreferenceSetAttribute");
+  check_cublas(cublasLtMatmulPreferenceSetAttribute(&preference, attribute, &value, sizeof value),
+               "cublasLtMatmulPreferenceSetAttribute");
 }
 
-cudaDataType_t library_type(DType dtype) {
+cudaDataType_t cublas_type(DType dtype) {
   return dtype == DType::F16    ? CUDA_R_16F
          : dtype == DType::BF16 ? CUDA_R_16BF
          : dtype == DType::F32  ? CUDA_R_32F
@@ -84,8 +84,8 @@ class CublasProduct::Call {
     const cublasComputeType_t compute = wide            ? CUBLAS_COMPUTE_64F
                                         : product.tf32_ ? CUBLAS_COMPUTE_32F_FAST_TF32
                                                         : CUBLAS_COMPUTE_32F;
-    check(cublasLtMatmulDescInit(&operation_, compute, wide ? CUDA_R_64F : CUDA_R_32F),
-          "cublasLtMatmulDescInit");
+    check_cublas(cublasLtMatmulDescInit(&operation_, compute, wide ? CUDA_R_64F : CUDA_R_32F),
+                 "cublasLtMatmulDescInit");
     set<int32_t>(operation_, CUBLASLT_MATMUL_DESC_TRANSA, shape.y.transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
     set<int32_t>(operation_, CUBLASLT_MATMUL_DESC_TRANSB, shape.x.transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
     describe(y_, shape.y, shape.depth, shape.columns);
@@ -104,7 +104,7 @@ class CublasProduct::Call {
   bool choose(cublasLtHandle_t handle, size_t workspace_limit) {
     const ProductShape& shape = product_.shape_;
     cublasLtMatmulPreferenceOpaque_t preference;
-    check(cublasLtMatmulPreferenceInit(&preference), "cublasLtMatmulPreferenceInit");
+    check_cublas(cublasLtMatmulPreferenceInit(&preference), "cublasLtMatmulPreferenceInit");
     set<uint64_t>(preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, workspace_limit);
     // The other ways to split the depth keep partial sums in the result's type.
     set<uint32_t>(preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
@@ -117,7 +117,7 @@ class CublasProduct::Call {
     const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(handle, &operation_, &y_, &x_, &out_, &out_,
                                                                  &preference, 1, &choice_, &found);
     if (status == CUBLAS_STATUS_NOT_SUPPORTED) return false;
-    check(status, "cublasLtMatmulAlgoGetHeuristic");
+    check_cublas(status, "cublasLtMatmulAlgoGetHeuristic");
     return found > 0 && choice_.state == CUBLAS_STATUS_SUCCESS;
   }
 
@@ -133,7 +133,7 @@ class CublasProduct::Call {
         number(operands_.epilogue.residual != nullptr ? 1 : 0), addend(), &out_, operands_.out, &out_,
         &choice_.algo, workspace_bytes() > 0 ? workspace : nullptr, workspace_bytes(), stream);
     if (status == CUBLAS_STATUS_NOT_SUPPORTED) return false;
-    check(status, "cublasLtMatmul");
+    check_cublas(status, "cublasLtMatmul");
     return true;
   }
 
@@ -151,10 +151,10 @@ class CublasProduct::Call {
 
   void describe(cublasLtMatrixLayoutOpaque_t& described, const MatrixLayout& layout, int64_t height,
                 int64_t width) const {
-    check(cublasLtMatrixLayoutInit(&described, library_type(product_.dtype_),
-                                   layout.transposed ? height : width, layout.transposed ? width : height,
-                                   layout.stride),
-          "cublasLtMatrixLayoutInit");
+    check_cublas(
+        cublasLtMatrixLayoutInit(&described, cublas_type(product_.dtype_), layout.transposed ? height : width,
+                                 layout.transposed ? width : height, layout.stride),
+        "cublasLtMatrixLayoutInit");
     if (product_.shape_.batch == 1) return;
     set(described, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, static_cast<int32_t>(product_.shape_.batch));
     set<int64_t>(described, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, layout.batch_stride);
@@ -201,7 +201,7 @@ std::unique_ptr<CublasProduct::Call> CublasProduct::prepare(const ProductOperand
   if (!fits_the_library(shape_)) return nullptr;
   for (const bool fuses : {true, false}) {
     auto call = std::make_unique<Call>(*this, operands, fuses);
-    if (call->choose(context.resource<Handle>().handle, workspace_limit)) return call;
+    if (call->choose(context.resource<CublasHandle>().handle, workspace_limit)) return call;
   }
   return nullptr;
 }
@@ -223,7 +223,7 @@ std::optional<Epilogue> CublasProduct::enqueue(const ProductOperands& operands, 
                       static_cast<const std::byte*>(operands.y) + offset(shape_.y),
                       static_cast<std::byte*>(operands.out) + offset(shape_.out), operands.epilogue},
                      workspace_bytes_, context);
-    if (!call || !call->enqueue(context.resource<Handle>().handle, workspace, context.stream()))
+    if (!call || !call->enqueue(context.resource<CublasHandle>().handle, workspace, context.stream()))
       return std::nullopt;
     rest = call->rest();
   }

@@ -15,21 +15,21 @@
 namespace pirogue::cuda {
 namespace {
 
-void check(cudnnStatus_t status, const char* call) {
+void check_cudnn(cudnnStatus_t status, const char* call) {
   if (status != CUDNN_STATUS_SUCCESS) fail_run("{} failed: {}", call, cudnnGetErrorString(status));
 }
 
 // Fails on every other error.
 bool is_supported(cudnnStatus_t status, const char* call) {
   if (CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED) return false;
-  check(status, call);
+  check_cudnn(status, call);
   return true;
 }
 
 template <class Pointer, cudnnStatus_t (*kCreate)(Pointer*), cudnnStatus_t (*kDestroy)(Pointer)>
 class Owned {
  public:
-  explicit Owned(const char* call = "making a cuDNN descriptor") { check(kCreate(&pointer_), call); }
+  explicit Owned(const char* call = "making a cuDNN descriptor") { check_cudnn(kCreate(&pointer_), call); }
   Owned(const Owned&) = delete;
   Owned& operator=(const Owned&) = delete;
   // This fails only on a device that has failed already, which another call has reported.
@@ -55,13 +55,13 @@ cudnnStatus_t destroy_handle(cudnnHandle_t handle) {
   return cudnnDestroy(handle);
 }
 
-struct Handle : Owned<cudnnHandle_t, cudnnCreate, destroy_handle> {
-  explicit Handle(Context& context) : Owned("cudnnCreate") {
-    check(cudnnSetStream(*this, context.stream()), "cudnnSetStream");
+struct CudnnHandle : Owned<cudnnHandle_t, cudnnCreate, destroy_handle> {
+  explicit CudnnHandle(Context& context) : Owned("cudnnCreate") {
+    check_cudnn(cudnnSetStream(*this, context.stream()), "cudnnSetStream");
   }
 };
 
-cudnnDataType_t library_type(DType dtype) {
+cudnnDataType_t cudnn_type(DType dtype) {
   return dtype == DType::F16    ? CUDNN_DATA_HALF
          : dtype == DType::BF16 ? CUDNN_DATA_BFLOAT16
          : dtype == DType::F32  ? CUDNN_DATA_FLOAT
@@ -83,7 +83,8 @@ bool all_aligned(Ts... values) {
 // The descriptors for one part of the batch. Each call has its own, since ranks share a kernel.
 class CudnnConvolution::Call {
  public:
-  Call(const CudnnConvolution& conv, Context& context) : conv_(conv), handle_(context.resource<Handle>()) {
+  Call(const CudnnConvolution& conv, Context& context)
+      : conv_(conv), handle_(context.resource<CudnnHandle>()) {
     const ConvGeometry& part = conv.part_;
     const SlidingAxis& down = part.axes[0];
     const SlidingAxis& across = part.axes[1];
@@ -91,20 +92,20 @@ class CudnnConvolution::Call {
     describe(output_, part.output);
     const int64_t outer = conv.transposed_ ? part.input.channels : part.output.channels;
     const int64_t inner = conv.transposed_ ? part.output.channels : part.input.channels;
-    check(cudnnSetFilter4dDescriptor(filter_, library_type(conv.dtype_), format_of(part.input), outer,
-                                     inner / part.groups, down.kernel, across.kernel),
-          "cudnnSetFilter4dDescriptor");
-    check(cudnnSetConvolution2dDescriptor(window_, down.pad_before, across.pad_before, down.stride,
-                                          across.stride, down.dilation, across.dilation,
-                                          CUDNN_CROSS_CORRELATION,
-                                          conv.dtype_ == DType::F64 ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT),
-          "cudnnSetConvolution2dDescriptor");
-    check(cudnnSetConvolutionGroupCount(window_, part.groups), "cudnnSetConvolutionGroupCount");
+    check_cudnn(cudnnSetFilter4dDescriptor(filter_, cudnn_type(conv.dtype_), format_of(part.input), outer,
+                                           inner / part.groups, down.kernel, across.kernel),
+                "cudnnSetFilter4dDescriptor");
+    check_cudnn(cudnnSetConvolution2dDescriptor(
+                    window_, down.pad_before, across.pad_before, down.stride, across.stride, down.dilation,
+                    across.dilation, CUDNN_CROSS_CORRELATION,
+                    conv.dtype_ == DType::F64 ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT),
+                "cudnnSetConvolution2dDescriptor");
+    check_cudnn(cudnnSetConvolutionGroupCount(window_, part.groups), "cudnnSetConvolutionGroupCount");
     // The default rounds f32 to TF32.
     const cudnnMathType_t math = byte_size(conv.dtype_) == 2                ? CUDNN_TENSOR_OP_MATH
                                  : conv.dtype_ == DType::F32 && !conv.tf32_ ? CUDNN_FMA_MATH
                                                                             : CUDNN_DEFAULT_MATH;
-    check(cudnnSetConvolutionMathType(window_, math), "cudnnSetConvolutionMathType");
+    check_cudnn(cudnnSetConvolutionMathType(window_, math), "cudnnSetConvolutionMathType");
   }
 
   // These three return whether the library takes the call.
@@ -146,10 +147,10 @@ class CudnnConvolution::Call {
     TensorDescriptor bias;
     describe(bias, {1, conv_.part_.output.channels, 1, 1, conv_.part_.output.channels_last});
     ActivationDescriptor activation;
-    check(cudnnSetActivationDescriptor(activation,
-                                       rectifies ? CUDNN_ACTIVATION_RELU : CUDNN_ACTIVATION_IDENTITY,
-                                       CUDNN_PROPAGATE_NAN, 0),
-          "cudnnSetActivationDescriptor");
+    check_cudnn(cudnnSetActivationDescriptor(activation,
+                                             rectifies ? CUDNN_ACTIVATION_RELU : CUDNN_ACTIVATION_IDENTITY,
+                                             CUDNN_PROPAGATE_NAN, 0),
+                "cudnnSetActivationDescriptor");
     const bool adds = epilogue.residual != nullptr;
     if (!is_supported(cudnnConvolutionBiasActivationForward(
                           handle_, number(true), input_, operands.x, filter_, operands.y, window_,
@@ -190,9 +191,9 @@ class CudnnConvolution::Call {
   }
 
   void describe(const TensorDescriptor& tensor, const Image& image) const {
-    check(cudnnSetTensor4dDescriptor(tensor, format_of(image), library_type(conv_.dtype_), image.batch,
-                                     image.channels, image.height, image.width),
-          "cudnnSetTensor4dDescriptor");
+    check_cudnn(cudnnSetTensor4dDescriptor(tensor, format_of(image), cudnn_type(conv_.dtype_), image.batch,
+                                           image.channels, image.height, image.width),
+                "cudnnSetTensor4dDescriptor");
   }
 
   const CudnnConvolution& conv_;
