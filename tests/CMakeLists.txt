@@ -31,9 +31,7 @@ if(TARGET pirogue_mpi)
   add_subdirectory(mpi)
 endif()
 
-add_test(NAME Docs.OpReferenceIsCurrent
-         COMMAND sh -c "\"$0\" | diff -u \"$1\" - || { echo 'Run: build/bin/op-reference > docs/ops.md'; exit 1; }"
-                 $<TARGET_FILE:op-reference> ${PROJECT_SOURCE_DIR}/docs/ops.md)
+add_subdirectory(docs)
 
 if(PIROGUE_BUILD_EXAMPLES)
   pirogue_tests(examples pirogue_gpt2 pirogue_llama nlohmann_json::nlohmann_json)

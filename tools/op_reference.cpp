@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::string_view kIntroduction = R"(# Ops
 
-Made from the declarations in `ir/ops/` by `build/bin/op-reference > docs/ops.md`. Do not edit it by hand.
+Made from the declarations in `ir/ops/` by `./dev build op-docs`. Do not edit it by hand.
 
 Names, operand order and attributes are those of Paddle's PIR. An operand marked `?` may be left out, and one
 marked `*` stands for one or more. An attribute with no default is required. Any attribute that is a number or
