@@ -1,7 +1,9 @@
 #include "frontend/weights.h"
 
 #include "frontend/data/convert.h"
+#include "frontend/data/npz.h"
 #include "frontend/data/safetensors.h"
+#include "frontend/files/content.h"
 #include "frontend/paddle/paddle.h"
 #include "ir/suggest.h"
 
@@ -44,7 +46,8 @@ Tensor fitted(const Module& module, const Op* parameter, const Tensor& value) {
                  [&] { return converted_faithfully(value, type.dtype); });
 }
 
-void load_safetensors(Module& module, const SafetensorsFile& file) {
+template <class NamedTensors>
+void load_by_name(Module& module, const NamedTensors& file) {
   const std::vector<const Op*> parameters = parameters_of(module);
   std::vector<std::pair<std::string, Tensor>> found;
   for (const Op* parameter : parameters) {
@@ -73,11 +76,13 @@ void set_weight(Module& module, const std::string& name, const Tensor& value) {
 void load_weights(Module& module, const std::string& path) {
   const MappedFile file(path);
   located(path, "", [&] {
-    if (SafetensorsFile::recognises(file.bytes()) || SafetensorsFile::recognises_index(file.bytes()) ||
-        path.ends_with(".safetensors")) {
-      load_safetensors(module, SafetensorsFile(file));
+    const std::string_view bytes = file.bytes();
+    if (SafetensorsFile::recognises(bytes) || starts_as_json(bytes)) {
+      load_by_name(module, SafetensorsFile(file));
+    } else if (NpzFile::recognises(bytes)) {
+      load_by_name(module, NpzFile(file));
     } else {
-      read_paddle_weights(path, module);
+      read_paddle_weights(file, module);
     }
   });
 }

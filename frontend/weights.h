@@ -12,8 +12,8 @@ namespace pirogue {
 // than rounding is lost.
 void set_weight(Module& module, const std::string& name, const Tensor& value);
 
-// Reads a .safetensors file, an index of several, or a .pdiparams file, told apart by content. The first two
-// may hold only some of the parameters. On failure nothing changes.
+// Reads a .safetensors file, an index of several, a .npz or a .pdiparams file, told apart by content. All but
+// the last may hold only some of the parameters. On failure nothing changes.
 void load_weights(Module& module, const std::string& path);
 
 // Fails if a weight does not have its parameter's type.

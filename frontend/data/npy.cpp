@@ -3,7 +3,7 @@
 #include <charconv>
 #include <cstring>
 
-#include "frontend/files/mapped_file.h"
+#include "frontend/files/content.h"
 #include "ir/alignment.h"
 #include "ir/error.h"
 #include "ir/host_tensor.h"
@@ -36,7 +36,7 @@ struct Header {
 };
 
 std::string_view after_spaces(std::string_view text) {
-  return text.substr(std::min(text.size(), text.find_first_not_of(" \t")));
+  return text.substr(std::min(text.size(), text.find_first_not_of(" \t\r\n")));
 }
 
 // The header is a Python dict. Returns it from the start of one key's value.
@@ -57,6 +57,7 @@ void read_element_type(std::string_view text, Header& header) {
     header.element = known;
     return;
   }
+  if (code == "O") fail("it holds pickled Python objects ('|O'), not plain numbers");
   fail("its element type '{}' is not one of the numeric types that Pirogue has", written.substr(0, 16));
 }
 
@@ -67,16 +68,15 @@ Shape read_shape(std::string_view text) {
     int64_t dim = 0;
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), dim);
     if (error != std::errc() || dim < 0) fail("its header's shape is not a tuple of sizes");
+    if (shape.size() == kMaxRank) fail("a tensor may have {} dims at most", kMaxRank);
     shape.push_back(dim);
     text.remove_prefix(end - text.data());
-    text.remove_prefix(std::min(text.size(), text.find_first_not_of("L, ")));  // Python 2 wrote 3L
+    text.remove_prefix(std::min(text.size(), text.find_first_not_of("L, \t\r\n")));  // Python 2 wrote 3L
   }
   return shape;
 }
 
 Header read_header(std::string_view bytes) {
-  if (bytes.starts_with("PK")) fail("it is a .npz archive; save the array alone, with numpy.save");
-  if (!bytes.starts_with(kMagic)) fail("it is not a .npy file, as numpy.save writes");
   if (bytes.size() < 12) fail("the file is cut short in its header");
   const int version = static_cast<unsigned char>(bytes[6]);
   if (version < 1 || version > 3) fail("it has .npy version {}; 1 to 3 can be read", version);
@@ -152,9 +152,11 @@ std::string header_of(const Tensor& tensor) {
 
 }  // namespace
 
-Tensor read_npy(const std::string& path) {
-  const MappedFile file(path);
-  return located(path, "", [&] {
+Tensor read_npy(const std::string& path) { return read_npy(MappedFile(path)); }
+
+Tensor read_npy(const MappedFile& file) {
+  if (!file.bytes().starts_with(kMagic)) refuse_content(file.bytes(), file.path(), "a .npy file");
+  return located(file.path(), "", [&] {
     const Header header = read_header(file.bytes());
     Tensor tensor = aligned(file.tensor_at(header.data_offset, header.element.stored, header.shape));
     if (header.big_endian) tensor = with_bytes_swapped(tensor);

@@ -1,9 +1,13 @@
 #pragma once
 
 #include "frontend/files/atomic_file.h"
+#include "frontend/files/mapped_file.h"
 #include "pirogue/files.h"
 
 namespace pirogue {
+
+// For a file that is open already: a pipe can be read only once.
+Tensor read_npy(const MappedFile& file);
 
 // For a caller that commits several files together.
 void write_npy(const Tensor& tensor, AtomicFile& file);

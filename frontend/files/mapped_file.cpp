@@ -1,6 +1,7 @@
 #include "frontend/files/mapped_file.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -8,17 +9,17 @@
 #include <cerrno>
 #include <cstring>
 
-#include "ir/error.h"
 #include "ir/host_tensor.h"
+#include "ir/limits.h"
 
 namespace pirogue {
 namespace {
 
-constexpr size_t kLongestStream = size_t{1} << 30;
-
 class Descriptor {
  public:
-  explicit Descriptor(const std::string& path) : number_(::open(path.c_str(), O_RDONLY | O_CLOEXEC)) {
+  // Without O_NONBLOCK, opening a named pipe would wait for a writer for ever.
+  explicit Descriptor(const std::string& path)
+      : number_(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
     if (number_ < 0) fail_at(path, "cannot open it: {}", std::strerror(errno));
   }
   Descriptor(const Descriptor&) = delete;
@@ -32,14 +33,21 @@ class Descriptor {
 };
 
 std::shared_ptr<std::string> read_to_end(const Descriptor& file, const std::string& path) {
+  // A writer that was started alongside gets a moment to open a named pipe. After that it may take its time.
+  constexpr int kWriterWaitMs = 2000;
+  pollfd awaited{.fd = file.number(), .events = POLLIN};
+  ::poll(&awaited, 1, kWriterWaitMs);
+  ::fcntl(file.number(), F_SETFL, 0);
   auto content = std::make_shared<std::string>();
   char chunk[1 << 16];
   while (true) {
     const ssize_t count = ::read(file.number(), chunk, sizeof chunk);
     if (count == 0) return content;
     if (count < 0 && errno != EINTR) fail_at(path, "cannot read it: {}", std::strerror(errno));
-    if (count > 0) content->append(chunk, count);
-    if (content->size() > kLongestStream) fail_at(path, "a pipe may give 1 GiB at most; use a file");
+    if (count < 0) continue;
+    if (content->size() + count > kMaxPipeBytes)
+      fail_at(path, "a pipe may give {} at most; use a file", bytes_text(kMaxPipeBytes));
+    content->append(chunk, count);
   }
 }
 
@@ -50,16 +58,21 @@ MappedFile::MappedFile(std::string path) : path_(std::move(path)) {
   struct stat status {};
   if (::fstat(file.number(), &status) != 0) fail_at(path_, "cannot read it: {}", std::strerror(errno));
   if (S_ISDIR(status.st_mode)) fail_at(path_, "it is a folder, not a file");
+  if (!S_ISREG(status.st_mode) && !S_ISFIFO(status.st_mode) && ::isatty(file.number()) == 0)
+    fail_at(path_, "it is a device, not a file");
   if (S_ISREG(status.st_mode) && status.st_size > 0) {
     const auto size = static_cast<size_t>(status.st_size);
     // Private and writable: a caller who writes to a tensor changes a copy of the page, never the file.
     void* start =
         ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, file.number(), 0);
-    if (start == MAP_FAILED) fail_at(path_, "cannot map it: {}", std::strerror(errno));
+    if (start == MAP_FAILED) {
+      throw Error(Error::Kind::RunFailed, fmt::format("cannot map it: {}", std::strerror(errno)), path_);
+    }
     owner_ = std::shared_ptr<void>(start, [size](void* address) { ::munmap(address, size); });
     bytes_ = {static_cast<const char*>(start), size};
   } else {
     const std::shared_ptr<std::string> content = read_to_end(file, path_);
+    if (content->empty() && S_ISFIFO(status.st_mode)) fail_at(path_, "it is a pipe, and nothing wrote to it");
     owner_ = content;
     bytes_ = *content;
   }
@@ -67,6 +80,9 @@ MappedFile::MappedFile(std::string path) : path_(std::move(path)) {
     fail_at(path_, "it is a Git LFS pointer, not the file itself; fetch that with `git lfs pull`");
   }
 }
+
+MappedFile::MappedFile(std::string path, std::string_view bytes, std::shared_ptr<const void> owner)
+    : path_(std::move(path)), bytes_(bytes), owner_(std::move(owner)) {}
 
 Tensor MappedFile::tensor_at(size_t offset, DType dtype, Shape shape) const {
   if (!is_static(shape)) fail_at(path_, "a tensor cannot have the shape {}", list_string(shape));

@@ -13,8 +13,10 @@ namespace pirogue {
 // a pipe is read to its end. Copies share the bytes.
 class MappedFile {
  public:
-  // Fails, naming `path`, if it cannot be read or is a Git LFS pointer.
+  // Fails, naming `path`, if it cannot be read, or is a folder, a device or a Git LFS pointer.
   explicit MappedFile(std::string path);
+  // Bytes that are in memory already, and that `owner` keeps there. `path` names them in errors.
+  MappedFile(std::string path, std::string_view bytes, std::shared_ptr<const void> owner);
 
   const std::string& path() const { return path_; }
   std::string_view bytes() const { return bytes_; }

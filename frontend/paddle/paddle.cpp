@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <set>
 
-#include "frontend/files/mapped_file.h"
+#include "frontend/files/content.h"
 #include "frontend/paddle/program_desc.h"
 #include "frontend/paddle/readers.h"
 
@@ -22,11 +22,6 @@ bool is_file(const fs::path& path) {
 bool is_folder(const fs::path& path) {
   std::error_code ignored;
   return fs::is_directory(path, ignored);
-}
-
-bool starts_as_json(std::string_view bytes) {
-  const size_t first = bytes.find_first_not_of(" \t\r\n");
-  return !starts_as_program_desc(bytes) && first != std::string_view::npos && bytes[first] == '{';
 }
 
 // A model's folder often holds other JSON files too.
@@ -78,7 +73,7 @@ void read_weights_beside(const fs::path& program, Module& module) {
   const fs::path candidates[] = {fs::path(program).replace_extension(".pdiparams"), folder / "__params__",
                                  folder / "params"};
   for (const fs::path& combined : candidates) {
-    if (is_file(combined)) return read_paddle_weights(combined, module);
+    if (is_file(combined)) return read_paddle_weights(MappedFile(combined), module);
   }
   read_weight_files(folder, module);
 }

@@ -4,6 +4,7 @@
 
 #include <string>
 
+#include "frontend/files/mapped_file.h"
 #include "ir/module.h"
 
 namespace pirogue {
@@ -17,6 +18,6 @@ Module read_paddle_model(const std::string& path);
 
 // Maps a combined weight file, such as a .pdiparams, as the values of the module's parameters. The file has
 // no names: its tensors are those of the parameters, in the order of their names. On failure nothing changes.
-void read_paddle_weights(const std::string& path, Module& module);
+void read_paddle_weights(const MappedFile& file, Module& module);
 
 }  // namespace pirogue

@@ -8,11 +8,9 @@
 #include <vector>
 
 #include "ir/emitter.h"
+#include "ir/limits.h"
 
 namespace pirogue {
-
-// Regions, and the types and attributes of PIR, may nest this deep.
-inline constexpr int kMaxPaddleNesting = 32;
 
 // `source` names the file in locations.
 Module read_legacy_program(std::string_view bytes, const std::string& source);

@@ -4,7 +4,7 @@
 
 #include <cstring>
 
-#include "frontend/files/mapped_file.h"
+#include "frontend/files/content.h"
 #include "frontend/paddle/paddle.h"
 #include "frontend/paddle/program_desc.h"
 #include "frontend/paddle/readers.h"
@@ -14,7 +14,7 @@ namespace {
 
 class RecordReader {
  public:
-  explicit RecordReader(const std::string& path) : file_(path) {}
+  explicit RecordReader(MappedFile file) : file_(std::move(file)) {}
 
   size_t bytes_left() const { return file_.bytes().size() - offset_; }
 
@@ -54,9 +54,7 @@ class RecordReader {
 
   void require_version() {
     if (number<uint32_t>() == 0) return;
-    const bool is_pickle = file_.bytes().starts_with('\x80');
-    fail("byte {} starts no tensor record{}", offset_ - sizeof(uint32_t),
-         is_pickle ? "; this is a training checkpoint, so export the model with paddle.jit.save" : "");
+    fail("byte {} starts no tensor record", offset_ - sizeof(uint32_t));
   }
 
   Type read_header() {
@@ -133,12 +131,19 @@ bool has_file(const std::string& folder, const std::string& name) {
 
 }  // namespace
 
-void read_paddle_weights(const std::string& path, Module& module) {
-  RecordReader reader(path);
+void read_paddle_weights(const MappedFile& file, Module& module) {
+  const std::map<std::string, Type> parameters = parameters_of(module);
+  // A record starts with its version, which is 0.
+  const bool starts_as_record =
+      file.bytes().substr(0, sizeof(uint32_t)).find_first_not_of('\0') == std::string_view::npos;
+  if (!starts_as_record || (file.bytes().empty() && !parameters.empty()))
+    refuse_content(file.bytes(), file.path(), "a .pdiparams, .safetensors or .npz file of weights");
+  RecordReader reader(file);
   std::map<std::string, Tensor> weights;
-  for (const auto& [name, type] : parameters_of(module)) weights[name] = reader.read(name, type);
+  for (const auto& [name, type] : parameters) weights[name] = reader.read(name, type);
   if (reader.bytes_left() > 0) {
-    fail_at(path, "{} bytes are left after the program's {} parameters; the file belongs to another model",
+    fail_at(file.path(),
+            "{} bytes are left after the program's {} parameters; the file belongs to another model",
             reader.bytes_left(), weights.size());
   }
   adopt(std::move(weights), module);
@@ -157,7 +162,7 @@ void read_weight_files(const std::string& folder, Module& module) {
     if (!has_file(folder, name))
       fail_at(folder, "other parameters have their files here, but '{}' has none", name);
     const std::string path = folder + "/" + name;
-    RecordReader reader(path);
+    RecordReader reader{MappedFile(path)};
     weights[name] = reader.read(name, type);
     if (reader.bytes_left() > 0) fail_at(path, "{} bytes are left after the tensor", reader.bytes_left());
   }

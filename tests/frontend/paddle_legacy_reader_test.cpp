@@ -185,7 +185,7 @@ TEST_F(LegacyReader, NamesTheParameterThatDoesNotFit) {
   EXPECT_THAT(error_with_weights(kOffset), HasSubstr("'w_2': the file ends before it"));
   EXPECT_THAT(error_with_weights(kOffset + kFactors + kOffset),
               HasSubstr("are left after the program's 2 parameters"));
-  EXPECT_THAT(error_with_weights("\x80\x04\x95 pickled"), HasSubstr("training checkpoint"));
+  EXPECT_THAT(error_with_weights("\x80\x04\x95 pickled"), HasSubstr(".pdparams checkpoint"));
 }
 
 TEST_F(LegacyReader, RefusesEveryTruncationOfEitherFile) {
