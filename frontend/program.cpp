@@ -3,6 +3,8 @@
 #include "frontend/annotations.h"
 #include "frontend/program_file.h"
 #include "frontend/weights.h"
+#include "ir/api_call.h"
+#include "ir/sole_owner.h"
 #include "ir/text.h"
 
 namespace pirogue {
@@ -19,25 +21,37 @@ Strings port_names(const Module& module, std::string_view op_name) {
 Program::Program(Module module) : module_(std::make_shared<Module>(std::move(module))) {}
 
 Program Program::load(const std::string& path) {
-  Module module = read_program(path);
-  load_weights_beside(module, path);
-  return Program(std::move(module));
+  return api_call([&] {
+    Module module = read_program(path);
+    load_weights_beside(module, path);
+    return Program(std::move(module));
+  });
 }
 
 Program Program::parse(std::string_view text, const std::string& source) {
-  return Program(parse_module(text, source));
+  return api_call([&] { return Program(parse_module(text, source)); });
 }
 
-void Program::save(const std::string& path) const { write_program(*module_, path); }
+void Program::save(const std::string& path) const {
+  api_call([&] { write_program(*module_, path); });
+}
 
-std::string Program::text() const { return print_module(*module_); }
+std::string Program::text() const {
+  return api_call([&] { return print_module(*module_); });
+}
 
-void Program::load_weights(const std::string& path) { pirogue::load_weights(edit(), path); }
+void Program::load_weights(const std::string& path) {
+  api_call([&] { pirogue::load_weights(edit(), path); });
+}
 
-void Program::set_weight(const std::string& name, Tensor value) { pirogue::set_weight(edit(), name, value); }
+void Program::set_weight(const std::string& name, Tensor value) {
+  api_call([&] { pirogue::set_weight(edit(), name, value); });
+}
 
 void Program::shard(std::string_view pattern, const Mesh& mesh, std::string_view dims) {
-  annotate(edit(), {{std::string(pattern), parse_sharding(dims, std::make_shared<Mesh>(mesh))}});
+  api_call([&] {
+    annotate(edit(), {{std::string(pattern), parse_sharding(dims, std::make_shared<Mesh>(mesh))}});
+  });
 }
 
 std::vector<std::string> Program::input_names() const { return port_names(*module_, "data"); }
@@ -45,7 +59,7 @@ std::vector<std::string> Program::input_names() const { return port_names(*modul
 std::vector<std::string> Program::output_names() const { return port_names(*module_, "fetch"); }
 
 Module& Program::edit() {
-  if (module_.use_count() > 1) module_ = std::make_shared<Module>(*module_);
+  if (!is_sole_owner(module_)) module_ = std::make_shared<Module>(*module_);
   return *module_;
 }
 

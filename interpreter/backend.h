@@ -22,6 +22,9 @@ class BoundProgram {
   BoundProgram& operator=(const BoundProgram&) = delete;
   virtual ~BoundProgram() = default;
 
+  // The host's memory that an executor sets aside to run it.
+  virtual int64_t host_bytes() const { return 0; }
+
   // A state whose new value is not computed in its place, and has to be copied there at the end of a run.
   struct StateUpdate {
     ValueId state = kNoValue;

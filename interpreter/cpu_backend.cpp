@@ -14,9 +14,8 @@ class CpuBackend final : public Backend {
   std::unique_ptr<const BoundProgram> bind(Module program, const RankSet& ranks,
                                            cpu::ThreadPool& load_pool) override {
     const int threads = ranks.threads_of(*program.rank);
-    auto bound = std::make_unique<RankPlan>(std::move(program), kernels_, threads, load_pool, cache_);
     std::erase_if(cache_, [](const auto& entry) { return entry.second.expired(); });
-    return bound;
+    return std::make_unique<RankPlan>(std::move(program), kernels_, threads, load_pool, cache_);
   }
 
   std::vector<std::unique_ptr<Executor>> make_executors(const RankSet& ranks) override {

@@ -2,6 +2,7 @@
 
 #include "interpreter/comm/fields.h"
 #include "interpreter/file_pages.h"
+#include "ir/api_call.h"
 
 namespace pirogue {
 

@@ -5,6 +5,7 @@
 #include "interpreter/pieces.h"
 #include "interpreter/plugin.h"
 #include "interpreter/saved_ranks.h"
+#include "ir/api_call.h"
 #include "ir/text.h"
 
 namespace pirogue {
@@ -61,7 +62,7 @@ Job join_job(const JobOptions& options) {
 }
 
 // Open MPI's own variables come first, then those of Hydra and PMI, Slurm, and any PMIx launcher.
-std::optional<Job> Job::launched(double timeout_seconds) {
+std::optional<Job> launched_job(JobUser user, double timeout_seconds) {
   const std::optional<int> size = first_set({"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"});
   const std::optional<int> rank = first_set({"OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK"});
   if (!size && !rank) return std::nullopt;
@@ -69,7 +70,8 @@ std::optional<Job> Job::launched(double timeout_seconds) {
   if (size == 1 && first_set({"SLURM_STEP_ID"}) && !first_set({"OMPI_COMM_WORLD_SIZE"})) return std::nullopt;
 
   Job job = join_job({.timeout_seconds = timeout_seconds,
-                      .launcher_rank = rank.value_or(first_set({"SLURM_PROCID"}).value_or(0))});
+                      .launcher_rank = rank.value_or(first_set({"SLURM_PROCID"}).value_or(0)),
+                      .user = user});
   if (size > job.size()) {
     fail(
         "the launcher started {} processes, but MPI joined {}; use the launcher of the MPI that Pirogue was "
@@ -79,8 +81,13 @@ std::optional<Job> Job::launched(double timeout_seconds) {
   return job;
 }
 
+std::optional<Job> Job::launched(double timeout_seconds) {
+  return api_call([&] { return launched_job(JobUser::Library, timeout_seconds); });
+}
+
 Job Job::of_communicator(int64_t fortran_handle, double timeout_seconds) {
-  return join_job({.communicator = fortran_handle, .timeout_seconds = timeout_seconds});
+  return api_call(
+      [&] { return join_job({.communicator = fortran_handle, .timeout_seconds = timeout_seconds}); });
 }
 
 int Job::rank() const { return impl_->rank(); }
@@ -107,19 +114,21 @@ Model compile_for(const Job& job, const Module& module, CompileOptions options, 
 }
 
 Model Job::compile(const Program& program, CompileOptions options) const {
-  return compile_for(*this, program.module(), options, Outputs::Everywhere);
+  return api_call([&] { return compile_for(*this, program.module(), options, Outputs::Everywhere); });
 }
 
 ShardedTensor Job::sharded(const Tensor& local, const Shape& shape, const Mesh& mesh,
                            std::string_view dims) const {
-  const Type type{local.dtype(), shape};
-  const Sharding sharding = checked_sharding(mesh, dims, type);
-  const std::optional<Box> box = box_of(shape, sharding, rank());
-  if (box && type_of(local) != Type{type.dtype, shape_of(*box)}) {
-    fail("rank {}'s piece of {} {} is {}, not {}", rank(), to_string(type), dims_string(sharding),
-         to_string(Type{type.dtype, shape_of(*box)}), to_string(type_of(local)));
-  }
-  return ShardedTensor(std::make_shared<Pieces>(pieces_on_job(type, sharding, aligned(local), impl_)));
+  return api_call([&] {
+    const Type type{local.dtype(), shape};
+    const Sharding sharding = checked_sharding(mesh, dims, type);
+    const std::optional<Box> box = box_of(shape, sharding, rank());
+    if (box && type_of(local) != Type{type.dtype, shape_of(*box)}) {
+      fail("rank {}'s piece of {} {} is {}, not {}", rank(), to_string(type), dims_string(sharding),
+           to_string(Type{type.dtype, shape_of(*box)}), to_string(type_of(local)));
+    }
+    return ShardedTensor(std::make_shared<Pieces>(pieces_on_job(type, sharding, aligned(local), impl_)));
+  });
 }
 
 void Job::abort(const std::exception& error) const {

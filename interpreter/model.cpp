@@ -4,6 +4,7 @@
 #include "interpreter/pieces.h"
 #include "interpreter/plugin.h"
 #include "interpreter/saved_ranks.h"
+#include "ir/api_call.h"
 #include "ir/emitter.h"
 #include "passes/precision.h"
 
@@ -17,6 +18,17 @@ constexpr int kMostThreads = 4096;
 int usable_cores() {
   cpu_set_t cores;
   return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
+
+// Kernels trust a tensor to be what its type says.
+Type type_of_input(const Tensor& tensor) {
+  if (is_moved_from(tensor)) fail("it has been moved from");
+  for (const Tensor& item : tensor.items()) {
+    const Type type = type_of_input(item);
+    if (type.kind != ValueKind::Dense || type.dtype != tensor.dtype())
+      fail("a list of {} cannot hold {}", to_string(tensor.dtype()), to_string(type));
+  }
+  return type_of(tensor);
 }
 
 }  // namespace
@@ -105,7 +117,8 @@ std::vector<Type> Model::Impl::types_of(const Inputs& inputs) const {
     const auto given = inputs.find(name);
     if (given == inputs.end()) fail_at(op->location, "the input '{}' is missing", name);
     const auto* whole = std::get_if<Tensor>(&given->second);
-    types.push_back(whole != nullptr ? type_of(*whole)
+    types.push_back(whole != nullptr ? located(op->location, fmt::format("the input '{}'", name),
+                                               [&] { return type_of_input(*whole); })
                                      : std::get<ShardedTensor>(given->second).pieces().type);
   }
   for (const auto& given : inputs) {
@@ -167,8 +180,8 @@ int64_t Model::Impl::plans_compiled() const {
 }
 
 Model::Model(const Program& program, CompileOptions options)
-    : impl_(make_model({program.module()}, machine_for(options))) {}
+    : impl_(api_call([&] { return make_model({program.module()}, machine_for(options)); })) {}
 
-int64_t Model::plans_compiled() const { return impl_->plans_compiled(); }
+int64_t Model::plans_compiled() const { return impl_ ? impl_->plans_compiled() : 0; }
 
 }  // namespace pirogue

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "ir/host_tensor.h"
+#include "ir/sole_owner.h"
 
 namespace pirogue {
 
@@ -14,7 +15,7 @@ class OutputMemory {
   Tensor take(const Type& type) {
     const int64_t bytes = type.byte_size();
     const auto is_reusable = [&](const Block& block) {
-      return block.data.use_count() == 1 && block.bytes >= bytes && block.bytes <= 2 * bytes;
+      return block.bytes >= bytes && block.bytes <= 2 * bytes && is_sole_owner(block.data);
     };
     if (!is_reusable(kept_[0])) {
       std::swap(kept_[0], kept_[1]);

@@ -1,6 +1,7 @@
 #include "interpreter/pieces.h"
 
 #include "interpreter/comm/job_impl.h"
+#include "ir/api_call.h"
 #include "ir/error.h"
 #include "ir/host_tensor.h"
 #include "ir/text.h"
@@ -101,13 +102,18 @@ Tensor gather(const Pieces& pieces) {
   return rearrange(pieces, on_first_rank(pieces.type.rank())).locals[0].with_lod(pieces.type.lod);
 }
 
+bool is_moved_from(const Tensor& tensor) { return tensor.data() == nullptr && tensor.shape().empty(); }
+
 bool is_dense_of(const Type& type, const Tensor& tensor) {
   return type.kind == ValueKind::Dense && !tensor.is_list() && !tensor.is_selected_rows() &&
-         tensor.dtype() == type.dtype && tensor.shape() == type.shape && tensor.lod() == type.lod;
+         tensor.dtype() == type.dtype && tensor.shape() == type.shape && tensor.lod() == type.lod &&
+         !is_moved_from(tensor);
 }
 
 ShardedTensor::ShardedTensor(const Tensor& global, const Mesh& mesh, std::string_view dims)
-    : pieces_(std::make_shared<Pieces>(scatter(global, checked_sharding(mesh, dims, type_of(global))))) {}
+    : pieces_(api_call([&] {
+        return std::make_shared<Pieces>(scatter(global, checked_sharding(mesh, dims, type_of(global))));
+      })) {}
 
 DType ShardedTensor::dtype() const { return pieces_->type.dtype; }
 const Shape& ShardedTensor::shape() const { return pieces_->type.shape; }
@@ -128,10 +134,13 @@ const Tensor& ShardedTensor::local(int rank) const {
 }
 
 ShardedTensor ShardedTensor::reshard(const Mesh& mesh, std::string_view dims) const {
-  return ShardedTensor(
-      std::make_shared<Pieces>(rearrange(*pieces_, checked_sharding(mesh, dims, pieces_->type))));
+  return ShardedTensor(api_call([&] {
+    return std::make_shared<Pieces>(rearrange(*pieces_, checked_sharding(mesh, dims, pieces_->type)));
+  }));
 }
 
-Tensor ShardedTensor::gather() const { return pirogue::gather(*pieces_); }
+Tensor ShardedTensor::gather() const {
+  return api_call([&] { return pirogue::gather(*pieces_); });
+}
 
 }  // namespace pirogue

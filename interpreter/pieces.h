@@ -38,6 +38,8 @@ Tensor gather(const Pieces& pieces);
 Sharding on_first_rank(int dims);
 // That of a tensor that all `ranks` hold whole; on the mesh of `from`, if that has them all.
 Sharding on_every_rank(const Sharding& from, int ranks);
+// Such a tensor looks like a scalar, but has no element.
+bool is_moved_from(const Tensor& tensor);
 // Whether `tensor` is dense, and `type` is its type. Allocates nothing.
 bool is_dense_of(const Type& type, const Tensor& tensor);
 

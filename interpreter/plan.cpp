@@ -6,6 +6,7 @@
 #include "interpreter/cpu_backend.h"
 #include "interpreter/fingerprint.h"
 #include "interpreter/pieces.h"
+#include "ir/alignment.h"
 #include "ir/text.h"
 
 namespace pirogue {
@@ -26,7 +27,7 @@ std::vector<Port> ports_of(const Module& module, std::string_view op_name) {
   return ports;
 }
 
-std::vector<LocalPort> local_ports(Plan::Rank& rank, std::string_view op_name,
+std::vector<LocalPort> local_ports(const Plan::Rank& rank, std::string_view op_name,
                                    const std::vector<Port>& ports) {
   std::map<std::string_view, size_t> indices;
   for (size_t i = 0; i < ports.size(); ++i) indices[ports[i].name] = i;
@@ -39,7 +40,7 @@ std::vector<LocalPort> local_ports(Plan::Rank& rank, std::string_view op_name,
 
 void stage(Plan::Rank& rank, LocalPort& local) {
   local.spare_offset = rank.spare_bytes;
-  rank.spare_bytes += (rank.program->module.type(local.value).byte_size() + 63) / 64 * 64;
+  rank.spare_bytes += whole_cache_lines(rank.program->module.type(local.value).byte_size());
 }
 
 Move from_global(const Port& port) {

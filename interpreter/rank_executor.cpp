@@ -3,23 +3,19 @@
 #include <cstring>
 
 #include "interpreter/timeline.h"
+#include "ir/alignment.h"
 #include "ir/host_tensor.h"
 #include "kernels/cpu/streaming_store.h"
 
 namespace pirogue {
-namespace {
-
-int64_t padded(int64_t bytes) { return (bytes + 63) / 64 * 64; }
-
-}  // namespace
 
 void RankExecutor::use(const BoundProgram& program) {
   const auto& plan = static_cast<const RankPlan&>(program);
   int64_t state_bytes = 0;
   for (const BoundProgram::StateUpdate& update : plan.state_updates)
     state_bytes += plan.module.type(update.value).byte_size();
-  const int64_t arena_bytes = padded(plan.memory.arena_bytes);
-  const int64_t workspace_bytes = padded(static_cast<int64_t>(plan.workspace_bytes));
+  const int64_t arena_bytes = whole_cache_lines(plan.memory.arena_bytes);
+  const int64_t workspace_bytes = whole_cache_lines(static_cast<int64_t>(plan.workspace_bytes));
   if (const int64_t needed = arena_bytes + workspace_bytes + state_bytes; !memory_ || needed > capacity_) {
     memory_.reset();
     memory_ = allocate_bytes(needed);

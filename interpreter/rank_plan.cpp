@@ -11,6 +11,13 @@ RankPlan::RankPlan(Module program, const KernelLibrary& kernels, int threads, cp
   steps = bind_block(module.body, threads, loader);
 }
 
+int64_t RankPlan::host_bytes() const {
+  int64_t bytes = memory.arena_bytes + static_cast<int64_t>(workspace_bytes);
+  for (const Op* op : ops_named(module, "state")) bytes += module.type(op->results[0]).byte_size();
+  for (const StateUpdate& update : state_updates) bytes += module.type(update.value).byte_size();
+  return bytes;
+}
+
 std::vector<Step> RankPlan::bind_block(const Block& block, int threads, Loader& loader) {
   std::vector<Step> bound;
   for (const Op& op : block.ops) {

@@ -34,6 +34,8 @@ class RankPlan final : public BoundProgram {
   RankPlan(Module program, const KernelLibrary& kernels, int threads, cpu::ThreadPool& load_pool,
            LoadCache& cache);
 
+  int64_t host_bytes() const override;
+
   const KernelLibrary& kernels;
   std::vector<Step> steps;
   Values addressed;                  // the value of each entry of the address table; kNoValue for null

@@ -1,9 +1,11 @@
+#include <atomic>
 #include <cstring>
 
 #include "interpreter/fingerprint.h"
 #include "interpreter/model_impl.h"
 #include "interpreter/output_gather.h"
 #include "interpreter/thread_ranks.h"
+#include "ir/api_call.h"
 
 namespace pirogue {
 namespace {
@@ -83,6 +85,8 @@ class Session::Impl {
     return bytes;
   }
 
+  std::atomic<bool> is_busy{false};
+
  private:
   // All that a run touches.
   struct Work {
@@ -100,15 +104,13 @@ class Session::Impl {
 
   // The processes meet only when the plan changes, or when the inputs are at fault.
   void prepare_on_job(const Inputs& inputs) {
-    std::optional<Error> refusal;
     try {
       if (has_plan_for(work_->model->types_of(inputs))) return;
-    } catch (const Error& error) {
-      refusal = error;
+    } catch (const Error&) {
+      // It is thrown again below, where the others hear of it.
     }
     std::shared_ptr<const Plan> plan;
     agree(*job_, "comparing plans", [&] {
-      if (refusal) throw *refusal;
       plan = work_->model->plan_for(work_->model->types_of(inputs));
       return claims_about(*plan);
     });
@@ -134,27 +136,62 @@ class Session::Impl {
   std::shared_ptr<Work> work_;
 };
 
-Session::Session(const Model& model) try : impl_(std::make_unique<Impl>(model.impl())) {
-} catch (const std::exception& error) {
-  if (Job::Impl* job = model.impl()->machine().job.get()) throw job->abandon(as_error(error));
+namespace {
+
+// Runs one of a session's public functions, while no other thread can.
+template <class Body>
+auto session_call(const std::unique_ptr<Session::Impl>& session, const Body& body) {
+  if (!session) fail("this session has been moved from");
+  if (session->is_busy.exchange(true, std::memory_order_acquire))
+    fail("this session is in use on another thread; give each thread a session of its own");
+  struct Release {
+    std::atomic<bool>& is_busy;
+    ~Release() { is_busy.store(false, std::memory_order_release); }
+  } const on_exit{session->is_busy};
+  return api_call(body);
 }
+
+}  // namespace
+
+Session::Session(const Model& model) {
+  if (!model.impl()) fail("this model has been moved from");
+  try {
+    impl_ = api_call([&] { return std::make_unique<Impl>(model.impl()); });
+  } catch (const Error& error) {
+    Job::Impl* job = model.impl()->machine().job.get();
+    throw job != nullptr ? job->abandon(error) : error;
+  }
+}
+
 Session::~Session() = default;
 Session::Session(Session&&) noexcept = default;
 Session& Session::operator=(Session&&) noexcept = default;
 
-void Session::prepare(const Inputs& inputs) { impl_->prepare(inputs); }
+void Session::prepare(const Inputs& inputs) {
+  session_call(impl_, [&] { impl_->prepare(inputs); });
+}
+
 std::vector<Tensor> Session::run(const Inputs& inputs) {
   std::vector<Tensor> outputs;
-  impl_->run_into(inputs, outputs);
+  run_into(inputs, outputs);
   return outputs;
 }
 
 void Session::run_into(const Inputs& inputs, std::vector<Tensor>& outputs) {
-  impl_->run_into(inputs, outputs);
+  session_call(impl_, [&] { impl_->run_into(inputs, outputs); });
 }
-std::vector<ShardedTensor> Session::run_sharded(const Inputs& inputs) { return impl_->run_sharded(inputs); }
-void Session::reset_state() { impl_->ranks().reset_state(); }
-std::vector<int64_t> Session::bytes_received() const { return impl_->bytes_received(); }
+
+std::vector<ShardedTensor> Session::run_sharded(const Inputs& inputs) {
+  return session_call(impl_, [&] { return impl_->run_sharded(inputs); });
+}
+
+void Session::reset_state() {
+  session_call(impl_, [&] { impl_->ranks().reset_state(); });
+}
+
+std::vector<int64_t> Session::bytes_received() const {
+  return session_call(impl_, [&] { return impl_->bytes_received(); });
+}
 
 std::vector<Executor*> executors_of(Session& session) { return session.impl().ranks().executors(); }
 

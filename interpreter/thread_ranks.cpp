@@ -4,6 +4,8 @@
 #include <span>
 
 #include "interpreter/comm/job_impl.h"
+#include "ir/api_call.h"
+#include "ir/host_memory.h"
 #include "ir/host_tensor.h"
 
 namespace pirogue {
@@ -54,6 +56,7 @@ ThreadRanks::ThreadRanks(const Machine& machine, int ranks)
 }
 
 void ThreadRanks::use(std::shared_ptr<const Plan> plan) {
+  require_memory_for(*plan);
   plan_.reset();  // so that a failure here leaves no plan half in use
   for (const Port& port : plan->states) place_state(port);
   for (size_t id = 0; id < ranks_.size(); ++id) {
@@ -78,6 +81,19 @@ void ThreadRanks::use(std::shared_ptr<const Plan> plan) {
   }
   partial_values_.resize(ranks_.size());
   plan_ = std::move(plan);
+}
+
+// The parts are not touched until a run, so each would pass on its own.
+void ThreadRanks::require_memory_for(const Plan& plan) {
+  int64_t bytes = 0;
+  for (const Plan::Rank& rank : plan.ranks) {
+    bytes += rank.program->host_bytes() + rank.spare_bytes;
+    for (const LocalPort& output : rank.outputs) {
+      if (output.global_offset) bytes += rank.program->module.type(output.value).byte_size();
+    }
+  }
+  require_memory(bytes - most_bytes_, "a run on these inputs");
+  most_bytes_ = std::max(most_bytes_, bytes);
 }
 
 // With a place for the piece of each rank of this process, which is yet to be set.

@@ -52,6 +52,7 @@ class ThreadRanks {
     }
   };
 
+  void require_memory_for(const Plan& plan);
   void place_state(const Port& port);
   void take_inputs(const Inputs& inputs);
   Pieces own_pieces(const Type& type, const Sharding& sharding) const;
@@ -68,6 +69,7 @@ class ThreadRanks {
   std::shared_ptr<const Plan> plan_;
   std::vector<Rank> ranks_;  // after the plan, which they use
   cpu::ThreadPool rank_threads_;
+  int64_t most_bytes_ = 0;  // that any plan has taken so far
 
   std::map<std::string, Sharding> state_shardings_;
   std::vector<Feed> feeds_;

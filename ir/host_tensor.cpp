@@ -8,7 +8,9 @@
 #include <cstring>
 #include <limits>
 
+#include "ir/alignment.h"
 #include "ir/error.h"
+#include "ir/host_memory.h"
 
 namespace pirogue {
 namespace {
@@ -84,7 +86,8 @@ void convert_all(const std::byte* from, std::byte* to, int64_t count) {
 
 std::shared_ptr<void> allocate_bytes(size_t bytes) {
   const size_t alignment = bytes >= kHugePage ? kHugePage : kCacheLine;
-  const size_t rounded = (std::max<size_t>(bytes, 1) + kCacheLine - 1) / kCacheLine * kCacheLine;
+  const int64_t rounded = whole_cache_lines(std::max<int64_t>(static_cast<int64_t>(bytes), 1));
+  require_memory(rounded, "a tensor");
   void* memory = nullptr;
   if (posix_memalign(&memory, alignment, rounded) != 0)
     fail_run("out of memory: cannot allocate {} bytes", bytes);

@@ -1,5 +1,6 @@
 #include "kernels/kernel.h"
 
+#include "ir/alignment.h"
 #include "ir/host_tensor.h"
 #include "kernels/widening.h"
 
@@ -15,7 +16,7 @@ struct Staged {
 };
 
 size_t reserve(size_t& total, size_t bytes) {
-  const size_t offset = (total + 63) / 64 * 64;
+  const size_t offset = whole_cache_lines(static_cast<int64_t>(total));
   total = offset + bytes;
   return offset;
 }

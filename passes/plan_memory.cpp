@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "ir/alignment.h"
 #include "ir/op_def.h"
 #include "ir/ops/fused.h"
 #include "passes/nesting.h"
@@ -11,7 +12,6 @@
 namespace pirogue {
 namespace {
 
-constexpr int64_t kAlignment = 64;
 constexpr int kNoBuffer = -1;
 
 // Memory that one or more values lie in. Times count ops, those in regions too.
@@ -270,9 +270,7 @@ class MemoryPlanner {
   void lay_out_arena() {
     ArenaAllocator arena;
     std::multimap<int, const Buffer*> live;  // by their last time
-    const auto padded = [](const Buffer& buffer) {
-      return (buffer.bytes + kAlignment - 1) / kAlignment * kAlignment;
-    };
+    const auto padded = [](const Buffer& buffer) { return whole_cache_lines(buffer.bytes); };
     std::multimap<int, Buffer*> waiting;  // by their first time
     for (Buffer& buffer : buffers_) {
       if (buffer.storage.kind == Storage::Kind::Arena && buffer.merged_into == kNoBuffer && buffer.bytes > 0)

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "interpreter/plan.h"
+#include "ir/api_call.h"
 #include "ir/emitter.h"
 #include "pirogue/auto_plan.h"
 #include "planner/cluster_file.h"
@@ -161,7 +162,9 @@ FoundPlan find_plan(const Problem& problem, int ranks) {
   return found;
 }
 
-AutoPlan auto_plan(const Program& program, const AutoOptions& options) {
+namespace {
+
+AutoPlan plan_as_asked(const Program& program, const AutoOptions& options) {
   Problem problem{.module = program.module(), .context = context_for(tuned_cpu_kernels(), {})};
   if (!options.cluster.empty()) problem.cluster = read_cluster(options.cluster);
   if (options.memory_limit < 0) fail("the memory limit must be 0 or more, not {}", options.memory_limit);
@@ -183,6 +186,12 @@ AutoPlan auto_plan(const Program& program, const AutoOptions& options) {
   annotate(problem.module, found.annotations);
   return {Program(std::move(problem.module)), std::move(found.text), found.outcome.prediction.seconds(),
           found.outcome.memory};
+}
+
+}  // namespace
+
+AutoPlan auto_plan(const Program& program, const AutoOptions& options) {
+  return api_call([&] { return plan_as_asked(program, options); });
 }
 
 }  // namespace pirogue

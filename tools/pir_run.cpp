@@ -189,10 +189,10 @@ void run_as_launched(int argc, char** argv, Notes& notes) {
   try {
     options = parse_run_options(argc, argv);
     if (!options) return;
-    job = Job::launched(options->compile.timeout_seconds);
+    job = launched_job(JobUser::Tool, options->compile.timeout_seconds);
     run(*options, job, notes);
   } catch (const std::exception& error) {
-    if (!options) job = Job::launched();
+    if (!options) job = launched_job(JobUser::Tool);
     if (job) job->abort(error);
     throw;
   }

@@ -1,5 +1,8 @@
 #include "frontend/builder/draft.h"
 
+#include "ir/alignment.h"
+#include "ir/api_call.h"
+
 namespace pirogue {
 
 Location location_of(Caller caller) { return fmt::format("{}:{}", caller.file, caller.line); }
@@ -32,6 +35,8 @@ Op Draft::make_op(std::string_view name, const std::vector<Expr>& operands, cons
     const auto set = [&]<class T>(const T& value) {
       if constexpr (std::is_same_v<T, Expr>) {
         if (value.draft_) op.attr_operands.push_back({attr.name, id_of(value, caller)});
+      } else if constexpr (std::is_same_v<T, Tensor>) {
+        op.attrs.set(attr.name, aligned(value));
       } else {
         op.attrs.set(attr.name, value);
       }
@@ -44,7 +49,7 @@ Op Draft::make_op(std::string_view name, const std::vector<Expr>& operands, cons
 std::vector<Expr> Draft::add(Op op, const std::vector<Type>& declared) {
   const std::string name = scope + "." + op.name;
   std::vector<Expr> results;
-  for (const ValueId id : emitter_->add(std::move(op), declared)) {
+  for (const ValueId id : api_call([&] { return emitter_->add(std::move(op), declared); })) {
     if (!scope.empty()) module.rename(id, name);
     results.push_back(expr_of(id));
   }

@@ -34,6 +34,10 @@ class Job::Impl : public ProcessGroup {
   [[noreturn]] virtual void abort(const Error& error) = 0;
 };
 
+// A library leaves the process's signals and standard error alone. A tool has SIGINT and SIGTERM turned into
+// failures that say which rank is missing, and a failure to leave the job printed.
+enum class JobUser : uint8_t { Library, Tool };
+
 struct JobOptions {
   // The Fortran handle of the program's own communicator. With none, the job is all of the launcher's.
   std::optional<int64_t> communicator;
@@ -41,18 +45,14 @@ struct JobOptions {
   int launcher_rank = 0;  // as far as it is known before MPI starts
   // MPI counts in ints, so more bytes than this go in several messages.
   int64_t largest_message = int64_t{1} << 30;
+  JobUser user = JobUser::Library;
 };
 
 // Loads the plug-in, and joins the other processes.
 Job join_job(const JobOptions& options);
+// As Job::launched.
+std::optional<Job> launched_job(JobUser user, double timeout_seconds = CompileOptions().timeout_seconds);
 // The plug-in's entry point, `pirogue_join_job`.
 using JoinJob = void(const JobOptions& options, std::shared_ptr<Job::Impl>& job);
-
-// Any exception as an Error.
-inline Error as_error(const std::exception& exception) {
-  if (const auto* error = dynamic_cast<const Error*>(&exception)) return *error;
-  const bool is_memory = dynamic_cast<const std::bad_alloc*>(&exception) != nullptr;
-  return {Error::Kind::RunFailed, is_memory ? "out of memory" : exception.what()};
-}
 
 }  // namespace pirogue

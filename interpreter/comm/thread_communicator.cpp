@@ -84,7 +84,7 @@ class ThreadCommunicator final : public Communicator {
 
   void run(const Exchange& exchange, const void* operand, void* result, cpu::ThreadPool& pool) override {
     for (const Exchange::Round& round : exchange.rounds) {
-      ++round_;
+      if (++round_ == kAbandoned) fail_run("one run may exchange data {} times at most", kAbandoned - 1);
       buffers_[rank_] = mine_.buffer = round.offers_result ? result : operand;
       mine_.offered.store(round_);
       const cpu::Assembly& assembly = round.assembly;

@@ -11,6 +11,7 @@
 #include "interpreter/comm/job_impl.h"
 #include "interpreter/mpi/deadline.h"
 #include "interpreter/mpi/link.h"
+#include "ir/api_call.h"
 
 namespace pirogue::mpi {
 namespace {
@@ -51,7 +52,7 @@ bool start_mpi(const JobOptions& options) {
   int level = 0;
   if (MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &level) != MPI_SUCCESS)
     fail_run("MPI does not start");
-  replace_handlers(SIG_DFL, catch_signal);
+  if (options.user == JobUser::Tool) replace_handlers(SIG_DFL, catch_signal);
   return true;
 }
 
@@ -83,6 +84,7 @@ class MpiJob final : public Job::Impl, public std::enable_shared_from_this<MpiJo
  public:
   explicit MpiJob(const JobOptions& options)
       : owns_mpi_(start_mpi(options)),
+        user_(options.user),
         all_(duplicate(options)),
         timeout_seconds_(options.timeout_seconds),
         watch_(all_, caught_signal),
@@ -190,7 +192,7 @@ class MpiJob final : public Job::Impl, public std::enable_shared_from_this<MpiJo
     share({}, "leaving the job");
     has_left_ = true;
     const Deadline deadline(timeout_seconds_, rank_, "leaving the job");
-    if (owns_mpi_) replace_handlers(catch_signal, SIG_DFL);
+    replace_handlers(catch_signal, SIG_DFL);
     watch_.close();
     link_.close();
     MPI_Comm_free(&all_);
@@ -225,7 +227,7 @@ class MpiJob final : public Job::Impl, public std::enable_shared_from_this<MpiJo
     try {
       if (!job->has_failed()) job->leave();
     } catch (const std::exception& error) {
-      if (job->owns_mpi_ && job->watch_.reports_failure()) print_error(error.what());
+      if (job->user_ == JobUser::Tool && job->watch_.reports_failure()) print_error(error.what());
     }
     if (!job->has_failed()) delete job;
   }
@@ -251,6 +253,7 @@ class MpiJob final : public Job::Impl, public std::enable_shared_from_this<MpiJo
   }
 
   bool owns_mpi_;
+  JobUser user_;
   MPI_Comm all_;
   double timeout_seconds_;
   Watch watch_;

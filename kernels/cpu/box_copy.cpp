@@ -103,12 +103,12 @@ void BoxCopy::run(const void* from, void* to, ThreadPool& pool) const {
 }
 
 void BoxCopy::copy_share(const void* from, void* to, int64_t begin, int64_t end) const {
-  // The memory plan may have made the source where it belongs.
-  if (dims_.size() == 1 && dims_[0].from_stride == dims_[0].to_stride &&
-      static_cast<const std::byte*>(from) + from_offset_ == static_cast<std::byte*>(to) + to_offset_)
-    return;
-  copy_dim({begin, end, ResultWriter(bytes_)}, 0, static_cast<const std::byte*>(from) + from_offset_,
-           static_cast<std::byte*>(to) + to_offset_);
+  const std::byte* source = static_cast<const std::byte*>(from) + from_offset_;
+  std::byte* target = static_cast<std::byte*>(to) + to_offset_;
+  // The memory plan, which kernels are bound without, may have made the source where it belongs.
+  const auto is_alike = [](const Dim& dim) { return dim.from_stride == dim.to_stride; };
+  if (source == target && std::all_of(dims_.begin(), dims_.end(), is_alike)) return;
+  copy_dim({begin, end, ResultWriter(bytes_)}, 0, source, target);
 }
 
 void BoxCopy::copy_dim(const Share& share, size_t dim, const std::byte* from, std::byte* to) const {
@@ -121,7 +121,7 @@ void BoxCopy::copy_dim(const Share& share, size_t dim, const std::byte* from, st
   if (dim + 1 < dims_.size()) {
     for (int64_t i = 0; i < count; ++i) copy_dim(share, dim + 1, from + i * from_stride, to + i * to_stride);
   } else if (to_stride == element_bytes_ && from_stride == element_bytes_) {
-    if (to != from) share.writer.copy(to, from, count * element_bytes_);
+    share.writer.copy(to, from, count * element_bytes_);
   } else if (to_stride == element_bytes_ && from_stride == 0) {
     fill_elements(to, from, element_bytes_, count);
   } else if (to_stride == element_bytes_ && share.writer.streams() && count * element_bytes_ >= kBlockBytes) {

@@ -8,6 +8,8 @@
 #include <utility>
 #include <vector>
 
+#include "ir/error.h"
+
 namespace pirogue::cpu {
 namespace {
 
@@ -48,9 +50,9 @@ struct ThreadPool::Workers {
   explicit Workers(int size) : shares(size) {
     try {
       for (int thread = 1; thread < size; ++thread) threads.emplace_back([this, thread] { serve(thread); });
-    } catch (...) {
+    } catch (const std::exception& error) {
       stop();
-      throw;
+      fail_run("cannot start {} threads: {}", size, error.what());
     }
   }
   ~Workers() { stop(); }

@@ -6,6 +6,7 @@
 #include "interpreter/model_impl.h"
 #include "interpreter/rank_plan.h"
 #include "tests/interpreter/case_runner.h"
+#include "tests/interpreter/float_vectors.h"
 #include "tests/interpreter/tested_device.h"
 
 namespace pirogue::testing {
@@ -13,13 +14,6 @@ namespace {
 
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
-
-std::vector<float> floats(const Tensor& tensor) {
-  return {tensor.values<float>().begin(), tensor.values<float>().end()};
-}
-Tensor vector_of(const std::vector<float>& values) {
-  return Tensor::of({static_cast<int64_t>(values.size())}, values);
-}
 
 std::string error_of(Session& session, const Inputs& inputs) {
   try {

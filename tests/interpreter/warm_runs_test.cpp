@@ -1,7 +1,6 @@
 // What a session costs once it is warm, and what a model keeps as its inputs' sizes change.
 
 #include <gmock/gmock.h>
-#include <malloc.h>
 
 #include <atomic>
 #include <filesystem>
@@ -9,10 +8,11 @@
 #include "frontend/data/random.h"
 #include "interpreter/model_impl.h"
 #include "interpreter/rank_plan.h"
+#include "tests/interpreter/float_vectors.h"
+#include "tests/interpreter/live_heap.h"
 
 // A sanitizer has its own malloc, which must not be replaced.
-#if defined(__GLIBC__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__) && \
-    !defined(__clang__)
+#if defined(__GLIBC__) && !PIROGUE_SANITIZED && !defined(__clang__)
 #define PIROGUE_COUNTS_ALLOCATIONS 1
 #else
 #define PIROGUE_COUNTS_ALLOCATIONS 0
@@ -31,16 +31,12 @@ extern "C" void* malloc(size_t bytes) noexcept {
 }
 #endif
 
-namespace pirogue {
+namespace pirogue::testing {
 namespace {
 
 using ::testing::ElementsAre;
 
 const std::string kModels = PIROGUE_SOURCE_DIR "/../shared/models/";
-
-std::vector<float> floats(const Tensor& tensor) {
-  return {tensor.values<float>().begin(), tensor.values<float>().end()};
-}
 
 Program with_random_weights(const Program& program) {
   Module module = program.module();
@@ -155,25 +151,19 @@ size_t loaded_bytes(const std::vector<std::weak_ptr<const Plan>>& plans) {
   return bytes;
 }
 
-// Whether malloc maps a large block or takes it from the heap changes as it goes.
-size_t heap_bytes() {
-  const struct mallinfo2 info = mallinfo2();
-  return info.uordblks + info.hblkhd;
-}
-
 void expect_bounded_cache(const Program& program, int64_t widths) {
   const Model model(program, {.threads = 1});
   std::vector<std::weak_ptr<const Plan>> plans;
-  size_t heap_when_full = 0;
+  int64_t heap_when_full = 0;
   for (int64_t i = 0; i < widths; ++i) {
     plans.push_back(model.impl()->plan_for({{DType::F32, {1, 3, 32, 64 + i}}}));
-    if (i == 50) heap_when_full = heap_bytes();
+    if (i == 50) heap_when_full = live_heap_bytes();
   }
   EXPECT_EQ(model.plans_compiled(), widths);
   EXPECT_EQ(std::count_if(plans.begin(), plans.end(), [](const auto& plan) { return !plan.expired(); }), 32);
   EXPECT_GT(loaded_bytes({plans.back()}), 0);
   EXPECT_EQ(loaded_bytes(plans), loaded_bytes({plans.back()}));
-  EXPECT_LE(heap_bytes(), heap_when_full + (1 << 20));
+  EXPECT_LE(live_heap_bytes(), heap_when_full + (1 << 20));
 }
 
 TEST(ManySizes, ShareTheirPackedWeightsInABoundedCache) {
@@ -193,4 +183,4 @@ TEST(ManySizes, AThousandWidthsOfThePublishedRecogniser) {
 }
 
 }  // namespace
-}  // namespace pirogue
+}  // namespace pirogue::testing

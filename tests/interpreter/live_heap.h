@@ -1,0 +1,34 @@
+#pragma once
+
+#include <malloc.h>
+
+#include <cstdint>
+
+// A sanitizer has its own malloc, and its own way to start threads.
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define PIROGUE_SANITIZED 1
+#elif defined(__has_feature)
+#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
+#define PIROGUE_SANITIZED 1
+#endif
+#endif
+#ifndef PIROGUE_SANITIZED
+#define PIROGUE_SANITIZED 0
+#endif
+
+extern "C" size_t __sanitizer_get_current_allocated_bytes();
+
+namespace pirogue::testing {
+
+// What all threads have allocated and not freed.
+inline int64_t live_heap_bytes() {
+#if PIROGUE_SANITIZED
+  return static_cast<int64_t>(__sanitizer_get_current_allocated_bytes());
+#else
+  // Whether malloc maps a large block or takes it from the heap changes as it goes.
+  const struct mallinfo2 info = mallinfo2();
+  return static_cast<int64_t>(info.uordblks + info.hblkhd);
+#endif
+}
+
+}  // namespace pirogue::testing
