@@ -1,13 +1,19 @@
 cmake_minimum_required(VERSION 3.22)
 project(Pirogue VERSION 0.1.0 LANGUAGES CXX)
 
+option(PIROGUE_BUILD_TOOLS "Build pir-run and pir-opt" ${PROJECT_IS_TOP_LEVEL})
 option(PIROGUE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(PIROGUE_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(PIROGUE_BUILD_BENCHMARKS "Build the benchmarks" OFF)
 option(PIROGUE_WITH_MPI "Build the MPI plug-in, if MPI is installed" ON)
 option(PIROGUE_WARNINGS_AS_ERRORS "Fail on a compiler warning" OFF)
 
+if(PIROGUE_BUILD_TESTS AND NOT PIROGUE_BUILD_TOOLS)
+  message(FATAL_ERROR "The tests need the tools: set PIROGUE_BUILD_TOOLS, or PIROGUE_BUILD_TESTS=OFF")
+endif()
+
 include(cmake/Settings.cmake)
+include(cmake/Sanitizers.cmake)
 include(cmake/Unity.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Cuda.cmake)
@@ -21,12 +27,16 @@ if(PIROGUE_CUDA_FOUND)
   add_subdirectory(interpreter/cuda)
 endif()
 
-# What a user links.
+# What the programs of this project link: the whole library, static, with its private headers.
 add_library(pirogue INTERFACE)
 target_link_libraries(pirogue INTERFACE pirogue_planner pirogue_interpreter pirogue_frontend)
-add_library(Pirogue::pirogue ALIAS pirogue)
+include(cmake/PublicLibrary.cmake)
 
-add_subdirectory(tools)
+if(PIROGUE_BUILD_TOOLS)
+  add_subdirectory(tools)
+endif()
+
+include(cmake/Install.cmake)
 
 if(PIROGUE_BUILD_EXAMPLES)
   add_subdirectory(examples)

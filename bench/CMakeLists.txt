@@ -5,16 +5,16 @@ add_executable(bench_kernels kernels.cpp limits.cpp)
 target_link_libraries(bench_kernels PRIVATE pirogue_kernels benchmark::benchmark_main)
 
 add_executable(timed-runs timed_runs.cpp)
-target_link_libraries(timed-runs PRIVATE Pirogue::pirogue)
+target_link_libraries(timed-runs PRIVATE pirogue)
 
 add_executable(bench_reshard reshard.cpp)
 target_link_libraries(bench_reshard PRIVATE pirogue benchmark::benchmark)
 
 add_executable(timed-sizes timed_sizes.cpp)
-target_link_libraries(timed-sizes PRIVATE Pirogue::pirogue)
+target_link_libraries(timed-sizes PRIVATE pirogue)
 
 add_executable(timed-unfused timed_unfused.cpp)
-target_link_libraries(timed-unfused PRIVATE Pirogue::pirogue)
+target_link_libraries(timed-unfused PRIVATE pirogue)
 
 if(TARGET pirogue_mpi)
   add_executable(bench_mpi mpi_reshards.cpp)

@@ -5,10 +5,12 @@ find_package(FlatBuffers REQUIRED)
 find_package(Eigen3 REQUIRED NO_MODULE)
 find_package(hwy REQUIRED)
 find_package(nlohmann_json REQUIRED)
-find_package(CLI11 REQUIRED)
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
 find_path(MINIZIP_INCLUDE_DIR minizip/unzip.h REQUIRED)
 find_library(MINIZIP_LIBRARY minizip REQUIRED)
+if(PIROGUE_BUILD_TOOLS OR PIROGUE_BUILD_EXAMPLES)
+  find_package(CLI11 REQUIRED)
+endif()
 
 if(PIROGUE_WITH_MPI)
   set(MPI_CXX_SKIP_MPICXX ON) # the C interface is all that is used

@@ -1,7 +1,14 @@
 # Compiler settings, and the one way in which a source folder becomes a library.
 
-if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT PIROGUE_SANITIZE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+# A project that takes this one in often sets no build type, and still wants a fast library.
+set(pirogue_is_release $<CONFIG:Release>)
+if(NOT PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(pirogue_is_release 1)
+  add_compile_definitions(NDEBUG)
 endif()
 
 set(CMAKE_CXX_STANDARD 20)
@@ -35,8 +42,8 @@ function(pirogue_library name)
   target_compile_features(${name} PUBLIC cxx_std_20)
   target_link_libraries(${name} PUBLIC ${ARG_USES} PRIVATE ${ARG_PRIVATE})
   if(ARG_HOT)
-    target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O2 -ftree-vectorize> -fno-math-errno)
+    target_compile_options(${name} PRIVATE $<${pirogue_is_release}:-O2 -ftree-vectorize> -fno-math-errno)
   else()
-    target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O1>)
+    target_compile_options(${name} PRIVATE $<${pirogue_is_release}:-O1>)
   endif()
 endfunction()

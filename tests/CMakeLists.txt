@@ -12,7 +12,8 @@ function(pirogue_tests folder)
   target_compile_options(${folder}_tests PRIVATE -O0)
   target_compile_definitions(${folder}_tests PRIVATE PIROGUE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
   set_target_properties(${folder}_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-  gtest_discover_tests(${folder}_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 600)
+  gtest_discover_tests(${folder}_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+                       PROPERTIES TIMEOUT 600 LABELS ${folder})
 endfunction()
 
 pirogue_tests(ir pirogue_ir)
@@ -32,6 +33,7 @@ if(TARGET pirogue_mpi)
 endif()
 
 add_subdirectory(docs)
+add_subdirectory(install)
 
 if(PIROGUE_BUILD_EXAMPLES)
   pirogue_tests(examples pirogue_gpt2 pirogue_llama nlohmann_json::nlohmann_json)
