@@ -5,7 +5,6 @@ With --keep, the export replaces examples/paddle_cnn.
 
 import argparse
 import shutil
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -14,8 +13,7 @@ import numpy as np
 import paddle
 from paddle import nn
 
-ROOT = Path(__file__).resolve().parent.parent
-TOLERANCE = 1e-4
+from checking import BIN, ROOT, agree, pir_run
 
 
 def export(folder: Path) -> nn.Layer:
@@ -48,19 +46,7 @@ def main() -> int:
         x = np.random.default_rng(0).uniform(-1, 1, (2, 3, 32, 40)).astype(np.float32)
         expected = export(folder)(paddle.to_tensor(x)).numpy()
         np.save(folder / "x.npy", x)
-        command = [
-            ROOT / "build/bin/pir-run",
-            folder,
-            "--input",
-            folder / "x.npy",
-            "--output",
-            folder / "out",
-        ]
-        subprocess.run(list(map(str, command)), check=True)
-        (output,) = (folder / "out").iterdir()
-        error = np.abs(np.load(output) - expected).max() / np.abs(expected).max()
-        print(f"the largest error is {error:.1e}")
-        if not error <= TOLERANCE:
+        if not agree(pir_run(BIN, folder, folder, "--input", folder / "x.npy")[0], expected, "the scores"):
             return 1
         if options.keep:
             for name in ("inference.json", "inference.pdiparams"):

@@ -2,9 +2,7 @@
 
 import argparse
 import json
-import os
 import random
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -16,10 +14,9 @@ import numpy.typing as npt
 import torch
 from transformers import AutoTokenizer, GPT2LMHeadModel
 
-ROOT = Path(__file__).resolve().parent.parent
-CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "pirogue"
+from checking import BIN, CACHE, agree, call, exit_status, pir_run, verdict
+
 MESHES = ["tp=1", "tp=2", "tp=3", "tp=5", "dp=2,tp=2"]
-TOLERANCE = 1e-4  # of the largest logit
 NEW_TOKENS = 20
 PROMPT = "The river was too shallow for the steamer, so we"
 # Cut into three rows, which two data-parallel ranks share unevenly.
@@ -53,14 +50,8 @@ class Pirogue:
     programs: Path
     model: Path
 
-    def call(self, program: str, *arguments: str | Path) -> str:
-        done = subprocess.run([self.programs / program, *arguments], capture_output=True, check=False)
-        if done.returncode != 0:
-            sys.exit(f"{program} ended with status {done.returncode}: {done.stderr.decode()}")
-        return done.stdout.decode()
-
     def gpt2(self, *arguments: str | Path) -> str:
-        return self.call("gpt2", "--model", self.model, *arguments)
+        return call(self.programs / "gpt2", "--model", self.model, *arguments)
 
     def ids(self, prompt: str, *arguments: str) -> list[int]:
         return [int(word) for word in self.gpt2("--prompt", prompt, "--print-ids", *arguments).split()]
@@ -87,11 +78,6 @@ def ask_transformers(folder: Path) -> Expected:
     return Expected(ids, logits, tokens, text, model.config.n_layer)
 
 
-def verdict(passed: bool, subject: str) -> bool:
-    print(f"{'ok  ' if passed else 'FAIL'}  {subject}", flush=True)
-    return passed
-
-
 def check_tokenizer(pirogue: Pirogue) -> bool:
     tokenizer = AutoTokenizer.from_pretrained(pirogue.model, model_max_length=sys.maxsize)
     texts = [*TEXTS, *mixed_texts(10)]
@@ -100,7 +86,7 @@ def check_tokenizer(pirogue: Pirogue) -> bool:
 
 
 def check_communication(pirogue: Pirogue, mesh: str, program: Path, ids: Path, layers: int) -> bool:
-    report = json.loads(pirogue.call("pir-opt", program, "--input", ids, "--report", "json"))
+    report = json.loads(call(pirogue.programs / "pir-opt", program, "--input", ids, "--report", "json"))
     # Each value is named for its part of the model: "embed.embedding", "h.3.matmul".
     moves = [(move["kind"], move["axes"], move["value"]) for move in report["collectives"]]
     parts = (
@@ -118,12 +104,9 @@ def check_mesh(pirogue: Pirogue, mesh: str, expected: Expected, scratch: Path) -
     program, ids = scratch / "gpt2.pirb", scratch / "ids.npy"
     np.save(ids, expected.ids)
     generated = pirogue.ids(PROMPT, "--mesh", mesh, "--tokens", str(NEW_TOKENS), "--save", str(program))
-    summary = json.loads(pirogue.call("pir-run", program, "--input", ids, "--output", scratch, "--json"))
-    logits = np.load(summary["outputs"][0]["file"])
-    same_shape = logits.shape == expected.logits.shape
-    error = np.abs(logits - expected.logits).max() / np.abs(expected.logits).max() if same_shape else np.inf
+    logits = pir_run(pirogue.programs, program, scratch, "--input", ids)[0]
     return [
-        verdict(bool(error <= TOLERANCE), f"{mesh}: logits differ by {error:.1e} of the largest"),
+        agree(logits, expected.logits, f"{mesh}: logits"),
         verdict(generated == expected.generated, f"{mesh}: {NEW_TOKENS} greedy tokens"),
         check_communication(pirogue, mesh, program, ids, expected.layers),
     ]
@@ -131,7 +114,7 @@ def check_mesh(pirogue: Pirogue, mesh: str, expected: Expected, scratch: Path) -
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--bin", type=Path, default=ROOT / "build" / "bin")
+    parser.add_argument("--bin", type=Path, default=BIN)
     parser.add_argument("--model", type=Path, default=CACHE / "gpt2")
     parser.add_argument("--mesh", action="append", help=f"by default: {' '.join(MESHES)}")
     options = parser.parse_args()
@@ -142,8 +125,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
         for mesh in options.mesh or MESHES:
             results += check_mesh(pirogue, mesh, expected, Path(scratch))
-    print(f"{results.count(True)} passed, {results.count(False)} failed")
-    return 0 if all(results) else 1
+    return exit_status(results)
 
 
 if __name__ == "__main__":

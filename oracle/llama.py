@@ -6,7 +6,6 @@ With --keep it writes the tiny models, and transformers' logits for them, to tes
 import argparse
 import json
 import shutil
-import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass
@@ -20,7 +19,8 @@ from safetensors.numpy import save_file
 from tokenizers import Regex, Tokenizer, pre_tokenizers, processors
 from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM
 
-from gpt2 import CACHE, ROOT, TEXTS, TOLERANCE, mixed_texts, verdict
+from checking import BIN, CACHE, ROOT, agree, call, exit_status, pir_run, verdict
+from gpt2 import TEXTS, mixed_texts
 
 KEPT = ROOT / "tests" / "examples" / "llama_models"
 NEW_TOKENS = 12
@@ -120,27 +120,15 @@ def keep() -> None:
         save_file({"ids": expected.ids, "logits": expected.logits}, KEPT / name / "expected.safetensors")
 
 
-def call(*command: str | Path) -> str:
-    done = subprocess.run(command, capture_output=True, check=False)
-    if done.returncode != 0:
-        sys.exit(f"{command[0]} ended with status {done.returncode}: {done.stderr.decode()}")
-    return done.stdout.decode()
-
-
 def check_mesh(programs: Path, model: Path, mesh: str, expected: Expected, scratch: Path) -> list[bool]:
     llama = (programs / "llama", "--model", model, "--mesh", mesh)
     program, ids = scratch / "llama.pirb", scratch / "ids.npy"
     np.save(ids, expected.ids)
     call(*llama, "--save", program)
-    summary = json.loads(call(programs / "pir-run", program, "--input", ids, "--output", scratch, "--json"))
-    logits = np.load(summary["outputs"][0]["file"])
-    same_shape = logits.shape == expected.logits.shape
-    error = np.abs(logits - expected.logits).max() / np.abs(expected.logits).max() if same_shape else np.inf
+    logits = pir_run(programs, program, scratch, "--input", ids)[0]
     printed = call(*llama, "--ids", ",".join(map(str, expected.ids[0])), "--tokens", str(NEW_TOKENS))
     return [
-        verdict(
-            bool(error <= TOLERANCE), f"{model.name} {mesh}: logits differ by {error:.1e} of the largest"
-        ),
+        agree(logits, expected.logits, f"{model.name} {mesh}: logits"),
         verdict(
             [int(word) for word in printed.split()] == expected.generated,
             f"{model.name} {mesh}: {NEW_TOKENS} greedy tokens, with the cache",
@@ -199,7 +187,7 @@ def check_real_model(programs: Path, model: Path, scratch: Path) -> list[bool]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--bin", type=Path, default=ROOT / "build" / "bin")
+    parser.add_argument("--bin", type=Path, default=BIN)
     parser.add_argument("--model", type=Path, default=CACHE / "smollm2")
     parser.add_argument("--keep", action="store_true")
     options = parser.parse_args()
@@ -215,8 +203,7 @@ def main() -> int:
                 results += check_mesh(options.bin, scratch / name, mesh, expected, scratch)
         results += check_tokenizers(options.bin, options.model, scratch)
         results += check_real_model(options.bin, options.model, scratch)
-    print(f"{results.count(True)} passed, {results.count(False)} failed")
-    return 0 if all(results) else 1
+    return exit_status(results)
 
 
 if __name__ == "__main__":

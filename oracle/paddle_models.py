@@ -5,8 +5,6 @@ Paddle's exports and answers are cached, and made again when the code that makes
 
 import argparse
 import hashlib
-import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -16,13 +14,11 @@ from pathlib import Path
 
 import numpy as np
 
+from checking import BIN, CACHE, ROOT, TOLERANCE, MismatchError, call, pir_run, relative_error
 from paddle_cases.case import Array, Run, load_runs, variation
 from paddle_cases.keep import keep
 
-ORACLE = Path(__file__).resolve().parent
-ROOT = ORACLE.parent
-CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "pirogue"
-TOLERANCE = 1e-4
+ORACLE = ROOT / "oracle"
 # How much an image model's outputs must differ within a batch, so that agreement means something.
 LEAST_VARIATION = 100 * TOLERANCE
 
@@ -39,10 +35,6 @@ SOURCES = {
     "programs": ["programs", "small_ops", "small_networks", "export"],
     "vision": ["vision", "pictures", "export"],
 }
-
-
-class MismatchError(Exception):
-    pass
 
 
 @dataclass(frozen=True)
@@ -106,7 +98,7 @@ def error_of(found: list[Array], wanted: list[Array]) -> float:
             )
         if np.array_equal(ours, theirs):
             continue
-        error = float(np.abs(ours.astype(float) - theirs).max() / max(np.abs(theirs).max(), 1e-30))
+        error = relative_error(ours, theirs)
         if theirs.dtype.kind != "f" or not error <= TOLERANCE:
             raise MismatchError(f"output {place} is off by {error:.2g} of its largest value")
         worst = max(worst, error)
@@ -124,17 +116,9 @@ class Checker:
             for name, value in (run.inputs | {f"{key}.lod": lod for key, lod in run.lods.items()}).items():
                 np.save(scratch / str(index) / f"{name}.npy", value)
 
-    def call(self, program: str, *arguments: str | Path) -> str:
-        done = subprocess.run(
-            [self.programs / program, *arguments], capture_output=True, text=True, check=False
-        )
-        if done.returncode != 0:
-            raise MismatchError(f"{program} ended with status {done.returncode}: {done.stderr.strip()}")
-        return done.stdout
-
     def in_one_process(self) -> float:
         folders = [self.scratch / str(index) for index in range(len(self.runs))]
-        self.call("run-inputs", self.case.folder, *folders)
+        call(self.programs / "run-inputs", self.case.folder, *folders)
         errors = []
         for folder, run in zip(folders, self.runs, strict=True):
             count = len(list(folder.glob("output*.npy")))
@@ -144,8 +128,7 @@ class Checker:
     def pir_run(self, model: Path, *options: str) -> list[Array]:
         """The outputs for the first run's inputs."""
         inputs = [f"--input={name}={self.scratch / '0' / name}.npy" for name in self.runs[0].inputs]
-        summary = self.call("pir-run", model, *inputs, "--output", self.scratch / "out", "--json", *options)
-        return [np.load(output["file"]) for output in json.loads(summary)["outputs"]]
+        return pir_run(self.programs, model, self.scratch, *inputs, *options)
 
     def sharded(self, mesh: str, *shards: str) -> float:
         options = ["--check", "--mesh", mesh, *(f"--shard={shard}" for shard in shards)]
@@ -153,7 +136,7 @@ class Checker:
 
     def convert(self) -> None:
         binary = self.scratch / "model.pirb"
-        self.call("pir-opt", self.case.folder, "--passes", "none", "-o", binary)
+        call(self.programs / "pir-opt", self.case.folder, "--passes", "none", "-o", binary)
         before, after = self.pir_run(self.case.folder), self.pir_run(binary)
         if len(before) != len(after) or not all(map(np.array_equal, before, after)):
             raise MismatchError("the outputs change after conversion to .pirb")
@@ -183,7 +166,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("names", nargs="*", help="only the cases of these names")
     parser.add_argument("--suite", choices=list(SOURCES))
     parser.add_argument("--all-sizes", action="store_true", help="every depth and width of the vision models")
-    parser.add_argument("--bin", type=Path, default=ROOT / "build" / "bin")
+    parser.add_argument("--bin", type=Path, default=BIN)
     parser.add_argument(
         "--models", type=lambda text: Path(text).resolve(), default=ROOT.parent / "shared/models"
     )

@@ -12,7 +12,6 @@ import numpy.typing as npt
 T = TypeVar("T")
 Shape = list[int]
 
-SINGLE = ["f32"]
 WIDE_FLOATS = ["f32", "f32", "f64"]
 FLOATS = [*WIDE_FLOATS, "f32", "f16", "bf16"]
 INDICES = ["i64", "i32"]
