@@ -3,31 +3,39 @@
 #include "ir/ops/elementwise_chain.h"
 
 #include <algorithm>
+#include <map>
 
 #include "ir/ops/support.h"
 
 namespace pirogue {
 namespace {
 
-// clang-format off
-constexpr std::string_view kUnarySteps[] = {
-    "abs", "acos", "acosh", "asin", "asinh", "atan", "atanh", "bias_then_scale", "ceil", "celu", "clip", "cos",
-    "cosh", "elu", "erf", "exp", "expm1", "floor", "gelu", "hardshrink", "hardsigmoid", "hardswish",
-    "hardtanh", "leaky_relu", "log", "log10", "log1p", "log2", "logit", "logsigmoid", "mish", "pow",
-    "reciprocal", "relu", "relu6", "round", "rsqrt", "scale", "selu", "sigmoid", "sign", "silu", "sin", "sinh",
-    "softplus", "softshrink", "softsign", "sqrt", "square", "stanh", "swish", "tan", "tanh", "tanh_shrink",
-    "thresholded_relu", "trunc"};
-constexpr std::string_view kBinarySteps[] = {
-    "add", "atan2", "divide", "elementwise_pow", "floor_divide", "fmax", "fmin", "maximum", "minimum",
-    "multiply", "remainder", "subtract"};
-// clang-format on
+// Whether the op makes a float of one or two floats, with only numbers for attributes. kernels/scalar_math.h
+// has the formula of every such op.
+bool is_float_formula(const OpDef& def) {
+  if (!def.has(kElementwise) || def.has(kInternal) || def.operands.size() > 2) return false;
+  const Type number{DType::F32, {}};
+  Signature use{.def = &def};
+  use.operands.assign(def.operands.size(), number);
+  try {
+    for (const AttrDef& attr : def.attrs) use.attrs.set(attr.name, coerce(attr, attr.fallback.value_or(0)));
+    return def.infer(use) == Types{number};
+  } catch (const Error&) {
+    return false;
+  }
+}
 
 // 0 if a chain cannot hold the op.
 int input_count(std::string_view op) {
-  const auto has = [&](const auto& names) {
-    return std::find(std::begin(names), std::end(names), op) != std::end(names);
-  };
-  return has(kUnarySteps) ? 1 : has(kBinarySteps) ? 2 : 0;
+  static const auto counts = [] {
+    std::map<std::string_view, int> found = {{"bias_then_scale", 1}};
+    for (const OpDef& def : all_ops()) {
+      if (is_float_formula(def)) found[def.name] = static_cast<int>(def.operands.size());
+    }
+    return found;
+  }();
+  const auto found = counts.find(op);
+  return found == counts.end() ? 0 : found->second;
 }
 
 Types infer_chain(const Signature& op) {
