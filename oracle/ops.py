@@ -1,7 +1,7 @@
 """Compares each op with Paddle's CPU kernel, over generated attributes, shapes and element types.
 
 Paddle's answers go to a file, one case a line, which the C++ test `PaddleAnswers` replays.
-With --keep, a few small cases of each op become the sample that the tests check without Paddle.
+With --keep, a few small cases of each op become its part of the sample that the tests check without Paddle.
 """
 
 import argparse
@@ -12,11 +12,12 @@ import tempfile
 from pathlib import Path
 from typing import TextIO
 
+from checking import ROOT
 from op_cases import GENERATORS
 from op_cases.case import answer
 from op_cases.draw import Draw
+from op_cases.examples import draw_from_examples
 
-ROOT = Path(__file__).resolve().parent.parent
 SAMPLE = ROOT / "tests" / "kernels" / "ops" / "paddle_answers.txt"
 SAMPLE_BYTES_PER_OP = 1700
 SAMPLE_LEAST_CASES = 2
@@ -68,6 +69,18 @@ def sample_of(answers: list[str]) -> list[str]:
     return list(dict.fromkeys(kept + full[:SAMPLE_LEAST_CASES]))
 
 
+def read_sample() -> dict[str, list[str]]:
+    sample: dict[str, list[str]] = {}
+    for line in SAMPLE.read_text().splitlines()[1:]:
+        sample.setdefault(line.partition("(")[0], []).append(line)
+    return sample
+
+
+def write_sample(sample: dict[str, list[str]]) -> None:
+    header = "// Paddle's answers, written by `oracle/ops.py --keep`.\n"
+    SAMPLE.write_text(header + "".join(f"{line}\n" for op in sorted(sample) for line in sample[op]))
+
+
 def replay(program: Path, cases: Path) -> bool:
     command = [str(program), "--gtest_filter=PaddleAnswers.Agree*", "--gtest_brief=1"]
     return (
@@ -85,16 +98,18 @@ def main() -> int:
         "--build", type=Path, default=ROOT / "build", help="the folder with tests/kernels_tests"
     )
     parser.add_argument("--output", type=Path, help="leave the cases in this file")
-    parser.add_argument("--keep", action="store_true", help="rewrite the sample, if every case agrees")
+    parser.add_argument(
+        "--keep", action="store_true", help="rewrite those ops in the sample, if every case agrees"
+    )
     parser.add_argument("--verbose", action="store_true", help="say why Paddle refused cases")
     options = parser.parse_args()
-    if unknown := sorted(set(options.ops) - set(GENERATORS)):
-        parser.error(f"there are no cases for {', '.join(unknown)}")
-    if options.keep and options.ops:
-        parser.error("--keep needs all ops")
+    sample = read_sample()
+    ops = options.ops or sorted({*GENERATORS, *sample})
+    if unknown := [op for op in ops if not draw_from_examples(op)]:
+        parser.error(f"there is no generator, and no example in docs/ops.md, for {', '.join(unknown)}")
 
     answers: dict[str, list[str]] = {}
-    for op in options.ops or sorted(GENERATORS):
+    for op in ops:
         lines = ask_paddle(op, options.seed, options.cases)
         answers[op] = [line for line in lines if not line.startswith(REFUSED)]
         reasons = {line[:50]: line for line in lines if line.startswith(REFUSED)}
@@ -112,10 +127,7 @@ def main() -> int:
         if not replay(options.build / "tests" / "kernels_tests", cases) or not all(answers.values()):
             return 1
     if options.keep:
-        header = "// Paddle's answers, written by `oracle/ops.py --keep`.\n"
-        SAMPLE.write_text(
-            header + "".join(f"{line}\n" for lines in answers.values() for line in sample_of(lines))
-        )
+        write_sample(sample | {op: sample_of(lines) for op, lines in answers.items()})
     return 0
 
 

@@ -25,10 +25,9 @@ With `--device cuda` an op runs on the GPU, unless its entry says that it runs o
 An op that indexes a dim may have `part_offset` and `global_size`. They tell a rank which part of that dim it
 holds. Like the other attributes that speak of a rank, they are set by `partition`; leave them at their defaults.
 
-`./dev oracle ops` compares the ops with the CPU kernels of Paddle 3.2 on generated cases. With `--keep` it
-rewrites the sample of Paddle's answers that `./dev test` checks, which must hold a case of every new op. Where
-Paddle's CPU kernel contradicts its own documentation, Pirogue follows the documentation; a comment in
-`oracle/op_cases/` marks each such place.
+`./dev oracle ops` compares the ops with the CPU kernels of Paddle 3.2 on generated cases. Where Paddle's CPU kernel
+contradicts its own documentation, Pirogue follows the documentation; a comment in `oracle/op_cases/` marks each
+such place. [adding-an-op.md](adding-an-op.md) tells how to add one.
 )";
 
 // In the order of AttrKind.

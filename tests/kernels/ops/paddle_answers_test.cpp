@@ -140,7 +140,8 @@ TEST(PaddleAnswers, CoverEveryOp) {
   for (const std::string& line : lines_of(kSample)) covered.insert(line.substr(0, line.find('(')));
   for (const OpDef& op : all_ops()) {
     if (op.has(kInternal) || op.has(kStructural) || op.has(kCommunication)) continue;
-    EXPECT_TRUE(covered.contains(op.name)) << op.name << " needs cases in oracle/op_cases/";
+    EXPECT_TRUE(covered.contains(op.name))
+        << "Paddle has given no answer for a new op. Run: ./dev oracle ops --keep --ops " << op.name;
   }
 }
 
