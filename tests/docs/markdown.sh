@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+#!/usr/bin/env bash
 # What the scripts of this folder share: reading a page, and reporting on it.
 # The variables that `read_page` sets are for its callers.
 # shellcheck disable=SC2034
