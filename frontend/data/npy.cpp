@@ -5,6 +5,7 @@
 
 #include "frontend/files/content.h"
 #include "ir/alignment.h"
+#include "ir/api_call.h"
 #include "ir/error.h"
 #include "ir/host_tensor.h"
 
@@ -152,7 +153,9 @@ std::string header_of(const Tensor& tensor) {
 
 }  // namespace
 
-Tensor read_npy(const std::string& path) { return read_npy(MappedFile(path)); }
+Tensor read_npy(const std::string& path) {
+  return api_call([&] { return read_npy(MappedFile(path)); });
+}
 
 Tensor read_npy(const MappedFile& file) {
   if (!file.bytes().starts_with(kMagic)) refuse_content(file.bytes(), file.path(), "a .npy file");
@@ -172,9 +175,11 @@ void write_npy(const Tensor& tensor, AtomicFile& file) {
 }
 
 void write_npy(const Tensor& tensor, const std::string& path) {
-  AtomicFile file(path);
-  write_npy(tensor, file);
-  file.commit();
+  api_call([&] {
+    AtomicFile file(path);
+    write_npy(tensor, file);
+    file.commit();
+  });
 }
 
 }  // namespace pirogue

@@ -4,6 +4,7 @@
 
 #include "frontend/data/npy.h"
 #include "frontend/files/content.h"
+#include "ir/api_call.h"
 #include "ir/error.h"
 #include "ir/suggest.h"
 
@@ -46,10 +47,12 @@ Tensor NpzFile::tensor(const std::string& name) const {
 }
 
 std::map<std::string, Tensor> read_npz(const std::string& path) {
-  const NpzFile file{MappedFile(path)};
-  std::map<std::string, Tensor> tensors;
-  for (const std::string& name : file.names()) tensors.emplace(name, file.tensor(name));
-  return tensors;
+  return api_call([&] {
+    const NpzFile file{MappedFile(path)};
+    std::map<std::string, Tensor> tensors;
+    for (const std::string& name : file.names()) tensors.emplace(name, file.tensor(name));
+    return tensors;
+  });
 }
 
 }  // namespace pirogue

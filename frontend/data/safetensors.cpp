@@ -3,7 +3,9 @@
 #include <cstring>
 #include <nlohmann/json.hpp>
 
+#include "frontend/files/ascii.h"
 #include "ir/alignment.h"
+#include "ir/api_call.h"
 #include "ir/error.h"
 #include "ir/suggest.h"
 #include "ir/type.h"
@@ -15,11 +17,9 @@ namespace {
 // The file starts with the size of its JSON header.
 constexpr size_t kHeaderStart = sizeof(uint64_t);
 
-DType dtype_named(std::string name) {
-  const std::string written = name;
-  for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  if (const std::optional<DType> dtype = find_dtype(name)) return *dtype;
-  fail("Pirogue has no element type {}", written);
+DType dtype_named(const std::string& name) {
+  if (const std::optional<DType> dtype = find_dtype(in_lower_case(name))) return *dtype;
+  fail("Pirogue has no element type {}", name);
 }
 
 std::vector<int64_t> sizes_at(const nlohmann::json& entry, const char* key) {
@@ -128,10 +128,12 @@ Tensor SafetensorsFile::tensor(const std::string& name) const {
 }
 
 std::map<std::string, Tensor> map_safetensors(const std::string& path) {
-  const SafetensorsFile file{MappedFile(path)};
-  std::map<std::string, Tensor> tensors;
-  for (const std::string& name : file.names()) tensors.emplace(name, file.tensor(name));
-  return tensors;
+  return api_call([&] {
+    const SafetensorsFile file{MappedFile(path)};
+    std::map<std::string, Tensor> tensors;
+    for (const std::string& name : file.names()) tensors.emplace(name, file.tensor(name));
+    return tensors;
+  });
 }
 
 std::map<std::string, Tensor> read_safetensors(const std::string& path) {

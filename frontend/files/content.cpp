@@ -1,10 +1,10 @@
 #include "frontend/files/content.h"
 
 #include <algorithm>
-#include <cctype>
 
 #include "frontend/data/npz.h"
 #include "frontend/data/safetensors.h"
+#include "frontend/files/ascii.h"
 #include "frontend/paddle/program_desc.h"
 #include "ir/binary.h"
 #include "ir/text/encoding.h"
@@ -46,8 +46,7 @@ std::string opening_text(std::string_view bytes) {
 }
 
 bool starts_as_web_page(std::string_view bytes) {
-  std::string text = opening_text(bytes);
-  for (char& c : text) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  const std::string text = in_lower_case(opening_text(bytes));
   return text.starts_with("<!doctype") || text.starts_with("<html") || text.starts_with("<?xml");
 }
 
