@@ -2,7 +2,7 @@
 
 #include "ir/alignment.h"
 #include "ir/host_tensor.h"
-#include "kernels/widening.h"
+#include "kernels/common/widening.h"
 
 namespace pirogue {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "interpreter/comm/exchange.h"
 #include "interpreter/cuda/gpus.h"
-#include "kernels/box_moves.h"
+#include "kernels/common/box_moves.h"
 #include "kernels/cuda/box.h"
 
 namespace pirogue::cuda {

@@ -1,7 +1,7 @@
 #include "kernels/common/scan_plan.h"
 
 #include "ir/ops/scan.h"
-#include "kernels/cpu/reference/support.h"
+#include "kernels/common/axis_view.h"
 
 namespace pirogue {
 
@@ -10,7 +10,7 @@ ScanPlan::ScanPlan(const Signature& op)
       exclusive(op.attrs.flag("exclusive")),
       reverse(op.attrs.flag("reverse")),
       axis(op.attrs.integer(product ? "dim" : "axis")) {
-  const int64_t length = cpu::AxisView(op.operand(0).shape, axis).length;
+  const int64_t length = AxisView(op.operand(0).shape, axis).length;
   const Ints bounds = op.has(1) ? op.attrs.ints("bounds") : Ints{0, length};
   const Range part = op.has(1) ? scanned_part(op) : Range{0, length};
   const Range held = scan_window(bounds, part, reverse);

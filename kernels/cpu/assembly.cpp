@@ -2,21 +2,17 @@
 
 #include <algorithm>
 
+#include "kernels/common/box_moves.h"
+
 namespace pirogue::cpu {
 
 Assembly::Assembly(const std::vector<Piece>& pieces, const Shape& result_shape, DType dtype,
                    Reduction reduction, std::optional<Tensor> filler)
     : filler_(std::move(filler)), result_size_(element_count(result_shape)) {
   for (const Piece& piece : pieces) {
-    BoxCopy::Side from{0, strides_of(piece.holder_shape)};
-    BoxCopy::Side to{0, strides_of(result_shape)};
-    for (size_t dim = 0; dim < result_shape.size(); ++dim) {
-      from.offset += piece.holder_start[dim] * from.strides[dim];
-      from.strides[dim] *= piece.holder_step[dim];
-      to.offset += piece.start[dim] * to.strides[dim];
-    }
-    Part part{piece.holders, BoxCopy(piece.extent, from, to, byte_size(dtype))};
-    if (piece.holders.size() > 1) part.reduce.emplace(piece.extent, from, to, dtype, reduction);
+    const BoxMove box = piece_move(piece, result_shape);
+    Part part{piece.holders, BoxCopy(box.shape, box.from, box.to, byte_size(dtype))};
+    if (piece.holders.size() > 1) part.reduce.emplace(box.shape, box.from, box.to, dtype, reduction);
     parts_.push_back(std::move(part));
     holders_.insert(holders_.end(), piece.holders.begin(), piece.holders.end());
   }

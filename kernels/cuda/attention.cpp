@@ -20,14 +20,13 @@ int narrow_dim(int64_t size) {
 Attention unplaced_attention(const Signature& op) {
   const Shape& q = op.operand(0).shape;
   const Shape& k = op.operand(1).shape;
-  const double scale = op.attrs.number("scale");
   return {.batch = narrow_dim(q[0]),
           .queries = narrow_dim(q[1]),
           .heads = narrow_dim(q[2]),
           .size = narrow_dim(q[3]),
           .keys = narrow_dim(k[1]),
           .key_heads = narrow_dim(k[2]),
-          .scale = scale != 0 ? scale : 1 / std::sqrt(static_cast<double>(q[3])),
+          .scale = attention_scale(op),
           .causal = op.attrs.flag("causal"),
           .position = {{nullptr, has_wide_indices(op, 3)}, q[1], k[1]}};
 }

@@ -3,7 +3,8 @@
 // What binders have in common.
 
 #include "ir/error.h"
-#include "kernels/cpu/reference/support.h"
+#include "ir/host_tensor.h"
+#include "kernels/common/op_reading.h"
 #include "kernels/cuda/box.h"
 #include "kernels/cuda/element.h"
 #include "kernels/cuda/kernel.h"
@@ -18,10 +19,6 @@ template <> struct DTypeOf<cuda::C128> { static constexpr DType value = DType::C
 // clang-format on
 
 namespace cuda {
-
-using cpu::AxisView;
-using cpu::broadcast_strides;
-using cpu::has_one_dtype;
 
 // Calls `make(T{})` with the one of Ts that `dtype` is, or declines.
 template <class... Ts, class Make>

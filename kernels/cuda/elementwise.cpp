@@ -1,8 +1,8 @@
 #include "kernels/cuda/elementwise.h"
 
 #include "ir/ops/elementwise_chain.h"
+#include "kernels/common/elementwise.h"
 #include "kernels/cuda/binding.h"
-#include "kernels/elementwise.h"
 
 namespace pirogue::cuda {
 namespace {
@@ -133,9 +133,7 @@ Kernel add_many(const Signature& op) {
 
 std::optional<Kernel> bind_add_n(const Signature& op, Context& /*context*/) {
   const int count = op.operand_count();
-  for (const std::optional<Type>& type : op.operands) {
-    if (!type->is_static() || type->shape != op.result().shape) return std::nullopt;
-  }
+  if (!adds_whole_tensors(op)) return std::nullopt;
   if (count == 1) {
     return Kernel{[bytes = op.result().byte_size()](const KernelArgs& args) {
       copy_bytes(args.operands[0], args.results[0], bytes, args.stream);

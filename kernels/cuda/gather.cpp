@@ -62,9 +62,9 @@ std::optional<Kernel> bind_one_hot(const Signature& op, Context& /*context*/) {
 
 std::optional<Kernel> bind_shard_index(const Signature& op, Context& /*context*/) {
   if (op.result().dtype != DType::I64) return std::nullopt;
-  const int64_t total = op.attrs.integer("index_num");
-  const int64_t size = (total - 1) / op.attrs.integer("nshards") + 1;
-  const ShardIndex shard{total, op.attrs.integer("shard_id") * size, size, op.attrs.integer("ignore_value")};
+  const KeptIndices kept = kept_indices(op);
+  const ShardIndex shard{op.attrs.integer("index_num"), kept.first, kept.count,
+                         op.attrs.integer("ignore_value")};
   const auto enqueue = [shard, count = op.result().size()](const KernelArgs& args) {
     launch_shard_index(shard, args.in<int64_t>(0), args.out<int64_t>(), count, args.fault, args.stream);
   };
@@ -74,14 +74,12 @@ std::optional<Kernel> bind_shard_index(const Signature& op, Context& /*context*/
 Kernel bind_triangle(const Signature& op, Context& /*context*/) {
   const Type& x = op.operand(0);
   const AxisView view(x.shape, -2);
-  const bool lower = op.def->name == "tril";
-  const Triangle triangle{
-      .columns = Divider(view.inner),
-      .rows = Divider(view.length),
-      .edge = std::clamp(op.attrs.integer("diagonal"), -view.length, view.inner) + (lower ? 1 : 0),
-      .lower = lower,
-      .count = x.size(),
-      .element_bytes = static_cast<int64_t>(byte_size(x.dtype))};
+  const Triangle triangle{.columns = Divider(view.inner),
+                          .rows = Divider(view.length),
+                          .edge = triangle_edge(op),
+                          .lower = op.def->name == "tril",
+                          .count = x.size(),
+                          .element_bytes = static_cast<int64_t>(byte_size(x.dtype))};
   return {[triangle](const KernelArgs& args) {
     launch_triangle(triangle, args.operands[0], args.results[0], args.stream);
   }};

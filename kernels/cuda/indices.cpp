@@ -1,15 +1,15 @@
 #include "kernels/cuda/indices.h"
 
 #include "ir/ops/support.h"
-#include "kernels/cpu/reference/indices.h"
+#include "kernels/common/op_reading.h"
 
 namespace pirogue::cuda {
 
 static_assert(kMostIndexedDims == kMaxRank);
 
 IndexedDim indexed_dim_of(const Signature& op, int64_t size) {
-  const cpu::IndexedDim dim(op, size);
-  return {dim.held, dim.offset, dim.global_size, true};
+  const IndexedPart part = indexed_part(op, size);
+  return {size, part.offset, part.global_size, true};
 }
 
 CoordinateLists coordinate_lists_of(const Signature& op) {
@@ -24,7 +24,7 @@ PlacesAlongAxis places_along_axis_of(const Signature& op) {
   const Shape& sizes = op.operand(1).shape;
   const Shape strides = strides_of(op.operand(0).shape);
   const int axis = axis_of(op);
-  const cpu::AxisView view(op.operand(0).shape, axis);
+  const AxisView view(op.operand(0).shape, axis);
   PlacesAlongAxis places{.dim = indexed_dim_of(op, view.length), .axis_stride = view.inner};
   for (int dim = static_cast<int>(sizes.size()); dim-- > 0;) {
     if (sizes[dim] == 1) continue;

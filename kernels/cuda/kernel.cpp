@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "kernels/cuda/box.h"
-#include "kernels/widening.h"
 
 namespace pirogue::cuda {
 namespace {
@@ -16,6 +15,8 @@ struct Staged {
   int64_t count;
   size_t offset;
 };
+
+}  // namespace
 
 Kernel with_conversions(Kernel kernel, const Signature& op, const Signature& wide) {
   const auto stage = [&](std::vector<Staged>& staged, int index, const Type& narrow, const Type& type) {
@@ -50,30 +51,9 @@ Kernel with_conversions(Kernel kernel, const Signature& op, const Signature& wid
   return kernel;
 }
 
-}  // namespace
-
 std::string Kernel::describe(const Fault& fault) const {
   return fmt::vformat(faults.at(fault.cause),
                       fmt::make_format_args(fault.values[0], fault.values[1], fault.values[2]));
-}
-
-void KernelLibrary::add(const std::string& op, Binder binder) { binders_[op].push_back(std::move(binder)); }
-
-std::optional<Kernel> KernelLibrary::bind_exactly(const Signature& op, Context& context) const {
-  for (const Binder& binder : binders_.at(op.def->name)) {
-    if (std::optional<Kernel> kernel = binder(op, context)) return kernel;
-  }
-  return std::nullopt;
-}
-
-std::optional<Kernel> KernelLibrary::bind(const Signature& op, Context& context) const {
-  if (!has(op.def->name)) return std::nullopt;
-  if (std::optional<Kernel> kernel = bind_exactly(op, context)) return kernel;
-  for (const Signature& wide : wider_signatures(op)) {
-    if (std::optional<Kernel> kernel = bind_exactly(wide, context))
-      return with_conversions(std::move(*kernel), op, wide);
-  }
-  return std::nullopt;
 }
 
 size_t reserve(size_t& total, size_t bytes) {
@@ -83,3 +63,5 @@ size_t reserve(size_t& total, size_t bytes) {
 }
 
 }  // namespace pirogue::cuda
+
+template class pirogue::BinderTable<pirogue::cuda::Kernel, pirogue::cuda::Context&>;

@@ -3,13 +3,13 @@
 // The kernels of the CUDA back end, as the executor sees them. Compare kernels/kernel.h.
 
 #include <functional>
-#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "ir/op_def.h"
 #include "ir/target.h"
+#include "kernels/common/binder_table.h"
 #include "kernels/cuda/context.h"
 
 namespace pirogue::cuda {
@@ -53,24 +53,12 @@ struct Kernel {
   std::string describe(const Fault& fault) const;
 };
 
-// Binds an op whose types are all static, or declines it. If all decline, they are asked again with wider
-// element types (kernels/widening.h), and the operands and results are converted around the kernel. A binder
-// may upload tables and wait for the stream, so it is never called during a capture.
-using Binder = std::function<std::optional<Kernel>(const Signature& op, Context& context)>;
+// A binder may upload tables and wait for the stream, so it is never called during a capture.
+using KernelLibrary = BinderTable<Kernel, Context&>;
+using Binder = KernelLibrary::Binder;
 
-class KernelLibrary {
- public:
-  // Binders are asked in the order in which they were added.
-  void add(const std::string& op, Binder binder);
-
-  bool has(const std::string& op) const { return binders_.contains(op); }
-  std::optional<Kernel> bind(const Signature& op, Context& context) const;
-
- private:
-  std::optional<Kernel> bind_exactly(const Signature& op, Context& context) const;
-
-  std::map<std::string, std::vector<Binder>> binders_;
-};
+// For the library, as kernels/common/binder_table.h says.
+Kernel with_conversions(Kernel kernel, const Signature& op, const Signature& wide);
 
 // An op that has no kernel here is one whose types are not static, which runs on the host.
 const KernelLibrary& device_kernels();
@@ -81,3 +69,5 @@ Target target_for(Precision precision);
 size_t reserve(size_t& total, size_t bytes);
 
 }  // namespace pirogue::cuda
+
+extern template class pirogue::BinderTable<pirogue::cuda::Kernel, pirogue::cuda::Context&>;

@@ -1,13 +1,14 @@
 // The kernels that only copy or fill. They go by element size.
 
 #include "ir/host_tensor.h"
-#include "kernels/box_moves.h"
+#include "kernels/common/box_moves.h"
 #include "kernels/cuda/binding.h"
 
 namespace pirogue::cuda {
 namespace {
 
-Kernel bind_moves(const Signature& op, const BoxMoves& plan) {
+Kernel bind_copying_op(const Signature& op, Context& /*context*/) {
+  const BoxMoves plan = box_moves_of(op);
   std::vector<std::pair<int, BoxCopy>> copies;
   for (const BoxMove& move : plan.moves)
     copies.emplace_back(move.operand, BoxCopy(move.shape, move.from, move.to, byte_size(op.result().dtype)));
@@ -23,21 +24,6 @@ Kernel bind_moves(const Signature& op, const BoxMoves& plan) {
       jobs.push_back({&copy, args.operands[operand], args.results[0]});
     enqueue_copies(jobs, args.stream);
   }};
-}
-
-Kernel bind_copying_op(const Signature& op, Context& /*context*/) { return bind_moves(op, box_moves_of(op)); }
-
-Kernel bind_local_part(const Signature& op, Context& /*context*/) {
-  const DType dtype = op.operand(0).dtype;
-  const auto rank = static_cast<int>(op.attrs.integer("rank"));
-  const Move move = Move::from_attrs(op.attrs, dtype);
-  BoxMoves plan;
-  if (move.adds_partial()) plan.background = identity_of(move.to().sharding.reduction, dtype);
-  for (const Piece& piece : move.pieces_for(rank)) {
-    if (piece.holders != std::vector{rank}) fail("it needs data from other ranks");
-    plan.moves.push_back(piece_move(piece, op.result().shape));
-  }
-  return bind_moves(op, plan);
 }
 
 Kernel bind_write_slice(const Signature& op, Context& /*context*/) {
@@ -58,12 +44,8 @@ Kernel bind_write_slice(const Signature& op, Context& /*context*/) {
   return {.enqueue = enqueue, .faults = {Position::kFault}};
 }
 
-Kernel bind_full(const Signature& op, Context& /*context*/) {
-  return bind_moves(op, {.background = scalar_of(op.attrs.at("value"), op.result().dtype)});
-}
-
 Kernel bind_full_int_array(const Signature& op, Context& context) {
-  const Tensor list = converted(Tensor::of(op.result().shape, op.attrs.ints("value")), op.result().dtype);
+  const Tensor list = int_array_of(op);
   return {[table = context.upload(list.data(), list.byte_size()), bytes = op.result().byte_size()](
               const KernelArgs& args) { copy_bytes(table.get(), args.results[0], bytes, args.stream); }};
 }
@@ -79,9 +61,7 @@ Kernel bind_cast(const Signature& op, Context& /*context*/) {
 
 void add_movement_kernels(KernelLibrary& library) {
   for (const std::string& name : copying_op_names()) library.add(name, bind_copying_op);
-  library.add("local_part", bind_local_part);
   library.add("write_slice", bind_write_slice);
-  library.add("full", bind_full);
   library.add("full_int_array", bind_full_int_array);
   library.add("cast", bind_cast);
 }

@@ -20,10 +20,8 @@ std::optional<Kernel> bind_softmax(const Signature& op, Context& /*context*/) {
 
 std::optional<Kernel> bind_layer_norm(const Signature& op, Context& /*context*/) {
   if (!has_one_dtype(op, 3)) return std::nullopt;
-  const Type& x = op.operand(0);
-  const Lines lines =
-      lines_of(AxisView(x.shape, wrap_axis(op.attrs.integer("begin_norm_axis"), x.rank()), x.rank()));
-  return for_element_type<float, double, F16, BF16>(x.dtype, [&]<class T>(T) {
+  const Lines lines = lines_of(normalized_rows(op));
+  return for_element_type<float, double, F16, BF16>(op.result().dtype, [&]<class T>(T) {
     return Kernel{
         [lines, epsilon = static_cast<Wide<T>>(op.attrs.number("epsilon"))](const KernelArgs& args) {
           launch_layer_norm<T>(lines,
@@ -35,9 +33,7 @@ std::optional<Kernel> bind_layer_norm(const Signature& op, Context& /*context*/)
 }
 
 std::optional<Kernel> bind_batch_norm(const Signature& op, Context& /*context*/) {
-  const bool stored = op.attrs.flag("use_global_stats") ||
-                      (op.attrs.flag("is_test") && !op.attrs.flag("trainable_statistics"));
-  if (!stored || !has_one_dtype(op, 5)) return std::nullopt;
+  if (!uses_stored_statistics(op) || !has_one_dtype(op, 5)) return std::nullopt;
   const Lines lines = lines_of(AxisView(op.operand(0).shape, channel_dim_of(op)));
   return for_element_type<float, double, F16, BF16>(op.result().dtype, [&]<class T>(T) {
     return Kernel{[lines,

@@ -48,8 +48,7 @@ std::vector<Fold> plan_folds(const Signature& op, Combining combining, int multi
   if (folds.empty()) add(results, length, 1);
 
   Fold& last = folds.back();
-  if (op.def->name == "mean")
-    last.divisor = op.attrs.integer("count") > 0 ? op.attrs.integer("count") : length;
+  last.divisor = total_divisor(op, length);
   if (op.result().dtype == DType::F16) last.rounding = Fold::Rounding::ToF16;
   if (op.result().dtype == DType::BF16) last.rounding = Fold::Rounding::ToBF16;
   return folds;
@@ -77,9 +76,7 @@ Kernel fold_kernel(const std::vector<Fold>& folds, const Tensor& identity) {
 template <class... Ts>
 Binder reduction_binder(Reduction reduction, Combining combining) {
   return [=](const Signature& op, Context& context) -> std::optional<Kernel> {
-    // A sum into bool is an `any`, which widening would hide.
-    if (!has_one_dtype(op, 1) || (op.attrs.has("dtype") && op.attrs.string("dtype") == "bool"))
-      return std::nullopt;
+    if (!reduces_without_cast(op)) return std::nullopt;
     const DType dtype = op.result().dtype;
     return for_element_type<Ts...>(dtype, [&]<class T>(T) {
       return fold_kernel<std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>>(

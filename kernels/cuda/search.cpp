@@ -6,11 +6,9 @@ namespace pirogue::cuda {
 namespace {
 
 std::optional<Kernel> bind_arg_extreme(const Signature& op, Context& /*context*/) {
-  const Type& x = op.operand(0);
-  const AxisView view =
-      op.attrs.flag("flatten") ? AxisView(x.shape, 0, x.rank()) : AxisView(x.shape, op.attrs.integer("axis"));
-  const ArgExtreme search{AxisLines(view), op.def->name == "argmax", op.result().dtype == DType::I64};
-  return for_element_type<F16, BF16, float, double, int32_t, int64_t>(x.dtype, [&]<class T>(T) {
+  const ArgExtreme search{AxisLines(searched_lines(op)), op.def->name == "argmax",
+                          op.result().dtype == DType::I64};
+  return for_element_type<F16, BF16, float, double, int32_t, int64_t>(op.operand(0).dtype, [&]<class T>(T) {
     auto enqueue = [search](const KernelArgs& args) {
       launch_arg_extreme(search, args.in<T>(0), args.results[0], args.workspace, args.stream);
     };
@@ -21,7 +19,7 @@ std::optional<Kernel> bind_arg_extreme(const Signature& op, Context& /*context*/
 std::optional<Kernel> bind_sort(const Signature& op, Context& /*context*/) {
   const int64_t axis = op.attrs.integer("axis");
   const Sort sort{AxisLines(AxisView(op.operand(0).shape, axis)), AxisView(op.result().shape, axis).length,
-                  op.attrs.flag(op.def->name == "topk" ? "largest" : "descending")};
+                  sorts_descending(op)};
   return for_element_type<F16, BF16, float, double, int32_t, int64_t>(op.result().dtype, [&]<class T>(T) {
     auto enqueue = [sort](const KernelArgs& args) {
       launch_sort(sort, args.in<T>(0), args.out<T>(), args.out<int64_t>(1), args.workspace, args.stream);

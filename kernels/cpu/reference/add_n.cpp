@@ -35,9 +35,7 @@ void add_dense(const KernelArgs& args, int operands, int64_t size, int64_t begin
 }
 
 std::optional<Kernel> bind_add_n(const Signature& op, int /*threads*/) {
-  for (const std::optional<Type>& type : op.operands) {
-    if (!type->is_static() || type->shape != op.result().shape) return std::nullopt;
-  }
+  if (!adds_whole_tensors(op)) return std::nullopt;
   return for_element_type<float, double, int64_t, int32_t, Complex>(op.result().dtype, [&]<class T>(T) {
     return Kernel{[operands = op.operand_count(), count = op.result().size()](const KernelArgs& args) {
       args.pool.run_ranges(count, kElementsPerThread, [&](int64_t begin, int64_t end) {

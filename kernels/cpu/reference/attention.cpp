@@ -1,20 +1,13 @@
 #include <cmath>
 
 #include "kernels/cpu/box_copy.h"
+#include "kernels/cpu/position.h"
 #include "kernels/cpu/reference/matrix_product.h"
 #include "kernels/cpu/reference/support.h"
 #include "kernels/scalar_math.h"
 
 namespace pirogue::cpu {
 namespace {
-
-// Fails unless `count` items from `position` on lie within `capacity`.
-int64_t checked_position(int64_t position, int64_t count, int64_t capacity) {
-  if (position < 0 || position > capacity - count) {
-    fail("{} rows at position {} do not fit in {}", count, position, capacity);
-  }
-  return position;
-}
 
 // Each thread has room in the workspace for the scores of one query.
 template <class T>
@@ -56,8 +49,7 @@ struct Attention {
 std::optional<Kernel> bind_attention(const Signature& op, int threads) {
   const Shape& q = op.operand(0).shape;
   const Shape& k = op.operand(1).shape;
-  const double given = op.attrs.number("scale");
-  const double scale = given != 0 ? given : 1 / std::sqrt(static_cast<double>(q[3]));
+  const double scale = attention_scale(op);
   const IndexReader read(op.has(3) ? op.operand(3) : Type{});
   return for_element_type<float, double>(op.result().dtype, [&]<class T>(T) {
     return Kernel{

@@ -1,8 +1,8 @@
 #include <cstring>
 
+#include "kernels/common/elementwise.h"
 #include "kernels/cpu/reference/broadcast.h"
 #include "kernels/cpu/reference/support.h"
-#include "kernels/elementwise.h"
 #include "kernels/scalar_math.h"
 
 namespace pirogue::cpu {

@@ -1,7 +1,7 @@
 #include "kernels/cpu/reference/broadcast.h"
 
+#include "kernels/common/elementwise.h"
 #include "kernels/cpu/reference/support.h"
-#include "kernels/elementwise.h"
 
 namespace pirogue::cpu {
 

@@ -1,5 +1,4 @@
-// Convolution and its transpose, in either layout: gather the patches of a few pixels, then apply each
-// filter.
+// Convolution and its transpose, in either layout. Each filter meets the gathered patches of a few pixels.
 
 #include "ir/ops/sliding.h"
 #include "kernels/common/neighbours.h"

@@ -1,6 +1,5 @@
 #include <cstring>
 
-#include "ir/ops/support.h"
 #include "kernels/cpu/reference/support.h"
 
 namespace pirogue::cpu {
@@ -10,8 +9,7 @@ Kernel bind_triangle(const Signature& op, int /*threads*/) {
   const Type& x = op.operand(0);
   const AxisView view(x.shape, -2);
   const bool lower = op.def->name == "tril";
-  // In row 0, the first column that tril clears or that triu keeps.
-  const int64_t edge = std::clamp(op.attrs.integer("diagonal"), -view.length, view.inner) + (lower ? 1 : 0);
+  const int64_t edge = triangle_edge(op);
   return {[view, lower, edge, element = byte_size(x.dtype), bytes = x.byte_size()](const KernelArgs& args) {
     copy_first_operand(args, bytes);
     for (int64_t row = 0; row < view.outer * view.length; ++row) {

@@ -1,7 +1,7 @@
 #include "ir/ops/elementwise_chain.h"
 
+#include "kernels/common/elementwise.h"
 #include "kernels/cpu/reference/support.h"
-#include "kernels/elementwise.h"
 #include "kernels/scalar_math.h"
 
 namespace pirogue::cpu {

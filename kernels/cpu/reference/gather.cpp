@@ -115,10 +115,9 @@ void localize(IndexShard shard, const T* indices, T* places, int64_t count, cons
 
 std::optional<Kernel> bind_shard_index(const Signature& op, int /*threads*/) {
   const auto attribute = [&](const char* name) { return static_cast<uint64_t>(op.attrs.integer(name)); };
-  const uint64_t size = (attribute("index_num") - 1) / attribute("nshards") + 1;
-  const IndexShard shard{attribute("index_num"),
-                         std::min(attribute("shard_id") * size, attribute("index_num")), size,
-                         attribute("ignore_value")};
+  const KeptIndices kept = kept_indices(op);
+  const IndexShard shard{attribute("index_num"), static_cast<uint64_t>(kept.first),
+                         static_cast<uint64_t>(kept.count), attribute("ignore_value")};
   return for_element_type<int64_t, int32_t>(op.result().dtype, [&]<class T>(T) {
     return Kernel{[shard, count = op.result().size()](const KernelArgs& args) {
       args.pool.run_ranges(count, kElementsPerThread, [&](int64_t begin, int64_t end) {

@@ -1,5 +1,7 @@
 #include "kernels/common/generate.h"
 
+#include <cstring>
+
 #include "kernels/cpu/box_copy.h"
 #include "kernels/cpu/reference/support.h"
 
@@ -12,6 +14,12 @@ std::optional<Kernel> bind_arange(const Signature& op, int /*threads*/) {
       for (int64_t i = 0; i < count; ++i) args.out<T>()[i] = values[i];
     }};
   });
+}
+
+Kernel bind_full_int_array(const Signature& op, int /*threads*/) {
+  return {[list = int_array_of(op)](const KernelArgs& args) {
+    std::memcpy(args.results[0], list.data(), list.byte_size());
+  }};
 }
 
 Kernel bind_full_with_tensor(const Signature& op, int /*threads*/) {
@@ -37,6 +45,7 @@ std::optional<Kernel> bind_random(const Signature& op, int /*threads*/) {
 
 void add_generate_kernels(KernelLibrary& library) {
   library.add("arange", bind_arange);
+  library.add("full_int_array", bind_full_int_array);
   library.add("full_with_tensor", bind_full_with_tensor);
   library.add("uniform", bind_random);
   library.add("gaussian", bind_random);

@@ -2,12 +2,10 @@
 
 namespace pirogue::cpu {
 
-IndexedDim::IndexedDim(const Signature& op, int64_t size)
-    : held(size), offset(op.attrs.integer("part_offset")), global_size(op.attrs.integer("global_size")) {
-  if (global_size < 0) global_size = size;
-  if (offset < 0 || offset > global_size - held) {
-    fail("a part of {} from {} on does not fit in a dim of size {}", held, offset, global_size);
-  }
+IndexedDim::IndexedDim(const Signature& op, int64_t size) : held(size) {
+  const IndexedPart part = indexed_part(op, size);
+  offset = part.offset;
+  global_size = part.global_size;
 }
 
 CoordinateLists::CoordinateLists(const Signature& op) : read_(op.operand(1)) {

@@ -9,7 +9,6 @@ namespace cpu {
   FAMILY(attention)                     \
   FAMILY(binary)                        \
   FAMILY(boxes)                         \
-  FAMILY(constant)                      \
   FAMILY(conv)                          \
   FAMILY(diagonal)                      \
   FAMILY(elementwise_chain)             \
@@ -17,7 +16,6 @@ namespace cpu {
   FAMILY(generate)                      \
   FAMILY(interpolate)                   \
   FAMILY(list)                          \
-  FAMILY(local_part)                    \
   FAMILY(matmul)                        \
   FAMILY(movement)                      \
   FAMILY(normalize)                     \

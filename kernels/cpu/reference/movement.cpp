@@ -1,14 +1,17 @@
-// The kernels that only copy elements. They go by element size.
+// The kernels that only copy or fill. They go by element size.
+
+#include <cstring>
 
 #include "ir/host_tensor.h"
 #include "ir/ops/declare.h"
-#include "kernels/box_moves.h"
+#include "kernels/common/box_moves.h"
 #include "kernels/cpu/reference/support.h"
 
 namespace pirogue::cpu {
 namespace {
 
-Kernel copy_kernel(const Signature& op, const BoxMoves& plan) {
+Kernel bind_copying_op(const Signature& op, int /*threads*/) {
+  const BoxMoves plan = box_moves_of(op);
   std::vector<std::pair<int, BoxCopy>> copies;
   for (const BoxMove& move : plan.moves)
     copies.emplace_back(move.operand, BoxCopy(move.shape, move.from, move.to, byte_size(op.result().dtype)));
@@ -23,28 +26,35 @@ Kernel copy_kernel(const Signature& op, const BoxMoves& plan) {
   }};
 }
 
-Kernel bind_copying_op(const Signature& op, int /*threads*/) { return copy_kernel(op, box_moves_of(op)); }
+// The sum of `counts`, of which there is one for each of `items`, or one for all.
+int64_t total_repeats(const Ints& counts, int64_t items) {
+  int64_t total = 0;
+  for (size_t i = 0; i < counts.size(); ++i) {
+    if (counts[i] < 0 || counts[i] > std::numeric_limits<int32_t>::max())
+      fail("item {} cannot be repeated {} times", i, counts[i]);
+    total += counts[i];
+  }
+  return counts.size() == 1 ? element_count(Shape{items, total}) : total;
+}
 
 std::vector<Tensor> repeat_by_counts(const Signature& op, const std::vector<Tensor>& operands) {
   const Tensor& x = operands[0];
   const int axis = wrap_axis(op.attrs.integer("axis"), op.operand(0).rank());
+  const AxisView view(x.shape(), axis);
   const Ints counts = to_ints(operands[1]);
-  Selection selection = select_all(x.shape());
-  selection[axis].clear();
-  for (int64_t i = 0; i < x.shape()[axis]; ++i) {
-    const int64_t count = counts[counts.size() == 1 ? 0 : i];
-    if (count < 0 || count > std::numeric_limits<int32_t>::max())
-      fail("item {} cannot be repeated {} times", i, count);
-    selection[axis].push_back({i, count, 0});
-  }
   Shape shape = x.shape();
-  shape[axis] = size_of(selection[axis]);
+  shape[axis] = total_repeats(counts, view.length);
   merge_dims(shape[axis], op.result().shape[axis], "the sum of the repeats and output_size");
   Tensor result = uninitialized_tensor(x.dtype(), shape);
-  const void* from = x.data();
-  void* to = result.data();
-  ThreadPool pool(1);
-  copy_kernel(op, {selection_moves(x.shape(), selection)}).run({&from, &to, nullptr, pool});
+  if (result.size() == 0) return {result};
+
+  const size_t item_bytes = view.inner * byte_size(x.dtype());
+  const auto* from = static_cast<const std::byte*>(x.data());
+  auto* to = static_cast<std::byte*>(result.data());
+  for (int64_t item = 0; item < view.outer * view.length; ++item, from += item_bytes) {
+    for (int64_t left = counts[item % std::ssize(counts)]; left > 0; --left, to += item_bytes)
+      std::memcpy(to, from, item_bytes);
+  }
   return {result};
 }
 

@@ -72,8 +72,7 @@ struct LayerNorm {
 
 std::optional<Kernel> bind_layer_norm(const Signature& op, int /*threads*/) {
   if (!has_one_dtype(op, 3)) return std::nullopt;
-  const Type& x = op.operand(0);
-  const AxisView view(x.shape, wrap_axis(op.attrs.integer("begin_norm_axis"), x.rank()), x.rank());
+  const AxisView view = normalized_rows(op);
   return for_element_type<float, double>(op.result().dtype, [&]<class T>(T) {
     return Kernel{LayerNorm<T>{view, op.attrs.number("epsilon"), op.has(1), op.has(2)}};
   });
@@ -110,9 +109,7 @@ struct BatchNorm {
 };
 
 std::optional<Kernel> bind_batch_norm(const Signature& op, int /*threads*/) {
-  const bool stored = op.attrs.flag("use_global_stats") ||
-                      (op.attrs.flag("is_test") && !op.attrs.flag("trainable_statistics"));
-  if (!stored || !has_one_dtype(op, 5)) return std::nullopt;
+  if (!uses_stored_statistics(op) || !has_one_dtype(op, 5)) return std::nullopt;
   const AxisView view(op.operand(0).shape, channel_dim_of(op));
   return for_element_type<float, double>(op.result().dtype, [&]<class T>(T) {
     return Kernel{BatchNorm<T>{view, op.attrs.number("epsilon"), op.has(3), op.has(4)},

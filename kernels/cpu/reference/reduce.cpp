@@ -66,10 +66,8 @@ Kernel bind_fold(const Signature& op, Reduction reduction, FoldLoop loop) {
   if (from.strides != strides_of(ordered)) {
     reorder = BoxCopy(ordered, from, {0, strides_of(ordered)}, byte_size(op.result().dtype));
   }
-  Folding folding{AxisView(ordered, ends[0], ends[1]), identity_of(reduction, op.result().dtype), 1};
-  if (op.def->name == "mean") {
-    folding.divisor = op.attrs.integer("count") > 0 ? op.attrs.integer("count") : folding.view.length;
-  }
+  const AxisView view(ordered, ends[0], ends[1]);
+  const Folding folding{view, identity_of(reduction, op.result().dtype), total_divisor(op, view.length)};
   const auto run = [folding, reorder, loop](const KernelArgs& args) {
     if (reorder) reorder->run(args.operands[0], args.workspace, args.pool);
     args.pool.run_ranges(
@@ -82,9 +80,7 @@ Kernel bind_fold(const Signature& op, Reduction reduction, FoldLoop loop) {
 
 template <class Op, Reduction kReduction, class... Ts>
 std::optional<Kernel> bind_reduction(const Signature& op, int /*threads*/) {
-  // A sum into bool is an `any`, which widening would hide.
-  if (!has_one_dtype(op, 1) || (op.attrs.has("dtype") && op.attrs.string("dtype") == "bool"))
-    return std::nullopt;
+  if (!reduces_without_cast(op)) return std::nullopt;
   return for_element_type<Ts...>(
       op.result().dtype, [&](auto zero) { return bind_fold(op, kReduction, fold<Op, decltype(zero)>); });
 }

@@ -27,11 +27,9 @@ int64_t first_extreme(const T* x, const AxisView& view, bool largest) {
 
 std::optional<Kernel> bind_arg_extreme(const Signature& op, int /*threads*/) {
   if (op.result().dtype != DType::I64) return std::nullopt;
-  const Type& x = op.operand(0);
-  const AxisView view =
-      op.attrs.flag("flatten") ? AxisView(x.shape, 0, x.rank()) : AxisView(x.shape, op.attrs.integer("axis"));
+  const AxisView view = searched_lines(op);
   const bool largest = op.def->name == "argmax";
-  return for_element_type<float, double, int64_t>(x.dtype, [&]<class T>(T) {
+  return for_element_type<float, double, int64_t>(op.operand(0).dtype, [&]<class T>(T) {
     return Kernel{[view, largest](const KernelArgs& args) {
       args.pool.run_ranges(view.lines(), grain_of(view.length), [&](int64_t begin, int64_t end) {
         for (int64_t line = begin; line < end; ++line) {
@@ -55,7 +53,7 @@ struct Sort {
     auto* order = static_cast<int64_t*>(args.workspace);
     for (int64_t line = 0; line < from.lines(); ++line) {
       const T* x = args.in<T>(0) + from.start_of(line);
-      std::iota(order, order + from.length, 0);
+      std::iota(order, order + from.length, int64_t{0});
       std::partial_sort(order, order + to.length, order + from.length, [&](int64_t i, int64_t j) {
         const T first = x[(descending ? j : i) * from.inner];
         const T second = x[(descending ? i : j) * from.inner];
@@ -73,7 +71,7 @@ struct Sort {
 std::optional<Kernel> bind_sort(const Signature& op, int /*threads*/) {
   const AxisView from(op.operand(0).shape, op.attrs.integer("axis"));
   const AxisView to(op.result().shape, op.attrs.integer("axis"));
-  const bool descending = op.attrs.flag(op.def->name == "topk" ? "largest" : "descending");
+  const bool descending = sorts_descending(op);
   return for_element_type<double, int64_t>(op.result().dtype, [&]<class T>(T) {
     return Kernel{Sort<T>{from, to, descending}, from.length * sizeof(int64_t)};
   });

@@ -8,6 +8,8 @@
 
 #include "ir/error.h"
 #include "ir/host_tensor.h"
+#include "kernels/common/op_reading.h"
+#include "kernels/cpu/streaming_store.h"
 #include "kernels/kernel.h"
 
 namespace pirogue::cpu {
@@ -31,25 +33,6 @@ std::optional<Kernel> for_element_type(DType dtype, const Make& make) {
   return kernel;
 }
 
-// Whether the first `count` operands, where present, have result 0's element type.
-bool has_one_dtype(const Signature& op, int count);
-
-// A tensor seen as [outer, length, inner] around some of its dims.
-struct AxisView {
-  int64_t outer = 1;
-  int64_t length = 1;
-  int64_t inner = 1;
-
-  // Around the dims from `first` up to `end`.
-  AxisView(const Shape& shape, int first, int end);
-  // Around one dim, which may count from the end. A tensor of no dims has one element along it.
-  AxisView(const Shape& shape, int64_t axis);
-
-  int64_t lines() const { return outer * inner; }
-  // Where one of the lines along the axis starts. Its elements are `inner` apart.
-  int64_t start_of(int64_t line) const { return line / inner * length * inner + line % inner; }
-};
-
 // Reads an operand of i32 or i64.
 class IndexReader {
  public:
@@ -62,11 +45,9 @@ class IndexReader {
   bool wide_;
 };
 
-// The offset, under `strides`, of the element that is number `index` in row-major order of `shape`.
-int64_t strided_offset(int64_t index, const Shape& shape, const Shape& strides);
-// The strides with which a tensor of `shape` is read when it is broadcast to `result`.
-Shape broadcast_strides(const Shape& shape, const Shape& result);
 // Gives result 0 the bytes of operand 0, unless they are in one place.
-void copy_first_operand(const KernelArgs& args, int64_t bytes);
+inline void copy_first_operand(const KernelArgs& args, int64_t bytes) {
+  copy_bytes(args.results[0], args.operands[0], bytes, args.pool);
+}
 
 }  // namespace pirogue::cpu

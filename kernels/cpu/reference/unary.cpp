@@ -1,5 +1,5 @@
+#include "kernels/common/elementwise.h"
 #include "kernels/cpu/reference/support.h"
-#include "kernels/elementwise.h"
 #include "kernels/scalar_math.h"
 
 namespace pirogue::cpu {

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "kernels/common/op_reading.h"
+#include "kernels/cpu/position.h"
 #include "kernels/cpu/tuned/attention.h"
 #include "kernels/cpu/tuned/batched_matmul.h"
 #include "kernels/cpu/tuned/binding.h"
@@ -78,9 +80,18 @@ ConvolutionShape convolution_shape(const Signature& op) {
           conv.input.channels, conv.output.channels, conv.groups};
 }
 
+// A band of the padded image is copied, whose size a huge padding would overflow.
+void check_padded_size(const ConvolutionShape& shape) {
+  const int64_t height = shape.down.reach(shape.down.output), width = shape.across.reach(shape.across.output);
+  if (static_cast<double>(height) * static_cast<double>(width) * static_cast<double>(shape.input_channels) >
+      0x1p48)
+    fail("with its padding the image has {} by {} pixels, which is too large", height, width);
+}
+
 std::optional<Kernel> bind_fused_conv(const Signature& op, int threads) {
   if (!has_our_panels(op)) return std::nullopt;
   const ConvolutionShape shape = convolution_shape(op);
+  check_padded_size(shape);
   const Convolution direct(best_vector_kernels(), shape);
   std::optional<WinogradConvolution> winograd;
   if (op.has(kWinogradWeights)) winograd.emplace(best_vector_kernels(), shape, threads);
@@ -141,24 +152,20 @@ std::optional<Kernel> bind_matmul(const Signature& op, int threads) {
 // How many keys count when the queries are written from the position in operand 3 on.
 int64_t keys_in_use(const Attention& attention, const KernelArgs& args, DType position_type) {
   const int64_t position = position_type == DType::I64 ? *args.in<int64_t>(3) : *args.in<int32_t>(3);
-  if (position < 0 || position > attention.capacity - attention.queries) {
-    fail("{} rows at position {} do not fit in {}", attention.queries, position, attention.capacity);
-  }
-  return position + attention.queries;
+  return checked_position(position, attention.queries, attention.capacity) + attention.queries;
 }
 
 std::optional<Kernel> bind_attention(const Signature& op, int threads) {
   if (!all_filled_f32(op, 3)) return std::nullopt;
   const Shape& q = op.operand(0).shape;
   const Shape& k = op.operand(1).shape;
-  const double scale = op.attrs.number("scale");
   const Attention attention{.batch = q[0],
                             .queries = q[1],
                             .capacity = k[1],
                             .heads = q[2],
                             .key_heads = k[2],
                             .depth = q[3],
-                            .scale = static_cast<float>(scale != 0 ? scale : 1 / std::sqrt(q[3])),
+                            .scale = static_cast<float>(attention_scale(op)),
                             .causal = op.attrs.flag("causal")};
   const std::optional<DType> position = op.has(3) ? std::optional(op.operand(3).dtype) : std::nullopt;
   auto run = [&kernels = best_vector_kernels(), attention, position](const KernelArgs& args) {

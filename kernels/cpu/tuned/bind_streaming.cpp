@@ -5,6 +5,8 @@
 #include "ir/ops/declare.h"
 #include "ir/ops/reduce.h"
 #include "ir/ops/support.h"
+#include "kernels/common/elementwise.h"
+#include "kernels/common/op_reading.h"
 #include "kernels/cpu/tuned/binding.h"
 #include "kernels/cpu/tuned/pooling.h"
 #include "kernels/cpu/tuned/resize.h"
@@ -46,12 +48,7 @@ Binder binary_binder(BinaryOp kind) {
 
 std::optional<Kernel> bind_prelu(const Signature& op, int /*threads*/) {
   if (!all_filled_f32(op)) return std::nullopt;
-  const Shape& x = op.operand(0).shape;
-  const std::string& mode = op.attrs.string("mode");
-  Shape slopes(x.size(), 1);
-  if (mode == "channel") slopes[channel_dim_of(op)] = x[channel_dim_of(op)];
-  if (mode == "element") std::copy(x.begin() + 1, x.end(), slopes.begin() + 1);
-  return binary_kernel(BinaryOp::kPrelu, x, slopes);
+  return binary_kernel(BinaryOp::kPrelu, op.operand(0).shape, broadcast_operand_shapes(op)[1]);
 }
 
 std::optional<Kernel> bind_softmax(const Signature& op, int /*threads*/) {
@@ -164,11 +161,7 @@ std::optional<Kernel> bind_reduction(const Signature& op, int /*threads*/) {
   if (dim < x.size() || pooling.channels == 1 || std::max(pooling.height, pooling.width) > kLongestSum) {
     return std::nullopt;
   }
-  int64_t divisor = 1;
-  if (op.def->name == "mean") {
-    divisor = op.attrs.integer("count") > 0 ? op.attrs.integer("count") : pooling.height * pooling.width;
-  }
-  pooling.down = {{{0, pooling.height}, divisor}};
+  pooling.down = {{{0, pooling.height}, total_divisor(op, pooling.height * pooling.width)}};
   pooling.across = {{{0, pooling.width}, 1}};
   return pooling_kernel(std::move(pooling));
 }

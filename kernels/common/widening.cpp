@@ -1,4 +1,4 @@
-#include "kernels/widening.h"
+#include "kernels/common/widening.h"
 
 namespace pirogue {
 namespace {

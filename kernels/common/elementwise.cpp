@@ -1,10 +1,11 @@
-#include "kernels/elementwise.h"
+#include "kernels/common/elementwise.h"
 
 #include <cmath>
 #include <limits>
 
+#include "ir/host_tensor.h"
 #include "ir/ops/support.h"
-#include "kernels/cpu/reference/support.h"
+#include "kernels/common/axis_view.h"
 
 namespace pirogue {
 namespace {
@@ -48,7 +49,7 @@ std::vector<Shape> broadcast_operand_shapes(const Signature& op) {
 
 BroadcastWalk plan_walk(const Shape& result, const std::vector<Shape>& shapes) {
   std::vector<Shape> strides;
-  for (const Shape& shape : shapes) strides.push_back(cpu::broadcast_strides(shape, result));
+  for (const Shape& shape : shapes) strides.push_back(broadcast_strides(shape, result));
   BroadcastWalk walk{{1}, std::vector<Shape>(shapes.size(), Shape{0})};
   for (size_t dim = 0; dim < result.size(); ++dim) {
     if (result[dim] == 1) continue;

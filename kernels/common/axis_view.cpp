@@ -1,8 +1,8 @@
-#include "kernels/cpu/reference/support.h"
+#include "kernels/common/axis_view.h"
 
-#include "kernels/cpu/streaming_store.h"
+#include <algorithm>
 
-namespace pirogue::cpu {
+namespace pirogue {
 namespace {
 
 int dim_of(const Shape& shape, int64_t axis) {
@@ -10,13 +10,6 @@ int dim_of(const Shape& shape, int64_t axis) {
 }
 
 }  // namespace
-
-bool has_one_dtype(const Signature& op, int count) {
-  for (int i = 0; i < count; ++i) {
-    if (op.has(i) && op.operand(i).dtype != op.result().dtype) return false;
-  }
-  return true;
-}
 
 AxisView::AxisView(const Shape& shape, int first, int end) {
   for (int dim = 0; dim < static_cast<int>(shape.size()); ++dim) {
@@ -28,9 +21,10 @@ AxisView::AxisView(const Shape& shape, int64_t axis)
     : AxisView(shape, dim_of(shape, axis), dim_of(shape, axis) + 1) {}
 
 int64_t strided_offset(int64_t index, const Shape& shape, const Shape& strides) {
-  int64_t offset = 0;
-  for (size_t dim = shape.size(); dim-- > 0; index /= shape[dim]) offset += index % shape[dim] * strides[dim];
-  return offset;
+  uint64_t offset = 0;
+  for (size_t dim = shape.size(); dim-- > 0; index /= shape[dim])
+    offset += static_cast<uint64_t>(index % shape[dim]) * static_cast<uint64_t>(strides[dim]);
+  return static_cast<int64_t>(offset);
 }
 
 Shape broadcast_strides(const Shape& shape, const Shape& result) {
@@ -42,8 +36,4 @@ Shape broadcast_strides(const Shape& shape, const Shape& result) {
   return strides;
 }
 
-void copy_first_operand(const KernelArgs& args, int64_t bytes) {
-  copy_bytes(args.results[0], args.operands[0], bytes, args.pool);
-}
-
-}  // namespace pirogue::cpu
+}  // namespace pirogue

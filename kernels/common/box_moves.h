@@ -1,12 +1,11 @@
 #pragma once
 
-// The ops that only copy elements, as the boxes that they copy. Each back end carries these out in its way.
+// The ops that only copy or fill, as the boxes that they copy. Each back end carries these out in its way.
 
 #include <vector>
 
 #include "ir/move.h"
 #include "ir/op_def.h"
-#include "ir/ops/selection.h"
 #include "kernels/cpu/box_copy.h"
 
 namespace pirogue {
@@ -35,8 +34,7 @@ struct BoxMoves {
 const Strings& copying_op_names();
 // Of one of those ops, with static types.
 BoxMoves box_moves_of(const Signature& op);
-// What takes `selection` from a tensor of `shape`.
-std::vector<BoxMove> selection_moves(const Shape& shape, const Selection& selection);
+
 // Where a piece lies in its holder, and in a result of that shape.
 BoxMove piece_move(const Piece& piece, const Shape& result_shape);
 

@@ -1,12 +1,37 @@
-#include "kernels/box_moves.h"
+#include "kernels/common/box_moves.h"
 
 #include "ir/ops/diagonal.h"
+#include "ir/ops/selection.h"
 #include "ir/ops/support.h"
 
 namespace pirogue {
 namespace {
 
 using Side = cpu::BoxCopy::Side;
+
+// What takes `selection` from a tensor of `shape`: one box for each way of choosing a run in every dim.
+std::vector<BoxMove> selection_moves(const Shape& shape, const Selection& selection) {
+  Shape sizes;
+  for (const Window& indices : selection) sizes.push_back(size_of(indices));
+  const Shape from_strides = strides_of(shape);
+  const Shape to_strides = strides_of(sizes);
+  std::vector<BoxMove> moves(1);
+  for (size_t dim = 0; dim < shape.size(); ++dim) {
+    std::vector<BoxMove> longer;
+    int64_t place = 0;
+    for (const Run& run : selection[dim]) {
+      for (BoxMove move : moves) {
+        move.from.offset += run.start * from_strides[dim];
+        move.to.offset += place * to_strides[dim];
+        move.add_dim(run.count, run.step * from_strides[dim], to_strides[dim]);
+        longer.push_back(std::move(move));
+      }
+      place += run.count;
+    }
+    moves = std::move(longer);
+  }
+  return moves;
+}
 
 BoxMoves slice_moves(const Signature& op) {
   return {selection_moves(op.operand(0).shape, slice_selection(op))};
@@ -116,6 +141,24 @@ BoxMoves diagonal_moves(const Signature& op) {
   return {{{1, shape, from, to}}};
 }
 
+BoxMoves full_moves(const Signature& op) {
+  return {.background = scalar_of(op.attrs.at("value"), op.result().dtype)};
+}
+
+BoxMoves local_part_moves(const Signature& op) {
+  const DType dtype = op.operand(0).dtype;
+  const auto rank = static_cast<int>(op.attrs.integer("rank"));
+  const Move move = Move::from_attrs(op.attrs, dtype);
+  BoxMoves plan;
+  if (move.adds_partial()) plan.background = identity_of(move.to().sharding.reduction, dtype);
+  for (const Piece& piece : move.pieces_for(rank)) {
+    if (element_count(piece.extent) > 0 && piece.holders != std::vector{rank})
+      fail("it needs data from other ranks");
+    plan.moves.push_back(piece_move(piece, op.result().shape));
+  }
+  return plan;
+}
+
 struct CopyingOp {
   const char* name;
   BoxMoves (*moves)(const Signature&);
@@ -126,6 +169,8 @@ constexpr CopyingOp kCopyingOps[] = {
     {"expand", repeat_moves},
     {"fill_diagonal_tensor", diagonal_moves},
     {"flip", flip_moves},
+    {"full", full_moves},
+    {"local_part", local_part_moves},
     {"pad", pad_moves},
     {"pad3d", pad_moves},
     {"roll", roll_moves},
@@ -152,30 +197,6 @@ BoxMoves box_moves_of(const Signature& op) {
     if (op.def->name == known.name) return known.moves(op);
   }
   fail_run("{} does more than copy elements", op.def->name);
-}
-
-// One box for each way of choosing a run in every dim.
-std::vector<BoxMove> selection_moves(const Shape& shape, const Selection& selection) {
-  Shape sizes;
-  for (const Window& indices : selection) sizes.push_back(size_of(indices));
-  const Shape from_strides = strides_of(shape);
-  const Shape to_strides = strides_of(sizes);
-  std::vector<BoxMove> moves(1);
-  for (size_t dim = 0; dim < shape.size(); ++dim) {
-    std::vector<BoxMove> longer;
-    int64_t place = 0;
-    for (const Run& run : selection[dim]) {
-      for (BoxMove move : moves) {
-        move.from.offset += run.start * from_strides[dim];
-        move.to.offset += place * to_strides[dim];
-        move.add_dim(run.count, run.step * from_strides[dim], to_strides[dim]);
-        longer.push_back(std::move(move));
-      }
-      place += run.count;
-    }
-    moves = std::move(longer);
-  }
-  return moves;
 }
 
 BoxMove piece_move(const Piece& piece, const Shape& result_shape) {
