@@ -91,7 +91,7 @@ Attribute placeholder(const AttrDef& attr, const Type& type) {
 // Paddle's exports hold integers in float tensors at times, but never with a fraction.
 Ints whole_numbers(const AttrDef& attr, const Tensor& tensor) {
   for (const double number : is_float(tensor.dtype()) ? to_doubles(tensor) : Floats{}) {
-    if (number != std::trunc(number))
+    if (number != std::trunc(number) || std::fabs(number) >= 0x1p63)
       fail("the attribute '{}' must hold integers, not {}", attr.name, number);
   }
   return to_ints(tensor);

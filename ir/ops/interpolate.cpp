@@ -37,6 +37,8 @@ float scale_of(const Signature& op, int axis) {
   const Floats& scales = op.attrs.floats("scale");
   if (scales.empty() || !op.attrs.ints("size_tensor").empty()) return 0;
   const auto scale = static_cast<float>(scales[scales.size() == 1 ? 0 : axis]);
+  // With a size given as well, nothing else would stop a scale whose inverse overflows.
+  if (scale > 0 && scale < 0x1p-48F) fail("the scale {} is too small", scale);
   if (scale > 0) return scale;
   if (!is_legacy(op)) fail("scale must be above 0, but is {}", to_string(op.attrs.at("scale")));
   return 0;

@@ -39,11 +39,16 @@ struct GridSample {
   template <class T>
   PIROGUE_SCALAR void sample(const T* x, const T* grid, T* out, int64_t point, int64_t first,
                              int64_t step) const {
-    const Neighbours around(*this, place(grid[2 * point + 1], height), place(grid[2 * point], width));
+    const double row = place(grid[2 * point + 1], height);
+    const double column = place(grid[2 * point], width);
+    // As in Paddle, a point that is nowhere has no nearest pixel, and no weights to blend by.
+    const bool undefined = !nearest && !(std::isfinite(row) && std::isfinite(column));
+    const Neighbours around(*this, row, column);
     const int64_t first_plane = point / points * channels;
     T* result = out + first_plane * points + point % points;
     for (int64_t c = first; c < channels; c += step)
-      result[c * points] = around.read(x + (first_plane + c) * height * width);
+      result[c * points] =
+          undefined ? static_cast<T>(NAN) : around.read(x + (first_plane + c) * height * width);
   }
 };
 
@@ -67,7 +72,7 @@ struct RoiAlign {
   struct Side {
     T begin;
     T bin;
-    int64_t samples;  // -1 if there are too many
+    int64_t samples;  // -1 if there are too many, or the side is not finite
 
     PIROGUE_SCALAR double place(int64_t index, int64_t sample) const {
       return begin + scalar::rounded_product<T>(bin, index + (sample + T{0.5}) / samples);
@@ -81,7 +86,8 @@ struct RoiAlign {
     const T length = scalar::rounded_product<T>(high, scale) - shift - begin;
     const T bin = (aligned ? length : scalar::maximum<T>(length, 1)) / static_cast<T>(bins);
     const double samples = sampling_ratio > 0 ? static_cast<double>(sampling_ratio) : std::ceil(bin);
-    return {begin, bin, samples <= kMostSamples ? static_cast<int64_t>(scalar::maximum(samples, 0.0)) : -1};
+    const bool usable = std::isfinite(length) && samples <= kMostSamples;
+    return {begin, bin, usable ? static_cast<int64_t>(scalar::maximum(samples, 0.0)) : -1};
   }
 
   // What a bin holds before its samples are added. A box with no area has none, and their mean is NaN, as in
@@ -97,9 +103,10 @@ struct RoiAlign {
                                       const Visit& visit) const {
     for (int64_t down = 0; down < rows.samples; ++down) {
       const double y = rows.place(bin / bins_across, down);
+      if (y < -1 || y > height) continue;
       for (int64_t across = 0; across < columns.samples; ++across) {
         const double x = columns.place(bin % bins_across, across);
-        if (y < -1 || y > height || x < -1 || x > width) continue;
+        if (x < -1 || x > width) continue;
         visit(Neighbours(*this, scalar::clamp(y, 0.0, height - 1.0), scalar::clamp(x, 0.0, width - 1.0)));
       }
     }

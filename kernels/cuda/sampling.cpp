@@ -22,10 +22,11 @@ std::optional<Kernel> bind_roi_align(const Signature& op, Context& context) {
       if (!known) launch_box_offsets(align, {args.operands[2], wide}, offsets, args.fault, args.stream);
       launch_roi_align(align, args.in<T>(0), args.in<T>(1), offsets, args.out<T>(), args.fault, args.stream);
     };
-    return Kernel{std::move(enqueue),
-                  (align.images + 1) * sizeof(int64_t),
-                  {"boxes_num does not add up to the {0} boxes",
-                   "boxes_num adds up to {0}, but there are {1} boxes", "box {0} takes too many samples"}};
+    return Kernel{
+        std::move(enqueue),
+        (align.images + 1) * sizeof(int64_t),
+        {"boxes_num does not add up to the {0} boxes", "boxes_num adds up to {0}, but there are {1} boxes",
+         "box {0} is not finite, or takes too many samples"}};
   });
 }
 

@@ -24,6 +24,7 @@ struct Pooling {
   // Calls `visit(pixel)` for the inputs of a window, in row-major order.
   template <class Visit>
   void for_each_pixel(const PoolCell& rows, const PoolCell& columns, const Visit& visit) const {
+    if (columns.inputs.size() == 0) return;  // however many rows there are
     for (int64_t y = rows.inputs.begin; y < rows.inputs.end; ++y) {
       for (int64_t x = columns.inputs.begin; x < columns.inputs.end; ++x) visit(y * geometry.input.width + x);
     }

@@ -26,7 +26,7 @@ struct BoxPooling {
 
   RoiAlign::Side<T> side(T low, T high, int64_t bins) const {
     const RoiAlign::Side<T> found = align.side(low, high, bins);
-    if (found.samples < 0) fail("a box from {} to {} takes too many samples", low, high);
+    if (found.samples < 0) fail("a box from {} to {} is not finite, or takes too many samples", low, high);
     return found;
   }
 

@@ -46,6 +46,7 @@ Ints image_offsets(const Signature& op, const std::vector<Tensor>& operands, int
     if (count < 0 || count > boxes - offsets.back()) fail("rois_num does not fit the {} boxes", boxes);
     offsets.push_back(offsets.back() + count);
   }
+  if (offsets.back() != boxes) fail("rois_num adds up to {}, but there are {} boxes", offsets.back(), boxes);
   return offsets;
 }
 
@@ -133,6 +134,7 @@ class Candidates {
   // What `suppress` leaves of the best boxes of each class, class by class.
   Detections survivors(int64_t image, Detections (*suppress)(const Signature&, const Detections&)) const {
     Detections all;
+    if (offsets_[image] == offsets_[image + 1]) return all;  // however many classes there are
     for (int64_t label = 0; label < shape_[1]; ++label) {
       if (label == op_.attrs.integer("background_label")) continue;
       for (const Detection& detection : suppress(op_, ranked(image, label))) all.push_back(detection);
@@ -317,7 +319,6 @@ std::vector<Tensor> distribute_fpn_proposals(const Signature& op, const std::vec
   const Floats boxes = to_doubles(operands[0]);
   const Ints images = image_offsets(op, operands, 1);
   const int64_t count = operands[0].shape()[0];
-  if (images.back() != count) fail("rois_num adds up to {}, but there are {} boxes", images.back(), count);
   std::vector<Tensor> results;
   std::vector<Tensor> counts;
   std::vector<int32_t> places(count);

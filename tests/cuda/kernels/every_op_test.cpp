@@ -1,24 +1,15 @@
 // An op's device kernel is covered by its being in the library.
 
-#include <fstream>
 #include <map>
 
 #include "kernels/cuda/kernel.h"
 #include "tests/cuda/kernels/harness.h"
+#include "tests/kernels/ops/case_files.h"
 
 namespace pirogue::device_test {
 namespace {
 
-// The kept sample, or the file that PIROGUE_OP_CASES names.
-Strings paddle_cases() {
-  const char* given = std::getenv("PIROGUE_OP_CASES");
-  std::ifstream file(given != nullptr ? given : PIROGUE_SOURCE_DIR "/tests/kernels/ops/paddle_answers.txt");
-  Strings lines;
-  for (std::string line; std::getline(file, line);) {
-    if (!line.starts_with("//")) lines.push_back(line);
-  }
-  return lines;
-}
+using ops_test::paddle_cases;
 
 std::string op_of(const std::string& line) { return line.substr(0, line.find('(')); }
 
@@ -71,6 +62,8 @@ TEST_F(EveryOp, GivesPaddlesAnswers) {
   }
   EXPECT_GT(checked_, 0);
 }
+
+TEST_F(EveryOp, HandlesBadData) { ops_test::expect_bad_data_handled(on_device()); }
 
 // Only ops whose shapes depend on data, or that take lists or selected rows, may be left to the host.
 TEST(DeviceKernels, CoverEveryOpWithStaticTypes) {

@@ -214,15 +214,6 @@ void DeviceTest::expect_as_reference(const std::string& op, const std::string& t
   EXPECT_EQ(difference_of(make_use(op, text, random_)), "") << op << " on " << text;
 }
 
-std::string DeviceTest::error_of(const Answer& use) {
-  try {
-    ops_test::run(use, on_device());
-    return "";
-  } catch (const Error& error) {
-    return error.what();
-  }
-}
-
 std::shared_ptr<void> DeviceTest::upload(const Tensor& tensor) {
   return context_->upload(tensor.data(), tensor.byte_size());
 }

@@ -21,8 +21,7 @@ enum class Placement : uint8_t {
   // Each in an allocation of its exact size.
   Aligned,
   // Each one element into its allocation, between guards that must not change. The call is made a second
-  // time,
-  // from a graph.
+  // time, from a graph.
   Unaligned,
   // Aligned, with result 0 in the memory of an operand where the op allows that.
   InPlace,
@@ -52,8 +51,6 @@ class DeviceTest : public ::testing::Test {
   std::string difference_of(Answer use);
   // Of make_use(op, text).
   void expect_as_reference(const std::string& op, const std::string& text);
-  // The message with which the use fails on the device; empty if it runs.
-  std::string error_of(const Answer& use);
 
   std::shared_ptr<void> upload(const Tensor& tensor);
   Tensor download(const void* data, DType dtype, const Shape& shape);

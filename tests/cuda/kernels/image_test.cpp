@@ -52,22 +52,5 @@ TEST_F(Images, SampleManyChannels) {
       "f32[3, 5, 9, 9], f32[12, 4] in 0..9, i64[3] in 4..5 {pooled_height = 3, pooled_width = 2}");
 }
 
-TEST_F(Images, RoiAlignReportsBadBoxes) {
-  Random random(1);
-  const auto error = [&](const char* operands) {
-    return error_of(make_use(
-        "roi_align", fmt::format("f32[2, 1, 4, 4], {} {{pooled_height = 1, pooled_width = 1}}", operands),
-        random));
-  };
-  EXPECT_EQ(error("f32[3, 4], i32[2] in 2..3"), "boxes_num does not add up to the 3 boxes");
-  EXPECT_EQ(error("f32[3, 4], i32[2] in -1..0"), "boxes_num does not add up to the 3 boxes");
-  EXPECT_EQ(error("f32[3, 4], i32[2] in 1..2"), "boxes_num adds up to 2, but there are 3 boxes");
-  const Answer huge{"roi_align",
-                    {Tensor(DType::F32, {1, 1, 4, 4}), Tensor::of<float>({1, 4}, {0, 0, 1e9F, 1}),
-                     Tensor::of<int32_t>({1}, {1})},
-                    {{"pooled_height", 1}, {"pooled_width", 1}}};
-  EXPECT_EQ(error_of(huge), "box 0 takes too many samples");
-}
-
 }  // namespace
 }  // namespace pirogue::device_test

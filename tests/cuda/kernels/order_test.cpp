@@ -88,14 +88,5 @@ TEST_F(Order, AddsUpdatesWithTheCpusRounding) {
             "");
 }
 
-TEST_F(Order, ReportsAnIndexOutOfRange) {
-  Random random(3);
-  const std::string expected = "the index 7 is out of range for a dim of size 4";
-  EXPECT_EQ(error_of(make_use("scatter", "f32[4, 3], i64[2] in 7..8, f32[2, 3]", random)), expected);
-  EXPECT_EQ(error_of(make_use("scatter_nd_add", "f32[9, 4], i32[2, 2] in 7..8, f32[2]", random)), expected);
-  EXPECT_EQ(error_of(make_use("put_along_axis", "f32[4], i64[2] in 7..8, f32[2] {axis = 0}", random)),
-            expected);
-}
-
 }  // namespace
 }  // namespace pirogue::device_test

@@ -24,12 +24,6 @@ TEST_F(Recurrent, LayersRunBothWaysOverUnevenLengths) {
   expect_as_reference("rnn", rnn_use("f64", "GRU", "none"));
 }
 
-TEST_F(Recurrent, LayersReportALengthOutOfRange) {
-  Random random(1);
-  EXPECT_EQ(error_of(make_use("rnn", rnn_use("f32", "GRU", "i64[3] in 6..7"), random)),
-            "a sequence length is 6, but x has 5 steps");
-}
-
 TEST_F(Recurrent, SequencesFollowTheirOffsets) {
   Random random(2);
   const auto expect = [&](const char* op, const std::string& text) {

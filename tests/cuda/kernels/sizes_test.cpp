@@ -36,6 +36,7 @@ class Sizes : public DeviceTest {
 };
 
 TEST_F(Sizes, OfElementwiseOps) {
+  expect_as_reference("floor_divide", "i64[300], i64[300] in 1..5");
   expect_for(floats_, "gelu", "T[2104] {approximate = true}");
   expect_for(floats_, "softplus", "T[2104]");
   expect_for(usual_, "subtract", "T[65539], T[]");
@@ -167,34 +168,6 @@ TEST_F(Sizes, AttentionReadsNothingBeyondThePosition) {
       for (const int operand : {1, 2}) expect_with("attention", text, operand, (30 + queries) * 8, 1, NAN);
     }
   }
-}
-
-using BadData = DeviceTest;
-
-TEST_F(BadData, GivesTheErrorOfTheReferenceKernel) {
-  const std::vector<std::pair<std::string, std::string>> uses = {
-      {"embedding", "i64[3] in 5..6, f32[5, 4]"},
-      {"embedding", "i32[3] in -1..0, f16[5, 4]"},
-      {"gather", "f32[5, 4], i64[2] in -6..-5"},
-      {"gather_nd", "f32[5, 4], i64[2, 2] in 4..5"},
-      {"take_along_axis", "f32[5, 4], i64[5, 2] in 4..5 {axis = 1}"},
-      {"one_hot", "i64[3] in 7..8 {num_classes = 7}"},
-      {"shard_index", "i32[3, 1] in 20..21 {index_num = 20, nshards = 2, shard_id = 0}"},
-      {"divide", "i32[300], i32[] in 0..1"},
-      {"remainder", "i64[3], i64[3] in 0..1"},
-      {"write_slice", "f32[8, 4], f32[3, 4], i64[] in 6..7 {axis = 0}"},
-      {"write_slice", "f32[8, 4], f32[3, 4], i64[] in -1..0 {axis = 0}"},
-      {"attention", "f32[1, 2, 1, 4], f32[1, 8, 1, 4], f32[1, 8, 1, 4], i64[] in 7..8"},
-      {"attention", "f16[1, 16, 1, 8], f16[1, 20, 1, 8], f16[1, 20, 1, 8], i32[] in -3..-2 {causal = true}"},
-  };
-  Random random(4);
-  for (const auto& [op, text] : uses) {
-    const Answer use = make_use(op, text, random);
-    const std::string expected = ops_test::difference(use);
-    EXPECT_NE(expected, "") << op << " on " << text;
-    EXPECT_EQ(error_of(use), expected) << op << " on " << text;
-  }
-  expect_as_reference("floor_divide", "i64[300], i64[300] in 1..5");
 }
 
 }  // namespace

@@ -15,9 +15,22 @@ Ints read_ints(text::Lexer& lexer) {
   return numbers;
 }
 
+Tensor read_dense(text::Lexer& lexer) {
+  if (lexer.at("dense")) return *text::read_attribute(lexer, {}).get_if<Tensor>();
+  const Type type = text::read_type(lexer);
+  if (!lexer.accept(":")) return {type.dtype, type.shape};
+  std::string spelled = "dense<" + to_string(type) + ">";
+  for (bool ended = false; !ended;) {
+    ended = lexer.at("]") || lexer.peek().kind == text::TokenKind::End;
+    spelled += lexer.take().spelling;
+  }
+  text::Lexer elements(spelled, "");
+  return read_dense(elements);
+}
+
 std::optional<Tensor> read_tensor(text::Lexer& lexer) {
   if (lexer.accept("_")) return std::nullopt;
-  const Tensor tensor = *text::read_attribute(lexer, {}).get_if<Tensor>();
+  const Tensor tensor = read_dense(lexer);
   if (lexer.accept("lod")) return tensor.with_lod({read_ints(lexer)});
   if (!lexer.accept("rows")) return tensor;
   const Ints rows = read_ints(lexer);

@@ -2,10 +2,8 @@
 
 #include <gtest/gtest.h>
 
-#include <fstream>
-
 #include "ir/host_tensor.h"
-#include "tests/kernels/ops/answers.h"
+#include "tests/kernels/ops/case_files.h"
 
 namespace pirogue::ops_test {
 namespace {
@@ -67,10 +65,8 @@ TEST(Kernels, SeeNoOperandWhereAWidenedOpLeavesOutItsLast) {
 }
 
 TEST(Kernels, GivePaddlesAnswersInPlace) {
-  std::ifstream file(PIROGUE_SOURCE_DIR "/tests/kernels/ops/paddle_answers.txt");
   int checked = 0;
-  for (std::string line; std::getline(file, line);) {
-    if (line.starts_with("//")) continue;
+  for (const std::string& line : cases_in(kPaddleSample)) {
     const Answer answer = parse_answer(line);
     for (const KernelLibrary* kernels : {&reference_kernels(), &tuned_cpu_kernels()}) {
       const std::optional<Tensor> result = run_in_place(answer, *kernels);

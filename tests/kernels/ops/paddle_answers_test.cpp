@@ -2,29 +2,15 @@
 
 #include <gtest/gtest.h>
 
-#include <cstdlib>
-#include <fstream>
 #include <map>
 #include <set>
 #include <utility>
 
 #include "ir/error.h"
-#include "tests/kernels/ops/answers.h"
+#include "tests/kernels/ops/case_files.h"
 
 namespace pirogue::ops_test {
 namespace {
-
-constexpr const char* kSample = PIROGUE_SOURCE_DIR "/tests/kernels/ops/paddle_answers.txt";
-
-Strings lines_of(const char* path) {
-  std::ifstream file(path);
-  Strings lines;
-  for (std::string line; std::getline(file, line);) {
-    if (!line.starts_with("//")) lines.push_back(line);
-  }
-  EXPECT_FALSE(lines.empty()) << path << " has no cases";
-  return lines;
-}
 
 // Reports, for each op, how many cases `check` finds fault with, and the shortest of them.
 void check_every_case(const std::function<std::string(const Answer&)>& check) {
@@ -34,8 +20,7 @@ void check_every_case(const std::function<std::string(const Answer&)>& check) {
     std::string cause;
   };
   std::map<std::string, Faults> faults;
-  const char* given = std::getenv("PIROGUE_OP_CASES");
-  for (const std::string& line : lines_of(given != nullptr ? given : kSample)) {
+  for (const std::string& line : paddle_cases()) {
     const Answer answer = parse_answer(line);
     const std::string cause = check(answer);
     if (cause.empty()) continue;
@@ -137,7 +122,7 @@ TEST(PaddleAnswers, CoverEveryOp) {
       "uniform", "gaussian",
       // In Python a list of tensors never reaches a kernel. See list_test.cpp.
       "create_array", "array_write", "array_read", "array_length", "array_to_tensor"};
-  for (const std::string& line : lines_of(kSample)) covered.insert(line.substr(0, line.find('(')));
+  for (const std::string& line : cases_in(kPaddleSample)) covered.insert(line.substr(0, line.find('(')));
   for (const OpDef& op : all_ops()) {
     if (op.has(kInternal) || op.has(kStructural) || op.has(kCommunication)) continue;
     EXPECT_TRUE(covered.contains(op.name))

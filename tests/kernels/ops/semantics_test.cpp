@@ -10,35 +10,14 @@
 namespace pirogue::ops_test {
 namespace {
 
-// Lets "f32[2]:[1, 2]" stand for the dense tensor, and "f32[2, 3]" alone for one of zeros.
-std::string spelled_out(const std::string& line) {
-  std::string text;
-  size_t done = 0;
-  for (size_t open = 0; (open = line.find('[', open + 1)) != std::string::npos;) {
-    const size_t start = line.find_last_of(" (", open) + 1;
-    const std::optional<DType> dtype = find_dtype(line.substr(start, open - start));
-    if (!dtype) continue;
-    const size_t end = line.find(']', open) + 1;
-    text += line.substr(done, start - done) + "dense<" + line.substr(start, end - start) + ">";
-    done = end + (line[end] == ':' ? 1 : 0);
-    if (line[end] == ':') continue;
-    const Ints shape =
-        parse_answer("x() {shape = " + line.substr(open, end - open) + "}").attrs.ints("shape");
-    text += "[";
-    for (int64_t i = 0; i < element_count(shape); ++i) text += dtype == DType::Bool ? "false," : "0,";
-    text += "]";
-  }
-  return text + line.substr(done);
-}
-
 void expect_answer(const std::string& line) {
-  const Answer answer = parse_answer(spelled_out(line));
+  const Answer answer = parse_answer(line);
   ASSERT_FALSE(answer.results.empty()) << line;
   EXPECT_EQ(difference(answer), "") << line;
 }
 
 void expect_error(const std::string& line, const std::string& cause) {
-  EXPECT_THAT(difference(parse_answer(spelled_out(line))), testing::HasSubstr(cause)) << line;
+  EXPECT_THAT(difference(parse_answer(line)), testing::HasSubstr(cause)) << line;
 }
 
 TEST(Ops, HaveDistinctNames) {
@@ -91,8 +70,7 @@ TEST(SequenceOffsets, AreKeptWhileDimZeroIs) {
   expect_answer("embedding(i64[3] lod [0, 1, 3], f32[2, 2]) -> f32[3, 2] lod [0, 1, 3]");
   expect_answer("flatten(f32[3, 2, 2] lod [0, 1, 3]) {start_axis = 1} -> f32[3, 4] lod [0, 1, 3]");
   expect_answer("full_batch_size_like(f32[3, 1] lod [0, 1, 3]) {shape = [-1, 4]} -> f32[2, 4]");
-  EXPECT_TRUE(
-      run(parse_answer(spelled_out("reshape(f32[3, 2] lod [0, 1, 3]) {shape = [2, 3]}")))[0].lod().empty());
+  EXPECT_TRUE(run(parse_answer("reshape(f32[3, 2] lod [0, 1, 3]) {shape = [2, 3]}"))[0].lod().empty());
 }
 
 TEST(FillDiagonalTensor, RefusesBadDimsAndShapes) {
@@ -114,7 +92,7 @@ TEST(FillDiagonalTensor, WrapsItsDimsAndTakesAnEmptyDiagonal) {
   expect_answer("fill_diagonal_tensor(f32[1, 2]:[1, 2], f32[0]) {offset = 2} -> f32[1, 2]:[1, 2]");
 }
 
-TEST(ShardIndex, RefusesBadAttributesAndIndices) {
+TEST(ShardIndex, RefusesBadAttributesAndOperands) {
   const auto with = [](const std::string& x, int count, int shards, int shard) {
     return "shard_index(" + x + ") {index_num = " + std::to_string(count) +
            ", nshards = " + std::to_string(shards) + ", shard_id = " + std::to_string(shard) + "}";
@@ -123,8 +101,6 @@ TEST(ShardIndex, RefusesBadAttributesAndIndices) {
   expect_error(with("i64[2, 1]", 9, 0, 0), "nshards must be positive");
   expect_error(with("i64[2, 1]", 9, 2, 2), "shard_id 2 is out of range");
   expect_error(with("i64[2, 1]", 9, 2, -1), "shard_id -1 is out of range");
-  expect_error(with("i64[2, 1]:[0, 9]", 9, 2, 0), "index 9 is out of range");
-  expect_error(with("i32[1, 1]:[-1]", 9, 2, 0), "index -1 is out of range");
   expect_error(with("i64[1]", 9, 2, 0), "at least 2 dims");
   expect_error(with("i64[1, 2]", 9, 2, 0), "the last of size 1");
   expect_error(with("f32[2, 1]", 9, 2, 0), "i64 or i32");
@@ -144,25 +120,6 @@ TEST(Reshape, RefusesShapesThatDoNotFit) {
   expect_error("reshape(f32[2, 3]) {shape = [5]}", "cannot reshape");
   expect_error("reshape(f32[6]) {shape = [6, 0]}", "copies no dim");
   expect_error("reshape(f32[2, 0]) {shape = [0, -1]}", "cannot reshape");
-}
-
-TEST(Indices, OutOfRangeAreErrors) {
-  const std::string cause = "is out of range for a dim of size 3";
-  expect_error("embedding(i64[1]:[3], f32[3, 2])", cause);
-  expect_error("embedding(i64[1]:[-1], f32[3, 2])", cause);
-  expect_error("gather(f32[3], i32[1]:[-4])", cause);
-  expect_error("index_select(f32[2, 3], i64[1]:[3]) {axis = 1}", cause);
-  expect_error("gather_nd(f32[2, 3], i64[2]:[1, 3])", cause);
-  expect_error("take_along_axis(f32[3], i64[1]:[3]) {axis = 0}", cause);
-  expect_error("index_sample(f32[1, 3], i64[1, 1]:[3])", cause);
-  expect_error("put_along_axis(f32[3], i64[1]:[3], f32[1]) {axis = 0}", cause);
-  expect_error("scatter(f32[3], i64[1]:[3], f32[1])", cause);
-  expect_error("scatter_nd_add(f32[3], i64[1]:[3], f32[])", cause);
-  expect_error("one_hot(i64[1]:[-1]) {num_classes = 3}", cause);
-  expect_error("gather(f32[3], i64[1]) {part_offset = 2, global_size = 4}", "does not fit");
-  expect_error("write_slice(f32[4], f32[2], i64[]:[3]) {axis = 0}", "2 rows at position 3 do not fit in 4");
-  expect_error("write_slice(f32[4], f32[2], i64[]:[-1]) {axis = 0}", "do not fit");
-  expect_error("attention(f32[1, 2, 1, 1], f32[1, 4, 1, 1], f32[1, 4, 1, 1], i64[]:[3])", "do not fit in 4");
 }
 
 TEST(AlongAxis, TakesIndicesThatAreShorterInOtherDims) {
@@ -186,7 +143,6 @@ TEST(Operands, ThatDoNotFitAreErrors) {
   expect_error("group_norm(f32[2, 3, 1]) {groups = 2}", "equal groups");
   expect_error("attention(f32[1, 1, 3, 2], f32[1, 1, 2, 2], f32[1, 1, 2, 2])", "not a multiple");
   expect_error("scatter(f32[3, 2], i64[2], f32[1, 2])", "updates must have the shape [2, 2]");
-  expect_error("topk(f32[3]) {k = 4}", "cannot take 4");
   expect_error("argmax(f32[2, 0])", "no elements");
   expect_error("max(f32[2, 0]) {axis = [1]}", "no elements");
   expect_error("sum(f32[2]) {axis = [1]}", "out of range");
@@ -208,21 +164,8 @@ TEST(Einsum, RefusesBadEquations) {
   expect_error(with("ii,jk->k"), "diagonal");
 }
 
-TEST(Integers, NeverTrap) {
-  for (const std::string op : {"divide", "floor_divide", "remainder"}) {
-    expect_error(op + "(i32[2]:[1, 2], i32[2]:[1, 0])", "divided by zero");
-  }
-  const std::string lowest = "i64[]:[-9223372036854775808]";
-  expect_answer("floor_divide(" + lowest + ", i64[]:[-1]) -> " + lowest);
-  expect_answer("remainder(" + lowest + ", i64[]:[-1]) -> i64[]:[0]");
-  expect_answer("clip(i64[2]:[-5, 5]) {min = 0, max = 3.4e38} -> i64[2]:[0, 5]");
-  expect_answer(
-      "arange() {start = 9007199254740993, end = 9007199254740995} -> i64[2]:[9007199254740993, "
-      "9007199254740994]");
-}
-
 TEST(Prod, OfAllHasNoDimsWhateverAxisArrivesAtRunTime) {
-  Signature op = signature_of(parse_answer(spelled_out("prod(f32[2, 3]) {axis = [0], reduce_all = true}")));
+  Signature op = signature_of(parse_answer("prod(f32[2, 3]) {axis = [0], reduce_all = true}"));
   op.attrs.set("axis", Ints{kUnknown});
   op.runtime_attrs = {"axis"};
   EXPECT_EQ(to_string(infer_results(op)[0]), "f32[]");
