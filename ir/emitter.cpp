@@ -5,6 +5,7 @@
 #include "ir/control_flow.h"
 #include "ir/host_tensor.h"
 #include "ir/inference.h"
+#include "ir/suggest.h"
 
 namespace pirogue {
 namespace {
@@ -24,7 +25,11 @@ const OpDef* declaration_of(Op& op) {
   // Paddle marks an in-place op with a final underscore. Here reuse is the memory planner's affair.
   const bool in_place = op.name.ends_with('_');
   const OpDef* def = find_op(std::string_view(op.name).substr(0, op.name.size() - (in_place ? 1 : 0)));
-  if (def == nullptr) fail_at(op.location, "unknown op '{}'", op.name);
+  if (def == nullptr) {
+    Strings known;
+    for (const OpDef& other : all_ops()) known.push_back(other.name);
+    fail_at(op.location, "unknown op '{}'{}", op.name, suggest(op.name, known));
+  }
   op.name = def->name;
   return def;
 }
@@ -46,10 +51,11 @@ void separate_attr_operands(Op& op) {
   while (!op.operands.empty() && op.operands.back() == kNoValue) op.operands.pop_back();
 }
 
-std::string attr_names(const OpDef& def) {
-  std::string names;
-  for (const AttrDef& attr : def.attrs) names += (names.empty() ? "" : ", ") + attr.name;
-  return names.empty() ? "none" : names;
+[[noreturn]] void fail_on_unknown_attr(const OpDef& def, const std::string& name) {
+  Strings known;
+  for (const AttrDef& attr : def.attrs) known.push_back(attr.name);
+  const std::string nearest = suggest(name, known);
+  fail("it has no attribute '{}'{}", name, nearest.empty() ? "; it has " + list_names(known) : nearest);
 }
 
 // PIR says on which device an op that creates a tensor puts it. Here its sharding does.
@@ -69,7 +75,7 @@ bool has_complete_attrs(const Op& op) {
 void complete_attrs(Op& op, const Emitter& emitter) {
   const auto declared = [&](const std::string& name) -> const AttrDef& {
     if (const AttrDef* attr = op.def->find_attr(name)) return *attr;
-    fail("it has no attribute '{}'; it has {}", name, attr_names(*op.def));
+    fail_on_unknown_attr(*op.def, name);
   };
   for (const Attrs::Entry& entry : op.attrs) declared(entry.first);
   std::erase_if(op.attr_operands, [&](const AttrOperand& operand) {

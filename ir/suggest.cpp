@@ -6,19 +6,54 @@
 namespace pirogue {
 namespace {
 
-// How many characters must be inserted, dropped or replaced to make one text of the other.
+std::string lowered(std::string_view name) {
+  std::string text(name);
+  for (char& c : text) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  return text;
+}
+
+// How many slips make one text of the other: a character added, dropped or replaced, or two swapped.
 size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<size_t> row(b.size() + 1);
   std::iota(row.begin(), row.end(), 0);
-  for (const char c : a) {
-    size_t diagonal = row[0]++;
+  std::vector<size_t> above = row;
+  std::vector<size_t> two_above = row;
+  for (size_t i = 1; i <= a.size(); ++i) {
+    two_above.swap(above);
+    above.swap(row);
+    row[0] = i;
     for (size_t j = 1; j <= b.size(); ++j) {
-      const size_t replaced = diagonal + (c == b[j - 1] ? 0 : 1);
-      diagonal = row[j];
-      row[j] = std::min({replaced, row[j] + 1, row[j - 1] + 1});
+      row[j] = std::min({above[j - 1] + (a[i - 1] == b[j - 1] ? 0 : 1), above[j] + 1, row[j - 1] + 1});
+      if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
+        row[j] = std::min(row[j], two_above[j - 2] + 1);
     }
   }
   return row.back();
+}
+
+const std::string* nearest_to(const std::string& name, const std::vector<std::string>& known) {
+  // Any one character is a slip away from any other.
+  const size_t allowed = name.size() < 2 ? 0 : std::clamp<size_t>(name.size() / 3, 1, 3);
+  size_t best_distance = allowed + 1;
+  const std::string* best = nullptr;
+  for (const std::string& candidate : known) {
+    if (candidate.size() > name.size() + allowed) continue;
+    const size_t distance = edit_distance(name, lowered(candidate));
+    if (distance < best_distance) {
+      best_distance = distance;
+      best = &candidate;
+    }
+  }
+  return best;
+}
+
+// The only name that starts so, as "fold-constants" for "fold".
+const std::string* completion_of(const std::string& start, const std::vector<std::string>& known) {
+  constexpr size_t kShortestStart = 4;
+  const auto completes = [&](const std::string& name) { return lowered(name).starts_with(start); };
+  if (start.size() < kShortestStart || std::count_if(known.begin(), known.end(), completes) != 1)
+    return nullptr;
+  return &*std::find_if(known.begin(), known.end(), completes);
 }
 
 }  // namespace
@@ -26,15 +61,8 @@ size_t edit_distance(std::string_view a, std::string_view b) {
 std::string suggest(std::string_view name, const std::vector<std::string>& known) {
   constexpr size_t kLongestName = 200;
   if (name.size() > kLongestName) return {};
-  size_t best_distance = std::min<size_t>(name.size() / 3, 3) + 1;
-  const std::string* best = nullptr;
-  for (const std::string& candidate : known) {
-    const size_t distance = edit_distance(name, candidate);
-    if (distance < best_distance) {
-      best_distance = distance;
-      best = &candidate;
-    }
-  }
+  const std::string* best = nearest_to(lowered(name), known);
+  if (best == nullptr) best = completion_of(lowered(name), known);
   return best != nullptr ? "; did you mean '" + *best + "'?" : "";
 }
 

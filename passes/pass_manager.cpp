@@ -2,6 +2,7 @@
 #include <chrono>
 
 #include "ir/emitter.h"
+#include "ir/suggest.h"
 #include "passes/fuse/elementwise.h"
 #include "passes/run_passes.h"
 
@@ -32,12 +33,15 @@ constexpr std::array<NamedPass, 9> kPipeline = {{
 }};
 
 size_t index_of(std::string_view name) {
-  std::string known;
+  Strings names;
+  std::string listed;
   for (size_t i = 0; i < kPipeline.size(); ++i) {
     if (kPipeline[i].name == name) return i;
-    known += fmt::format("{}{}", i == 0 ? "" : ", ", kPipeline[i].name);
+    names.emplace_back(kPipeline[i].name);
+    listed += (i == 0 ? "; the passes are " : ", ") + names.back();
   }
-  fail("there is no pass '{}'; the passes are {}", name, known);
+  const std::string nearest = suggest(name, names);
+  fail("there is no pass '{}'{}", name, nearest.empty() ? listed : nearest);
 }
 
 // Refuses a program that is at another stage than the pass works on.

@@ -96,8 +96,9 @@ class Parser {
   ValueId read_use() {
     const Token token = lexer_.expect(TokenKind::Value, "a value such as %x");
     const auto found = in_scope_.find(lexer_.name_of(token));
-    if (found == in_scope_.end()) lexer_.fail(token, fmt::format("{} is not defined here", token.spelling));
-    return found->second;
+    if (found != in_scope_.end()) return found->second;
+    lexer_.fail(token, fmt::format("{} is not defined here{}", token.spelling,
+                                   suggest(lexer_.name_of(token), bound_names_)));
   }
 
   void read_named_attribute(Op& op) {

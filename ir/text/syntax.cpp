@@ -73,8 +73,8 @@ int read_axis(Lexer& lexer, const Mesh& mesh, Axes& used) {
   if (axis < 0) {
     Strings names;
     for (const Mesh::Axis& known : mesh.axes()) names.push_back(known.name);
-    lexer.fail(token, fmt::format("the mesh @{} has no axis '{}'; its axes are: {}", mesh.name(),
-                                  token.spelling, list_names(names)));
+    lexer.fail(token, fmt::format("the mesh @{} has no axis '{}'; its axes are: {}{}", mesh.name(),
+                                  token.spelling, list_names(names), suggest(token.spelling, names)));
   }
   if (std::find(used.begin(), used.end(), axis) != used.end()) {
     lexer.fail(token, fmt::format("the mesh axis '{}' is used twice in one sharding", token.spelling));
