@@ -58,18 +58,26 @@ class Reporter {
     if (as_produced) report.value.resize(report.value.size() - kAsProduced.size());
 
     const ValueId arrival = arrival_of(op);
-    const std::string wanted = to_string(*module_.value(arrival).sharding);
+    const Value& arrived = module_.value(arrival);
+    const std::string held = to_string(*module_.value(source).sharding);
+    const std::string wanted = to_string(*arrived.sharding);
     const Op* cause = as_produced ? producers_[source] : nullptr;
-    if (!module_.value(arrival).derived || readers_[arrival].empty()) {
-      report.reason = fmt::format("%{} is annotated {}", module_.value(arrival).name, wanted);
-    } else if (as_produced) {
-      report.reason = fmt::format("{} must give {}", cause->name, wanted);
+    if (as_produced) {
+      report.reason = fmt::format("%{} is {} {}, but {} gives {}", report.value,
+                                  arrived.derived ? "needed as" : "annotated", wanted, cause->name, held);
+    } else if (!arrived.derived) {
+      report.reason =
+          fmt::format("%{} is annotated {}, and %{} is {}", arrived.name, wanted, report.value, held);
+    } else if (readers_[arrival].empty()) {
+      report.reason = fmt::format("%{} is {}, and is needed as {}", report.value, held, wanted);
     } else {
       cause = readers_[arrival][0];
-      const bool windowed = producers_[arrival]->name == "fetch_window";
-      report.reason = fmt::format("{} needs {}{}", cause->name, windowed ? "a window of " : "", wanted);
+      report.reason =
+          producers_[arrival]->name == "fetch_window"
+              ? fmt::format("{} reads parts of %{} that other ranks hold, since it is {}", cause->name,
+                            report.value, held)
+              : fmt::format("{} needs {}, and %{} is {}", cause->name, wanted, report.value, held);
     }
-    report.reason += fmt::format(", and %{} is {}", report.value, to_string(*module_.value(source).sharding));
     if (cause == nullptr) cause = &op;
     report.consumer = cause->name + (cause->attrs.empty() ? "" : " " + to_string(cause->attrs));
     if (cause->def->rule != nullptr) report.factors = to_string(rule_of(signature_of(module_, *cause)));
