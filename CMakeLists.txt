@@ -32,7 +32,7 @@ add_library(pirogue INTERFACE)
 target_link_libraries(pirogue INTERFACE pirogue_planner pirogue_interpreter pirogue_frontend)
 include(cmake/PublicLibrary.cmake)
 
-if(PIROGUE_BUILD_TOOLS)
+if(PIROGUE_BUILD_TOOLS OR PIROGUE_BUILD_EXAMPLES) # gpt2 and llama share their handling of arguments
   add_subdirectory(tools)
 endif()
 

@@ -62,7 +62,7 @@ void search_llama_70b(benchmark::State& state) {
 
   llama::shard_as_usual(program, config, mesh);
   problem.module = program.module();
-  const Outcome usual = outcome_of(problem.sharded(), problem.cluster);
+  const PlanOutcome usual = outcome_of(problem.sharded(), problem.cluster);
   state.counters["lines"] = static_cast<double>(found.annotations.size());
   state.counters["auto_ms"] = 1e3 * found.outcome.prediction.seconds();
   state.counters["auto_GB"] = 1e-9 * static_cast<double>(found.outcome.memory);

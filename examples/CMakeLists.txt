@@ -8,7 +8,7 @@ find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 
 add_library(pirogue_examples STATIC common/decoder.cpp common/generation.cpp common/tokenizer.cpp common/words.cpp)
 target_include_directories(pirogue_examples SYSTEM PRIVATE ${UTF8PROC_INCLUDE_DIR})
-target_link_libraries(pirogue_examples PUBLIC pirogue PRIVATE ${UTF8PROC_LIBRARY})
+target_link_libraries(pirogue_examples PUBLIC pirogue PRIVATE pirogue_tools ${UTF8PROC_LIBRARY})
 
 add_library(pirogue_gpt2 STATIC gpt2/model.cpp gpt2/model_files.cpp)
 target_link_libraries(pirogue_gpt2 PUBLIC pirogue_examples PRIVATE nlohmann_json::nlohmann_json)

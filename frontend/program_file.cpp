@@ -73,16 +73,20 @@ void load_weights_beside(Module& module, const std::string& path) {
 }
 
 void write_program(const Module& module, const std::string& path) {
+  AtomicFile file(path);
+  write_program(module, path, file);
+  file.commit();
+}
+
+void write_program(const Module& module, const std::string& path, AtomicFile& file) {
   const bool is_binary = path.ends_with(".pirb");
   if (!is_binary && !path.ends_with(".pir")) fail_at(path, "a program is saved as .pir or as .pirb");
   require_portable(module);
-  AtomicFile file(path);
   if (is_binary) {
     write_binary(module, [&](std::string_view bytes) { file.write(bytes); });
   } else {
     file.write(print_module(module));
   }
-  file.commit();
 }
 
 }  // namespace pirogue

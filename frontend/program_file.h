@@ -4,6 +4,7 @@
 
 #include <string>
 
+#include "frontend/files/atomic_file.h"
 #include "ir/module.h"
 
 namespace pirogue {
@@ -15,5 +16,7 @@ void load_weights_beside(Module& module, const std::string& path);
 
 // Writes the form that the extension names: .pir, or .pirb with the weights.
 void write_program(const Module& module, const std::string& path);
+// For a caller that commits several files together. `file` is to be at `path`.
+void write_program(const Module& module, const std::string& path, AtomicFile& file);
 
 }  // namespace pirogue

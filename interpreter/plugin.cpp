@@ -40,7 +40,14 @@ std::optional<fs::path> find_plugin(const std::string& file) {
 
 }  // namespace
 
-bool has_plugin(const std::string& file) { return find_plugin(file).has_value(); }
+std::optional<std::string> plugin_fault(const std::string& file, const char* symbol) {
+  const std::optional<fs::path> found = find_plugin(file);
+  void* library = dlopen(found.value_or(file).c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr && !found) return file + " is not installed";
+  if (library == nullptr) return fmt::format("{} does not load: {}", file, dlerror());
+  if (dlsym(library, symbol) == nullptr) return file + " is not a plug-in for this version of Pirogue";
+  return std::nullopt;
+}
 
 void* plugin_symbol(const std::string& file, const char* symbol, std::string_view feature) {
   if (void* linked = dlsym(RTLD_DEFAULT, symbol)) return linked;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -10,7 +11,8 @@ namespace pirogue {
 // libraries, unless the program exports `symbol` itself. `feature` names what it is for, in the error.
 void* plugin_symbol(const std::string& file, const char* symbol, std::string_view feature);
 
-// Whether the plug-in is there, the system's folders aside. This does not load it.
-bool has_plugin(const std::string& file);
+// Loads the plug-in as `plugin_symbol` does, and calls nothing in it. Says briefly why it cannot be used, if
+// so.
+std::optional<std::string> plugin_fault(const std::string& file, const char* symbol);
 
 }  // namespace pirogue

@@ -92,19 +92,27 @@ Probe gathers(int ranks, int64_t width, int count) {
 
 }  // namespace
 
-Cluster calibrate(int ranks) {
+Cluster calibrate(int ranks, const StepListener& on_step) {
   constexpr int kMostRanks = 1024;
   if (ranks < 2 || ranks > kMostRanks)
     fail("calibration takes from 2 to {} ranks, not {}", kMostRanks, ranks);
   // So that all ranks together overflow the caches, without filling the memory.
   const int64_t columns = std::clamp(32768 / ranks, 64, 8192);
+  const auto measuring = [&](const std::string& figure) {
+    if (on_step) on_step("measuring " + figure);
+  };
   Cluster cluster;
+  measuring("op_overhead");
   Probe(ranks, {1, 4}, "[_, _]", chain("%v{1} = softmax(%v{0})", kChainLength))
       .fit(cluster, cluster.op_overhead, false);
+  measuring("memory_bandwidth");
   product(ranks, 1, 2048, columns).fit(cluster, cluster.memory_bandwidth, true);
+  measuring("io_bandwidth");
   Probe(ranks, {ranks, 256 * columns}, "[p, _]", "%y = reshard(%x)\n")
       .fit(cluster, cluster.io_bandwidth, true);
+  measuring("flops");
   product(ranks, 240, 1024, 1024).fit(cluster, cluster.flops, true);
+  measuring("link");
   gathers(ranks, 4, kChainLength).fit(cluster, cluster.link.latency, false);
   gathers(ranks, 2048 * 1024 / ranks, 8).fit(cluster, cluster.link.bandwidth, true);
   return cluster;

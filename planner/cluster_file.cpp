@@ -98,6 +98,7 @@ class ClusterReader {
     } else {
       read_value(name, start);
     }
+    if (on_the_line()) lexer_.accept(",");
     if (on_the_line()) lexer_.fail_expected("the end of the line");
   }
 

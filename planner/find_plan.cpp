@@ -6,6 +6,7 @@
 #include "interpreter/plan.h"
 #include "ir/api_call.h"
 #include "ir/emitter.h"
+#include "ir/suggest.h"
 #include "pirogue/auto_plan.h"
 #include "planner/cluster_file.h"
 #include "planner/shorten.h"
@@ -79,7 +80,7 @@ void check_plannable(const Problem& problem, int ranks) {
   }
 }
 
-ShortPlan plan_within(Attempt& attempt, const Outcome& unplanned, double limit) {
+ShortPlan plan_within(Attempt& attempt, const PlanOutcome& unplanned, double limit) {
   const auto shortened = [&](const Solution& solution, double most) {
     return shorten(attempt.problem, attempt.search.graph(), solution, unplanned, most);
   };
@@ -102,7 +103,7 @@ ShortPlan plan_within(Attempt& attempt, const Outcome& unplanned, double limit) 
   return least;
 }
 
-std::string heading(const Attempt& attempt, const ShortPlan& plan, const Outcome& unplanned) {
+std::string heading(const Attempt& attempt, const ShortPlan& plan, const PlanOutcome& unplanned) {
   const std::deque<Value>& values = attempt.specialized.values;
   const bool is_annotated = std::any_of(values.begin(), values.end(),
                                         [](const Value& value) { return value.sharding.has_value(); });
@@ -118,7 +119,7 @@ std::string heading(const Attempt& attempt, const ShortPlan& plan, const Outcome
 
 }  // namespace
 
-std::string to_string(const Outcome& outcome) {
+std::string to_string(const PlanOutcome& outcome) {
   const Prediction& time = outcome.prediction;
   return fmt::format("{} a run (compute {}, moves {}, feeding and fetching {}), and {} on the fullest rank",
                      with_prefix(time.seconds(), "s"), with_prefix(time.compute_seconds, "s"),
@@ -127,15 +128,21 @@ std::string to_string(const Outcome& outcome) {
 }
 
 void check_axis_links(const Cluster& cluster, const Module& module) {
+  Strings axes;
+  for (const MeshRef& mesh : module.meshes) {
+    for (const Mesh::Axis& axis : mesh->axes()) axes.push_back(axis.name);
+  }
   for (const Cluster::AxisLink& named : cluster.axis_links) {
-    const auto has_it = [&](const MeshRef& mesh) { return mesh->find_axis(named.axis) >= 0; };
-    if (std::none_of(module.meshes.begin(), module.meshes.end(), has_it))
-      fail_at(named.location, "there is a link for '{}', but no mesh with such an axis is given", named.axis);
+    if (std::find(axes.begin(), axes.end(), named.axis) != axes.end()) continue;
+    fail_at(named.location, "there is a link for '{}', but no mesh with such an axis is given{}", named.axis,
+            suggest(named.axis, axes));
   }
 }
 
-Cluster gpu_cluster() {
-  return {.flops = 60e12,
+Cluster gpu_cluster(Precision precision) {
+  return {.flops = precision == Precision::F32    ? 60e12
+                   : precision == Precision::TF32 ? 300e12
+                                                  : 600e12,
           .memory_bandwidth = 3e12,
           .op_overhead = 3e-6,
           .io_bandwidth = 25e9,
@@ -147,14 +154,17 @@ FoundPlan find_plan(const Problem& problem, int ranks) {
   const double limit = problem.cluster.memory > 0 ? static_cast<double>(problem.cluster.memory)
                                                   : std::numeric_limits<double>::infinity();
   std::unique_ptr<Attempt> best;
-  for (const Mesh& mesh :
-       ranks > 0 ? meshes_of(ranks, problem.cluster) : std::vector{*problem.module.meshes[0]}) {
+  const std::vector<Mesh> meshes =
+      ranks > 0 ? meshes_of(ranks, problem.cluster) : std::vector{*problem.module.meshes[0]};
+  for (size_t i = 0; i < meshes.size(); ++i) {
+    if (problem.on_step)
+      problem.on_step(fmt::format("searching for a plan, mesh {} of {}", i + 1, meshes.size()));
     Problem on_mesh = problem;
-    on_mesh.module.add_mesh(mesh);
+    on_mesh.module.add_mesh(meshes[i]);
     auto attempt = std::make_unique<Attempt>(std::move(on_mesh), limit);
     if (!best || attempt->score() < best->score()) best = std::move(attempt);
   }
-  const Outcome unplanned = outcome_of(best->problem.sharded(), problem.cluster);
+  const PlanOutcome unplanned = outcome_of(best->problem.sharded(), problem.cluster);
   const ShortPlan plan = plan_within(*best, unplanned, limit);
   FoundPlan found{*best->specialized.meshes[0], problem.given, plan.outcome};
   found.annotations.insert(found.annotations.end(), plan.annotations.begin(), plan.annotations.end());
@@ -170,10 +180,13 @@ AutoPlan plan_as_asked(const Program& program, const AutoOptions& options) {
   if (options.memory_limit < 0) fail("the memory limit must be 0 or more, not {}", options.memory_limit);
   if (options.memory_limit > 0) problem.cluster.memory = options.memory_limit;
   const std::vector<const Op*> inputs = ops_named(program.module(), "data");
+  Strings names;
+  for (const Op* data : inputs) names.push_back(data->attrs.string("name"));
   for (const auto& given : options.input_shapes) {
     const auto is_it = [&](const Op* op) { return op->attrs.string("name") == given.first; };
     const auto data = std::find_if(inputs.begin(), inputs.end(), is_it);
-    if (data == inputs.end()) fail_at(problem.module.source, "there is no input '{}'", given.first);
+    if (data == inputs.end())
+      fail_at(problem.module.source, "there is no input '{}'{}", given.first, suggest(given.first, names));
     if (std::any_of(given.second.begin(), given.second.end(), [](int64_t size) { return size < 0; }))
       fail("the shape of '{}' must be known, but is {}", given.first, shape_string(given.second));
     Type& type = problem.context.inputs[given.first] = problem.module.type((*data)->results[0]);

@@ -1,14 +1,21 @@
 #include "planner/problem.h"
 
 #include "passes/auto/memory.h"
+#include "passes/precision.h"
 
 namespace pirogue {
 
-Outcome outcome_of(const Module& sharded, const Cluster& cluster) {
-  Outcome outcome{predict(sharded, cluster)};
+PlanOutcome outcome_of(const Module& sharded, const Cluster& cluster) {
+  PlanOutcome outcome{predict(sharded, cluster)};
   for (const RankMemory& rank : memory_by_rank(sharded))
     outcome.memory = std::max(outcome.memory, rank.peak());
   return outcome;
+}
+
+std::optional<DType> Problem::half_type() const {
+  if (precision == Precision::F16) return DType::F16;
+  if (precision == Precision::BF16) return DType::BF16;
+  return std::nullopt;
 }
 
 // The passes are called directly, since verifying after each would double the time of a search.
@@ -17,7 +24,11 @@ Module Problem::specialized(const std::vector<Annotation>& added) const {
   std::vector<Annotation> annotations = given;
   annotations.insert(annotations.end(), added.begin(), added.end());
   annotate(result, annotations);
-  for (const auto pass : {translate_legacy, canonicalize, specialize, fold_constants}) pass(result, context);
+  for (const auto pass : {translate_legacy, canonicalize}) pass(result, context);
+  const std::optional<DType> half = half_type();
+  const Strings caches = half ? attention_caches(result) : Strings{};
+  for (const auto pass : {specialize, fold_constants}) pass(result, context);
+  if (half) convert_precision(result, *half, caches);
   return result;
 }
 

@@ -104,7 +104,7 @@ class Shortener {
     for (size_t node = 0; node < graph.nodes().size(); ++node) find_aims(node);
   }
 
-  ShortPlan run(const Outcome& unplanned) {
+  ShortPlan run(const PlanOutcome& unplanned) {
     best_outcome_ = unplanned;
     const size_t careful_until = trials_left_ * 2 / 3;
     Groups groups = split_sources();
@@ -134,8 +134,9 @@ class Shortener {
     if (!site) return std::nullopt;
     const Type& declared = problem_.module.type(site->value);
     const Type& type = module_.type(id);
-    const bool agrees =
-        declared.rank() == type.rank() && declared.dtype == type.dtype && declared.kind == type.kind;
+    const bool is_lowered = declared.dtype == DType::F32 && type.dtype == problem_.half_type();
+    const bool agrees = declared.rank() == type.rank() && (declared.dtype == type.dtype || is_lowered) &&
+                        declared.kind == type.kind;
     return agrees ? site : std::nullopt;
   }
 
@@ -200,7 +201,7 @@ class Shortener {
     }
   }
 
-  std::pair<double, double> shortfall(const Outcome& outcome) const {
+  std::pair<double, double> shortfall(const PlanOutcome& outcome) const {
     return {std::max(static_cast<double>(outcome.memory) - most_memory_, 0.0), outcome.prediction.seconds()};
   }
 
@@ -208,10 +209,16 @@ class Shortener {
     return shortfall(best_outcome_) <= std::pair(0.0, kTolerance * solution_.seconds);
   }
 
+  Module sharded_with(const Groups& groups) {
+    ++trials_made_;
+    if (problem_.on_step) problem_.on_step(fmt::format("shortening the plan, trial {}", trials_made_));
+    return problem_.sharded(lines_.annotations(groups));
+  }
+
   Completed attempt(const Groups& groups) {
     --trials_left_;
-    Completed completed(problem_.sharded(lines_.annotations(groups)));
-    const Outcome outcome = outcome_of(completed.module(), problem_.cluster);
+    Completed completed(sharded_with(groups));
+    const PlanOutcome outcome = outcome_of(completed.module(), problem_.cluster);
     if (shortfall(outcome) < shortfall(best_outcome_))
       std::tie(best_, best_outcome_) = std::tie(groups, outcome);
     return completed;
@@ -272,7 +279,7 @@ class Shortener {
     for (size_t first = 0; first < order.size(); first += at_once) {
       Groups fewer = best_;
       for (size_t i = first; i < std::min(first + at_once, order.size()); ++i) fewer.erase(order[i]);
-      const Outcome outcome = outcome_of(problem_.sharded(lines_.annotations(fewer)), problem_.cluster);
+      const PlanOutcome outcome = outcome_of(sharded_with(fewer), problem_.cluster);
       if (shortfall(outcome) <= allowed) std::tie(best_, best_outcome_) = std::tie(fewer, outcome);
     }
   }
@@ -283,6 +290,7 @@ class Shortener {
   const Solution& solution_;
   double most_memory_;
   size_t trials_left_;
+  size_t trials_made_ = 0;
   PlanLines lines_;
   std::vector<const Op*> producers_;
   std::vector<int> uses_;
@@ -290,13 +298,13 @@ class Shortener {
   std::vector<std::vector<Aim>> results_;
   std::vector<std::vector<Aim>> reads_;
   Groups best_;
-  Outcome best_outcome_;
+  PlanOutcome best_outcome_;
 };
 
 }  // namespace
 
 ShortPlan shorten(const Problem& problem, const ChoiceGraph& graph, const Solution& solution,
-                  const Outcome& unplanned, double memory_limit) {
+                  const PlanOutcome& unplanned, double memory_limit) {
   return Shortener(problem, graph, solution, memory_limit).run(unplanned);
 }
 

@@ -37,6 +37,8 @@ add_subdirectory(install)
 
 if(PIROGUE_BUILD_EXAMPLES)
   pirogue_tests(examples pirogue_gpt2 pirogue_llama nlohmann_json::nlohmann_json)
+  target_compile_definitions(examples_tests PRIVATE PIROGUE_BIN_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+  add_dependencies(examples_tests gpt2 llama)
   add_test(NAME Examples.Mlp COMMAND mlp)
   set_tests_properties(Examples.Mlp PROPERTIES PASS_REGULAR_EXPRESSION "rank 3 holds 3 rows.*= 2048")
 endif()

@@ -1,5 +1,6 @@
 add_library(pirogue_tools STATIC command_line.cpp inputs.cpp json_output.cpp loading.cpp output_files.cpp
-                                 planning.cpp
+                                 arguments.cpp planning.cpp progress.cpp random_data.cpp run_summary.cpp
+                                 staged_files.cpp version.cpp
                                  profile.cpp rank_files.cpp recording.cpp sharding_report.cpp tool.cpp trace.cpp)
 target_link_libraries(pirogue_tools PUBLIC pirogue PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_compile_definitions(pirogue_tools PRIVATE PIROGUE_VERSION="${PROJECT_VERSION}")

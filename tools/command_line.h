@@ -23,13 +23,11 @@ struct ProgramOptions {
   int ranks = 0;  // for which to choose a mesh
   std::optional<std::string> memory_limit;
   std::optional<std::string> cluster;
-  std::optional<std::string> save_plan;  // pir-opt's
-  bool on_gpus = false;                  // pir-run's --device
+  CompileOptions compile;  // only pir-run has options for it
 };
 
 struct RunOptions : ProgramOptions {
   std::optional<std::string> output;
-  CompileOptions compile;
   bool check = false;
   std::optional<double> tolerance;
   int bench = 0;
@@ -40,6 +38,7 @@ struct RunOptions : ProgramOptions {
 };
 
 struct OptOptions : ProgramOptions {
+  std::optional<std::string> save_plan;
   std::optional<std::string> passes;
   bool print_after_all = false;
   bool timing = false;

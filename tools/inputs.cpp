@@ -6,10 +6,12 @@
 #include <numeric>
 
 #include "frontend/data/convert.h"
+#include "frontend/data/npy.h"
+#include "frontend/data/npz.h"
 #include "frontend/data/random.h"
 #include "ir/host_tensor.h"
 #include "ir/suggest.h"
-#include "pirogue/files.h"
+#include "tools/random_data.h"
 
 namespace pirogue::tools {
 namespace {
@@ -27,139 +29,209 @@ Ints parse_sizes(std::string_view text, char separator) {
   return numbers;
 }
 
+bool is_random(const std::string& value) { return value == "random" || value.starts_with("random:"); }
+bool is_written_out(const std::string& value) {
+  return value.find_first_not_of("0123456789-, ") == std::string::npos;
+}
+bool is_there(const std::string& path) { return ::access(path.c_str(), F_OK) == 0; }
+
 // A list that is written out, or else a .npy file.
 Ints read_integers(const std::string& text) {
-  if (text.find_first_not_of("0123456789-, ") == std::string::npos) return parse_sizes(text, ',');
+  if (is_written_out(text)) return parse_sizes(text, ',');
   return to_ints(converted_faithfully(read_npy(text), DType::I64));
 }
 
-const std::string& name_of(const Op& data) { return data.attrs.string("name"); }
+// The array of that name, or else the only one.
+const std::string& array_for(const std::string& input, const NpzFile& arrays, const std::string& path) {
+  if (arrays.has(input)) return input;
+  if (arrays.names().size() == 1) return arrays.names().front();
+  fail_at(path, "it has no array '{}'; its arrays are: {}{}", input, list_names(arrays.names()),
+          suggest(input, arrays.names()));
+}
+
+std::string array_source(const std::string& array, const std::string& path) {
+  return fmt::format("'{}' in {}", array, path);
+}
 
 }  // namespace
 
-std::string random_source(const Shape& shape) {
-  std::string text = "random";
-  for (size_t dim = 0; dim < shape.size() && !is_static(shape); ++dim) {
-    text += fmt::format("{}{}", dim == 0 ? ':' : 'x', shape[dim] == kDynamic ? 8 : shape[dim]);
-  }
-  return text;
-}
-
 GivenInputs::GivenInputs(const ProgramOptions& options, const Module& module, Notes& notes)
-    : module_(module) {
-  for (const Op* data : ops_named(module, "data")) inputs_[name_of(*data)].data = data;
-  for (const std::string& text : options.inputs) {
-    const auto [given, source] = resolve("--input", text);
-    if (!given->source.empty())
-      fail_at(given->data->location, "the input '{}' is given twice", name_of(*given->data));
-    if (source.empty()) fail("--input {}: a file or `random` must follow", text);
-    given->source = source;
+    : program_(module.source) {
+  for (const Op* data : ops_named(module, "data")) {
+    const std::string& name = data->attrs.string("name");
+    inputs_[name] = {name, module.type(data->results[0]), data->location};
   }
+  for (const std::string& text : options.inputs) add_input(split("--input", text), notes);
   for (const std::string& text : options.lods) {
-    const auto found = resolve("--lod", text);
-    found.first->lod.push_back(located("--lod " + text, "", [&] { return read_integers(found.second); }));
+    const Assignment lod = split("--lod", text);
+    Given& given = target("--lod", lod);
+    given.lod.push_back(located("--lod " + text, "", [&] { return read_integers(lod.value); }));
   }
   for (const std::string& text : options.rows) {
-    const auto found = resolve("--rows", text);
-    found.first->rows = located("--rows " + text, "", [&] { return read_integers(found.second); });
+    const Assignment rows = split("--rows", text);
+    Given& given = target("--rows", rows);
+    given.rows = located("--rows " + text, "", [&] { return read_integers(rows.value); });
   }
   for (auto& entry : inputs_) {
     Given& given = entry.second;
     if (given.source.empty()) continue;
-    located(given.data->location, fmt::format("the input '{}' ({})", entry.first, given.source),
-            [&] { read_source(given, notes); });
+    located(given.location, fmt::format("the input '{}' ({})", given.name, given.source),
+            [&] { given.complete(notes); });
   }
 }
 
-std::pair<GivenInputs::Given*, std::string> GivenInputs::resolve(std::string_view flag,
-                                                                 const std::string& text) {
-  // Names and paths may both hold an equals sign.
-  for (size_t equals = text.find('='); equals != std::string::npos; equals = text.find('=', equals + 1)) {
-    const auto found = inputs_.find(text.substr(0, equals));
-    if (found != inputs_.end()) return {&found->second, text.substr(equals + 1)};
-  }
+Strings GivenInputs::names() const {
   Strings names;
   for (const auto& entry : inputs_) names.push_back(entry.first);
-  const size_t equals = text.find('=');
-  if (equals != std::string::npos && ::access(text.c_str(), F_OK) != 0) {
-    fail_at(module_.source, "{}: there is no input '{}'; the inputs are: {}", flag, text.substr(0, equals),
-            list_names(names));
-  }
-  if (inputs_.size() != 1) {
-    fail_at(module_.source, "{} {} needs NAME= before it; the inputs are: {}", flag, text, list_names(names));
-  }
-  return {&inputs_.begin()->second, text};
+  return names;
 }
 
-void GivenInputs::read_source(Given& given, Notes& notes) const {
-  const Type& type = declared(given);
-  if (type.kind == ValueKind::List) fail("a list can be fed only from C++");
-  if (given.rows && type.kind != ValueKind::SelectedRows)
-    fail("it is {}, so it takes no --rows", to_string(type));
-  if (given.source.starts_with("random:")) {
-    given.shape = parse_sizes(given.source.substr(given.source.find(':') + 1), 'x');
-  } else if (given.source == "random") {
-    given.shape = type.shape;
-    if (given.rows) given.shape[0] = std::ssize(*given.rows);
-    if (!is_static(given.shape))
-      fail("it is {}; give its sizes, as in {}", to_string(type), random_source(type.shape));
-  } else {
-    const Tensor tensor = read_npy(given.source);
-    given.loaded = converted_faithfully(tensor, type.dtype);
-    given.shape = tensor.shape();
-    if (tensor.dtype() != type.dtype) {
-      notes.push_back(fmt::format("{} holds {}, which is converted to {} for the input '{}'", given.source,
-                                  to_string(tensor.dtype()), to_string(type.dtype), name_of(*given.data)));
+// Names and paths may both hold an equals sign, so every reading of the text is tried.
+GivenInputs::Assignment GivenInputs::split(std::string_view flag, const std::string& text) {
+  const size_t first_equals = text.find('=');
+  if (first_equals == std::string::npos) return {nullptr, text};
+  std::vector<Assignment> readings;
+  for (size_t equals = first_equals; equals != std::string::npos; equals = text.find('=', equals + 1)) {
+    const auto found = inputs_.find(text.substr(0, equals));
+    if (found != inputs_.end()) readings.push_back({&found->second, text.substr(equals + 1)});
+  }
+  if (is_there(text)) readings.push_back({nullptr, text});
+  if (readings.empty()) {
+    const std::string name = text.substr(0, first_equals);
+    fail_at(program_, "{}: there is no input '{}'; the inputs are: {}{}", flag, name, list_names(names()),
+            suggest(name, names()));
+  }
+  std::vector<Assignment> usable = readings;
+  std::erase_if(usable, [](const Assignment& reading) {
+    return !is_random(reading.value) && !is_written_out(reading.value) && !is_there(reading.value);
+  });
+  if (usable.size() > 1) {
+    fail("{} {} may mean '{}' or '{}'; write ./ before the file's name", flag, text, usable[0].value,
+         usable[1].value);
+  }
+  return usable.empty() ? readings.front() : usable.front();
+}
+
+GivenInputs::Given& GivenInputs::target(std::string_view flag, const Assignment& assignment) {
+  if (assignment.input != nullptr) return *assignment.input;
+  if (inputs_.empty()) fail_at(program_, "{} {}: the program has no inputs", flag, assignment.value);
+  if (inputs_.size() > 1) {
+    fail_at(program_, "{} {} needs NAME= before it; the inputs are: {}", flag, assignment.value,
+            list_names(names()));
+  }
+  return inputs_.begin()->second;
+}
+
+void GivenInputs::add_input(const Assignment& assignment, Notes& notes) {
+  const std::string& value = assignment.value;
+  if (value.empty()) fail("--input {}=: a file or `random` must follow", target("--input", assignment).name);
+  if (is_random(value)) return target("--input", assignment).take(value, std::nullopt);
+  refuse_mistyped_random(value);
+  if (assignment.input == nullptr && inputs_.contains(value) && !is_there(value))
+    fail("--input {0}: write it as {0}=FILE.npy or {0}=random", value);
+  const MappedFile file(value);
+  if (!NpzFile::recognises(file.bytes())) return target("--input", assignment).take(value, read_npy(file));
+  const NpzFile arrays(file);
+  if (assignment.input == nullptr && inputs_.size() > 1) return add_arrays(arrays, value, notes);
+  Given& given = target("--input", assignment);
+  const std::string& array = array_for(given.name, arrays, value);
+  given.take(array_source(array, value), arrays.tensor(array));
+}
+
+void GivenInputs::add_arrays(const NpzFile& arrays, const std::string& path, Notes& notes) {
+  Strings unused;
+  for (const std::string& array : arrays.names()) {
+    if (const auto found = inputs_.find(array); found != inputs_.end()) {
+      found->second.take(array_source(array, path), arrays.tensor(array));
+    } else {
+      unused.push_back(array);
     }
   }
-  if (std::ssize(given.shape) != type.rank()) {
-    fail("it must be {}, but is {}", to_string(type), to_string(Type{type.dtype, given.shape}));
+  if (unused.size() == arrays.names().size()) {
+    fail_at(path, "none of its arrays is named as an input; its arrays are: {}; the inputs are: {}",
+            list_names(unused), list_names(names()));
   }
-  element_count(given.shape);
-  if (type.kind == ValueKind::SelectedRows && !given.rows && !compatible(given.shape[0], type.shape[0])) {
-    fail("it is {}, so --rows must say which rows these {} are", to_string(type), given.shape[0]);
+  if (unused.empty()) return;
+  notes.push_back(fmt::format("no input takes these arrays of {}: {}", path, list_names(unused)));
+  unused_arrays_ += "; " + notes.back();
+}
+
+void GivenInputs::Given::take(const std::string& from, std::optional<Tensor> elements) {
+  if (!source.empty()) fail_at(location, "the input '{}' is given twice: {} and {}", name, source, from);
+  source = from;
+  loaded = std::move(elements);
+}
+
+// Finds its shape and converts its elements, once its offsets and rows are known too.
+void GivenInputs::Given::complete(Notes& notes) {
+  if (declared.kind == ValueKind::List) fail("a list can be fed only from C++");
+  if (rows && declared.kind != ValueKind::SelectedRows)
+    fail("it is {}, so it takes no --rows", to_string(declared));
+  if (loaded) {
+    shape = loaded->shape();
+  } else if (source == "random") {
+    shape = declared.shape;
+    if (rows) shape[0] = std::ssize(*rows);
+    if (!is_static(shape))
+      fail("it is {}; give its sizes, as in {}", to_string(declared), random_source(declared.shape));
+  } else {
+    shape = parse_sizes(source.substr(source.find(':') + 1), 'x');
   }
+  if (std::ssize(shape) != declared.rank())
+    fail("it must be {}, but is {}", to_string(declared), to_string(Type{declared.dtype, shape}));
+  element_count(shape);  // refuses one that is too large
+  if (loaded && loaded->dtype() != declared.dtype) {
+    notes.push_back(fmt::format("{} holds {}, which is converted to {} for the input '{}'", source,
+                                to_string(loaded->dtype()), to_string(declared.dtype), name));
+    loaded = converted_faithfully(*loaded, declared.dtype);
+  }
+  if (declared.kind == ValueKind::SelectedRows && !rows && !compatible(shape[0], declared.shape[0]))
+    fail("it is {}, so --rows must say which rows these {} are", to_string(declared), shape[0]);
   // Checks the offsets and the rows now, on a stand-in with no elements.
-  if (!given.lod.empty() || given.rows) {
-    with_structure(given, Tensor(type.dtype, given.shape.empty() ? Shape{} : Shape{given.shape[0], 0}));
-  }
+  if (!lod.empty() || rows)
+    with_structure(Tensor(declared.dtype, shape.empty() ? Shape{} : Shape{shape[0], 0}));
 }
 
-int64_t GivenInputs::height(const Given& given) const {
-  if (declared(given).shape[0] != kDynamic) return declared(given).shape[0];
-  if (given.rows) fail("the program must state its height, which is its first dim");
-  return given.shape[0];
+int64_t GivenInputs::Given::height() const {
+  if (declared.shape[0] != kDynamic) return declared.shape[0];
+  if (rows) fail("the program must state its height, which is its first dim");
+  return shape[0];
 }
 
-Tensor GivenInputs::with_structure(const Given& given, const Tensor& elements) const {
-  if (declared(given).kind == ValueKind::Dense) return elements.with_lod(given.lod);
-  Ints every_row(given.rows ? 0 : given.shape[0]);
+Tensor GivenInputs::Given::with_structure(const Tensor& elements) const {
+  if (declared.kind == ValueKind::Dense) return elements.with_lod(lod);
+  Ints every_row(rows ? 0 : shape[0]);
   std::iota(every_row.begin(), every_row.end(), 0);
-  return Tensor::selected_rows(elements, given.rows.value_or(every_row), height(given)).with_lod(given.lod);
+  return Tensor::selected_rows(elements, rows.value_or(every_row), height()).with_lod(lod);
 }
 
 std::map<std::string, Type> GivenInputs::types() const {
   std::map<std::string, Type> types;
   for (const auto& [name, given] : inputs_) {
     if (given.source.empty()) continue;
-    Type& type = types[name] = {declared(given).dtype, given.shape, declared(given).kind, given.lod};
-    if (type.kind == ValueKind::SelectedRows) type.shape[0] = height(given);
+    Type& type = types[name] = {given.declared.dtype, given.shape, given.declared.kind, given.lod};
+    if (type.kind == ValueKind::SelectedRows) type.shape[0] = given.height();
   }
   return types;
 }
 
-Inputs GivenInputs::tensors() const {
-  Inputs tensors;
-  for (const Op* data : ops_named(module_, "data")) {
-    const std::string& name = name_of(*data);
-    const Given& given = inputs_.at(name);
+Inputs GivenInputs::tensors(const Module& module) const {
+  std::vector<Type> random_types;
+  for (const Op* data : ops_named(module, "data")) {
+    const Given& given = inputs_.at(data->attrs.string("name"));
     if (given.source.empty()) {
-      fail_at(data->location,
-              "the input '{0}' is missing; give it with --input {0}=FILE.npy or --input {0}={1}", name,
-              random_source(declared(given).shape));
+      fail_at(given.location,
+              "the input '{0}' is missing; give it with --input {0}=FILE.npy or --input {0}={1}{2}",
+              given.name, random_source(given.declared.shape), unused_arrays_);
     }
-    const Tensor elements = given.loaded ? *given.loaded : random_input(module_, *data, given.shape);
-    tensors.emplace(name, with_structure(given, elements));
+    if (!given.loaded) random_types.push_back({given.declared.dtype, given.shape});
+  }
+  require_room_for(random_types, "--input random");
+  Inputs tensors;
+  for (const Op* data : ops_named(module, "data")) {
+    const Given& given = inputs_.at(data->attrs.string("name"));
+    const Tensor elements = given.loaded ? *given.loaded : random_input(module, *data, given.shape);
+    tensors.emplace(given.name, given.with_structure(elements));
   }
   return tensors;
 }

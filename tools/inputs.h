@@ -9,40 +9,56 @@
 #include "tools/command_line.h"
 #include "tools/tool.h"
 
+namespace pirogue {
+class NpzFile;
+}
+
 namespace pirogue::tools {
 
-// An --input value that fits a declared shape, to show in a message: "random:8x3" for [?, 3].
-std::string random_source(const Shape& shape);
-
-// The inputs that --input, --lod and --rows describe. Random ones take no memory until `tensors` is called.
+// The inputs that --input, --lod and --rows describe. Each file is read once, so it may be a pipe. Random
+// inputs take no memory until `tensors` is called.
 class GivenInputs {
  public:
-  // `module` must outlive it.
   GivenInputs(const ProgramOptions& options, const Module& module, Notes& notes);
 
   std::map<std::string, Type> types() const;
-  // Fails if the program has an input that is not given.
-  Inputs tensors() const;
+  // Fails if the program has an input that is not given. `module` is the same program with its `legacy.*` ops
+  // translated: what is drawn at random depends on the ops that read it.
+  Inputs tensors(const Module& module) const;
 
  private:
   struct Given {
-    const Op* data = nullptr;
-    std::string source;            // as the user wrote it
+    std::string name;
+    Type declared;
+    Location location;
+    std::string source;            // as the user wrote it; empty if it is not given
     std::optional<Tensor> loaded;  // none if it is random
     Shape shape;                   // of the elements that are stored
     Lod lod;
     std::optional<Ints> rows;
+
+    void take(const std::string& from, std::optional<Tensor> elements);
+    void complete(Notes& notes);
+    int64_t height() const;
+    Tensor with_structure(const Tensor& elements) const;
   };
 
-  // Splits NAME=VALUE, and finds the input.
-  std::pair<Given*, std::string> resolve(std::string_view flag, const std::string& text);
-  void read_source(Given& given, Notes& notes) const;
-  const Type& declared(const Given& given) const { return module_.type(given.data->results[0]); }
-  int64_t height(const Given& given) const;
-  Tensor with_structure(const Given& given, const Tensor& elements) const;
+  // An option's [NAME=]VALUE.
+  struct Assignment {
+    Given* input = nullptr;  // null if no name is written
+    std::string value;
+  };
 
-  const Module& module_;
+  Strings names() const;
+  Assignment split(std::string_view flag, const std::string& text);
+  // The input that is named, or else the only one.
+  Given& target(std::string_view flag, const Assignment& assignment);
+  void add_input(const Assignment& assignment, Notes& notes);
+  void add_arrays(const NpzFile& arrays, const std::string& path, Notes& notes);
+
+  std::string program_;                  // its source, for errors
   std::map<std::string, Given> inputs_;  // one for each `data` op
+  std::string unused_arrays_;            // said when an input is missing
 };
 
 }  // namespace pirogue::tools

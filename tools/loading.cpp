@@ -8,21 +8,19 @@
 #include "interpreter/plan.h"
 #include "ir/text.h"
 #include "tools/planning.h"
+#include "tools/random_data.h"
 
 namespace pirogue::tools {
 namespace {
 
-void load_params(const ProgramOptions& options, Module& module) {
-  if (options.params.empty()) load_weights_beside(module, options.program);
-  for (const std::string& params : options.params) {
-    if (params != "random") {
-      load_weights(module, params);
-      continue;
-    }
-    Module filled = translated(module);
-    fill_random_weights(filled);
-    module.weights = std::move(filled.weights);
-  }
+void add_random_weights(Module& module) {
+  Module filled = translated(module);
+  std::vector<Type> types;
+  for (const Op* parameter : ops_named(filled, "parameter"))
+    types.push_back(filled.type(parameter->results[0]));
+  require_room_for(types, "--params random");
+  fill_random_weights(filled);
+  module.weights = std::move(filled.weights);
 }
 
 void add_mesh(const std::string& text, Module& module) {
@@ -46,22 +44,36 @@ Annotation parse_shard_option(const std::string& text, const Module& module) {
           location};
 }
 
-void apply_annotations(const ProgramOptions& options, Module& module, Notes& notes) {
+}  // namespace
+
+std::string add_shardings(Module& module, const ProgramOptions& options, const GivenInputs& inputs,
+                          Progress& progress, Notes& notes) {
   if (options.mesh) add_mesh(*options.mesh, module);
   std::vector<Annotation> annotations;
   if (options.plan) annotations = read_plan(MappedFile(*options.plan).bytes(), *options.plan, module);
   for (const std::string& text : options.shards) annotations.push_back(parse_shard_option(text, module));
-  plan(options, module, annotations, notes);
+  if (options.automatic) {
+    FoundPlan found = search_plan(options, module, annotations, inputs, progress);
+    module.add_mesh(found.mesh);
+    annotate(module, found.annotations);
+    notes.push_back(plan_note(found));
+    return std::move(found.text);
+  }
+  if (options.cluster) notes.push_back(prediction_note(options, module, annotations, inputs));
   annotate(module, annotations);
+  return {};
 }
 
-}  // namespace
-
-Module load_module(const ProgramOptions& options, Notes& notes) {
-  Module module = read_program(options.program);
-  apply_annotations(options, module, notes);
-  load_params(options, module);
-  return module;
+void add_weights(Module& module, const ProgramOptions& options, const std::string& path) {
+  if (options.params.empty()) load_weights_beside(module, path);
+  for (const std::string& params : options.params) {
+    if (params == "random") {
+      add_random_weights(module);
+    } else {
+      refuse_mistyped_random(params);
+      load_weights(module, params);
+    }
+  }
 }
 
 Module translated(Module module) {

@@ -2,12 +2,19 @@
 
 #include "ir/module.h"
 #include "tools/command_line.h"
+#include "tools/inputs.h"
+#include "tools/progress.h"
 #include "tools/tool.h"
 
 namespace pirogue::tools {
 
-// The program with the weights, meshes and annotations that the options give it or --auto finds.
-Module load_module(const ProgramOptions& options, Notes& notes);
+// Gives the program the meshes and annotations that the options name or --auto finds. Returns the text of the
+// plan that --auto has found, if any.
+std::string add_shardings(Module& module, const ProgramOptions& options, const GivenInputs& inputs,
+                          Progress& progress, Notes& notes);
+
+// Gives it the weights that --params names, or else those beside `path`, from which it was read.
+void add_weights(Module& module, const ProgramOptions& options, const std::string& path);
 
 // A copy in which `legacy.*` ops have become Pirogue's own.
 Module translated(Module module);

@@ -1,8 +1,5 @@
 #include "tools/output_files.h"
 
-#include <atomic>
-#include <csignal>
-#include <deque>
 #include <filesystem>
 #include <set>
 
@@ -25,68 +22,30 @@ std::string safe_name(const std::string& name) {
   return safe.empty() || safe[0] == '.' || safe[0] == '-' ? "_" + safe : safe;
 }
 
-// Holds back Ctrl-C and SIGTERM for as long as it lives, so that they leave no temporary file behind.
-class HeldSignals {
+class OutputWriter {
  public:
-  HeldSignals() {
-    struct sigaction hold {};
-    hold.sa_handler = [](int signal) { pending_ = signal; };
-    hold.sa_flags = SA_RESETHAND;  // a second one is obeyed at once
-    for (size_t i = 0; i < std::size(kSignals); ++i) {
-      sigaction(kSignals[i], nullptr, &before_[i]);
-      if (before_[i].sa_handler != SIG_IGN) sigaction(kSignals[i], &hold, nullptr);
-    }
-  }
-  HeldSignals(const HeldSignals&) = delete;
-  HeldSignals& operator=(const HeldSignals&) = delete;
-  ~HeldSignals() {
-    for (size_t i = 0; i < std::size(kSignals); ++i) sigaction(kSignals[i], &before_[i], nullptr);
-    if (const int signal = pending_.exchange(0)) std::raise(signal);
-  }
-
-  static void require_none() {
-    if (pending_ != 0) fail_run("a signal came while the outputs were written, so none is kept");
-  }
-
- private:
-  static constexpr int kSignals[] = {SIGINT, SIGTERM};
-  static inline std::atomic<int> pending_{0};  // a handler can reach nothing else
-  struct sigaction before_[std::size(kSignals)] = {};
-};
-
-class Writer {
- public:
-  explicit Writer(std::filesystem::path folder) : folder_(std::move(folder)) {}
+  OutputWriter(std::filesystem::path folder, StagedFiles& files)
+      : folder_(std::move(folder)), files_(files) {}
 
   void write(Output& output, const std::string& suffix, const Tensor& tensor) {
     const std::string stem = safe_name(output.name) + suffix;
     std::string unique = stem;
     for (int copy = 2; !taken_.insert(unique).second; ++copy) unique = fmt::format("{}_{}", stem, copy);
     output.files.push_back(folder_ / (unique + ".npy"));
-    AtomicFile& file = files_.emplace_back(output.files.back());
-    write_npy(tensor, file);
-    file.close();
-    HeldSignals::require_none();
-  }
-
-  void commit() {
-    for (AtomicFile& file : files_) file.commit();
+    write_npy(tensor, files_.add(output.files.back()));
   }
 
  private:
   std::filesystem::path folder_;
+  StagedFiles& files_;
   std::set<std::string> taken_;
-  std::deque<AtomicFile> files_;
 };
 
 }  // namespace
 
-void write_outputs(std::vector<Output>& outputs, const std::string& folder) {
-  std::error_code error;
-  std::filesystem::create_directories(folder, error);
-  if (error) fail_at(folder, "cannot make the output folder: {}", error.message());
-  const HeldSignals held;
-  Writer writer(folder);
+void write_outputs(std::vector<Output>& outputs, const std::string& folder, StagedFiles& files) {
+  files.make_folder(folder);
+  OutputWriter writer(folder, files);
   for (Output& output : outputs) {
     const Tensor& value = output.value;
     if (!value.is_list()) writer.write(output, "", value);
@@ -97,7 +56,6 @@ void write_outputs(std::vector<Output>& outputs, const std::string& folder) {
     for (size_t i = 0; i < value.items().size(); ++i)
       writer.write(output, fmt::format(".{}", i), value.items()[i]);
   }
-  writer.commit();
 }
 
 }  // namespace pirogue::tools

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "pirogue/tensor.h"
+#include "tools/staged_files.h"
 
 namespace pirogue::tools {
 
@@ -15,7 +16,7 @@ struct Output {
   std::vector<std::string> files;
 };
 
-// Writes .npy files into `folder`, which is made if need be. None appears unless all are written whole.
-void write_outputs(std::vector<Output>& outputs, const std::string& folder);
+// Adds .npy files in `folder`, which is made if need be.
+void write_outputs(std::vector<Output>& outputs, const std::string& folder, StagedFiles& files);
 
 }  // namespace pirogue::tools

@@ -1,13 +1,12 @@
 // pir-opt: runs passes on a program, and shows or saves the result. docs/tools.md describes it.
 
-#include "frontend/files/atomic_file.h"
 #include "frontend/program_file.h"
 #include "interpreter/plan.h"
 #include "ir/text.h"
-#include "tools/inputs.h"
 #include "tools/json_output.h"
 #include "tools/loading.h"
 #include "tools/planning.h"
+#include "tools/random_data.h"
 #include "tools/rank_files.h"
 #include "tools/report/blocks.h"
 #include "tools/report/drawing.h"
@@ -29,7 +28,7 @@ Strings chosen_passes(const OptOptions& options, const Module& module) {
   // A rank's own program has been through the default passes.
   if (!options.passes && !module.rank) passes = PassManager::pipeline("translate-legacy", "insert-reshard");
   if (!options.rank) return passes;
-  if (*options.rank < 0 || *options.rank >= module.rank_count()) {
+  if (*options.rank >= module.rank_count()) {
     fail_at(module.source, "--rank {}: the program has ranks 0 to {}", *options.rank,
             module.rank_count() - 1);
   }
@@ -74,13 +73,20 @@ void stop_before_sharding(Strings& passes, const Module& module, const Op& input
   passes.erase(first, passes.end());
 }
 
-void run_passes(const Strings& passes, Module& module, const PassContext& context,
-                const OptOptions& options) {
+void run_passes(const Strings& passes, Module& module, const PassContext& context, const OptOptions& options,
+                Progress& progress) {
   PassManager manager(passes);
-  manager.after_pass = [&](std::string_view pass, const Module& result, double milliseconds) {
-    if (options.print_after_all) fmt::print(stderr, "// After {}\n{}\n", pass, print_module(result));
-    if (options.timing) fmt::print(stderr, "{:10.3f} ms  {}\n", milliseconds, pass);
+  auto next = passes.begin();
+  const auto show_next = [&] {
+    if (next != passes.end()) progress.show("running " + *next++);
   };
+  manager.after_pass = [&](std::string_view pass, const Module& result, double milliseconds) {
+    progress.hide();
+    if (options.print_after_all) print_remark(fmt::format("// After {}\n{}\n", pass, print_module(result)));
+    if (options.timing) print_remark(fmt::format("{:10.3f} ms  {}\n", milliseconds, pass));
+    show_next();
+  };
+  show_next();
   manager.run(module, context);
 }
 
@@ -103,16 +109,23 @@ std::string describe(const Module& original, const Module& planned, bool has_mov
   return text + drawing_of(planned, value) + moves_text(report, value.name);
 }
 
-void save(const Module& module, const std::string& path) {
-  if (module.rank) return write_rank_program(module, path);
-  if (names_all_ranks(path)) return write_all_ranks(module, path);
-  write_program(module, path);
+// These two return what is to be printed.
+std::string calibrate_machine(const OptOptions& options, Progress& progress) {
+  std::string text = calibration_text(options, progress);
+  if (!options.output) return text;
+  write_file(*options.output, text);
+  return {};
 }
 
-void optimize(const OptOptions& options, Notes& notes) {
-  if (options.calibrate) return calibrate_machine(options);
-  const Module original = load_module(options, notes);
-  PassContext context = context_for(tuned_cpu_kernels(), GivenInputs(options, original, notes).types());
+std::string optimize(const OptOptions& options, Progress& progress, Notes& notes) {
+  progress.show("reading the program");
+  Module original = read_program(options.program);
+  progress.show("reading the inputs");
+  const GivenInputs inputs(options, original, notes);
+  const std::string found_plan = add_shardings(original, options, inputs, progress, notes);
+  progress.show("loading the weights");
+  add_weights(original, options, options.program);
+  PassContext context = context_for(tuned_cpu_kernels(), inputs.types());
   context.rank = options.rank.value_or(0);
   Strings passes = chosen_passes(options, original);
   reshard_before_partition(passes, original, options);
@@ -122,25 +135,41 @@ void optimize(const OptOptions& options, Notes& notes) {
   // Reports are of the global program, so they are made before it is partitioned.
   const auto partition = std::find(passes.begin(), passes.end(), "partition");
   Module module = original;
-  run_passes({passes.begin(), partition}, module, context, options);
+  run_passes({passes.begin(), partition}, module, context, options, progress);
   std::string printed;
   if (options.explain || !options.report.empty()) {
     if (module.rank)
       fail_at(module.source, "a report needs the global program, not that of rank {}", *module.rank);
     const bool has_moves = contains(passes, "insert-reshard");
     if (!has_moves) notes.emplace_back("no moves are listed, because insert-reshard is not among the passes");
+    progress.show("making the report");
     printed = describe(original, module, has_moves, options);
   }
   std::optional<Module> global;
   if (partition != passes.end() && partition + 1 == passes.end()) global = module;
-  run_passes({partition, passes.end()}, module, context, options);
+  run_passes({partition, passes.end()}, module, context, options, progress);
   if (global) add_origin(*global, module);
   if (global && options.output && ops_named(module, "origin").empty())
     notes.emplace_back("the program has sequence offsets, which no file keeps, so this rank's cannot be run");
 
-  if (options.output && options.report == "html") return write_file(*options.output, printed);
-  if (options.output) save(module, *options.output);
-  fmt::print("{}", printed.empty() && !options.output && !options.save_plan ? print_module(module) : printed);
+  if (!options.output && !options.save_plan) return printed.empty() ? print_module(module) : printed;
+  StagedFiles files;
+  if (options.save_plan) files.add(*options.save_plan).write(found_plan);
+  if (options.output && options.report == "html") {
+    files.add(*options.output).write(std::exchange(printed, {}));
+  } else if (options.output) {
+    save_program(module, *options.output, files, progress);
+  }
+  files.commit();
+  return printed;
+}
+
+void run_as_asked(const OptOptions& options, Notes& notes) {
+  Progress progress;
+  const std::string printed =
+      options.calibrate ? calibrate_machine(options, progress) : optimize(options, progress, notes);
+  progress.hide();
+  print_output(printed);
 }
 
 }  // namespace
@@ -149,6 +178,7 @@ void optimize(const OptOptions& options, Notes& notes) {
 int main(int argc, char** argv) {
   using namespace pirogue::tools;
   return run_tool("pir-opt", [&](Notes& notes) {
-    if (const std::optional<OptOptions> options = parse_opt_options(argc, argv)) optimize(*options, notes);
+    if (const std::optional<OptOptions> options = parse_opt_options(argc, argv))
+      run_as_asked(*options, notes);
   });
 }

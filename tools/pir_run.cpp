@@ -1,7 +1,6 @@
 // pir-run: runs a program. docs/tools.md describes it.
 
 #include <chrono>
-#include <cmath>
 #include <cstdlib>
 #include <mutex>
 
@@ -9,11 +8,11 @@
 #include "interpreter/comm/job_impl.h"
 #include "interpreter/model_impl.h"
 #include "interpreter/saved_ranks.h"
-#include "ir/host_tensor.h"
-#include "tools/inputs.h"
+#include "tools/arguments.h"
 #include "tools/json_output.h"
 #include "tools/loading.h"
 #include "tools/rank_files.h"
+#include "tools/trace.h"
 
 namespace pirogue::tools {
 namespace {
@@ -45,29 +44,77 @@ Module runnable(Module loaded, const RunOptions& options) {
   return module;
 }
 
-// A thread cannot be stopped in a kernel, so a run that has timed out might not return.
-void exit_on_failed_run(const Error& error) {
-  if (error.kind() != Error::Kind::RunFailed) return;
-  static std::once_flag once;
-  std::call_once(once, [&] { std::_Exit(run_tool("pir-run", [&](Notes&) { throw error; })); });
+// The model would refuse them too, but only after a long search.
+void refuse_too_many_threads(const RunOptions& options, const Module& program) {
+  const int ranks = options.mesh ? located("--mesh", "", [&] { return Mesh::parse(*options.mesh).size(); })
+                                 : std::max(options.ranks, program.rank_count());
+  if (ranks <= kMostThreads) return;
+  fail_at(program.source, "a process can run {} ranks, not {}; pir-opt can plan for them", kMostThreads,
+          ranks);
+}
+
+// What is to be run, and on what.
+struct Work {
+  std::vector<Module> programs;  // the global one, or those of the ranks that this process runs
+  Module global;                 // of ranks' programs, only their interface
+  std::map<std::string, Type> input_types;
+  Inputs inputs;
+};
+
+Work load_work(const RunOptions& options, std::optional<int> own_rank, Progress& progress, Notes& notes) {
+  const auto global_of = [](const Module& program) { return program.rank ? interface_of(program) : program; };
+  progress.show("reading the program");
+  Work work{read_programs(options, own_rank)};
+  if (options.automatic && !own_rank) refuse_too_many_threads(options, work.programs[0]);
+  progress.show("reading the inputs");
+  const GivenInputs given(options, global_of(work.programs[0]), notes);
+  int rank = own_rank.value_or(0);
+  for (Module& program : work.programs) {
+    add_shardings(program, options, given, progress, notes);
+    progress.show("loading the weights");
+    add_weights(program, options, path_of_rank(options.program, rank++));
+    program = runnable(std::move(program), options);
+  }
+  progress.show("preparing the inputs");
+  work.global = global_of(work.programs[0]);
+  work.input_types = given.types();
+  work.inputs = given.tensors(work.global);
+  return work;
 }
 
 Model compile(const std::vector<Module>& programs, const CompileOptions& options,
-              const std::optional<Job>& job) {
+              const std::optional<Job>& job, Progress& progress) {
   if (job) return compile_for(*job, programs[0], options, Outputs::OnFirstRank);
   Machine machine = machine_for(options);
-  if (programs[0].rank_count() > 1) machine.on_failure = exit_on_failed_run;
+  // A thread cannot be stopped in a kernel, so a run that has timed out might not return.
+  const auto exit_if_run_failed = [&progress, once = std::make_shared<std::once_flag>()](const Error& error) {
+    if (error.kind() != Error::Kind::RunFailed) return;
+    std::call_once(*once, [&] {
+      progress.hide();
+      std::_Exit(run_tool("pir-run", [&](Notes&) { throw error; }));
+    });
+  };
+  if (programs[0].rank_count() > 1) machine.on_failure = exit_if_run_failed;
   return Model(make_model(programs, std::move(machine)));
 }
 
-RunSummary::Timing time_runs(Session& session, const Inputs& inputs, int count) {
+RunSummary::Timing time_runs(Session& session, const Inputs& inputs, int count, Progress& progress) {
   constexpr int kWarmUps = 2;
+  constexpr double kMsBetweenSteps = 50;  // so that short runs follow one another with nothing between
+  progress.show("warming up");
   for (int i = 0; i < kWarmUps; ++i) session.run(inputs);
   std::vector<double> times(count);
+  double ms_since_step = kMsBetweenSteps;
   Stopwatch watch;
-  for (double& time : times) {
+  for (int run = 0; run < count; ++run) {
+    if (ms_since_step >= kMsBetweenSteps) {
+      progress.show(fmt::format("timing run {} of {}", run + 1, count));
+      ms_since_step = 0;
+      watch.lap();
+    }
     session.run(inputs);
-    time = watch.lap();
+    times[run] = watch.lap();
+    ms_since_step += times[run];
   }
   std::sort(times.begin(), times.end());
   return {(times[(count - 1) / 2] + times[count / 2]) / 2, times[0]};
@@ -81,95 +128,62 @@ Recording record(const RunOptions& options, const Model& model, Session& session
                      options.bench > 0 ? std::min(options.bench, kMostRuns) : kUsualRuns);
 }
 
-// "[0.25, 1, -3.5, ...]".
-std::string preview(const Tensor& tensor) {
-  constexpr int64_t kShown = 6;
-  const Tensor head = Tensor::wrap(tensor.dtype(), {std::min(tensor.size(), kShown)}, tensor.data());
-  Strings items;
-  if (is_complex(head.dtype())) {
-    const Tensor wide = converted(head, DType::C128);
-    for (const std::complex<double> item : wide.values<std::complex<double>>()) {
-      items.push_back(fmt::format("{:.5g}{:+.5g}i", item.real(), item.imag()));
-    }
-  } else if (is_float(head.dtype())) {
-    for (const double item : to_doubles(head)) items.push_back(fmt::format("{:.5g}", item));
-  } else {
-    for (const int64_t item : to_ints(head)) items.push_back(std::to_string(item));
-  }
-  if (tensor.size() > kShown) items.emplace_back("...");
-  std::string text;
-  for (const std::string& item : items) text += (text.empty() ? "" : ", ") + item;
-  return "[" + text + "]";
-}
-
-void print_summary(const RunSummary& summary) {
-  for (const Output& output : summary.outputs) {
-    const Tensor& value = output.value;
-    fmt::print("output    {} : {} = {}\n", output.name, to_string(type_of(value)),
-               value.is_list() ? fmt::format("{} items", value.items().size()) : preview(value));
-    for (const Ints& level : value.lod())
-      fmt::print("          offsets {}\n", preview(Tensor::of({std::ssize(level)}, level)));
-    for (const std::string& file : output.files) fmt::print("          -> {}\n", file);
-  }
-  if (summary.bytes_received.size() > 1) fmt::print("received  {}\n", bytes_by_rank(summary.bytes_received));
-  fmt::print("time      load {:.1f} ms, compile {:.1f} ms, first run {:.2f} ms\n", summary.load_ms,
-             summary.compile_ms, summary.run_ms);
-  if (summary.timing) {
-    fmt::print("bench     median {:.3f} ms, min {:.3f} ms\n", summary.timing->median_ms,
-               summary.timing->min_ms);
-  }
-  if (summary.check) {
-    fmt::print("check     {}: the largest difference from one device is {:.3g}\n",
-               summary.check->passed ? "passed" : "FAILED", summary.check->max_abs_error);
-  }
-  if (summary.profile) fmt::print("{}", profile_text(*summary.profile));
-}
-
-void print_shardings(const Module& module, const GivenInputs& given, std::FILE* stream) {
-  Module planned = module;
+std::string shardings_text(const Work& work) {
+  Module planned = work.global;
   PassManager(PassManager::pipeline("canonicalize", "insert-reshard"))
-      .run(planned, context_for(tuned_cpu_kernels(), given.types()));
-  fmt::print(stream, "{}\n", report_text(ShardingReport(module, planned, true)));
+      .run(planned, context_for(tuned_cpu_kernels(), work.input_types));
+  return report_text(ShardingReport(work.global, planned, true)) + "\n";
+}
+
+void write_results(const RunOptions& options, const Recording& recording, std::vector<Output>& outputs,
+                   Notes& notes) {
+  StagedFiles files;
+  if (options.output) write_outputs(outputs, *options.output, files);
+  if (options.trace) write_trace(recording, files.add(*options.trace), notes);
+  files.commit();
 }
 
 void run(const RunOptions& options, const std::optional<Job>& job, Notes& notes) {
+  Progress progress(!job || job->rank() == 0);
   RunSummary summary;
   Stopwatch watch;
-  std::vector<Module> programs =
-      load_programs(options, job ? std::optional(job->rank()) : std::nullopt, notes);
-  for (Module& program : programs) program = runnable(std::move(program), options);
-  const Module global = programs[0].rank ? interface_of(programs[0]) : programs[0];
-  const GivenInputs given(options, global, notes);
-  const Inputs inputs = given.tensors();
+  const Work work = load_work(options, job ? std::optional(job->rank()) : std::nullopt, progress, notes);
+  const Inputs& inputs = work.inputs;
   summary.load_ms = watch.lap();
 
-  const Model model = compile(programs, options.compile, job);
+  progress.show("compiling, and packing the weights");
+  const Model model = compile(work.programs, options.compile, job, progress);
   Session session(model);
   session.prepare(inputs);
   summary.compile_ms = watch.lap();
 
+  progress.show("running");
   const std::vector<Tensor> outputs = session.run(inputs);
   summary.run_ms = watch.lap();
-  if (options.bench > 0) summary.timing = time_runs(session, inputs, options.bench);
+  if (options.bench > 0) summary.timing = time_runs(session, inputs, options.bench, progress);
   Recording recording;
-  if (options.profile || options.trace) recording = record(options, model, session, inputs);
+  if (options.profile || options.trace) {
+    progress.show("recording runs");
+    recording = record(options, model, session, inputs);
+  }
   if (options.profile) summary.profile.emplace(recording, measure_thread_limits(model));
   // In a job, this also shows that every rank has finished.
   summary.bytes_received = session.bytes_received();
 
   const auto check_and_report = [&] {
-    if (options.check)
+    if (options.check) {
+      progress.show("checking against one device");
       summary.check = check_against_one_device(*model.impl(), inputs, outputs, options.tolerance);
-    for (const Op* fetch : ops_named(global, "fetch"))
-      summary.outputs.push_back({fetch->attrs.string("name"), outputs[summary.outputs.size()]});
-    if (options.trace) write_trace(recording, *options.trace, notes);
-    if (options.output) write_outputs(summary.outputs, *options.output);
-    if (options.verbose) print_shardings(global, given, options.json ? stderr : stdout);
-    if (options.json) {
-      fmt::print("{}", summary_json(summary));
-    } else {
-      print_summary(summary);
     }
+    for (const Op* fetch : ops_named(work.global, "fetch"))
+      summary.outputs.push_back({fetch->attrs.string("name"), outputs[summary.outputs.size()]});
+    progress.show("writing the results");
+    const std::string shardings = options.verbose ? shardings_text(work) : "";
+    // The files come last of all that may refuse the input, and are there before the summary names them.
+    write_results(options, recording, summary.outputs, notes);
+    progress.hide();
+    if (options.json) print_remark(shardings);
+    print_output(options.json ? summary_json(summary) : shardings + summary_text(summary));
   };
   if (!job) {
     check_and_report();

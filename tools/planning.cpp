@@ -2,30 +2,28 @@
 
 #include <algorithm>
 
-#include "frontend/files/atomic_file.h"
 #include "interpreter/model_impl.h"
 #include "planner/calibrate.h"
 #include "planner/cluster_file.h"
-#include "planner/find_plan.h"
-#include "tools/inputs.h"
+#include "tools/random_data.h"
 
 namespace pirogue::tools {
 namespace {
 
-constexpr size_t kMostLinesShown = 24;
-
 Cluster cluster_for(const ProgramOptions& options) {
-  Cluster cluster = options.cluster   ? read_cluster(*options.cluster)
-                    : options.on_gpus ? gpu_cluster()
-                                      : Cluster{};
+  Cluster cluster = options.cluster                          ? read_cluster(*options.cluster)
+                    : options.compile.device == Device::Cuda ? gpu_cluster(options.compile.precision)
+                                                             : Cluster{};
   if (options.memory_limit)
     cluster.memory = located("--memory-limit", "", [&] { return parse_bytes(*options.memory_limit); });
   return cluster;
 }
 
-PassContext context_of(const ProgramOptions& options, const Module& module) {
-  Notes repeated;  // the caller reads the inputs too, and makes these notes then
-  PassContext context = context_for(tuned_cpu_kernels(), GivenInputs(options, module, repeated).types());
+Problem problem_for(const ProgramOptions& options, const Module& module, const std::vector<Annotation>& given,
+                    const GivenInputs& inputs) {
+  if (module.rank)
+    fail_at(module.source, "planning needs the global program, not that of rank {}", *module.rank);
+  const PassContext context = context_for(tuned_cpu_kernels(), inputs.types());
   for (const Op* data : ops_named(module, "data")) {
     const Type& type = module.type(data->results[0]);
     const std::string& name = data->attrs.string("name");
@@ -34,11 +32,23 @@ PassContext context_of(const ProgramOptions& options, const Module& module) {
             "the input '{0}' is {1}, and planning needs its sizes; give them with --input {0}={2}", name,
             to_string(type), random_source(type.shape));
   }
-  return context;
+  return {module, given, context, cluster_for(options), options.compile.precision};
 }
 
-std::string shown(const std::string& plan) {
-  const std::vector<std::string> lines = split_list(plan, '\n');
+}  // namespace
+
+FoundPlan search_plan(const ProgramOptions& options, const Module& module,
+                      const std::vector<Annotation>& given, const GivenInputs& inputs, Progress& progress) {
+  if (options.ranks == 0 && module.meshes.empty())
+    fail_at(module.source, "--auto needs --mesh or --ranks, as in --ranks 4, since the program has no mesh");
+  Problem problem = problem_for(options, module, given, inputs);
+  problem.on_step = [&](const std::string& step) { progress.show(step); };
+  return find_plan(problem, options.ranks);
+}
+
+std::string plan_note(const FoundPlan& found) {
+  constexpr size_t kMostLinesShown = 24;
+  const std::vector<std::string> lines = split_list(found.text, '\n');
   std::string text = "--auto chose this plan:";
   for (size_t i = 0; i < std::min(lines.size(), kMostLinesShown); ++i) text += "\n  " + lines[i];
   if (lines.size() <= kMostLinesShown) return text;
@@ -46,36 +56,21 @@ std::string shown(const std::string& plan) {
                             lines.size() - kMostLinesShown);
 }
 
-}  // namespace
-
-void plan(const ProgramOptions& options, Module& module, std::vector<Annotation>& annotations, Notes& notes) {
-  if (!options.automatic && !options.cluster) return;
-  if (module.rank)
-    fail_at(module.source, "planning needs the global program, not that of rank {}", *module.rank);
-  if (options.automatic && options.ranks == 0 && module.meshes.empty())
-    fail_at(module.source, "--auto needs --mesh or --ranks, as in --ranks 4, since the program has no mesh");
-  const Problem problem{module, annotations, context_of(options, module), cluster_for(options)};
-  if (!options.automatic) {
-    check_axis_links(problem.cluster, module);
-    const Outcome outcome = outcome_of(problem.sharded(), problem.cluster);
-    const bool fits = problem.cluster.memory == 0 || outcome.memory <= problem.cluster.memory;
-    notes.push_back(fmt::format("predicted: {}{}", to_string(outcome), fits ? "" : ", which does not fit"));
-    return;
-  }
-  FoundPlan found = find_plan(problem, options.ranks);
-  module.add_mesh(found.mesh);
-  annotations = std::move(found.annotations);
-  if (options.save_plan) write_file(*options.save_plan, found.text);
-  notes.push_back(shown(found.text));
+std::string prediction_note(const ProgramOptions& options, const Module& module,
+                            const std::vector<Annotation>& given, const GivenInputs& inputs) {
+  const Problem problem = problem_for(options, module, given, inputs);
+  check_axis_links(problem.cluster, module);
+  const PlanOutcome outcome = outcome_of(problem.sharded(), problem.cluster);
+  const bool fits = problem.cluster.memory == 0 || outcome.memory <= problem.cluster.memory;
+  return fmt::format("predicted: {}{}", to_string(outcome), fits ? "" : ", which does not fit");
 }
 
-void calibrate_machine(const OptOptions& options) {
+std::string calibration_text(const ProgramOptions& options, Progress& progress) {
   const int cores = machine_for({}).threads;
   const int ranks = options.ranks > 0 ? options.ranks : std::max(cores, 2);
-  const std::string text = fmt::format("// Measured by pir-opt --calibrate: {} thread ranks on {} cores.\n{}",
-                                       ranks, cores, write_cluster(calibrate(ranks)));
-  if (options.output) return write_file(*options.output, text);
-  fmt::print("{}", text);
+  const Cluster cluster = calibrate(ranks, [&](const std::string& step) { progress.show(step); });
+  return fmt::format("// Measured by pir-opt --calibrate: {} thread ranks on {} cores.\n{}", ranks, cores,
+                     write_cluster(cluster));
 }
 
 }  // namespace pirogue::tools

@@ -1,16 +1,24 @@
 #pragma once
 
-#include "frontend/annotations.h"
+// What --auto, --cluster and --calibrate do. `given` are the user's annotations, not yet applied to `module`.
+
+#include "planner/find_plan.h"
 #include "tools/command_line.h"
-#include "tools/tool.h"
+#include "tools/inputs.h"
+#include "tools/progress.h"
 
 namespace pirogue::tools {
 
-// Does what --auto, --cluster and the options that go with them ask. `annotations` are the user's, not yet
-// applied to `module`. With --auto the search's are appended, and the mesh that it has chosen is added.
-void plan(const ProgramOptions& options, Module& module, std::vector<Annotation>& annotations, Notes& notes);
+FoundPlan search_plan(const ProgramOptions& options, const Module& module,
+                      const std::vector<Annotation>& given, const GivenInputs& inputs, Progress& progress);
+// Its first lines, to show.
+std::string plan_note(const FoundPlan& found);
 
-// For --calibrate: prints a cluster file for this machine, or saves it.
-void calibrate_machine(const OptOptions& options);
+// The time and the memory that the program would take as it is annotated.
+std::string prediction_note(const ProgramOptions& options, const Module& module,
+                            const std::vector<Annotation>& given, const GivenInputs& inputs);
+
+// A cluster file for this machine.
+std::string calibration_text(const ProgramOptions& options, Progress& progress);
 
 }  // namespace pirogue::tools

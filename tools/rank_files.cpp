@@ -1,21 +1,17 @@
 #include "tools/rank_files.h"
 
-#include <cstdio>
-
 #include "frontend/data/random.h"
 #include "frontend/program_file.h"
 #include "interpreter/saved_ranks.h"
 #include "passes/pass.h"
-#include "tools/loading.h"
 
 namespace pirogue::tools {
 namespace {
 
 constexpr std::string_view kPlaceholder = "{rank}";
 
-Module load_one(ProgramOptions options, int rank, Notes& notes) {
-  options.program = path_of_rank(options.program, rank);
-  Module module = load_module(options, notes);
+Module read_for_rank(const ProgramOptions& options, int rank) {
+  Module module = read_program(path_of_rank(options.program, rank));
   if (!module.rank) return module;
   if (std::count(options.params.begin(), options.params.end(), "random") > 0)
     fail_at(module.source,
@@ -23,6 +19,12 @@ Module load_one(ProgramOptions options, int rank, Notes& notes) {
   if (options.plan || !options.shards.empty())
     fail_at(module.source, "the program of a rank is sharded already, and takes no --shard or --plan");
   return module;
+}
+
+void save_rank_program(Module local, const std::string& pattern, StagedFiles& files) {
+  if (pattern.ends_with(".pirb")) keep_own_weights(local);
+  const std::string path = path_of_rank(pattern, *local.rank);
+  write_program(local, path, files.add(path));
 }
 
 }  // namespace
@@ -48,34 +50,27 @@ void add_origin(const Module& global, Module& local) {
   local.body.ops.push_back(std::move(*origin));
 }
 
-void write_rank_program(Module local, const std::string& path) {
-  if (path.ends_with(".pirb")) keep_own_weights(local);
-  write_program(local, path_of_rank(path, *local.rank));
-}
-
-void write_all_ranks(const Module& global, const std::string& pattern) {
+void save_program(const Module& module, const std::string& path, StagedFiles& files, Progress& progress) {
+  progress.show("saving the program");
+  if (module.rank) return save_rank_program(module, path, files);
+  if (!names_all_ranks(path)) return write_program(module, path, files.add(path));
   Module stamp;
-  add_origin(global, stamp);
+  add_origin(module, stamp);
   if (stamp.body.ops.empty())
-    fail_at(global.source,
+    fail_at(module.source,
             "it has sequence offsets, which no file keeps, so its ranks cannot be saved to run");
-  PassContext context;
-  try {
-    for (; context.rank < global.rank_count(); ++context.rank) {
-      Module local = global;
-      PassManager({"partition"}).run(local, context);
-      local.body.ops.push_back(stamp.body.ops[0]);
-      write_rank_program(std::move(local), pattern);
-    }
-  } catch (...) {
-    for (int rank = 0; rank < context.rank; ++rank) std::remove(path_of_rank(pattern, rank).c_str());
-    throw;
+  for (PassContext context; context.rank < module.rank_count(); ++context.rank) {
+    progress.show(fmt::format("saving the ranks' programs, {} of {}", context.rank + 1, module.rank_count()));
+    Module local = module;
+    PassManager({"partition"}).run(local, context);
+    local.body.ops.push_back(stamp.body.ops[0]);
+    save_rank_program(std::move(local), path, files);
   }
 }
 
-std::vector<Module> load_programs(const ProgramOptions& options, std::optional<int> own_rank, Notes& notes) {
+std::vector<Module> read_programs(const ProgramOptions& options, std::optional<int> own_rank) {
   std::vector<Module> programs;
-  programs.push_back(load_one(options, own_rank.value_or(0), notes));
+  programs.push_back(read_for_rank(options, own_rank.value_or(0)));
   if (own_rank || !programs[0].rank) return programs;
   if (!names_all_ranks(options.program) && programs[0].rank_count() > 1) {
     fail_at(
@@ -84,7 +79,7 @@ std::vector<Module> load_programs(const ProgramOptions& options, std::optional<i
         *programs[0].rank);
   }
   for (int rank = 1; rank < programs[0].rank_count(); ++rank)
-    programs.push_back(load_one(options, rank, notes));
+    programs.push_back(read_for_rank(options, rank));
   return programs;
 }
 

@@ -8,7 +8,8 @@
 
 #include "ir/module.h"
 #include "tools/command_line.h"
-#include "tools/tool.h"
+#include "tools/progress.h"
+#include "tools/staged_files.h"
 
 namespace pirogue::tools {
 
@@ -17,13 +18,12 @@ std::string path_of_rank(std::string path, int rank);
 
 // Makes `local`, which `partition` has just made of `global`, able to run without it.
 void add_origin(const Module& global, Module& local);
-// As `write_program`. A .pirb file takes only the rank's shards of the weights.
-void write_rank_program(Module local, const std::string& path);
-// Partitions the program, which has been through `insert-reshard`, for every rank, and writes each.
-void write_all_ranks(const Module& global, const std::string& pattern);
+// Saves a global program or a rank's own, whose .pirb takes only its shards of the weights. A global program
+// whose `path` names all ranks, and which has been through `insert-reshard`, is partitioned for each.
+void save_program(const Module& module, const std::string& path, StagedFiles& files, Progress& progress);
 
 // The global program alone, or else the programs of the ranks that this process runs: that of `own_rank`, or
 // with none, all that the path names.
-std::vector<Module> load_programs(const ProgramOptions& options, std::optional<int> own_rank, Notes& notes);
+std::vector<Module> read_programs(const ProgramOptions& options, std::optional<int> own_rank);
 
 }  // namespace pirogue::tools

@@ -1,12 +1,10 @@
 #pragma once
 
-#include <string>
 #include <vector>
 
 #include "interpreter/timeline.h"
 #include "kernels/cpu/machine_limits.h"
 #include "pirogue/model.h"
-#include "tools/tool.h"
 
 namespace pirogue::tools {
 
@@ -24,8 +22,5 @@ Recording record_runs(const Model& model, Session& session, const Inputs& inputs
 
 // What each of the model's threads can do while the others work too. In a job, every process must call it.
 cpu::MachineLimits measure_thread_limits(const Model& model);
-
-// Writes a Chrome trace, whole or not at all.
-void write_trace(const Recording& recording, const std::string& path, Notes& notes);
 
 }  // namespace pirogue::tools

@@ -26,4 +26,7 @@ struct RunSummary {
   std::optional<CheckResult> check;
 };
 
+// For people. tools/json_output.h has the same for scripts.
+std::string summary_text(const RunSummary& summary);
+
 }  // namespace pirogue::tools

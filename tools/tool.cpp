@@ -1,6 +1,7 @@
 #include "tools/tool.h"
 
 #include <cerrno>
+#include <csignal>
 #include <cstdio>
 #include <cstring>
 
@@ -9,25 +10,34 @@
 namespace pirogue::tools {
 
 int run_tool(std::string_view name, const std::function<void(Notes&)>& work) {
-  const auto failure = [&](std::string_view message, int status) {
-    std::fflush(stdout);
-    fmt::print(stderr, "{}: error: {}\n", name, message);
-    return status;
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  // It allocates nothing, since memory may be what is lacking.
+  const auto say = [&](const char* kind, const char* message) {
+    std::fprintf(stderr, "%.*s: %s: %s\n", static_cast<int>(name.size()), name.data(), kind, message);
   };
   try {
     Notes notes;
     work(notes);
-    if (std::fflush(stdout) != 0) fail_run("cannot write to standard output: {}", std::strerror(errno));
-    for (const std::string& note : notes) fmt::print(stderr, "{}: note: {}\n", name, note);
+    for (const std::string& note : notes) say("note", note.c_str());
     return 0;
   } catch (const Error& error) {
-    return failure(error.what(), error.kind() == Error::Kind::BadInput ? 2 : 1);
+    say("error", error.what());
+    return error.kind() == Error::Kind::BadInput ? 2 : 1;
   } catch (const std::bad_alloc&) {
-    return failure("out of memory", 1);
+    say("error", "out of memory");
   } catch (const std::exception& error) {
-    return failure(error.what(), 1);
+    say("error", error.what());
   }
+  return 1;
 }
+
+void print_output(std::string_view text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0)
+    fail_run("cannot write to standard output: {}", std::strerror(errno));
+}
+
+void print_remark(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
 
 std::vector<std::string> split_list(std::string_view text, char separator) {
   std::vector<std::string> pieces;

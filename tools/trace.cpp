@@ -1,11 +1,9 @@
-// The Trace Event Format, which Perfetto and chrome://tracing open.
+#include "tools/trace.h"
 
 #include <algorithm>
 
-#include "frontend/files/atomic_file.h"
 #include "ir/error.h"
 #include "tools/json_output.h"
-#include "tools/recording.h"
 
 namespace pirogue::tools {
 namespace {
@@ -21,7 +19,7 @@ std::string fields_of(const RankRecord::Entry& op) {
 
 class TraceWriter {
  public:
-  TraceWriter(const std::string& path, int64_t origin) : file_(path), origin_(origin) {}
+  TraceWriter(AtomicFile& file, int64_t origin) : file_(file), origin_(origin) {}
 
   // Rank R is thread R + 1, since a viewer takes thread 0 for the system's idle task.
   void add_rank(const RankRecord& record, const std::vector<RankRecord::Span>& final_waits) {
@@ -38,10 +36,7 @@ class TraceWriter {
     }
   }
 
-  void commit() {
-    file_.write(text_ + "\n]}\n");
-    file_.commit();
-  }
+  void finish() { file_.write(text_ + "\n]}\n"); }
 
  private:
   void add_span(int track, const RankRecord::Span& span, std::string_view fields) {
@@ -58,7 +53,7 @@ class TraceWriter {
     text_.clear();
   }
 
-  AtomicFile file_;
+  AtomicFile& file_;
   int64_t origin_;
   std::string text_ = R"({"displayTimeUnit":"ns","traceEvents":[
 {"pid":1,"tid":1,"ph":"M","name":"process_name","args":{"name":"Pirogue"}})";
@@ -66,16 +61,16 @@ class TraceWriter {
 
 }  // namespace
 
-void write_trace(const Recording& recording, const std::string& path, Notes& notes) {
+void write_trace(const Recording& recording, AtomicFile& file, Notes& notes) {
   const auto is_full = [](const RankRecord& record) { return record.spans.size() == RankRecord::kMostSpans; };
   if (std::any_of(recording.ranks.begin(), recording.ranks.end(), is_full))
     notes.push_back(fmt::format("the trace has only the first {} spans of a rank", RankRecord::kMostSpans));
   int64_t origin = recording.runs[0].begin;
   for (const RankRecord& record : recording.ranks) origin = std::min(origin, record.runs[0].begin);
-  TraceWriter writer(path, origin);
+  TraceWriter writer(file, origin);
   const auto final_waits = recording.final_waits();
   for (size_t i = 0; i < recording.ranks.size(); ++i) writer.add_rank(recording.ranks[i], final_waits[i]);
-  writer.commit();
+  writer.finish();
 }
 
 }  // namespace pirogue::tools

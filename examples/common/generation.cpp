@@ -4,6 +4,8 @@
 #include <iomanip>
 #include <iostream>
 
+#include "tools/tool.h"
+
 namespace examples {
 namespace {
 
@@ -27,21 +29,23 @@ int64_t Generation::length_within(int64_t longest_text) const {
                                          std::to_string(longest_text));
 }
 
-void Generation::run(const std::function<Decoder()>& make_decoder, const std::string& mesh) const {
+void Generation::run(const std::function<Decoder()>& make_decoder, const std::string& mesh,
+                     pirogue::tools::Progress& progress) const {
   if (prompt.empty()) throw Error(Error::Kind::BadInput, "the prompt is empty");
-  const auto print = [&](const Ids& ids) {
-    for (const int64_t id : ids) std::cout << spell(id);
-    std::cout << std::flush;
+  const auto print = [&](const Ids& ids, const char* end = "") {
+    std::string text;
+    for (const int64_t id : ids) text += spell(id);
+    progress.hide();
+    if (prints) pirogue::tools::print_output(text + end);
   };
-  if (tokens == 0) {
-    print(prompt);
-    std::cout << std::endl;
-    return;
-  }
+  if (tokens == 0) return print(prompt, "\n");
 
   auto start = std::chrono::steady_clock::now();
+  progress.show("building the model");
   Decoder decoder = make_decoder();
+  progress.show("compiling for the prompt, and packing the weights");
   decoder.prepare(std::ssize(prompt));
+  progress.show("compiling for the next token");
   decoder.prepare(1);
   const double set_up = seconds_since(start);
 
@@ -53,7 +57,8 @@ void Generation::run(const std::function<Decoder()>& make_decoder, const std::st
     if (ends_text(unread[0])) break;
     print(unread);
   }
-  std::cout << std::endl;
+  print({}, "\n");
+  if (!prints) return;
   std::cerr << std::fixed << std::setprecision(2) << made << " tokens in " << seconds_since(start) << " s on "
             << mesh << ", after " << set_up << " s to load the weights and compile "
             << decoder.plans_compiled() << (decoder.plans_compiled() == 1 ? " plan\n" : " plans\n");

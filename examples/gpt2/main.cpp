@@ -22,18 +22,26 @@ void add_options(CLI::App& app, Options& options) {
   app.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
   app.add_option("--model", options.model,
                  "A folder with config.json, model.safetensors, vocab.json and merges.txt")
+      ->type_name("DIR")
       ->required();
-  app.add_option("--mesh", options.mesh, "tp splits the weights, and dp the batch")->capture_default_str();
+  app.add_option("--mesh", options.mesh, "tp splits the weights, and dp the batch")->type_name("dp=2,tp=2");
   app.add_option("--prompt", options.prompt, "The text to continue");
-  app.add_option("--tokens", options.tokens, "How many tokens to add, unless the text ends sooner")
-      ->capture_default_str()
-      ->check(CLI::Range(0, 1 << 30).description(""));
+  examples::add_count(app, "--tokens", options.tokens, 0, examples::kMostTokens,
+                      "How many tokens to add, unless the text ends sooner: 20 by default");
   app.add_option("--save", options.save,
-                 "Writes the forward program, with its weights and any mesh, as a .pirb");
+                 "Writes the forward program, with its weights and any mesh, as a .pirb")
+      ->type_name("FILE");
   app.add_flag("--print-ids", options.print_ids, "Prints token ids in place of text");
+  app.footer(R"(Examples:
+  Continue a text on two ranks:
+    gpt2 --model DIR --mesh tp=2 --prompt 'The river' --tokens 20
+  Save the model as a program for pir-run and pir-opt:
+    gpt2 --model DIR --save gpt2.pirb)");
 }
 
-void generate(const pirogue::Mesh& mesh, const Options& options, const examples::Ranks& ranks) {
+void generate(const pirogue::Mesh& mesh, const Options& options, const examples::Ranks& ranks,
+              examples::Progress& progress) {
+  progress.show("reading the tokenizer");
   const examples::Tokenizer tokenizer = read_tokenizer(options.model);
   const auto& markers = tokenizer.rules().markers;
   const examples::Generation generation{
@@ -41,22 +49,25 @@ void generate(const pirogue::Mesh& mesh, const Options& options, const examples:
       .tokens = options.tokens,
       .ends_text = [&](int64_t id) { return !markers.empty() && id == markers.begin()->second; },
       .spell =
-          [&](int64_t id) { return options.print_ids ? std::to_string(id) + " " : tokenizer.decode(id); }};
+          [&](int64_t id) { return options.print_ids ? std::to_string(id) + " " : tokenizer.decode(id); },
+      .prints = ranks.has_first()};
   const auto make_decoder = [&]() -> examples::Decoder {
     const Checkpoint checkpoint = read_checkpoint(options.model);
     return Decoder(checkpoint, mesh, generation.length_within(checkpoint.longest_text), ranks.options,
                    ranks.job);
   };
-  generation.run(make_decoder, options.mesh);
+  generation.run(make_decoder, options.mesh, progress);
 }
 
-void run(const Options& options, const examples::Ranks& ranks) {
+void run(const Options& options, const examples::Ranks& ranks, examples::Progress& progress) {
   const pirogue::Mesh mesh = pirogue::Mesh::parse(options.mesh);
   check_mesh(mesh);
-  if (!options.save.empty() && ranks.has_first())
+  if (!options.save.empty() && ranks.has_first()) {
+    progress.show("saving the program");
     forward_program(read_checkpoint(options.model), options.has_mesh ? mesh : pirogue::Mesh())
         .save(options.save);
-  if (!options.only_save) generate(mesh, options, ranks);
+  }
+  if (!options.only_save) generate(mesh, options, ranks, progress);
 }
 
 }  // namespace
@@ -66,9 +77,10 @@ int main(int argc, char** argv) {
   CLI::App app("Generates text with GPT-2, sharded over a mesh.", "gpt2");
   gpt2::Options options;
   gpt2::add_options(app, options);
-  return examples::run_command(app, argc, argv, [&](const examples::Ranks& ranks) {
-    options.only_save = !options.save.empty() && app.count("--prompt") == 0;
-    options.has_mesh = app.count("--mesh") > 0;
-    gpt2::run(options, ranks);
-  });
+  return examples::run_command(app, argc, argv,
+                               [&](const examples::Ranks& ranks, examples::Progress& progress) {
+                                 options.only_save = !options.save.empty() && app.count("--prompt") == 0;
+                                 options.has_mesh = app.count("--mesh") > 0;
+                                 gpt2::run(options, ranks, progress);
+                               });
 }

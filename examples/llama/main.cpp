@@ -20,40 +20,47 @@ struct Options {
   bool print_ids = false;
   int tokens = 20;
   std::string save;
-  Cache cache;
+  int cache_tokens = 0;
+  int cache_texts = 1;
 };
 
 const std::map<std::string, DType> kDTypes = {
     {"f32", DType::F32}, {"bf16", DType::BF16}, {"f16", DType::F16}};
 
 void add_options(CLI::App& app, Options& options) {
-  const CLI::Validator positive = CLI::Range(1, 1 << 24).description("");
+  constexpr int kLargestCache = 1 << 24;
   app.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
-  app.add_option("--model", options.model, "A Hugging Face model's folder")->required();
-  app.add_option("--mesh", options.mesh, "tp splits the weights, and dp the batch");
-  app.add_option("--dtype", options.dtype, "What to compute in")
-      ->capture_default_str()
-      ->check(CLI::IsMember({"f32", "bf16", "f16"}));
-  CLI::Option* save = app.add_option(
-      "--save", options.save,
-      "Writes the program and stops: a .pirb with the weights, or a .pir from config.json alone");
-  CLI::Option* cache = app.add_option("--cache", options.cache.tokens,
-                                      "Saves the decoding step, with room for that many tokens")
-                           ->check(positive)
+  app.add_option("--model", options.model, "A Hugging Face model's folder")->type_name("DIR")->required();
+  app.add_option("--mesh", options.mesh, "tp splits the weights, and dp the batch")->type_name("dp=2,tp=2");
+  examples::add_choice(app, "--dtype", options.dtype, {"f32", "bf16", "f16"},
+                       "What to compute in: f32 by default");
+  CLI::Option* save =
+      app.add_option(
+             "--save", options.save,
+             "Writes the program and stops: a .pirb with the weights, or a .pir from config.json alone")
+          ->type_name("FILE");
+  CLI::Option* cache = examples::add_count(app, "--cache", options.cache_tokens, 1, kLargestCache,
+                                           "Saves the decoding step, with room for that many tokens")
                            ->needs(save);
-  app.add_option("--batch", options.cache.texts, "How many texts that cache holds")
-      ->check(positive)
+  examples::add_count(app, "--batch", options.cache_texts, 1, kLargestCache,
+                      "How many texts that cache holds")
       ->needs(cache);
   CLI::Option* prompt = app.add_option("--prompt", options.prompt, "The text to continue")->excludes(save);
-  app.add_option("--ids", options.ids, "The same as token ids, which needs no tokenizer.json: 1,15,20")
+  app.add_option("--ids", options.ids, "The same as token ids, which needs no tokenizer.json")
+      ->type_name("1,15,20")
       ->excludes(prompt)
       ->delimiter(',')
       ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
       ->excludes(save);
   app.add_flag("--print-ids", options.print_ids, "Prints token ids in place of text");
-  app.add_option("--tokens", options.tokens, "How many tokens to add, unless the text ends sooner")
-      ->capture_default_str()
-      ->check(CLI::Range(0, 1 << 30).description(""));
+  examples::add_count(app, "--tokens", options.tokens, 0, examples::kMostTokens,
+                      "How many tokens to add, unless the text ends sooner: 20 by default");
+  app.footer(R"(Examples:
+  Continue a text on three ranks:
+    llama --model DIR --mesh tp=3 --prompt 'The river' --tokens 20
+  Save the model with its weights, or only its program, to plan for:
+    llama --model DIR --mesh dp=2,tp=2 --save llama.pirb
+    llama --model examples/llama/70b --dtype bf16 --save 70b.pir)");
 }
 
 pirogue::Program program_for(const Config& config, std::optional<Cache> cache, const Options& options) {
@@ -65,7 +72,9 @@ pirogue::Program program_for(const Config& config, std::optional<Cache> cache, c
   return program;
 }
 
-void generate(const Config& config, const Options& options, const examples::Ranks& ranks) {
+void generate(const Config& config, const Options& options, const examples::Ranks& ranks,
+              examples::Progress& progress) {
+  progress.show("reading the tokenizer");
   std::optional<examples::Tokenizer> tokenizer;
   if (options.ids.empty()) tokenizer = read_tokenizer(options.model + "/tokenizer.json");
   const examples::Generation generation{
@@ -75,7 +84,8 @@ void generate(const Config& config, const Options& options, const examples::Rank
       .spell =
           [&](int64_t id) {
             return tokenizer && !options.print_ids ? tokenizer->decode(id) : std::to_string(id) + " ";
-          }};
+          },
+      .prints = ranks.has_first()};
   for (const int64_t id : generation.prompt) {
     if (id >= 0 && id < config.vocabulary) continue;
     throw Error(Error::Kind::BadInput, "the prompt has the token " + std::to_string(id) +
@@ -86,15 +96,16 @@ void generate(const Config& config, const Options& options, const examples::Rank
     const Cache cache{.tokens = generation.length_within(config.longest_text)};
     return examples::Decoder(program_for(config, cache, options), ranks.options, ranks.job);
   };
-  generation.run(make_decoder, options.mesh.value_or("one rank"));
+  generation.run(make_decoder, options.mesh.value_or("one rank"), progress);
 }
 
-void run(const Options& options, const examples::Ranks& ranks) {
+void run(const Options& options, const examples::Ranks& ranks, examples::Progress& progress) {
   const Config config = read_config(options.model + "/config.json");
-  if (options.save.empty()) return generate(config, options, ranks);
+  if (options.save.empty()) return generate(config, options, ranks, progress);
   if (!ranks.has_first()) return;
-  const bool decodes = options.cache.tokens > 0;
-  program_for(config, decodes ? std::optional(options.cache) : std::nullopt, options).save(options.save);
+  progress.show("saving the program");
+  const Cache cache{options.cache_texts, options.cache_tokens};
+  program_for(config, cache.tokens > 0 ? std::optional(cache) : std::nullopt, options).save(options.save);
 }
 
 }  // namespace
@@ -105,5 +116,7 @@ int main(int argc, char** argv) {
   llama::Options options;
   llama::add_options(app, options);
   return examples::run_command(app, argc, argv,
-                               [&](const examples::Ranks& ranks) { llama::run(options, ranks); });
+                               [&](const examples::Ranks& ranks, examples::Progress& progress) {
+                                 llama::run(options, ranks, progress);
+                               });
 }

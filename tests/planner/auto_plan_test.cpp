@@ -271,7 +271,7 @@ TEST(ClusterFile, NamesThePlaceOfAMistake) {
       {"memory =\nflops = 1 GFLOP/s", "c:1:1: a value such as 80 GB"},
       {"memory = 1 GB\nmemory = 2 GB", "c:2:1: 'memory' is given twice"},
       {"link = 1 GB/s", "c:1:1: a link takes a bandwidth and a latency"},
-      {"link = 1 GB/s, 1 us, 2", "c:1:20: expected the end of the line"},
+      {"link = 1 GB/s, 1 us, 2", "c:1:22: expected the end of the line"},
       {"ranks_per_host = 2.5", "c:1:18: ranks_per_host must be a whole number"},
       {"network = 1 GB/s, 1 us", "but not the ranks_per_host"},
   };

@@ -40,6 +40,29 @@ TEST_F(AutoOption, SavesAPlanThatStandsForAllItsOptions) {
   EXPECT_THAT(run(start + "--plan p.plan --cluster small.cluster").err, HasSubstr("which does not fit"));
 }
 
+// The weights take 2 MiB in f32, and half of that in f16.
+TEST_F(AutoOption, PlansInThePrecisionOfTheRun) {
+  const std::string line =
+      "pir-run mlp.pir --params random --input random:1x256 --mesh p=2 --auto --memory-limit 600kB";
+  expect_refusal(line, "no plan on 2 ranks fits in 600 kB");
+  const Outcome outcome = run(line + " --precision f16 --check");
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_THAT(outcome.err, testing::ContainsRegex("up += .*p"));
+}
+
+TEST_F(AutoOption, ReadsAClusterFileAsEditorsSaveIt) {
+  const auto prediction_with = [&](const std::string& cluster) {
+    scratch_.write("c", cluster);
+    return run("pir-opt mlp.pir --input random:8x256 --mesh p=2 --shard 'down=[p,_]' --cluster c").err;
+  };
+  const std::string clean = prediction_with("flops = 1 GFLOP/s\nlink = 2 MB/s, 1 ms\nranks_per_host = 2\n");
+  EXPECT_THAT(clean, HasSubstr("predicted"));
+  EXPECT_EQ(
+      prediction_with("\xEF\xBB\xBF"
+                      "flops\t=\t1\tGFLOP/s,\r\n\r\n\tlink = 2 MB/s,\t1 ms, // fast\r\nranks_per_host = 2,"),
+      clean);
+}
+
 TEST_F(AutoOption, CalibratesAFileThatItCanPlanWith) {
   output_of("pir-opt --calibrate --ranks 2 -o here.cluster");
   EXPECT_THAT(scratch_.read("here.cluster"), HasSubstr("FLOP/s"));

@@ -17,11 +17,16 @@ struct Outcome {
 class ToolTest : public testing::Test {
  protected:
   // Runs a command line in the scratch folder.
-  Outcome run(const std::string& line) const {
-    const std::string command =
-        "cd '" + scratch_.folder() + "' && '" PIROGUE_BIN_DIR "'/" + line + " >stdout 2>stderr";
-    const int status = std::system(command.c_str());
+  Outcome run(const std::string& line) const { return run_script("'" PIROGUE_BIN_DIR "'/" + line); }
+
+  // The same for any shell commands, with the tools on the path.
+  Outcome run_script(const std::string& script) const {
+    const int status = std::system(in_scratch("{ " + script + "\n} >stdout 2>stderr").c_str());
     return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, scratch_.read("stdout"), scratch_.read("stderr")};
+  }
+
+  std::string in_scratch(const std::string& script) const {
+    return "cd '" + scratch_.folder() + "' || exit; PATH='" PIROGUE_BIN_DIR "':$PATH; " + script;
   }
 
   std::string output_of(const std::string& line) const {

@@ -149,15 +149,6 @@ TEST_F(Tools, AFailedCheckHasStatus1) {
   EXPECT_THAT(outcome.err, HasSubstr("sum.pir:3"));
 }
 
-TEST_F(Tools, ConvertsAnInputWithANote) {
-  write_npy(Tensor::of<int32_t>({5}, {1, 2, 3, 4, 5}), scratch_.path("i32.npy"));
-  const Outcome outcome = run("pir-run roll.pir --input i32.npy --mesh a=3 --shard 'x=[a]'");
-  EXPECT_THAT(outcome.out, HasSubstr("i64[5] = [5, 1, 2, 3, 4]"));
-  EXPECT_THAT(outcome.err, HasSubstr("i32.npy holds i32, which is converted to i64"));
-  write_npy(Tensor::of<float>({5}, {1, 2, 3, 4, 5.5}), scratch_.path("f32.npy"));
-  expect_refusal("pir-run roll.pir --input f32.npy", "its element 4 is 5.5, which i64 cannot hold");
-}
-
 TEST_F(Tools, FeedsAndFetchesSequencesAndSelectedRows) {
   scratch_.write("kinds.pir", R"(program {
     %s = data() {name = "s", lod_level = 1} : f32[?, 2]
@@ -190,6 +181,22 @@ TEST_F(Tools, ReportsShardingsAndCollectives) {
   EXPECT_EQ(move["bytes_received"], json::array({16, 16, 12, 12}));
   EXPECT_THAT(output_of("pir-opt linear.pir --input random:7x2 --explain"),
               HasSubstr("all_reduce over tp of %h"));
+}
+
+TEST_F(Tools, GivesEachKindOfMoveItsReason) {
+  scratch_.write("conv.pir", R"(mesh @m = [a = 2] program {
+    %x = data() {name = "x"} : f32[1, 1, 64, 8] @m[_, _, a, _]
+    %w = parameter() {name = "w"} : f32[1, 1, 3, 3]
+    %y = conv2d(%x, %w) {paddings = [1, 1]} : @m[_, _, a, _]
+    fetch(%y) {name = "y"} })");
+  EXPECT_EQ(json_of("pir-opt conv.pir --report json")["collectives"].at(0)["reason"],
+            "conv2d reads parts of %x that other ranks hold, since it is @m[_, _, a, _]");
+  scratch_.write("sum.pir", R"(mesh @m = [a = 2] program {
+    %x = data() {name = "x"} : f32[64] @m[a]
+    %y = sum(%x) : @m[]
+    fetch(%y) {name = "y"} })");
+  EXPECT_EQ(json_of("pir-opt sum.pir --report json")["collectives"].at(0)["reason"],
+            "%y is annotated @m[], but sum gives @m[] partial(sum: a)");
 }
 
 TEST_F(Tools, TakesAnnotationsFromAPlanAndThenFromShard) {
@@ -259,15 +266,11 @@ TEST_F(Tools, BadUsageGivesOneMessageAndStatus2) {
       {"pir-run roll.pir --mesh a=2 --shard 'x=[b]'", "has no axis 'b'"},
       {"pir-run roll.pir --mesh a=0", "must be at least 1"},
       {"pir-run linear.pir --mesh a=2", "--mesh is for a program with no mesh"},
-      {"pir-run roll.pir --chek", "did you mean '--check'?"},
-      {"pir-run roll.pir --threads 0", "--threads"},
       {"pir-run roll.pir --auto", "--auto needs --mesh or --ranks"},
-      {"pir-run roll.pir --device gpu", "must be cpu or cuda"},
-      {"pir-run roll.pir --precision f8", "must be f32, tf32, f16 or bf16"},
       {"pir-run x.npy", "a NumPy array"},
       {"pir-run nothing.pir", "nothing.pir: cannot open it"},
       {"pir-run", "PROGRAM is missing"},
-      {"pir-opt roll.pir --passes fold", "there is no pass 'fold'"},
+      {"pir-opt roll.pir --passes shard", "there is no pass 'shard'; the passes are translate-legacy, "},
       {"pir-opt roll.pir --rank 1", "ranks 0 to 0"},
       {"pir-opt roll.pir -o a.txt", "as .pir or as .pirb"},
   };

@@ -1,0 +1,22 @@
+#pragma once
+
+// The word `random`, which --input and --params take in place of a file.
+
+#include <string>
+#include <vector>
+
+#include "ir/type.h"
+
+namespace pirogue::tools {
+
+// An --input value that fits a declared shape, to show in a message: "random:8x3" for [?, 3].
+std::string random_source(const Shape& shape);
+
+// Fails if `path` names no file, and is nearly `random` or `random:SIZES`.
+void refuse_mistyped_random(const std::string& path);
+
+// Fails if tensors of these types cannot all fit in memory. Making them up would take long, and only then
+// fail.
+void require_room_for(const std::vector<Type>& types, std::string_view option);
+
+}  // namespace pirogue::tools
