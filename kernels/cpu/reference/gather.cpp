@@ -96,6 +96,9 @@ void localize(IndexShard shard, const T* indices, T* places, int64_t count, cons
   std::array<T, kBlockBytes / sizeof(T)> block;
   for (int64_t at = 0, length = 0; at < count; at += length) {
     length = std::min(count - at, block_length(places + at, sizeof(T)));
+    // The arithmetic is too long for the processor to look far ahead by itself.
+    for (int64_t ahead = at + 2 * length; ahead < std::min(at + 3 * length, count); ahead += 64 / sizeof(T))
+      __builtin_prefetch(indices + ahead);
     uint64_t invalid = 0;
     for (int64_t i = 0; i < length; ++i) {
       const auto index = static_cast<uint64_t>(indices[at + i]);
