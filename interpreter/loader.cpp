@@ -173,4 +173,15 @@ LoadedTensor Loader::load(ValueId value) {
   return known[value];
 }
 
+std::vector<Tensor> load_values(const Module& module, const Values& values, const KernelLibrary& kernels,
+                                int threads) {
+  cpu::ThreadPool pool(threads);
+  LoadCache cache;
+  Loader loader(module, plan_memory(module), kernels, pool, cache);
+  std::vector<LoadedTensor> held;  // so that equal ones are found in the cache
+  std::vector<Tensor> tensors;
+  for (const ValueId value : values) tensors.push_back(*held.emplace_back(loader.load(value)));
+  return tensors;
+}
+
 }  // namespace pirogue

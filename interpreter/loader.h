@@ -47,4 +47,8 @@ class Loader {
   std::vector<Source> sources_;  // by value, of those that are computed at load
 };
 
+// Computes some of a program's load-time values, apart from any plan.
+std::vector<Tensor> load_values(const Module& module, const Values& values, const KernelLibrary& kernels,
+                                int threads);
+
 }  // namespace pirogue

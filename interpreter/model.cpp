@@ -1,11 +1,13 @@
 #include <sched.h>
 
+#include "interpreter/loader.h"
 #include "interpreter/model_impl.h"
 #include "interpreter/pieces.h"
 #include "interpreter/plugin.h"
 #include "interpreter/saved_ranks.h"
 #include "ir/api_call.h"
 #include "ir/emitter.h"
+#include "passes/fuse/any_size.h"
 #include "passes/precision.h"
 
 namespace pirogue {
@@ -130,16 +132,43 @@ std::vector<Type> Model::Impl::types_of(const Inputs& inputs) const {
   return types;
 }
 
-Module Model::Impl::specialized(const std::vector<Type>& types, Verify verify) const {
+PassContext Model::Impl::context_with(const std::vector<Type>& types) const {
   std::map<std::string, Type> by_name;
   for (size_t i = 0; i < types.size(); ++i) by_name[inputs_[i]->attrs.string("name")] = types[i];
+  return context_for(machine_.kernels, std::move(by_name));
+}
+
+Module Model::Impl::specialized(const std::vector<Type>& types, Verify verify) const {
   Module module = module_;
-  run_passes("specialize", "fold-constants", module, context_for(machine_.kernels, by_name), verify);
+  run_passes("specialize", "fold-constants", module, context_with(types), verify);
   if (machine_.precision == Precision::F16 || machine_.precision == Precision::BF16) {
     convert_precision(module, machine_.precision == Precision::F16 ? DType::F16 : DType::BF16,
                       attention_caches(module_));
   }
   return module;
+}
+
+Module Model::Impl::global_program(const std::vector<Type>& types, Verify verify) {
+  if (!saved_.empty()) {
+    require_saved_types(types);
+    return module_;
+  }
+  const bool is_first = plans_compiled() == 0;
+  const bool packs_f32 = machine_.backend->target().panel_width > 0 && machine_.precision == Precision::F32;
+  if (is_first && !any_size_ && packs_f32 && !machine_.job) {
+    any_size_ = fuse_for_any_size(module_, context_for(machine_.kernels, {}),
+                                  [&](const Module& module, const Values& values) {
+                                    return load_values(module, values, machine_.kernels, machine_.threads);
+                                  });
+  }
+  if (any_size_) {
+    if (std::optional<Module> fitted = fit_to_inputs(*any_size_, context_with(types)))
+      return std::move(*fitted);
+  }
+  Module global = specialized(types, verify);
+  if (is_first) any_size_.reset();  // it may serve no size at all, and its weights would be held twice
+  shard_module(global, verify);
+  return global;
 }
 
 std::shared_ptr<const Plan> Model::Impl::find_plan(const std::vector<Type>& types) {
@@ -158,13 +187,8 @@ std::shared_ptr<const Plan> Model::Impl::plan_for(const std::vector<Type>& types
 
   // Later plans are mostly the first with other sizes, and a caller is waiting for each.
   const Verify verify = plans_compiled() == 0 ? Verify::Yes : Verify::No;
-  Module global = saved_.empty() ? specialized(types, verify) : module_;
-  if (saved_.empty()) {
-    shard_module(global, verify);
-  } else {
-    require_saved_types(types);
-  }
-  const auto plan = std::make_shared<Plan>(make_plan(std::move(global), machine_, verify, saved_));
+  const auto plan =
+      std::make_shared<Plan>(make_plan(global_program(types, verify), machine_, verify, saved_));
   plan->given_types = types;
 
   const std::lock_guard lock(plans_mutex_);

@@ -36,6 +36,10 @@ class Model::Impl {
   int64_t plans_compiled_ = 0;
   std::mutex compile_mutex_;  // held for long, so apart from the one that look-ups take
 
+  std::optional<Module> any_size_;  // see passes/fuse/any_size.h; under `compile_mutex_`
+
+  PassContext context_with(const std::vector<Type>& types) const;
+  Module global_program(const std::vector<Type>& types, Verify verify);
   std::shared_ptr<const Plan> find_plan(const std::vector<Type>& types);
   void require_saved_types(const std::vector<Type>& types) const;
 };

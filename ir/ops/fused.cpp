@@ -12,18 +12,22 @@ namespace {
 
 constexpr int64_t kWinogradPlanes = 36;
 
-void require_static_floats(const Signature& op) {
+// With `open_images`, the input and the residual need only their channels known.
+void require_static_floats(const Signature& op, bool open_images = false) {
   if (!op.runtime_attrs.empty()) fail("its attributes must be constant");
   for (int i = 0; i < op.operand_count(); ++i) {
     if (!op.has(i)) continue;
     require_dtype(op, i, {DType::F32, DType::F16, DType::BF16});
     require_same_dtype(op, 0, i);
-    if (!op.operand(i).is_static()) fail("the shape of {} must be known", to_string(op.operand(i)));
+    const Type& type = op.operand(i);
+    if (type.is_static()) continue;
+    const bool may_be_open = open_images && (i == kInput || i == kResidual) && type.kind == ValueKind::Dense;
+    if (!may_be_open || type.shape.back() == kDynamic) fail("the shape of {} must be known", to_string(type));
   }
 }
 
 void require_shape(const Signature& op, int operand, const Shape& shape) {
-  if (!op.has(operand) || op.operand(operand).shape == shape) return;
+  if (!op.has(operand) || compatible(op.operand(operand).shape, shape)) return;
   fail("operand {} must have the shape {}, but is {}", operand, shape_string(shape),
        to_string(op.operand(operand)));
 }
@@ -133,16 +137,19 @@ std::optional<FusedActivation> as_activation(const std::string& op, const Attrs&
 }
 
 ConvGeometry fused_conv_geometry(const Signature& op) {
-  require_static_floats(op);
+  require_static_floats(op, /*open_images=*/true);
   require_rank(op, kInput, 4);
   const Shape& x = op.operand(kInput).shape;
   ConvGeometry conv{.input = {x[0], x[3], x[1], x[2], true}, .groups = bounded_integer(op, "groups", 1)};
+  const Ints& kernel_size = bounded_pair(op, "kernel_size", 1);
+  const Ints& strides = bounded_pair(op, "strides", 1);
+  const Ints& dilations = bounded_pair(op, "dilations", 1);
   for (int axis = 0; axis < 2; ++axis) {
     SlidingAxis& sliding = conv.axes[axis];
     sliding.input = conv.input.spatial_size(axis);
-    sliding.kernel = bounded_pair(op, "kernel_size", 1)[axis];
-    sliding.stride = bounded_pair(op, "strides", 1)[axis];
-    sliding.dilation = bounded_pair(op, "dilations", 1)[axis];
+    sliding.kernel = kernel_size[axis];
+    sliding.stride = strides[axis];
+    sliding.dilation = dilations[axis];
     resolve_padding(op, axis, 0, sliding);
     resolve_output(sliding, false);
   }

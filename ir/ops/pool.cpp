@@ -139,6 +139,7 @@ Values expand_pool(Emitter& emitter, const Signature& op, const Values& operands
   for (int axis = 0; axis < 2; ++axis) {
     const int64_t size = pool.axes[axis].input;
     if (pool.axes[axis].output != 1 || size == 0) return {};
+    if (size == kDynamic) continue;  // only a global or adaptive pool then knows that it has one output
     const PoolCell cell = pool.cell(axis, 0);
     if (cell.inputs.size() != size || (!pool.is_max && cell.divisor != size)) return {};
   }

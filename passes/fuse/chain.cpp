@@ -12,12 +12,22 @@ namespace {
 
 using Role = Chain::Role;
 
-bool starts_chain(const Module& module, const Target& target, const std::vector<bool>& load_time,
+// A fused convolution states its channels, its window and its paddings.
+bool has_known_geometry(const Module& module, const Op& conv) {
+  const Type& x = module.type(conv.operands[0]);
+  return module.type(conv.operands[1]).is_static() &&
+         (x.is_static() || (x.shape.back() != kDynamic && conv.attrs.string("padding_algorithm") != "SAME"));
+}
+
+bool starts_chain(const Module& module, const Target& target, Sizes sizes, const std::vector<bool>& load_time,
                   const Op& op) {
   if (op.name == "conv2d" || op.name == "depthwise_conv2d") {
-    return op.attrs.string("data_format") == "NHWC" && is_fusable(module, op, target);
+    return op.attrs.string("data_format") == "NHWC" && is_fusable(module, op, target, sizes) &&
+           has_known_geometry(module, op);
   }
-  if (op.name != "matmul" || !is_fusable(module, op, target) || op.attrs.flag("transpose_x")) return false;
+  if (sizes == Sizes::Open || op.name != "matmul" || !is_fusable(module, op, target, sizes) ||
+      op.attrs.flag("transpose_x"))
+    return false;
   const Type& x = module.type(op.operands[0]);
   // One column would fill a sixteenth of a panel. The kernel of matmul runs along the depth instead.
   constexpr int64_t kLeastDepth = 32;
@@ -36,20 +46,26 @@ bool reads_pixels(const Module& module, const Op& product) {
   return product.name == "conv2d" && module.type(product.operands[0]).shape.back() <= kMostColours;
 }
 
+// Open sizes are taken to be equal. The fused op checks its residual again when they are known.
+bool is_as_large(const Type& a, const Type& b) {
+  return a.is_static() && b.is_static() ? a.size() == b.size() : a.shape == b.shape;
+}
+
 // Decides, op by op, what a chain can take in.
 class ChainGrower {
  public:
-  ChainGrower(const Module& module, const Target& target, const std::vector<bool>& load_time,
+  ChainGrower(const Module& module, const Target& target, Sizes sizes, const std::vector<bool>& load_time,
               const Op& product)
       : module_(module),
         target_(target),
+        sizes_(sizes),
         load_time_(load_time),
         folds_(load_time[product.operands[1]] && !reads_pixels(module, product)),
         period_(module.type(product.results[0]).shape.back()) {}
 
   // The part that `op` can play as the reader of `value`, the chain's end so far.
   std::optional<Chain::Link> link_for(const Op& op, ValueId value) {
-    if (!is_fusable(module_, op, target_)) return std::nullopt;
+    if (!is_fusable(module_, op, target_, sizes_)) return std::nullopt;
     const int other = op.operands[0] == value ? 1 : 0;
     const std::optional<Role> role = role_of(op, value, other);
     if (!role) return std::nullopt;
@@ -66,18 +82,18 @@ class ChainGrower {
 
  private:
   std::optional<Role> role_of(const Op& op, ValueId value, int other) {
-    if (op.def->has(kView)) return Role::Move;
-    if (op.name == "transpose" || op.name == "slice") return moved_by(op);
+    const Type& own = module_.type(value);
+    if (own.is_static() && op.def->has(kView)) return Role::Move;
+    if (own.is_static() && (op.name == "transpose" || op.name == "slice")) return moved_by(op);
     if (as_activation(op.name, op.attrs)) return activated_ ? std::nullopt : std::optional(Role::Activation);
     if (op.name == "scale") return multiplied(true);
     const bool adds = op.name == "add" || (op.name == "subtract" && other == 1);
     if (!adds && op.name != "multiply") return std::nullopt;
 
-    const Type& own = module_.type(value);
     const ValueId term = op.operands[other];
-    if (module_.type(op.results[0]).size() != own.size()) return std::nullopt;
+    if (!is_as_large(module_.type(op.results[0]), own)) return std::nullopt;
     const bool by_column = varies_by_column(module_.type(term), own);
-    if (op.name == "add" && module_.type(term).size() == own.size() && !(by_column && load_time_[term]) &&
+    if (op.name == "add" && is_as_large(module_.type(term), own) && !(by_column && load_time_[term]) &&
         !has_residual_ && !past_folding_ && !reordered_) {
       return Role::Residual;
     }
@@ -97,8 +113,8 @@ class ChainGrower {
     const auto first =
         std::find_if(term.shape.begin(), term.shape.end(), [](int64_t size) { return size != 1; });
     const auto dims = term.shape.end() - first;
-    return dims <= own.rank() && std::equal(first, term.shape.end(), own.shape.end() - dims) &&
-           period_ % term.size() == 0;
+    return term.is_static() && dims <= own.rank() &&
+           std::equal(first, term.shape.end(), own.shape.end() - dims) && period_ % term.size() == 0;
   }
 
   // The last dims, which the op leaves alone, keep their columns.
@@ -117,6 +133,7 @@ class ChainGrower {
 
   const Module& module_;
   const Target& target_;
+  Sizes sizes_;
   const std::vector<bool>& load_time_;
   bool folds_;
   // An element's index in the chain's end, and its column in the product, are equal modulo this.
@@ -130,39 +147,42 @@ class ChainGrower {
 
 class ChainFinder {
  public:
-  ChainFinder(const Module& module, const Target& target)
+  ChainFinder(const Module& module, const Target& target, Sizes sizes)
       : module_(module),
         target_(target),
+        sizes_(sizes),
         uses_(count_uses(module)),
         load_time_(find_load_time_values(module)) {}
 
   void search(const Block& block, std::vector<Chain>& chains) const {
     // Holds the ops that no chain has taken yet, by the values that they alone read.
-    std::unordered_map<ValueId, const Op*> readers;
+    std::vector<const Op*> readers(uses_.size());
     for (const Op& op : block.ops) {
       for (const Block& region : op.regions) search(region, chains);
-      for (const ValueId id : op.inputs()) {
-        if (uses_[id] == 1) readers[id] = &op;
+      for (const ValueId id : op.operands) {
+        if (id != kNoValue && uses_[id] == 1) readers[id] = &op;
       }
     }
     // Backwards, so that of two products that are added, the later one takes the earlier as its residual.
     for (auto op = block.ops.rbegin(); op != block.ops.rend(); ++op) {
-      if (!starts_chain(module_, target_, load_time_, *op)) continue;
+      if (!starts_chain(module_, target_, sizes_, load_time_, *op)) continue;
       // The CPU does the work at load, and its fused kernels take only packed weights.
       if (target_.panel_width == 0 && load_time_[op->results[0]]) continue;
       chains.push_back(chain_from(*op, readers));
       for (const Chain::Link& link : chains.back().links) {
-        for (const ValueId id : link.op.operands) readers.erase(id);
+        for (const ValueId id : link.op.operands) {
+          if (id != kNoValue) readers[id] = nullptr;
+        }
       }
     }
   }
 
  private:
-  Chain chain_from(const Op& product, const std::unordered_map<ValueId, const Op*>& readers) const {
+  Chain chain_from(const Op& product, const std::vector<const Op*>& readers) const {
     Chain chain{{{product, Role::Product}}, load_time_[product.operands[1]]};
-    ChainGrower grower(module_, target_, load_time_, product);
-    for (ValueId end = product.results[0]; readers.contains(end); end = chain.links.back().op.results[0]) {
-      const Op& reader = *readers.at(end);
+    ChainGrower grower(module_, target_, sizes_, load_time_, product);
+    for (ValueId end = product.results[0]; readers[end] != nullptr; end = chain.links.back().op.results[0]) {
+      const Op& reader = *readers[end];
       // A product of weights is made at load, and must not be drawn into the run.
       if (load_time_[end] && !reader.results.empty() && !load_time_[reader.results[0]]) break;
       std::optional<Chain::Link> link = grower.link_for(reader, end);
@@ -175,15 +195,16 @@ class ChainFinder {
 
   const Module& module_;
   const Target& target_;
+  Sizes sizes_;
   std::vector<int> uses_;
   std::vector<bool> load_time_;
 };
 
 }  // namespace
 
-std::vector<Chain> find_chains(const Module& module, const Target& target) {
+std::vector<Chain> find_chains(const Module& module, const Target& target, Sizes sizes) {
   std::vector<Chain> chains;
-  ChainFinder(module, target).search(module.body, chains);
+  ChainFinder(module, target, sizes).search(module.body, chains);
   return chains;
 }
 

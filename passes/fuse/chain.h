@@ -2,8 +2,7 @@
 
 #include <vector>
 
-#include "ir/module.h"
-#include "ir/target.h"
+#include "passes/fuse/facts.h"
 
 namespace pirogue {
 
@@ -31,6 +30,6 @@ struct Chain {
 };
 
 // The chains of every block. No op is in two, and none spans blocks.
-std::vector<Chain> find_chains(const Module& module, const Target& target);
+std::vector<Chain> find_chains(const Module& module, const Target& target, Sizes sizes);
 
 }  // namespace pirogue

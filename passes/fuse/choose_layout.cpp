@@ -10,6 +10,7 @@
 #include "ir/ops/support.h"
 #include "passes/fuse/facts.h"
 #include "passes/fuse/images.h"
+#include "passes/fuse/stages.h"
 #include "passes/pass.h"
 
 namespace pirogue {
@@ -55,17 +56,26 @@ void move_exchange_attributes(Op& op) {
   }
 }
 
+// An open size counts as a small one, which is still more than the 1 of a dim that is broadcast.
+int64_t likely_size(const Type& type) {
+  constexpr int64_t kOpenSize = 8;
+  Shape shape = type.shape;
+  std::replace(shape.begin(), shape.end(), kDynamic, kOpenSize);
+  return element_count(shape);
+}
+
 class LayoutChooser {
  public:
-  LayoutChooser(Module& module, const Target& target) : module_(module), target_(target) {
+  LayoutChooser(Module& module, const Target& target, Sizes sizes)
+      : module_(module), target_(target), sizes_(sizes), block_numbers_(module.values.size()) {
     number_blocks(module.body);
   }
 
   std::optional<Values> rewrite(const Op& op, Emitter& emitter) {
     if (op.def != nullptr && op.def->has(kCommunication)) return moved_exchange(op, emitter);
-    if (!is_plain(module_, op) || op.results.size() != 1 || op.operands.empty()) return std::nullopt;
-    for (const ValueId id : op.inputs()) {
-      if (!module_.type(id).lod.empty()) return std::nullopt;
+    if (!is_plain(module_, op, sizes_) || op.results.size() != 1 || op.operands.empty()) return std::nullopt;
+    for (const ValueId id : op.operands) {
+      if (id != kNoValue && !module_.type(id).lod.empty()) return std::nullopt;
     }
     const std::optional<ValueId> result = moved(op, emitter);
     return result ? std::optional(Values{*result}) : std::nullopt;
@@ -74,7 +84,7 @@ class LayoutChooser {
  private:
   std::optional<ValueId> moved(const Op& op, Emitter& emitter) {
     if (is_channels_first_convolution(op)) {
-      if (is_fusable(module_, op, target_)) return with_data_format(op, emitter);
+      if (is_fusable(module_, op, target_, sizes_)) return with_data_format(op, emitter);
       return std::nullopt;
     }
     if (op.name == "transpose") return merged_transpose(op, emitter);
@@ -113,11 +123,13 @@ class LayoutChooser {
   }
 
   // Follows only when at least half of the result's size is already there with the channels last.
-  std::optional<ValueId> with_all_operands(Op op, Emitter& emitter) {
-    const Type& result = module_.type(op.results[0]);
+  std::optional<ValueId> with_all_operands(const Op& original, Emitter& emitter) {
+    const Type& result = module_.type(original.results[0]);
     int64_t ready = 0;
-    for (const ValueId id : op.operands) ready += twins_.contains(id) ? module_.type(id).size() : 0;
-    if (result.rank() != 4 || 2 * ready < result.size()) return std::nullopt;
+    for (const ValueId id : original.operands)
+      ready += twins_.contains(id) ? likely_size(module_.type(id)) : 0;
+    if (result.rank() != 4 || 2 * ready < likely_size(result)) return std::nullopt;
+    Op op = original;
     if (op.name == "concat") move_axis_attribute(op);
     Values operands;
     for (const ValueId id : op.operands)
@@ -188,17 +200,22 @@ class LayoutChooser {
 
   Module& module_;
   const Target& target_;
+  Sizes sizes_;
   std::unordered_map<ValueId, ValueId> twins_;
   std::map<std::pair<int, ValueId>, ValueId> converted_;
-  std::unordered_map<ValueId, int> block_numbers_;
+  std::vector<int> block_numbers_;  // by value
   int block_count_ = 0;
 };
 
 }  // namespace
 
 void choose_layout(Module& module, const PassContext& context) {
-  if (!context.target.channels_last) return;
-  LayoutChooser chooser(module, context.target);
+  choose_layout(module, context.target, Sizes::Known);
+}
+
+void choose_layout(Module& module, const Target& target, Sizes sizes) {
+  if (!target.channels_last) return;
+  LayoutChooser chooser(module, target, sizes);
   rewrite_ops(module, [&](Op& op, Emitter& emitter) { return chooser.rewrite(op, emitter); });
   remove_dead_ops(module);
 }

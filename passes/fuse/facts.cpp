@@ -25,9 +25,15 @@ bool is_one_of(const Op& op, std::initializer_list<std::string_view> names) {
   return std::find(names.begin(), names.end(), op.name) != names.end();
 }
 
-bool is_plain(const Module& module, const Op& op) {
+bool is_plain(const Module& module, const Op& op, Sizes sizes) {
+  const auto is_usable = [&](const Type& type) {
+    const bool may_be_open = sizes == Sizes::Open && type.rank() == 4;
+    return type.kind == ValueKind::Dense &&
+           std::all_of(type.shape.begin(), type.shape.end(),
+                       [&](int64_t size) { return size > 0 || (may_be_open && size == kDynamic); });
+  };
   return only_computes(op) && op.attr_operands.empty() && !op.results.empty() &&
-         all_types(module, op, [](const Type& type) { return type.is_static() && type.size() > 0; });
+         all_types(module, op, is_usable);
 }
 
 bool is_plain_f32(const Module& module, const Op& op) {
@@ -35,8 +41,8 @@ bool is_plain_f32(const Module& module, const Op& op) {
          all_types(module, op, [](const Type& type) { return type.dtype == DType::F32; });
 }
 
-bool is_fusable(const Module& module, const Op& op, const Target& target) {
-  return is_plain(module, op) &&
+bool is_fusable(const Module& module, const Op& op, const Target& target, Sizes sizes) {
+  return is_plain(module, op, sizes) &&
          all_types(module, op, [&](const Type& type) { return is_fusable(type.dtype, target); });
 }
 
@@ -48,8 +54,12 @@ std::vector<bool> find_load_time_values(const Module& module) {
   std::vector<bool> known(module.values.size());
   walk(module.body, [&](const Op& op) {
     if (!only_computes(op) && op.name != "parameter" && op.name != "constant") return;
-    const Values inputs = op.inputs();
-    if (!std::all_of(inputs.begin(), inputs.end(), [&](ValueId id) { return known[id]; })) return;
+    for (const ValueId id : op.operands) {
+      if (id != kNoValue && !known[id]) return;
+    }
+    for (const AttrOperand& operand : op.attr_operands) {
+      if (!known[operand.value]) return;
+    }
     for (const ValueId result : op.results) known[result] = true;
   });
   return known;

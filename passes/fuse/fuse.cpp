@@ -7,6 +7,7 @@
 #include "passes/fuse/facts.h"
 #include "passes/fuse/hoist.h"
 #include "passes/fuse/lower.h"
+#include "passes/fuse/stages.h"
 #include "passes/pass.h"
 
 namespace pirogue {
@@ -15,12 +16,22 @@ namespace {
 using Role = Chain::Role;
 
 // Winograd's method pays when its transforms are shared by enough channels, and its filters, which are four
-// times as large, by enough tiles.
+// times as large, by enough tiles. While the sizes are open, it may.
 bool winograd_pays(const ConvGeometry& conv) {
+  if (!fits_winograd(conv) || conv.input.channels < 16 || conv.output.channels < 16) return false;
+  if (conv.output.batch == kDynamic || conv.output.height == kDynamic || conv.output.width == kDynamic)
+    return true;
   const int64_t tiles = conv.output.batch * ((conv.output.height + 3) / 4) * ((conv.output.width + 3) / 4);
   const int64_t pixels = conv.output.batch * conv.output.height * conv.output.width;
-  return fits_winograd(conv) && conv.input.channels >= 16 && conv.output.channels >= 16 && tiles >= 12 &&
-         pixels >= 8 * tiles;
+  return tiles >= 12 && pixels >= 8 * tiles;
+}
+
+// Of a convolution that was fused while its sizes were open.
+void drop_winograd_unless_it_pays(const Module& module, Op& op) {
+  if (op.operands.size() <= kWinogradWeights || op.name != "fused_conv2d") return;
+  if (winograd_pays(fused_conv_geometry(signature_of(module, op)))) return;
+  op.operands.pop_back();
+  while (op.operands.back() == kNoValue) op.operands.pop_back();
 }
 
 // x * factor + shift, with a number for each column. Either part may be absent.
@@ -193,27 +204,25 @@ class ChainEmitter {
 
 }  // namespace
 
-void fuse(Module& module, const PassContext& context) {
-  if (!context.target.fuses) return;
+void fuse(Module& module, const PassContext& context) { fuse(module, context.target, Sizes::Known); }
+
+void fuse(Module& module, const Target& target, Sizes sizes) {
+  if (!target.fuses) return;
   hoist_out_of_loops(module);
-  lower_for_fusion(module, context.target);
-  std::vector<Chain> chains = find_chains(module, context.target);
-  if (context.target.panel_width == 0) {
-    // What is computed at load is computed on the host, whose fused kernels read only packed weights.
-    const std::vector<bool> at_load = find_load_time_values(module);
-    std::erase_if(chains, [&](const Chain& chain) { return at_load[chain.links[0].op.results[0]]; });
-  }
+  lower_for_fusion(module, target, sizes);
+  std::vector<Chain> chains = find_chains(module, target, sizes);
   std::unordered_map<ValueId, std::pair<Chain*, Chain::Link*>> links_by_result;
   for (Chain& chain : chains) {
     for (Chain::Link& link : chain.links) links_by_result[link.op.results[0]] = {&chain, &link};
   }
   // The fused op takes the place of the chain's last op, where all its operands exist. The others then die.
   rewrite_ops(module, [&](Op& op, Emitter& emitter) -> std::optional<Values> {
+    drop_winograd_unless_it_pays(module, op);
     if (op.results.empty() || !links_by_result.contains(op.results[0])) return std::nullopt;
     const auto [chain, link] = links_by_result.at(op.results[0]);
     link->op.operands = op.operands;  // other chains may have replaced some
     if (link != &chain->links.back()) return std::nullopt;
-    return Values{ChainEmitter(*chain, context.target, emitter).emit()};
+    return Values{ChainEmitter(*chain, target, emitter).emit()};
   });
   remove_dead_ops(module);
 }

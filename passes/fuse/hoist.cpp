@@ -29,6 +29,8 @@ void move_invariants(const Module& module, Block& body, std::vector<Op>& before)
 }
 
 void hoist_in(const Module& module, Block& block) {
+  if (std::all_of(block.ops.begin(), block.ops.end(), [](const Op& op) { return op.regions.empty(); }))
+    return;
   std::vector<Op> ops;
   for (Op& op : block.ops) {
     for (Block& region : op.regions) hoist_in(module, region);

@@ -99,6 +99,7 @@ std::optional<ValueId> lower_batch_norm(const Op& op, Emitter& emitter) {
       (!op.attrs.flag("is_test") || op.attrs.flag("trainable_statistics"))) {
     return std::nullopt;
   }
+  if (signature.operand(0).shape[channel_dim_of(signature)] == kDynamic) return std::nullopt;
   const auto term = [&](int operand) { return cast_to(emitter, op.operands[operand], DType::F32); };
   ValueId factor =
       emitter.emit("rsqrt", {emitter.emit("scale", {term(2)}, {{"bias", op.attrs.at("epsilon")}})});
@@ -149,7 +150,7 @@ std::optional<ValueId> lower_transposed_convolution(const Op& op, Emitter& emitt
 
 }  // namespace
 
-void lower_for_fusion(Module& module, const Target& target) {
+void lower_for_fusion(Module& module, const Target& target, Sizes sizes) {
   const std::vector<bool> load_time = find_load_time_values(module);
   // The rewriter replaces operands before it shows an op, so the choice is noted by the op's result.
   std::vector<bool> weights_come_first(module.values.size());
@@ -158,10 +159,15 @@ void lower_for_fusion(Module& module, const Target& target) {
     weights_come_first[op.results[0]] = load_time[op.operands[0]] && !load_time[op.operands.back()];
   });
   rewrite_ops(module, [&](Op& op, Emitter& emitter) -> std::optional<Values> {
-    if (!is_fusable(module, op, target)) return std::nullopt;
+    if (sizes == Sizes::Open && !is_one_of(op, {"batch_norm", "dropout", "pool2d"})) return std::nullopt;
+    if (!is_fusable(module, op, target, sizes)) return std::nullopt;
     std::optional<ValueId> result;
     if (op.name == "batch_norm") {
       result = lower_batch_norm(op, emitter);
+    } else if (sizes == Sizes::Open) {
+      // `specialize` expands only static ops, but these two need no sizes.
+      const Values expanded = op.def->expand(emitter, signature_of(module, op), op.operands);
+      if (!expanded.empty()) result = expanded[0];
     } else if (op.name == "conv2d_transpose") {
       result = lower_transposed_convolution(op, emitter);
     } else if (op.name == "matmul" || op.name == "bmm" || (op.name == "einsum" && op.operands.size() == 2)) {

@@ -268,6 +268,19 @@ TEST(FuseGenerated, SplitImagesKeepTheirResults) {
   }
 }
 
+// As an imported model's are. Their convolutions are then fused before the sizes are known.
+TEST(FuseGenerated, FlexibleImageProgramsKeepTheirResults) {
+  for (int seed = 0; seed < testing::tested_share(200) && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    Generator generator(2000 + seed);
+    generator.make_image_program();
+    for (Op& op : generator.module.body.ops) {
+      if (op.name == "data") op.attrs.set("flexible", true);
+    }
+    expect_same_on_both_paths(Program(generator.module), generator.inputs, 1 + seed % 2);
+  }
+}
+
 TEST(FuseGenerated, ProductProgramsKeepTheirResults) {
   check_generated(400, &Generator::make_product_program);
 }
