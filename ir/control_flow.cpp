@@ -6,7 +6,7 @@ namespace {
 void require_condition(const Module& module, const Values& operands) {
   if (operands.empty()) fail("the condition is missing");
   const Type& type = module.type(operands[0]);
-  if (type.dtype != DType::Bool || !compatible(type.size(), 1)) {
+  if (type.dtype != DType::Bool || type.kind != ValueKind::Dense || !compatible(type.size(), 1)) {
     fail("a condition must be a single bool, not {}", to_string(type));
   }
 }
@@ -66,6 +66,10 @@ Type join_types(const Type& a, const Type& b) {
 std::vector<Type> infer_control_flow(const Module& module, const Op& op) {
   require_condition(module, op.operands);
   return op.name == "if" ? infer_if(module, op) : infer_while(module, op);
+}
+
+void check_new_state(std::string_view name, const Type& state, const Type& next) {
+  if (!compatible(state, next)) fail("the state '{}' is {}, not {}", name, to_string(state), to_string(next));
 }
 
 }  // namespace pirogue

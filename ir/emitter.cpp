@@ -224,7 +224,10 @@ std::vector<Type> Emitter::check(Op& op, const std::vector<Type>& declared) cons
       if (type.rank() > kMaxRank) fail("a tensor may have {} dims, not {}", kMaxRank, type.rank());
       element_count(type.shape);
     }
-    if (op.def == nullptr) return declared;
+    if (op.def == nullptr) {
+      if (!op.attr_operands.empty()) fail("the attribute '{}' must be constant", op.attr_operands[0].name);
+      return declared;
+    }
     separate_attr_operands(op);
     if (!has_complete_attrs(op)) {
       drop_place(op);

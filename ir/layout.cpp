@@ -1,5 +1,7 @@
 #include "ir/layout.h"
 
+#include <array>
+
 #include "ir/error.h"
 
 namespace pirogue {
@@ -8,6 +10,20 @@ namespace {
 constexpr size_t kNumbersPerRun = 5;
 
 int64_t ceil_div(int64_t a, int64_t b) { return a > 0 ? (a + b - 1) / b : a / b; }
+
+// Windows may repeat indices, so what a rank holds can be larger than the tensor.
+void check_largest_part(const Layout& layout, Shape shape) {
+  for (size_t dim = 0; dim < shape.size(); ++dim) {
+    if (!layout.has_windows(dim)) continue;
+    shape[dim] = 0;
+    for (const Window& window : layout.windows[dim]) {
+      int64_t size = 0;
+      for (const Run& run : window) size = element_count(std::array{size + run.count});
+      shape[dim] = std::max(shape[dim], size);
+    }
+  }
+  element_count(shape);
+}
 
 }  // namespace
 
@@ -62,6 +78,7 @@ Layout Layout::decode(Sharding sharding, const Ints& encoded_windows, const Shap
       fail("a window leaves dim {}", dim);
     layout.windows[dim][shard].push_back(run);
   }
+  if (layout.has_windows()) check_largest_part(layout, shape);
   return layout;
 }
 

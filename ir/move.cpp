@@ -5,6 +5,8 @@
 namespace pirogue {
 namespace {
 
+constexpr int64_t kMostPieces = int64_t{1} << 22;
+
 bool contains(const Axes& axes, int axis) { return std::find(axes.begin(), axes.end(), axis) != axes.end(); }
 
 size_t common_prefix(const Axes& a, const Axes& b) {
@@ -114,6 +116,7 @@ std::vector<Piece> Move::pieces_for(int rank) const {
     const Window window = window_of(shape_, to_, dim, shard_index(target, to_.sharding.dims[dim], place));
     segments.push_back(segments_of(window, shape_[dim], *from_.mesh, from_.dims[dim]));
     combinations *= static_cast<int64_t>(segments.back().size());
+    if (combinations > kMostPieces) fail("a rank may take a tensor in {} pieces at most", kMostPieces);
   }
   std::vector<Piece> pieces;
   Coordinates holder = holder_coordinates(rank);

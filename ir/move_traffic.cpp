@@ -1,11 +1,17 @@
 // Counts what a move sends without listing its pieces: completion asks this of very many moves.
 
-#include <numeric>
-
 #include "ir/move.h"
 
 namespace pirogue {
 namespace {
+
+// Counts stop here, so that as bytes they still fit 64 bits. No machine could make such a move.
+constexpr int64_t kMostCounted = int64_t{1} << 58;
+
+int64_t capped_product(int64_t a, int64_t b) {
+  int64_t product = 0;
+  return __builtin_mul_overflow(a, b, &product) ? kMostCounted : std::min(product, kMostCounted);
+}
 
 // By mesh position, the shard of a dim that lies there.
 std::vector<int> shards_by_position(const Mesh& mesh, const Axes& axes) {
@@ -136,7 +142,7 @@ std::vector<int64_t> Move::received_elements() const {
   for (int position = 0; position < target.size(); ++position) {
     const int64_t wanted = demand.wanted[position];
     if (member_at.empty()) {
-      received[position] = wanted * members - demand.held[position];
+      received[position] = capped_product(wanted, members) - demand.held[position];
     } else {
       const int64_t chunk = all_reduce_chunk(wanted, members, member_at[position]).size();
       received[position] = chunk * (members - 1) + wanted - chunk;
@@ -147,8 +153,9 @@ std::vector<int64_t> Move::received_elements() const {
 
 int64_t Move::total_received_elements() const {
   if (is_plainly_local()) return 0;
-  const std::vector<int64_t> received = received_elements();
-  return std::accumulate(received.begin(), received.end(), int64_t{0});
+  int64_t total = 0;
+  for (const int64_t elements : received_elements()) total = std::min(total + elements, kMostCounted);
+  return total;
 }
 
 bool Move::communicates() const { return total_received_elements() > 0; }

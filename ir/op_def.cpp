@@ -1,5 +1,6 @@
 #include "ir/op_def.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "ir/host_tensor.h"
@@ -77,22 +78,23 @@ Attribute placeholder(const AttrDef& attr, const Type& type) {
   constexpr int64_t kLongestList = 1 << 16;
   const int64_t length = type.size();
   const bool is_list = attr.kind == AttrKind::Ints || attr.kind == AttrKind::Floats;
-  if (is_list ? length > kLongestList : !compatible(length, 1)) {
+  const bool is_number =
+      attr.kind == AttrKind::Int || attr.kind == AttrKind::Float || attr.kind == AttrKind::Scalar;
+  if (!is_list && !is_number) fail("the attribute '{}' must be constant", attr.name);
+  if (type.kind != ValueKind::Dense || (is_list ? length > kLongestList : !compatible(length, 1))) {
     fail("the attribute '{}' cannot come from a tensor of type {}", attr.name, to_string(type));
   }
   // A list of unknown length counts as one item.
   const size_t items = length == kDynamic ? 1 : length;
   if (attr.kind == AttrKind::Ints) return Ints(items, kUnknown);
   if (attr.kind == AttrKind::Floats) return Floats(items, 1.0);
-  if (attr.kind == AttrKind::Bool) return false;
   return attr.kind == AttrKind::Int ? Attribute(kUnknown) : Attribute(1.0);
 }
 
 // Paddle's exports hold integers in float tensors at times, but never with a fraction.
 Ints whole_numbers(const AttrDef& attr, const Tensor& tensor) {
   for (const double number : is_float(tensor.dtype()) ? to_doubles(tensor) : Floats{}) {
-    if (number != std::trunc(number) || std::fabs(number) >= 0x1p63)
-      fail("the attribute '{}' must hold integers, not {}", attr.name, number);
+    if (!exact_integer(number)) fail("the attribute '{}' must hold integers, not {}", attr.name, number);
   }
   return to_ints(tensor);
 }
@@ -111,6 +113,28 @@ void check_operand_count(const Signature& op) {
     if (may_lack || op.has(static_cast<int>(i))) continue;
     if (name.ends_with('*')) name.remove_suffix(1);
     fail("the operand '{}' is missing", name);
+  }
+}
+
+// No size, index or count is larger than a tensor. With that known, their sums and differences fit 64 bits.
+void check_magnitudes(const Signature& op) {
+  constexpr int64_t kLargest = int64_t{1} << 48;
+  // These are no sizes, or are clamped to a dim: Paddle writes "to the end" as the largest integer.
+  static constexpr std::string_view kUnbounded[] = {"diagonal",      "ends",   "ignore_value", "offset",
+                                                    "random_ranges", "seed",   "shifts",       "starts",
+                                                    "steps",         "stream", "strides",      "value"};
+  const auto check = [&](const std::string& name, int64_t number) {
+    if ((number >= -kLargest && number <= kLargest) || op.is_runtime(name)) return;
+    if (std::find(std::begin(kUnbounded), std::end(kUnbounded), name) != std::end(kUnbounded)) return;
+    const AttrDef* attr = op.def->find_attr(name);
+    if (attr == nullptr || (attr->kind != AttrKind::Int && attr->kind != AttrKind::Ints)) return;
+    fail("the attribute '{}' must lie between -2^48 and 2^48, and {} does not", name, number);
+  };
+  for (const auto& [name, value] : op.attrs) {
+    if (const auto* number = value.get_if<int64_t>()) check(name, *number);
+    if (const auto* list = value.get_if<Ints>()) {
+      for (const int64_t number : *list) check(name, number);
+    }
   }
 }
 
@@ -148,6 +172,9 @@ void describe_operands(const Module& module, const Op& op, Signature& signature)
   for (const AttrOperand& operand : op.attr_operands) {
     const AttrDef* attr = op.def->find_attr(operand.name);
     if (attr == nullptr) fail("it has no attribute '{}'", operand.name);
+    if (op.def->has(kStructural) || op.def->has(kCommunication))
+      fail("the attribute '{}' must be constant", operand.name);
+    if (signature.is_runtime(operand.name)) fail("the attribute '{}' is given twice", operand.name);
     signature.attrs.set(operand.name, placeholder(*attr, module.type(operand.value)));
     signature.runtime_attrs.push_back(operand.name);
   }
@@ -204,6 +231,7 @@ Attribute attribute_from(const AttrDef& attr, const Tensor& tensor) {
 
 std::vector<Type> infer_results(const Signature& op) {
   check_operand_count(op);
+  check_magnitudes(op);
   if (op.def->infer == nullptr) return {};
   std::vector<Type> results = op.def->infer(op);
   for (Type& result : results) {

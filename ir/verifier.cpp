@@ -3,6 +3,7 @@
 #include "ir/control_flow.h"
 #include "ir/emitter.h"
 #include "ir/inference.h"
+#include "ir/rank_checks.h"
 
 namespace pirogue {
 namespace {
@@ -44,6 +45,7 @@ class Verifier {
     if (!known || !same_mesh(known, defined.sharding->mesh))
       fail("%{} is on a mesh that is not declared", defined.name);
     check_sharding(*defined.sharding, defined.type);
+    if (module_.rank) check_local_port(defined, *module_.rank);
   }
 
   // The ops through which a program meets its caller stand at the top level, under names of their own.
@@ -52,12 +54,26 @@ class Verifier {
     if (op.name == "yield" && !(in_region && is_last)) fail("it must be the last op of a region");
     if (op.name == "origin" && (in_region || !module_.rank))
       fail("only a rank's own program has one, at its top");
+    if ((op.name == "reshard" || op.name == "fetch_window") && module_.rank)
+      fail("a rank's own program has communication ops instead");
     if (op.name != "data" && op.name != "fetch" && op.name != "state" && op.name != "set_state") return;
     if (in_region) fail("it cannot stand inside a region");
     const std::string& name = op.attrs.string("name");
     if (!port_names_.emplace(op.name, name).second) fail("the name \"{}\" is used twice", name);
-    if (op.name == "set_state" && !port_names_.contains({"state", name}))
-      fail("there is no state \"{}\"", name);
+  }
+
+  void verify_port(const Op& op) {
+    if (op.name == "data") {
+      const int64_t levels = op.attrs.integer("lod_level");
+      if (levels < 0 || levels > kMaxRank) fail("lod_level must be from 0 to {}, not {}", kMaxRank, levels);
+    } else if (op.name == "state") {
+      state_values_[op.attrs.string("name")] = op.results[0];
+    } else if (op.name == "set_state") {
+      const std::string& name = op.attrs.string("name");
+      const auto state = state_values_.find(name);
+      if (state == state_values_.end()) fail("there is no state \"{}\"", name);
+      check_new_state(name, module_.type(state->second), module_.type(op.operands[0]));
+    }
   }
 
   void verify_op(const Op& op) {
@@ -71,6 +87,9 @@ class Verifier {
     if (op.def->has(kCommunication) && !module_.rank) fail("only a rank's own program can communicate");
     verify_attrs(op);
     verify_types(op);
+    if (op.def->has(kStructural)) verify_port(op);
+    if (op.def->has(kCommunication)) check_exchange_types(module_, op);
+    if (module_.rank) check_handovers(module_, op);
   }
 
   static void verify_attrs(const Op& op) {
@@ -111,6 +130,7 @@ class Verifier {
   std::vector<State> states_;
   Signature signature_;  // of the op at hand; kept for its memory
   std::set<std::pair<std::string, std::string>> port_names_;
+  std::map<std::string, ValueId> state_values_;
 };
 
 }  // namespace

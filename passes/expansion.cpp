@@ -10,25 +10,27 @@ std::optional<std::vector<Op>> replacement_for(const Op& op, const Emitter& oute
   Emitter emitter(outer, block);
   emitter.set_location(op.location);
   const auto first_new = static_cast<ValueId>(outer.module().values.size());
-  Values made = located(op.location, op.name, [&] { return write(emitter); });
+  const Values made = located(op.location, op.name, [&] { return write(emitter); });
   if (made.empty()) return std::nullopt;
+
+  Values heirs(outer.module().values.size() - first_new,
+               kNoValue);  // by new value, the result that it becomes
   for (size_t i = 0; i < std::min(made.size(), op.results.size()); ++i) {
-    const ValueId stand_in = made[i];
-    const ValueId result = op.results[i];
-    if (stand_in == kNoValue) continue;
-    if (stand_in < first_new) {
-      block.ops.push_back(forwarding_op("assign", stand_in, result, op.location));
-      continue;
+    if (made[i] == kNoValue) continue;
+    if (made[i] >= first_new && heirs[made[i] - first_new] == kNoValue) {
+      heirs[made[i] - first_new] = op.results[i];
+    } else {
+      block.ops.push_back(forwarding_op("assign", made[i], op.results[i], op.location));
     }
-    std::replace(made.begin(), made.end(), stand_in, result);
-    walk(block, [&](Op& part) {
-      std::replace(part.operands.begin(), part.operands.end(), stand_in, result);
-      std::replace(part.results.begin(), part.results.end(), stand_in, result);
-      for (AttrOperand& operand : part.attr_operands) {
-        if (operand.value == stand_in) operand.value = result;
-      }
-    });
   }
+  const auto replace = [&](ValueId& id) {
+    if (id >= first_new && heirs[id - first_new] != kNoValue) id = heirs[id - first_new];
+  };
+  walk(block, [&](Op& part) {
+    for (ValueId& id : part.operands) replace(id);
+    for (ValueId& id : part.results) replace(id);
+    for (AttrOperand& operand : part.attr_operands) replace(operand.value);
+  });
   return std::move(block.ops);
 }
 

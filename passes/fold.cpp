@@ -18,6 +18,18 @@ std::optional<std::vector<Tensor>> from_shape_alone(const Op& op, const Module& 
   return std::vector{converted(Tensor::of(result.shape, numbers), result.dtype)};
 }
 
+// Whether the op's work can be far more than its tensors' sizes show.
+bool may_take_long(const Op& op, const Module& module) {
+  const auto is_vast_but_empty = [&](ValueId id) {
+    if (id == kNoValue || module.type(id).size() != 0) return false;
+    Shape others = module.type(id).shape;
+    std::erase(others, 0);
+    return element_count(others) > kLargestFolded;
+  };
+  return op.name == "einsum" || op.name == "roi_align" || op.name == "unfold" ||
+         std::any_of(op.operands.begin(), op.operands.end(), is_vast_but_empty);
+}
+
 std::optional<std::vector<Tensor>> from_constants(const Op& op, const Emitter& emitter,
                                                   const Evaluator& evaluate) {
   if (!evaluate || !op.attr_operands.empty()) return std::nullopt;
@@ -28,6 +40,7 @@ std::optional<std::vector<Tensor>> from_constants(const Op& op, const Emitter& e
     if (!value || (id != kNoValue && emitter.module().value(id).sharding)) return std::nullopt;
     operands.push_back(*value);
   }
+  if (may_take_long(op, emitter.module())) return std::nullopt;
   try {
     return evaluate(signature_of(emitter.module(), op), operands);
   } catch (const Error&) {
@@ -49,7 +62,13 @@ bool try_fold(const Op& op, Emitter& emitter, const Evaluator& evaluate, int64_t
   }
   std::optional<std::vector<Tensor>> values = from_shape_alone(op, module);
   if (!values) values = from_constants(op, emitter, evaluate);
-  if (!values) return false;
+  // A program may state a size that depends on data. If it is wrong, the run reports it.
+  const auto is_as_stated = [&](const Tensor& value, ValueId id) {
+    return compatible(type_of(value), module.type(id));
+  };
+  if (!values ||
+      !std::equal(values->begin(), values->end(), op.results.begin(), op.results.end(), is_as_stated))
+    return false;
   for (size_t i = 0; i < op.results.size(); ++i) {
     emitter.keep(constant_op((*values)[i], op.results[i], op.location));
   }

@@ -11,10 +11,12 @@ namespace pirogue {
 namespace {
 
 constexpr int64_t kLargestShapeValue = 64;  // elements
+// A loop that goes round again repeats the loops inside it, so the turns can double with each level.
+constexpr int kMostLoopTurns = 20000;
 
 // With no offsets given, the rows are one sequence.
 Lod single_sequence(int64_t levels, int64_t rows) {
-  Lod lod(std::min<int64_t>(levels, kMaxRank), {0, 1});
+  Lod lod(levels, {0, 1});
   lod.back().back() = rows;
   return lod;
 }
@@ -30,9 +32,12 @@ class Specializer {
       Signature signature = signature_of(module_, op);
       signature.results.clear();
       const std::vector<Type> inferred = infer_results(signature);
-      for (size_t i = 0; i < inferred.size(); ++i) {
+      // An attribute that has become constant since the op was made may have changed its results.
+      for (size_t i = 0; i < std::min(inferred.size(), op.results.size()); ++i) {
         Shape stated = module_.type(op.results[i]).shape;
-        if (inferred[i].kind == ValueKind::List || stated == inferred[i].shape) continue;
+        if (inferred[i].kind == ValueKind::List || stated == inferred[i].shape ||
+            stated.size() != inferred[i].shape.size())
+          continue;
         for (size_t dim = 0; dim < stated.size(); ++dim) {
           if (inferred[i].shape[dim] != kDynamic) stated[dim] = kDynamic;
         }
@@ -53,6 +58,8 @@ class Specializer {
   void add(Op&& op, Emitter& emitter) {
     if (op.name == "parameter") return emitter.keep(std::move(op));
     if (op.name == "data") located(op.location, "", [&] { bind_input(op); });
+    if (op.name == "state") states_[op.attrs.string("name")] = op.results[0];
+    if (op.name == "set_state") located(op.location, "", [&] { check_state_update(op); });
     if (op.name == "if" && inline_known_branch(op, emitter)) return;
     if (op.name == "while" && skip_idle_loop(op, emitter)) return;
     if (op.name == "while") {
@@ -71,11 +78,15 @@ class Specializer {
               op.results.size());
     }
     for (size_t i = 0; i < types.size(); ++i) {
-      Value& value = module_.value(op.results[i]);
-      value.type = std::move(types[i]);
+      module_.value(op.results[i]).type = std::move(types[i]);
       located(op.location, op.name, [&] { apply_stated_dims(op.results[i]); });
-      if (value.sharding) located(op.location, op.name, [&] { check_sharding(*value.sharding, value.type); });
+      check_annotation(op, op.results[i]);
     }
+  }
+
+  void check_annotation(const Op& op, ValueId id) const {
+    const Value& value = module_.value(id);
+    if (value.sharding) located(op.location, op.name, [&] { check_sharding(*value.sharding, value.type); });
   }
 
   void apply_stated_dims(ValueId id) {
@@ -110,6 +121,11 @@ class Specializer {
     op.attrs.set("flexible", false);  // its sizes are about to be folded into other ops
   }
 
+  void check_state_update(const Op& op) const {
+    const std::string& name = op.attrs.string("name");
+    check_new_state(name, module_.type(states_.at(name)), module_.type(op.operands[0]));
+  }
+
   // The other branch may not even have types for these inputs.
   bool inline_known_branch(Op& op, Emitter& emitter) {
     const std::optional<Tensor> condition = emitter.constant_value(op.operands[0]);
@@ -140,6 +156,10 @@ class Specializer {
       module_.value(original.arguments[i]).type = module_.type(op.operands[i + 1]);
     }
     for (bool changed = true; changed;) {
+      if (++loop_turns_ > kMostLoopTurns)
+        fail_at(op.location,
+                "while: the loops are too many or too deeply nested for their types to be found");
+      for (const ValueId id : original.arguments) check_annotation(op, id);
       op.regions[0] = original;
       run(op.regions[0], &emitter);
       const std::vector<Type> joined =
@@ -170,6 +190,8 @@ class Specializer {
   Module& module_;
   const PassContext& context_;
   std::unordered_map<ValueId, Shape> stated_;
+  std::map<std::string, ValueId> states_;
+  int loop_turns_ = 0;
 };
 
 }  // namespace

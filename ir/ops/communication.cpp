@@ -34,7 +34,7 @@ Types infer_local_part(const Signature& op) {
   const Move move = Move::from_attrs(op.attrs, x.dtype);
   const int rank = rank_attr(op);
   const std::optional<Shape> result = local_shape(move.shape(), move.to(), rank);
-  if (!result || local_shape(move.shape(), {move.from()}, rank) != x.shape) {
+  if (!result || !x.is_static() || local_shape(move.shape(), {move.from()}, rank) != x.shape) {
     fail("{} is not what rank {} holds of both shardings", to_string(x), rank);
   }
   return {{x.dtype, *result}};

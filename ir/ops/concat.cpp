@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "ir/ops/limits.h"
 #include "ir/ops/selection.h"
 #include "ir/ops/support.h"
 
@@ -38,6 +39,8 @@ Lod joined_lod(const Signature& op) {
   for (int i = 1; i < op.operand_count(); ++i) {
     const Lod& next = op.operand(i).lod;
     if (next.size() != lod.size()) return {};
+    if (!lod.empty() && std::ssize(lod.back()) + std::ssize(next.back()) > kLargestTable)
+      fail("its result would have more than {} sequences", kLargestTable);
     for (size_t level = 0; level < lod.size(); ++level) {
       const int64_t base = lod[level].back();
       for (size_t j = 1; j < next[level].size(); ++j) lod[level].push_back(base + next[level][j]);

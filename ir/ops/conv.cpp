@@ -1,5 +1,6 @@
 // Convolution in two dims, and its transpose.
 
+#include "ir/ops/limits.h"
 #include "ir/ops/selection.h"
 #include "ir/ops/sliding.h"
 #include "ir/ops/support.h"
@@ -39,12 +40,12 @@ void check_input_channels(const Signature& op, const ConvGeometry& conv, int64_t
 int64_t transposed_output(const Signature& op, int axis, const SlidingAxis& sliding) {
   const bool padded = !op.attrs.ints("output_padding").empty();
   const int64_t extra = padded ? bounded_pair(op, "output_padding", 0)[axis] : 0;
+  const int64_t spread = element_count(Shape{sliding.input, sliding.stride});
   if (op.is_runtime("output_size")) return kDynamic;
   const bool stated = !op.attrs.ints("output_size").empty();
   const int64_t wanted = stated ? bounded_pair(op, "output_size", 1)[axis] : kDynamic;
   if (sliding.input == kDynamic || sliding.kernel == kDynamic) return wanted;
-  const int64_t least = element_count(Shape{sliding.input, sliding.stride}) - sliding.stride +
-                        sliding.span() - sliding.pad_before - sliding.pad_after;
+  const int64_t least = spread - sliding.stride + sliding.span() - sliding.pad_before - sliding.pad_after;
   if (stated) {
     if (wanted < least || wanted >= least + sliding.stride)
       fail("output_size[{}] must be from {} to {}, not {}", axis, least, least + sliding.stride - 1, wanted);
@@ -229,6 +230,8 @@ SlidingAxis unfold_axis(const Signature& op, int axis) {
                       .dilation = bounded_pair(op, "dilations", 1)[axis],
                       .pad_before = paddings[axis],
                       .pad_after = paddings[2 + axis]};
+  if (sliding.kernel > kMostParts)
+    fail("a kernel size may be {} at most, not {}", kMostParts, sliding.kernel);
   resolve_output(sliding, false);
   return sliding;
 }

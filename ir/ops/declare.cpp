@@ -13,6 +13,7 @@ std::string operand_name(const Signature& op, int operand) {
 }  // namespace
 
 int wrap_axis(int64_t axis, int rank) {
+  if (axis == kUnknown) fail("its axis must be constant");
   if (axis < -rank || axis >= rank) fail("the axis {} is out of range for {} dims", axis, rank);
   return static_cast<int>(axis < 0 ? axis + rank : axis);
 }

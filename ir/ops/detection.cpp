@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ir/host_tensor.h"
+#include "ir/ops/limits.h"
 #include "ir/ops/selection.h"
 #include "ir/ops/sliding.h"
 #include "ir/ops/support.h"
@@ -43,6 +44,9 @@ struct Extent {
 std::vector<Extent> prior_extents(const Signature& op) {
   const Floats& least = op.attrs.floats("min_sizes");
   const Floats& most = op.attrs.floats("max_sizes");
+  constexpr size_t kLongestList = 256;
+  if (std::max(least.size(), op.attrs.floats("aspect_ratios").size()) > kLongestList)
+    fail("it takes at most {} sizes and as many aspect ratios", kLongestList);
   if (!most.empty() && most.size() != least.size())
     fail("it has {} min_sizes but {} max_sizes", least.size(), most.size());
   const Floats ratios = aspect_ratios(op);
@@ -79,8 +83,11 @@ Values expand_prior_box(Emitter& emitter, const Signature& op, const Values& /*o
   const double step_y = stated ? op.attrs.number("step_h") : height / static_cast<double>(features.height);
   const double offset = op.attrs.number("offset");
   const std::vector<Extent> extents = prior_extents(op);
+  const Type& type = op.result();
+  if (type.size() > kLargestTable)
+    fail("its boxes {} would have more than {} numbers", to_string(type), kLargestTable);
   Floats boxes;
-  for (int64_t row = 0; row < features.height; ++row) {
+  for (int64_t row = 0; row < features.height && type.size() > 0; ++row) {
     for (int64_t column = 0; column < features.width; ++column) {
       for (const Extent& extent : extents) {
         for (const double side : {-0.5, 0.5}) {
@@ -93,7 +100,6 @@ Values expand_prior_box(Emitter& emitter, const Signature& op, const Values& /*o
   if (op.attrs.flag("clip")) {
     for (double& edge : boxes) edge = std::clamp(edge, 0.0, 1.0);
   }
-  const Type& type = op.result();
   const ValueId variances =
       emitter.constant(converted(Tensor::of({4}, op.attrs.floats("variances")), type.dtype));
   return {emitter.constant(converted(Tensor::of(type.shape, boxes), type.dtype)),

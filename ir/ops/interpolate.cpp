@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "ir/ops/declare.h"
+#include "ir/ops/limits.h"
 #include "ir/ops/selection.h"
 #include "ir/ops/sliding.h"
 
@@ -54,7 +55,7 @@ int64_t output_size(const Signature& op, int axis, int64_t input) {
   if (scale == 0) return bounded_integer(op, axis == 0 ? "out_h" : "out_w", 1);
   if (input == kDynamic) return kDynamic;
   const float size = static_cast<float>(input) * scale;
-  if (size < 1 || size >= 0x1p31F) fail("a dim of {} cannot be scaled by {}", input, scale);
+  if (!(size >= 1 && size < 0x1p31F)) fail("a dim of {} cannot be scaled by {}", input, scale);
   return static_cast<int64_t>(size);
 }
 
@@ -146,7 +147,7 @@ int64_t result_size(const Signature& op, int axis) {
   const Resize resize = resize_of(op, axis);
   if (!is_part(op)) return resize.output;
   const int64_t held = image_operand(op).spatial_size(axis);
-  if (resize.outputs.size() < 0 || resize.outputs.end > resize.output ||
+  if (resize.outputs.size() < 0 || resize.outputs.end > std::min(resize.output, kLongestListedDim) ||
       !compatible(static_cast<int64_t>(inputs_read(resize, resize.outputs).size()), held)) {
     fail("part_of = {} does not fit {}", to_string(op.attrs.at("part_of")), to_string(op.operand(0)));
   }
@@ -165,8 +166,11 @@ Rule interpolation_rule(const Signature& op) {
   Rule rule = channelwise_rule(op);
   rule.linear = {{0}};
   rule.only_moves_data = method_of(op) == Method::Nearest;
-  if (is_part(op)) return rule;
   const Image image = image_operand(op);
+  const auto is_long = [&](int axis) {
+    return op.result().shape[image.spatial_dim(axis)] > kLongestListedDim;
+  };
+  if (is_part(op) || is_long(0) || is_long(1)) return rule;
   for (int axis = 0; axis < 2; ++axis) {
     add_windowed_dim(rule, op, image.spatial_dim(axis), [resize = resize_of(op, axis)](Range range) {
       return as_runs(inputs_read(resize, range));

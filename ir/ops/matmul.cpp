@@ -1,5 +1,6 @@
 // Products of matrices and of tensors.
 
+#include "ir/ops/limits.h"
 #include "ir/ops/subscripts.h"
 #include "ir/ops/support.h"
 
@@ -25,6 +26,8 @@ int64_t size_of_subscript(const Signature& op, const Subscripts& subscripts, cha
 }
 
 Types infer_product(const Signature& op) {
+  if (op.operand_count() > kMostEinsumOperands)
+    fail("it takes at most {} operands, not {}", kMostEinsumOperands, op.operand_count());
   require_dense(op);
   if (op.operand(0).dtype == DType::Bool) fail("it cannot multiply {}", to_string(op.operand(0)));
   for (int i = 1; i < op.operand_count(); ++i) require_same_dtype(op, 0, i);

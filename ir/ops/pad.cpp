@@ -1,5 +1,6 @@
 // Padding with a constant, or with the tensor's own edges.
 
+#include "ir/ops/limits.h"
 #include "ir/ops/selection.h"
 #include "ir/ops/sliding.h"
 #include "ir/ops/support.h"
@@ -35,6 +36,8 @@ void check_margin(const std::string& mode, Margin margin, int64_t size, int dim)
   if (size == 0) fail("dim {} is empty, so it has no edge to pad with", dim);
   if (mode == "reflect" && widest >= size)
     fail("dim {} has {} items, too few to reflect {}", dim, size, widest);
+  if (mode != "reflect" && widest > kLongestListedDim)
+    fail("a {} padding may be {} wide at most, not {}", mode, kLongestListedDim, widest);
 }
 
 Types infer_pad(const Signature& op) {

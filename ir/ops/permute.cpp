@@ -1,6 +1,5 @@
 // The ops that put a tensor's elements in another order.
 
-#include "ir/host_tensor.h"
 #include "ir/ops/selection.h"
 #include "ir/ops/sliding.h"
 #include "ir/ops/support.h"
@@ -80,9 +79,8 @@ ValueId roll_as_one_dim(Emitter& emitter, ValueId x, int last, int64_t shift,
   const ValueId rolled = along_last();
   Shape mask_shape(emitter.type(x).rank() - last, 1);
   mask_shape[0] = size;
-  std::vector<int64_t> has_wrapped(size);
-  std::fill_n(has_wrapped.begin(), wrapped, 1);
-  const ValueId mask = emitter.constant(converted(Tensor::of(mask_shape, has_wrapped), DType::Bool));
+  const ValueId places = reshape_to(emitter, emitter.emit("arange", {}, {{"end", size}}), mask_shape);
+  const ValueId mask = emitter.emit("less_than", {places, emitter.scalar(wrapped, DType::I64)});
   return emitter.emit("where", {mask, by_rows(rolled, 1), by_rows(rolled, 0)});
 }
 

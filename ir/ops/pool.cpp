@@ -1,6 +1,7 @@
 // Pooling in two dims.
 
 #include "ir/ops/declare.h"
+#include "ir/ops/limits.h"
 #include "ir/ops/selection.h"
 #include "ir/ops/sliding.h"
 
@@ -17,6 +18,7 @@ void resolve_adaptive(const Signature& op, int axis, PoolGeometry& pool) {
   SlidingAxis& sliding = pool.axes[axis];
   sliding.output = bounded_pair(op, "kernel_size", 1)[axis];
   pool.whole[axis] = {sliding.input, sliding.output, 0};
+  element_count(Shape{sliding.input, sliding.output});  // `adaptive_inputs` multiplies them
   if (!op.attrs.has("part_of") || op.attrs.ints("part_of").empty()) return;
   require_length(op, "part_of", 6);
   const int64_t* part = &bounded_ints(op, "part_of", 0)[3 * axis];
@@ -111,6 +113,7 @@ Rule pool_rule(const Signature& op) {
 Rule pool_with_index_rule(const Signature& op) {
   const Image input = image_operand(op);
   if (has_places(op) || op.attrs.flag("global_pooling") ||
+      std::max(input.height, input.width) > kLongestListedDim ||
       input.height * input.width > std::numeric_limits<int32_t>::max()) {
     return channelwise_rule(op);
   }

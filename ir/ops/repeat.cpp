@@ -85,6 +85,8 @@ Rule repeat_rule(const Signature& op) {
 }
 
 Types infer_meshgrid(const Signature& op) {
+  if (op.operand_count() > kMaxRank)
+    fail("it takes at most {} operands, not {}", kMaxRank, op.operand_count());
   require_dense(op);
   Type grid{op.operand(0).dtype};
   for (int i = 0; i < op.operand_count(); ++i) {

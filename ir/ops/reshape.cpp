@@ -81,6 +81,7 @@ Types infer_squeeze(const Signature& op) {
 Types infer_unsqueeze(const Signature& op) {
   Shape shape = op.operand(0).shape;
   const Ints& axes = op.attrs.ints("axis");
+  if (axes.size() > kMaxRank) fail("a tensor may have {} dims, not {}", kMaxRank, shape.size() + axes.size());
   if (op.is_runtime("axis")) return with_shape(op, Shape(shape.size() + axes.size(), kDynamic));
   for (const int64_t axis : axes)
     shape.insert(shape.begin() + wrap_axis(axis, static_cast<int>(shape.size()) + 1), 1);

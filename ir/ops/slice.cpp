@@ -1,12 +1,11 @@
 // The ops that cut a tensor into parts.
 
+#include "ir/ops/limits.h"
 #include "ir/ops/selection.h"
 #include "ir/ops/support.h"
 
 namespace pirogue {
 namespace {
-
-constexpr int64_t kMostParts = 1 << 16;
 
 Ints dropped_axes(const Signature& op) {
   return op.attrs.has("decrease_axis") ? op.attrs.ints("decrease_axis") : Ints{};
@@ -87,10 +86,15 @@ int64_t axis_size(const Signature& op) {
   return op.operand(0).shape[wrap_axis(op.attrs.integer("axis"), op.operand(0).rank())];
 }
 
+void check_part_count(int64_t count) {
+  if (count < 1 || count > kMostParts) fail("it gives 1 to {} parts, not {}", kMostParts, count);
+}
+
 Types infer_split(const Signature& op) {
   const int64_t size = axis_size(op);
   const Ints& sections = op.attrs.ints("sections");
   if (sections.empty()) fail("sections is empty");
+  check_part_count(std::ssize(sections));
   if (op.is_runtime("sections")) return parts_of(op, Shape(sections.size(), kDynamic));
   int64_t total = 0;
   for (const int64_t length : sections) {
@@ -106,10 +110,6 @@ Types infer_split(const Signature& op) {
     std::replace(lengths.begin(), lengths.end(), int64_t{-1}, size - total);
   }
   return parts_of(op, lengths);
-}
-
-void check_part_count(int64_t count) {
-  if (count < 1 || count > kMostParts) fail("it gives 1 to {} parts, not {}", kMostParts, count);
 }
 
 Types infer_split_with_num(const Signature& op) {

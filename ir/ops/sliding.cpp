@@ -2,14 +2,18 @@
 
 #include <numeric>
 
+#include "ir/ops/limits.h"
 #include "ir/ops/selection.h"
 #include "ir/ops/support.h"
 
 namespace pirogue {
 namespace {
 
-void check_bounds(const Signature& op, std::string_view name, int64_t value, int64_t least) {
+void require_constant(const Signature& op, std::string_view name) {
   if (op.is_runtime(name)) fail("{} must be constant", name);
+}
+
+void check_bounds(const Signature& op, std::string_view name, int64_t value, int64_t least) {
   if (value < least) fail("{} must be at least {}, but is {}", name, least, to_string(op.attrs.at(name)));
   if (value > std::numeric_limits<int32_t>::max())
     fail("{} is too large: {}", name, to_string(op.attrs.at(name)));
@@ -38,12 +42,14 @@ Image image_operand(const Signature& op) {
 }
 
 int64_t bounded_integer(const Signature& op, std::string_view name, int64_t least) {
+  require_constant(op, name);
   const int64_t value = op.attrs.integer(name);
   check_bounds(op, name, value, least);
   return value;
 }
 
 const Ints& bounded_ints(const Signature& op, std::string_view name, int64_t least) {
+  require_constant(op, name);
   const Ints& values = op.attrs.ints(name);
   for (const int64_t value : values) check_bounds(op, name, value, least);
   return values;
@@ -91,12 +97,14 @@ void resolve_output(SlidingAxis& sliding, bool round_up) {
 }
 
 SlidingPart sliding_part(const SlidingAxis& sliding, Range outputs) {
-  // The inputs that are read lie `step` apart. The part has them side by side, and no gaps between windows.
+  // The inputs that are read lie `step` apart. The part has them side by side, and no gaps between windows
+  // unless there are very many: each gap costs a run.
   const int64_t step = sliding.kernel == 1 ? sliding.stride : std::gcd(sliding.stride, sliding.dilation);
   SlidingPart part{{}, {.output = outputs.size(), .kernel = sliding.kernel}};
   SlidingAxis& local = part.axis;
   local.dilation = sliding.kernel == 1 ? 1 : sliding.dilation / step;
-  local.stride = std::min(sliding.stride / step, local.span());
+  local.stride = sliding.stride / step;
+  if (sliding.output <= kLongestListedDim) local.stride = std::min(local.stride, local.span());
 
   const auto read = [&](int64_t output, int64_t count) {
     const int64_t first = output * sliding.stride - sliding.pad_before;

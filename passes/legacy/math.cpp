@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "ir/op_def.h"
 #include "passes/legacy/legacy_op.h"
 
 namespace pirogue {
@@ -11,8 +12,8 @@ namespace {
 ValueId align(LegacyOp& op, ValueId small, int64_t axis, int rank) {
   if (axis > rank) fail("the axis {} is beyond the {} dims of its larger operand", axis, rank);
   const int small_rank = op.rank(small);
-  const int64_t missing = rank - axis - small_rank;
-  if (axis < 0 || missing == 0 || small_rank == 0) return small;
+  const int64_t missing = axis < 0 ? 0 : rank - axis - small_rank;
+  if (missing == 0 || small_rank == 0) return small;
   Ints axes(std::abs(missing));
   std::iota(axes.begin(), axes.end(), small_rank + std::min<int64_t>(missing, 0));
   // Old releases let trailing dims of size 1 stick out.
@@ -77,7 +78,10 @@ void translate_fc(LegacyOp& op) {
   ValueId out = contract(op, op.input("Input"), op.integer("in_num_col_dims", 1), op.input("W"), 1);
   if (const ValueId bias = op.optional_input("Bias"); bias != kNoValue) out = op.emit("add", {out, bias});
   const std::string activation = op.string("activation_type", "");
-  op.give("Out", activation.empty() ? out : op.emit(activation, {out}));
+  if (activation.empty()) return op.give("Out", out);
+  const OpDef* def = find_op(activation);
+  if (def == nullptr || !def->has(kElementwise)) fail("there is no activation '{}'", activation);
+  op.give("Out", op.emit(activation, {out}));
 }
 
 // The next three lost their attributes in PIR.

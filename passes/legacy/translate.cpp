@@ -55,6 +55,8 @@ class Translator {
   std::optional<Values> translate(Op& op, Emitter& emitter) {
     if (!op.name.starts_with(kPrefix)) return std::nullopt;
     refuse_fusions(op);
+    if (!op.regions.empty() && op.name != "legacy.while" && !op.name.starts_with("legacy.conditional_block"))
+      fail("it takes no regions");
     std::vector<bool> used;
     for (const ValueId result : op.results) used.push_back(uses_[result] > 0);
     LegacyOp legacy(op, emitter, std::move(used));
@@ -99,6 +101,8 @@ void translate_legacy(Module& module, const PassContext& /*context*/) {
   Translator translator(module);
   rewrite_ops(module, [&](Op& op, Emitter& emitter) { return translator.translate(op, emitter); });
   remove_dead_ops(module);
+  // An op of ours among the legacy ones was checked against declared types, which may have been wrong.
+  verify(module);
 }
 
 }  // namespace pirogue

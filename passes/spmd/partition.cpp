@@ -67,7 +67,11 @@ class Partitioner {
     return values;
   }
 
-  Box box(ValueId id) const { return *box_of(global_.type(id).shape, sharding(id), rank_); }
+  Box box(ValueId id) const {
+    if (!holds(id))
+      fail("rank {} holds nothing of %{}: run insert-reshard first", rank_, global_.value(id).name);
+    return *box_of(global_.type(id).shape, sharding(id), rank_);
+  }
 
   void set_local_shape(ValueId id, Shape shape) {
     Value& value = local_.value(id);
@@ -104,6 +108,7 @@ class Partitioner {
     Op local = forwarding_op("assign", source, result, op.location);
     if (!global_.type(result).is_static()) return emitter.keep(std::move(local));
 
+    for (const ValueId id : {source, result}) sharding(id);  // fails without one
     const Move move = move_of(global_, op);
     const std::optional<Shape> shape = local_shape(move.shape(), move.to(), rank_);
     const std::string_view kind = move.kind();

@@ -54,7 +54,7 @@ class Reporter {
     }
     const ValueId source = source_of(op);
     report.value = module_.value(source).name;
-    const bool as_produced = report.value.ends_with(kAsProduced);
+    const bool as_produced = producers_[source] != nullptr && report.value.ends_with(kAsProduced);
     if (as_produced) report.value.resize(report.value.size() - kAsProduced.size());
 
     const ValueId arrival = arrival_of(op);
