@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "frontend/files/content.h"
+#include "ir/limits.h"
 #include "ir/op_def.h"
 #include "ir/suggest.h"
 #include "ir/text.h"
@@ -76,8 +78,8 @@ void move_for_readers(Module& module, Block& block, const std::map<Site, const A
 
 std::string quoted_if_need_be(const std::string& pattern) {
   const auto is_plain = [](char c) { return c > ' ' && c <= '~' && c != '=' && c != '"'; };
-  const bool reads_back = !pattern.empty() && !pattern.starts_with("//") && pattern != "mesh" &&
-                          std::all_of(pattern.begin(), pattern.end(), is_plain);
+  const bool reads_back = !pattern.empty() && !pattern.starts_with("//") && pattern[0] != '#' &&
+                          pattern != "mesh" && std::all_of(pattern.begin(), pattern.end(), is_plain);
   return reads_back ? pattern : to_string(Attribute(pattern));
 }
 
@@ -161,8 +163,11 @@ void annotate(Module& module, const std::vector<Annotation>& annotations) {
 }
 
 std::vector<Annotation> read_plan(std::string_view text, const std::string& source, Module& module) {
+  if (!text.empty() && !describe_content(text).empty()) refuse_content(text, source, "a plan");
+  require_parsable_size(text, source);
   const std::string utf8 = as_utf8(text);
   text::Lexer lexer(utf8, source);
+  text::read_version(lexer);
   text::Meshes declared;
   std::vector<Annotation> annotations;
   while (!lexer.at(text::TokenKind::End)) {
@@ -174,6 +179,7 @@ std::vector<Annotation> read_plan(std::string_view text, const std::string& sour
       continue;
     }
     std::string pattern = lexer.take_pattern();
+    if (pattern == "program" && lexer.at("{")) lexer.fail(start, "it is not a plan, but a program");
     std::string reader = lexer.accept("for") ? lexer.take_pattern() : "";
     lexer.expect("=");
     if (module.meshes.empty()) lexer.fail(start, "a line such as `mesh @m = [tp = 2]` must come first");

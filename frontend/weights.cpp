@@ -3,7 +3,6 @@
 #include "frontend/data/convert.h"
 #include "frontend/data/npz.h"
 #include "frontend/data/safetensors.h"
-#include "frontend/files/content.h"
 #include "frontend/paddle/paddle.h"
 #include "ir/suggest.h"
 
@@ -26,19 +25,13 @@ Strings names_of(const std::vector<const Op*>& parameters) {
   return names;
 }
 
-// Weights are global tensors, even in a rank's program.
-Type global_type(const Module& module, const Op* parameter) {
-  const Value& value = module.value(parameter->results[0]);
-  return module.rank && value.sharding ? Type{value.type.dtype, value.global_shape} : value.type;
-}
-
 [[noreturn]] void fail_to_fit(const Op* parameter, const Type& type, const Tensor& value) {
   fail("the parameter '{}' ({}) is {}, but its value is {}", name_of(parameter), parameter->location,
        to_string(type), to_string(type_of(value)));
 }
 
 Tensor fitted(const Module& module, const Op* parameter, const Tensor& value) {
-  const Type type = global_type(module, parameter);
+  const Type type = weight_type(module, *parameter);
   Type given = type_of(value);
   if (given.kind == ValueKind::Dense) given.dtype = type.dtype;
   if (!compatible(type, given)) fail_to_fit(parameter, type, value);
@@ -63,6 +56,11 @@ void load_by_name(Module& module, const NamedTensors& file) {
 
 }  // namespace
 
+Type weight_type(const Module& module, const Op& parameter) {
+  const Value& value = module.value(parameter.results[0]);
+  return module.rank && value.sharding ? Type{value.type.dtype, value.global_shape} : value.type;
+}
+
 void set_weight(Module& module, const std::string& name, const Tensor& value) {
   const std::vector<const Op*> parameters = parameters_of(module);
   const auto found =
@@ -77,7 +75,7 @@ void load_weights(Module& module, const std::string& path) {
   const MappedFile file(path);
   located(path, "", [&] {
     const std::string_view bytes = file.bytes();
-    if (SafetensorsFile::recognises(bytes) || starts_as_json(bytes)) {
+    if (SafetensorsFile::recognises(bytes) || SafetensorsFile::recognises_index(bytes)) {
       load_by_name(module, SafetensorsFile(file));
     } else if (NpzFile::recognises(bytes)) {
       load_by_name(module, NpzFile(file));
@@ -90,7 +88,7 @@ void load_weights(Module& module, const std::string& path) {
 void check_weights(const Module& module) {
   for (const Op* parameter : parameters_of(module)) {
     const auto found = module.weights.find(name_of(parameter));
-    const Type type = global_type(module, parameter);
+    const Type type = weight_type(module, *parameter);
     if (found != module.weights.end() && !compatible(type, type_of(found->second))) {
       fail_to_fit(parameter, type, found->second);
     }

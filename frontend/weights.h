@@ -8,6 +8,9 @@
 
 namespace pirogue {
 
+// The type of a `parameter` op's weight, which is a global tensor even in a rank's program.
+Type weight_type(const Module& module, const Op& parameter);
+
 // Fails unless a parameter has that name and `value`'s shape. Another element type is converted, if no more
 // than rounding is lost.
 void set_weight(Module& module, const std::string& name, const Tensor& value);

@@ -4,6 +4,7 @@
 
 #include "ir/control_flow.h"
 #include "ir/host_tensor.h"
+#include "ir/limits.h"
 
 namespace pirogue {
 namespace {
@@ -154,6 +155,7 @@ Values emit_while(Emitter& emitter, ValueId condition, Values initial, OpenRegio
     fail("it has {} results, so it must carry as many values, and its body yield a condition and as many",
          count);
   }
+  if (count > kMaxPaddleCarried) fail("a loop may carry {} values at most, not {}", kMaxPaddleCarried, count);
   Values results(count, kNoValue);
   for (size_t i = 0; i < count; ++i) {
     // A variable that the body only hands on need not be carried.

@@ -23,6 +23,8 @@ inline constexpr size_t kMaxUnpackedRatio = 100;
 inline constexpr int kMaxJsonNesting = 512;
 // Of one program. A few bytes declare a mesh, which then lists all its ranks.
 inline constexpr size_t kMaxMeshes = 256;
+// Of one program. An op such as `unstack` makes many from a few bytes.
+inline constexpr size_t kMaxValues = size_t{1} << 20;
 // Of one op. They are searched one by one.
 inline constexpr size_t kMaxAttributes = 1024;
 
@@ -39,6 +41,10 @@ inline void require_parsable_size(std::string_view bytes, const Location& source
   if (bytes.size() <= kMaxParsedBytes) return;
   fail_at(source, "it takes {}, but a file of this kind may take {} at most", bytes_text(bytes.size()),
           bytes_text(kMaxParsedBytes));
+}
+
+inline void require_value_count(size_t count) {
+  if (count > kMaxValues) fail("a program may have {} values at most", kMaxValues);
 }
 
 // `count` includes the attribute that is about to be added.

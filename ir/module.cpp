@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "ir/limits.h"
 #include "ir/op_def.h"
 
 namespace pirogue {
@@ -110,6 +111,7 @@ MeshRef Module::add_mesh(const Mesh& mesh) {
     if (*known != mesh) fail("the program already has another mesh named @{}", mesh.name());
     return known;
   }
+  if (meshes.size() == kMaxMeshes) fail("a program may have {} meshes at most", kMaxMeshes);
   return meshes.emplace_back(std::make_shared<Mesh>(mesh));
 }
 

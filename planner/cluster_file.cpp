@@ -7,9 +7,10 @@
 
 #include "frontend/files/mapped_file.h"
 #include "ir/attribute.h"
+#include "ir/limits.h"
 #include "ir/suggest.h"
 #include "ir/text/encoding.h"
-#include "ir/text/lexer.h"
+#include "ir/text/syntax.h"
 
 namespace pirogue {
 namespace {
@@ -67,6 +68,7 @@ class ClusterReader {
   ClusterReader(std::string_view text, const std::string& source) : lexer_(text, source), source_(source) {}
 
   Cluster run() {
+    text::read_version(lexer_);
     if (lexer_.at(text::TokenKind::End)) fail_at(source_, "the cluster file is empty");
     while (!lexer_.at(text::TokenKind::End)) read_line();
     if (seen_.contains("network") && cluster_.ranks_per_host == 0)
@@ -154,6 +156,7 @@ std::string link_text(const Link& link) {
 }  // namespace
 
 Cluster parse_cluster(std::string_view text, const std::string& source) {
+  require_parsable_size(text, source);
   return ClusterReader(as_utf8(text), source).run();
 }
 

@@ -4,6 +4,9 @@
 #include <nlohmann/json.hpp>
 
 #include "frontend/files/ascii.h"
+#include "frontend/files/content.h"
+#include "frontend/files/json.h"
+#include "frontend/files/paths.h"
 #include "ir/alignment.h"
 #include "ir/api_call.h"
 #include "ir/error.h"
@@ -33,15 +36,11 @@ std::vector<int64_t> sizes_at(const nlohmann::json& entry, const char* key) {
   return sizes;
 }
 
-// An index comes with a downloaded model, so it may name nothing outside its own folder. The file itself may
-// be a link, as those of Hugging Face's cache are.
-std::string path_beside(const std::string& index, const nlohmann::json& file) {
+std::string shard_path(const std::string& index, const nlohmann::json& file) {
   if (!file.is_string()) fail("its file is not named by a string");
-  const auto& name = file.get_ref<const std::string&>();
-  const bool is_plain = name.find_first_of(std::string_view("/\0", 2)) == std::string::npos;
-  if (!is_plain || name.empty() || name == "." || name == "..")
-    fail("its file {} is not a plain name in the index's folder", file.dump());
-  return index.substr(0, index.rfind('/') + 1) + name;
+  const std::optional<std::string> path = path_inside(folder_of(index), file.get_ref<const std::string&>());
+  if (!path) fail("its file {} is not inside the index's folder", file.dump());
+  return *path;
 }
 
 }  // namespace
@@ -51,19 +50,13 @@ bool SafetensorsFile::recognises(std::string_view bytes) {
   return bytes.size() > kHeaderStart && bytes.substr(4, 5) == std::string_view("\0\0\0\0{", 5);
 }
 
-bool SafetensorsFile::recognises_index(std::string_view bytes) {
-  // A header's size may begin with the byte of a brace, but goes on with zeros.
-  const size_t first = bytes.find_first_not_of(" \t\r\n");
-  return first != std::string_view::npos && bytes[first] == '{' &&
-         bytes.substr(0, kHeaderStart).find('\0') == std::string_view::npos;
-}
+bool SafetensorsFile::recognises_index(std::string_view bytes) { return starts_as_json(bytes); }
 
 SafetensorsFile::SafetensorsFile(const MappedFile& file)
     : path_(file.path()), entries_(recognises_index(file.bytes()) ? read_index(file) : read_header(file)) {}
 
 SafetensorsFile::Entries SafetensorsFile::read_index(const MappedFile& index) {
-  const auto content = nlohmann::json::parse(index.bytes(), nullptr, false);
-  if (!content.is_object()) fail_at(index.path(), "it is not valid JSON");
+  const auto content = parse_json(index.bytes(), index.path());
   const auto files = content.find("weight_map");
   if (files == content.end() || !files->is_object())
     fail_at(index.path(), "it is JSON, but not an index of .safetensors files: it has no 'weight_map'");
@@ -72,7 +65,7 @@ SafetensorsFile::Entries SafetensorsFile::read_index(const MappedFile& index) {
   Entries entries;
   for (auto item = files->begin(); item != files->end(); ++item) {
     const std::string path = located(index.path(), fmt::format("the tensor '{}'", item.key()),
-                                     [&] { return path_beside(index.path(), *item); });
+                                     [&] { return shard_path(index.path(), *item); });
     if (!headers.contains(path)) headers.emplace(path, read_header(MappedFile(path)));
     if (!entries.insert(headers[path].extract(item.key())).inserted)
       fail_at(path, "it has no tensor '{}', though {} says so", item.key(), index.path());
@@ -82,14 +75,14 @@ SafetensorsFile::Entries SafetensorsFile::read_index(const MappedFile& index) {
 
 SafetensorsFile::Entries SafetensorsFile::read_header(const MappedFile& file) {
   const std::string_view bytes = file.bytes();
-  if (!recognises(bytes)) fail_at(file.path(), "it is not a .safetensors file");
+  if (!recognises(bytes)) refuse_content(bytes, file.path(), "a .safetensors file");
   uint64_t header_size = 0;
   std::memcpy(&header_size, bytes.data(), sizeof header_size);
   if (header_size > bytes.size() - kHeaderStart) fail_at(file.path(), "the file is cut short in its header");
-  const auto header = nlohmann::json::parse(bytes.substr(kHeaderStart, header_size), nullptr, false);
-  if (!header.is_object()) fail_at(file.path(), "its header is not valid JSON");
+  const auto header = parse_json(bytes.substr(kHeaderStart, header_size), file.path() + ": its header");
 
   const size_t data_start = kHeaderStart + header_size;
+  size_t unclaimed = bytes.size() - data_start;
   Entries entries;
   for (auto item = header.begin(); item != header.end(); ++item) {
     if (item.key() == "__metadata__") continue;
@@ -101,8 +94,14 @@ SafetensorsFile::Entries SafetensorsFile::read_header(const MappedFile& file) {
       if (static_cast<size_t>(span[1]) > bytes.size() - data_start) {
         fail("it ends at byte {}, but the file is cut short at {}", data_start + span[1], bytes.size());
       }
-      entries.emplace(item.key(), Entry{file, dtype->get<std::string>(), sizes_at(*item, "shape"),
-                                        data_start + span[0], static_cast<size_t>(span[1] - span[0])});
+      // A tensor may have to be copied, so tensors that shared their bytes could claim any amount of memory.
+      const size_t size = span[1] - span[0];
+      if (size > unclaimed) fail("the file is damaged: its tensors overlap");
+      unclaimed -= size;
+      Shape shape = sizes_at(*item, "shape");
+      if (shape.size() > kMaxRank) fail("a tensor may have {} dims, not {}", kMaxRank, shape.size());
+      entries.emplace(item.key(),
+                      Entry{file, dtype->get<std::string>(), std::move(shape), data_start + span[0], size});
     });
   }
   return entries;

@@ -1,46 +1,79 @@
 #include "frontend/files/atomic_file.h"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <climits>
 #include <cstdio>
-#include <cstdlib>
 #include <cstring>
+#include <optional>
 
+#include "frontend/files/paths.h"
 #include "ir/error.h"
 
 namespace pirogue {
 namespace {
 
+// Where Linux shows a process its open files, as links.
+constexpr const char* kOpenFiles = "/proc/self/fd/";
+
 [[noreturn]] void fail_to_write(const std::string& path, Error::Kind kind) {
   throw Error(kind, fmt::format("cannot write it: {}", std::strerror(errno)), path);
 }
 
-std::string with_links_followed(const std::string& path) {
-  char resolved[PATH_MAX];
-  return ::realpath(path.c_str(), resolved) != nullptr ? resolved : path;
+// The file need not exist. Nothing if the links end at one that is open already, as /dev/stdout does.
+std::optional<std::string> with_links_followed(std::string path) {
+  constexpr int kMostLinks = 40;  // as in Linux
+  std::string link(PATH_MAX, '\0');
+  for (int count = 0; count < kMostLinks; ++count) {
+    if (path.starts_with(kOpenFiles) || path.starts_with("/dev/fd/")) return std::nullopt;
+    const ssize_t size = ::readlink(path.c_str(), link.data(), link.size());
+    if (size <= 0) break;
+    path = (link[0] == '/' ? "" : folder_of(path) + "/") + link.substr(0, size);
+  }
+  return path;
+}
+
+// Tries names beside `target` until `create` succeeds. Returns an empty one if it cannot.
+template <class Create>
+std::string create_beside(const std::string& target, const Create& create) {
+  for (int attempt = 0;; ++attempt) {
+    std::string name = fmt::format("{}/.pirogue-{}-{}.tmp", folder_of(target), ::getpid(), attempt);
+    if (create(name.c_str())) return name;
+    if (errno != EEXIST) return {};
+  }
+}
+
+// To write past `ulimit -f` would end the process with a signal.
+bool is_over_size_limit(size_t size) {
+  rlimit limit{};
+  return ::getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur;
 }
 
 }  // namespace
 
-AtomicFile::AtomicFile(std::string path) : path_(std::move(path)), target_(with_links_followed(path_)) {
+AtomicFile::AtomicFile(std::string path) : path_(std::move(path)) {
   struct stat old {};
   const bool exists = ::stat(path_.c_str(), &old) == 0;
-  if (exists && !S_ISREG(old.st_mode)) {
-    descriptor_ = ::open(path_.c_str(), O_WRONLY | O_CLOEXEC);
-  } else {
-    const std::string folder = target_.substr(0, target_.rfind('/') + 1);
-    int attempt = 0;
-    do {
-      temporary_ = fmt::format("{}.pirogue-{}-{}.tmp", folder, ::getpid(), attempt++);
-      descriptor_ = ::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    } while (descriptor_ < 0 && errno == EEXIST);
-    if (descriptor_ >= 0 && exists) ::fchmod(descriptor_, old.st_mode & 0777);
+  if (!exists && (errno != ENOENT || path_.empty())) fail_to_write(path_, Error::Kind::BadInput);
+  const std::optional<std::string> target = with_links_followed(path_);
+  if (!target || (exists && !S_ISREG(old.st_mode))) {
+    descriptor_ = ::open(path_.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC);
+  } else if (!exists || ::faccessat(AT_FDCWD, path_.c_str(), W_OK, AT_EACCESS) == 0) {
+    target_ = *target;
+    open_temporary(exists ? old.st_mode & 0777 : 0666);
+    if (descriptor_ >= 0 && exists) {
+      // Only root may give a file away, and only a member may keep its group.
+      [[maybe_unused]] const bool has_group =
+          ::fchown(descriptor_, old.st_uid, old.st_gid) == 0 || ::fchown(descriptor_, -1, old.st_gid) == 0;
+      ::fchmod(descriptor_, old.st_mode & 0777);
+    }
   }
-  if (descriptor_ < 0) fail_to_write(path_, Error::Kind::BadInput);
+  if (descriptor_ < 0)
+    fail_to_write(path_, errno == ENOSPC || errno == EDQUOT ? Error::Kind::RunFailed : Error::Kind::BadInput);
 }
 
 AtomicFile::~AtomicFile() {
@@ -48,7 +81,23 @@ AtomicFile::~AtomicFile() {
   if (!temporary_.empty()) ::unlink(temporary_.c_str());
 }
 
+void AtomicFile::open_temporary(unsigned mode) {
+  // A file with no name goes with the process, even one that is killed. Not every file system has them.
+  if (is_folder(kOpenFiles))
+    descriptor_ = ::open(folder_of(target_).c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, mode);
+  if (descriptor_ >= 0) return;
+  temporary_ = create_beside(target_, [&](const char* name) {
+    descriptor_ = ::open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    return descriptor_ >= 0;
+  });
+}
+
 void AtomicFile::write(std::string_view bytes) {
+  size_ += bytes.size();
+  if (!target_.empty() && is_over_size_limit(size_)) {
+    errno = EFBIG;
+    fail_to_write(path_, Error::Kind::RunFailed);
+  }
   while (!bytes.empty()) {
     const ssize_t count = ::write(descriptor_, bytes.data(), bytes.size());
     if (count < 0 && errno != EINTR) fail_to_write(path_, Error::Kind::RunFailed);
@@ -56,8 +105,20 @@ void AtomicFile::write(std::string_view bytes) {
   }
 }
 
+void AtomicFile::sync() {
+  if (!target_.empty() && ::fsync(descriptor_) != 0 && errno != EINVAL)
+    fail_to_write(path_, Error::Kind::RunFailed);
+}
+
 void AtomicFile::close() {
   if (descriptor_ < 0) return;
+  if (!target_.empty() && temporary_.empty()) {
+    const std::string unnamed = kOpenFiles + std::to_string(descriptor_);
+    temporary_ = create_beside(target_, [&](const char* name) {
+      return ::linkat(AT_FDCWD, unnamed.c_str(), AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0;
+    });
+    if (temporary_.empty()) fail_to_write(path_, Error::Kind::RunFailed);
+  }
   if (::close(std::exchange(descriptor_, -1)) != 0) fail_to_write(path_, Error::Kind::RunFailed);
 }
 

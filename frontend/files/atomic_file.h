@@ -6,8 +6,9 @@
 namespace pirogue {
 
 // A file that appears whole or not at all. The bytes go to a temporary file beside it, which `commit`
-// renames; without that, the temporary file is removed and whatever was at the path stays. A device or a pipe
-// is written directly.
+// renames; without that, the temporary file is removed and whatever was at the path stays. A link is written
+// through, an old file keeps its permissions, and a read-only one is refused. A device or a pipe is written
+// directly.
 class AtomicFile {
  public:
   explicit AtomicFile(std::string path);
@@ -16,15 +17,20 @@ class AtomicFile {
   ~AtomicFile();
 
   void write(std::string_view bytes);
+  // Waits until the bytes are on the disk, so that even a loss of power leaves the old file or the new one.
+  void sync();
   // Ends the writing, so that several files can all be known to be whole before any is committed.
   void close();
   void commit();
 
  private:
+  void open_temporary(unsigned mode);
+
   std::string path_;       // as the caller gave it
-  std::string target_;     // with links followed
-  std::string temporary_;  // empty when there is nothing to rename
+  std::string target_;     // with links followed; empty when the writing is direct
+  std::string temporary_;  // empty while the temporary file has no name
   int descriptor_ = -1;
+  size_t size_ = 0;
 };
 
 void write_file(const std::string& path, std::string_view bytes);

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "frontend/paddle/program_desc.h"
 #include "frontend/paddle/readers.h"
@@ -15,7 +16,30 @@
 namespace pirogue {
 namespace {
 
-using Bindings = std::map<std::string, ValueId, std::less<>>;  // each variable's latest value
+// Each variable's latest value.
+class Bindings {
+ public:
+  // kNoValue if it has none.
+  ValueId find(const std::string& name) const {
+    const auto found = values_.find(name);
+    return found == values_.end() ? kNoValue : found->second;
+  }
+  bool contains(const std::string& name) const { return find(name) != kNoValue; }
+  void set(const std::string& name, ValueId value) {
+    ValueId& place = values_.try_emplace(name, kNoValue).first->second;
+    changes_.emplace_back(&place, std::exchange(place, value));
+  }
+
+  // A sub-block's assignments end with it: `undo_to` takes back those since a `mark`.
+  size_t mark() const { return changes_.size(); }
+  void undo_to(size_t mark) {
+    for (; changes_.size() > mark; changes_.pop_back()) *changes_.back().first = changes_.back().second;
+  }
+
+ private:
+  std::map<std::string, ValueId> values_;
+  std::vector<std::pair<ValueId*, ValueId>> changes_;  // the place, and what it held
+};
 
 bool is_identifier(std::string_view name) {
   const auto is_digit = [](char c) { return c >= '0' && c <= '9'; };
@@ -57,11 +81,10 @@ class LegacyReader {
 
   Module read() && {
     Emitter emitter(module_, module_.body, module_.source);
-    Bindings bindings;
     enter(0);
-    read_inputs(emitter, bindings);
-    read_parameters(emitter, bindings);
-    read_ops(emitter, bindings);
+    read_inputs(emitter);
+    read_parameters(emitter);
+    read_ops(emitter);
     emit_fetches(emitter, std::move(fetches_));
     return std::move(module_);
   }
@@ -105,7 +128,7 @@ class LegacyReader {
 
   // Emits a `data` or a `parameter`.
   void declare(Emitter& emitter, std::string_view kind, const std::string& name, const VarDesc& variable,
-               Attrs attrs, Bindings& bindings) {
+               Attrs attrs) {
     if (variable.unknown_dtype) {
       fail_at(emitter.location(), "'{}' has the element type {}, which Pirogue lacks", name,
               *variable.unknown_dtype);
@@ -114,11 +137,12 @@ class LegacyReader {
     op.name = kind;
     op.attrs = std::move(attrs);
     op.attrs.set("name", name);
-    bindings[name] = emitter.add(std::move(op), {*variable.type})[0];
-    module_.rename(bindings[name], name);
+    const ValueId value = emitter.add(std::move(op), {*variable.type})[0];
+    module_.rename(value, name);
+    bindings_.set(name, value);
   }
 
-  void read_inputs(Emitter& emitter, Bindings& bindings) {
+  void read_inputs(Emitter& emitter) {
     const std::vector<OpDesc>& ops = program_.blocks[0].ops;
     std::multimap<int64_t, size_t> feeds;
     for (size_t i = 0; i < ops.size(); ++i) {
@@ -130,52 +154,51 @@ class LegacyReader {
         const std::string& name = only_variable(ops[feed.second].outputs, "Out");
         const VarDesc* variable = find_variable(name);
         if (variable == nullptr || !variable->type) fail("the input '{}' is not declared as a tensor", name);
-        if (bindings.contains(name)) return;
-        declare(emitter, "data", name, *variable, {{"flexible", true}, {"lod_level", variable->lod_level}},
-                bindings);
+        if (bindings_.contains(name)) return;
+        declare(emitter, "data", name, *variable, {{"flexible", true}, {"lod_level", variable->lod_level}});
       });
     }
   }
 
   // Those that no op reads are kept too: a combined weight file holds them.
-  void read_parameters(Emitter& emitter, Bindings& bindings) {
+  void read_parameters(Emitter& emitter) {
     for (const BlockDesc& block : program_.blocks) {
       for (const auto& [name, variable] : block.variables) {
-        if (!variable.persistable || !variable.type || bindings.contains(name)) continue;
+        if (!variable.persistable || !variable.type || bindings_.contains(name)) continue;
         emitter.set_location(fmt::format("{}: variable {}", module_.source, name));
-        declare(emitter, "parameter", name, variable, {}, bindings);
+        declare(emitter, "parameter", name, variable, {});
       }
     }
   }
 
-  void read_ops(Emitter& emitter, Bindings& bindings) {
+  void read_ops(Emitter& emitter) {
     const BlockDesc& block = program_.blocks[open_blocks_.back()];
-    create_arrays(block, emitter, bindings);
+    create_arrays(block, emitter);
     for (size_t i = 0; i < block.ops.size(); ++i) {
       emitter.set_location(location_of(i));
-      located(location_of(i), "", [&] { read_op(block.ops[i], emitter, bindings); });
+      located(location_of(i), "", [&] { read_op(block.ops[i], emitter); });
     }
   }
 
   // A tensor array needs no op to make it: it starts empty each time that its block runs.
-  void create_arrays(const BlockDesc& block, Emitter& emitter, Bindings& bindings) {
+  void create_arrays(const BlockDesc& block, Emitter& emitter) {
     for (const auto& [name, variable] : block.variables) {
-      if (!variable.type || variable.type->kind != ValueKind::List || bindings.contains(name)) continue;
+      if (!variable.type || variable.type->kind != ValueKind::List || bindings_.contains(name)) continue;
       emitter.set_location(fmt::format("{}: variable {}", module_.source, name));
       Op op;
       op.name = "legacy.create_array";
       op.attrs = {{"dtype", variable.type->dtype}, {"item_rank", variable.type->rank()}};
-      add(std::move(op), {}, {"Out"}, {name}, emitter, bindings);
+      add(std::move(op), {}, {"Out"}, {name}, emitter);
     }
   }
 
-  void read_op(const OpDesc& desc, Emitter& emitter, Bindings& bindings) {
+  void read_op(const OpDesc& desc, Emitter& emitter) {
     if (!is_identifier(desc.type)) fail("this is not the name of an op");
     if (desc.type == "feed" || desc.type == "fetch") {
       if (open_blocks_.size() > 1) fail("it cannot stand in a sub-block");
       if (desc.type == "feed") return;
       const std::string& name = only_variable(desc.inputs, "X");
-      return fetches_.push_back({column_of(desc), name, value_of(name, bindings), emitter.location()});
+      return fetches_.push_back({column_of(desc), name, value_of(name), emitter.location()});
     }
     Op op;
     op.name = "legacy." + desc.type;
@@ -183,27 +206,27 @@ class LegacyReader {
       if (!is_bookkeeping(name)) op.attrs.set(name, value);
     }
     if (desc.type == "while" || desc.type == "conditional_block" || desc.type == "conditional_block_infer") {
-      read_control_flow(desc, std::move(op), emitter, bindings);
+      read_control_flow(desc, std::move(op), emitter);
     } else {
-      read_plain_op(desc, std::move(op), emitter, bindings);
+      read_plain_op(desc, std::move(op), emitter);
     }
   }
 
-  static ValueId value_of(const std::string& name, const Bindings& bindings) {
-    const auto found = bindings.find(name);
-    if (found == bindings.end())
+  ValueId value_of(const std::string& name) const {
+    const ValueId value = bindings_.find(name);
+    if (value == kNoValue)
       fail("it reads '{}', which is no input or parameter, and which no op has written", name);
-    return found->second;
+    return value;
   }
 
-  void read_plain_op(const OpDesc& desc, Op op, Emitter& emitter, Bindings& bindings) {
+  void read_plain_op(const OpDesc& desc, Op op, Emitter& emitter) {
     Strings input_slots, output_slots, outputs;
     for (const SlotDesc& slot : desc.inputs) {
       for (const std::string& name : slot.variables) {
         // An op of another kind with a sub-block is refused later, by name; it may list its block's
         // variables.
-        if (!holds_data(name) || (!desc.sub_blocks.empty() && !bindings.contains(name))) continue;
-        op.operands.push_back(value_of(name, bindings));
+        if (!holds_data(name) || (!desc.sub_blocks.empty() && !bindings_.contains(name))) continue;
+        op.operands.push_back(value_of(name));
         input_slots.push_back(slot.name);
       }
     }
@@ -215,22 +238,23 @@ class LegacyReader {
       }
     }
     if (desc.type == "write_to_array") {  // it changes the array that it names as its output
-      op.operands.push_back(value_of(only_variable(desc.outputs, "Out"), bindings));
+      op.operands.push_back(value_of(only_variable(desc.outputs, "Out")));
       input_slots.emplace_back("Array");
     }
-    add(std::move(op), std::move(input_slots), std::move(output_slots), outputs, emitter, bindings);
+    add(std::move(op), std::move(input_slots), std::move(output_slots), outputs, emitter);
   }
 
   // The variables from outside that the sub-block of `op` assigns. A nested op lists those of its own block.
-  Strings assigned_by(const OpDesc& op, const Bindings& bindings) const {
+  Strings assigned_by(const OpDesc& op) const {
     const BlockDesc& block = program_.blocks[op.sub_blocks[0]];
-    const Strings& listed = variables_in(op.outputs, "Out");
+    const Strings& outputs = variables_in(op.outputs, "Out");
+    const std::set<std::string> listed(outputs.begin(), outputs.end());
     std::set<std::string> assigned;
     for (const OpDesc& inner : block.ops) {
       for (const SlotDesc& slot : inner.outputs) {
         for (const std::string& name : slot.variables) {
-          const bool is_outer = (bindings.contains(name) && !block.variables.contains(name)) ||
-                                std::find(listed.begin(), listed.end(), name) != listed.end();
+          const bool is_outer =
+              (bindings_.contains(name) && !block.variables.contains(name)) || listed.contains(name);
           if (is_outer && holds_data(name)) assigned.insert(name);
         }
       }
@@ -238,39 +262,40 @@ class LegacyReader {
     return {assigned.begin(), assigned.end()};
   }
 
-  void read_control_flow(const OpDesc& desc, Op op, Emitter& emitter, Bindings& bindings) {
+  void read_control_flow(const OpDesc& desc, Op op, Emitter& emitter) {
     const bool is_loop = desc.type == "while";
     const std::string condition_slot = is_loop ? "Condition" : "Cond";
     const std::string& condition = only_variable(desc.inputs, condition_slot);
-    op.operands = {value_of(condition, bindings)};
+    op.operands = {value_of(condition)};
     if (desc.sub_blocks.size() != 1) fail("it needs one sub-block, not {}", desc.sub_blocks.size());
     enter(desc.sub_blocks[0]);
-    const Strings assigned = assigned_by(desc, bindings);
+    const Strings assigned = assigned_by(desc);
     Block& region = op.regions.emplace_back();
-    Bindings inner = bindings;
+    const size_t outside = bindings_.mark();
     for (const std::string& name : assigned) {
-      const ValueId before = bindings.contains(name) ? bindings[name] : kNoValue;
+      const ValueId before = bindings_.find(name);
       op.operands.push_back(before);
       if (!is_loop) continue;
-      inner[name] = module_.add_value(before == kNoValue ? declared_type(name) : module_.type(before), name);
-      region.arguments.push_back(inner[name]);
+      region.arguments.push_back(
+          module_.add_value(before == kNoValue ? declared_type(name) : module_.type(before), name));
+      bindings_.set(name, region.arguments.back());
     }
     Emitter inside(emitter, region);
-    read_ops(inside, inner);
+    read_ops(inside);
     Values yields;
-    if (is_loop) yields.push_back(value_of(condition, inner));
-    for (const std::string& name : assigned) yields.push_back(value_of(name, inner));
+    if (is_loop) yields.push_back(value_of(condition));
+    for (const std::string& name : assigned) yields.push_back(value_of(name));
     inside.set_location(emitter.location());
     inside.emit("yield", std::move(yields));
     open_blocks_.pop_back();
+    bindings_.undo_to(outside);
 
     Strings input_slots(assigned.size() + 1, "Out");
     input_slots[0] = condition_slot;
-    add(std::move(op), std::move(input_slots), Strings(assigned.size(), "Out"), assigned, emitter, bindings);
+    add(std::move(op), std::move(input_slots), Strings(assigned.size(), "Out"), assigned, emitter);
   }
 
-  void add(Op op, Strings input_slots, Strings output_slots, const Strings& outputs, Emitter& emitter,
-           Bindings& bindings) {
+  void add(Op op, Strings input_slots, Strings output_slots, const Strings& outputs, Emitter& emitter) {
     op.attrs.set("input_slots", std::move(input_slots));
     op.attrs.set("output_slots", std::move(output_slots));
     std::vector<Type> types;
@@ -282,12 +307,13 @@ class LegacyReader {
       module_.rename(results[i], outputs[i]);
       // batch_norm names its statistics as outputs, but leaves them as they are at inference.
       if (is_batch_norm && (slots[i] == "MeanOut" || slots[i] == "VarianceOut")) continue;
-      bindings[outputs[i]] = results[i];
+      bindings_.set(outputs[i], results[i]);
     }
   }
 
   const ProgramDesc program_;
   Module module_;
+  Bindings bindings_;
   std::vector<bool> entered_;         // by block
   std::vector<int64_t> open_blocks_;  // the outermost first
   std::vector<Fetch> fetches_;

@@ -6,27 +6,19 @@
 #include <set>
 
 #include "frontend/files/content.h"
+#include "frontend/files/paths.h"
 #include "frontend/paddle/program_desc.h"
 #include "frontend/paddle/readers.h"
+#include "ir/suggest.h"
 
 namespace pirogue {
 namespace {
 
 namespace fs = std::filesystem;
 
-bool is_file(const fs::path& path) {
-  std::error_code ignored;
-  return fs::is_regular_file(path, ignored);
-}
-
-bool is_folder(const fs::path& path) {
-  std::error_code ignored;
-  return fs::is_directory(path, ignored);
-}
-
 // A model's folder often holds other JSON files too.
 bool is_program_file(const fs::path& path) {
-  if (!is_file(path)) return false;
+  if (!is_regular_file(path.string())) return false;
   if (path.extension() == ".json")
     return MappedFile(path).bytes().find("\"base_code\"") != std::string_view::npos;
   return path.extension() == ".pdmodel" || path.filename() == "__model__" || path.filename() == "model";
@@ -37,21 +29,27 @@ std::optional<fs::path> program_with_prefix(const std::string& prefix) {
   for (const char* extension : {".json", ".pdmodel"}) {
     if (is_program_file(prefix + extension)) return prefix + extension;
   }
-  return is_file(prefix + ".json") ? std::optional(fs::path(prefix + ".json")) : std::nullopt;
+  return is_regular_file(prefix + ".json") ? std::optional(fs::path(prefix + ".json")) : std::nullopt;
 }
 
 fs::path program_in_folder(const fs::path& folder) {
   std::set<fs::path> programs;
+  std::set<std::string> contents;
   std::error_code error;
   for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator();
        entry.increment(error)) {
-    fs::path path = entry->path();
+    const fs::path& path = entry->path();
+    contents.insert(path.filename());
     if (!is_program_file(path)) continue;
-    programs.insert(path.has_extension() ? *program_with_prefix(path.replace_extension()) : path);
+    const auto preferred =
+        path.has_extension() ? program_with_prefix(fs::path(path).replace_extension()) : std::nullopt;
+    programs.insert(preferred.value_or(path));
   }
   if (error) fail_at(folder, "cannot list it: {}", error.message());
-  if (programs.empty())
-    fail_at(folder, "the folder holds no Paddle model: no .pdmodel, PIR .json or __model__ file");
+  if (programs.empty()) {
+    fail_at(folder, "the folder holds no Paddle model: no .pdmodel, PIR .json or __model__ file; it {}",
+            contents.empty() ? "is empty" : "has " + list_names({contents.begin(), contents.end()}));
+  }
   if (programs.size() > 1) {
     std::string names;
     for (const fs::path& program : programs)
@@ -61,19 +59,13 @@ fs::path program_in_folder(const fs::path& folder) {
   return *programs.begin();
 }
 
-fs::path find_program(const std::string& path) {
-  if (is_file(path)) return path;
-  if (const std::optional<fs::path> program = program_with_prefix(path)) return *program;
-  return is_folder(path) ? program_in_folder(path) : fs::path(path);
-}
-
 void read_weights_beside(const fs::path& program, Module& module) {
   if (ops_named(module, "parameter").empty()) return;
-  const fs::path folder = program.has_parent_path() ? program.parent_path() : ".";
+  const fs::path folder = folder_of(program);
   const fs::path candidates[] = {fs::path(program).replace_extension(".pdiparams"), folder / "__params__",
                                  folder / "params"};
   for (const fs::path& combined : candidates) {
-    if (is_file(combined)) return read_paddle_weights(MappedFile(combined), module);
+    if (is_regular_file(combined.string())) return read_paddle_weights(MappedFile(combined), module);
   }
   read_weight_files(folder, module);
 }
@@ -81,19 +73,27 @@ void read_weights_beside(const fs::path& program, Module& module) {
 }  // namespace
 
 bool is_paddle_model(const std::string& path) {
-  if (!is_file(path)) return is_folder(path) || program_with_prefix(path);
+  if (!is_regular_file(path)) return is_folder(path) || program_with_prefix(path);
   const MappedFile file(path);
   return starts_as_program_desc(file.bytes()) || starts_as_json(file.bytes());
 }
 
-Module read_paddle_model(const std::string& path) {
-  const fs::path program = find_program(path);
-  const MappedFile file(program);
-  Module module = starts_as_json(file.bytes()) ? read_pir_program(file.bytes(), program)
-                                               : read_legacy_program(file.bytes(), program);
+std::string find_paddle_program(const std::string& path) {
+  if (is_regular_file(path)) return path;
+  if (const std::optional<fs::path> program = program_with_prefix(path)) return *program;
+  return is_folder(path) ? program_in_folder(path).string() : path;
+}
+
+Module read_paddle_model(const MappedFile& file) {
+  Module module = starts_as_json(file.bytes()) ? read_pir_program(file.bytes(), file.path())
+                                               : read_legacy_program(file.bytes(), file.path());
   verify(module);
-  read_weights_beside(program, module);
+  read_weights_beside(file.path(), module);
   return module;
+}
+
+Module read_paddle_model(const std::string& path) {
+  return read_paddle_model(MappedFile(find_paddle_program(path)));
 }
 
 void emit_fetches(Emitter& emitter, std::vector<Fetch> fetches) {

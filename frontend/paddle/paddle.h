@@ -12,8 +12,12 @@ namespace pirogue {
 // Whether `path` stands for a Paddle model: a file whose content starts as a ProgramDesc or as PIR JSON does,
 // a folder, or the prefix of a .json or .pdmodel file.
 bool is_paddle_model(const std::string& path);
+// The program file of the model in a folder, or of the one with a path prefix. Any other path is returned.
+std::string find_paddle_program(const std::string& path);
 
-// Reads such a model, and maps the weights that lie beside it, if any do. A ProgramDesc gives `legacy.*` ops.
+// Reads a ProgramDesc, which gives `legacy.*` ops, or PIR JSON, and maps the weights beside it, if any.
+Module read_paddle_model(const MappedFile& file);
+// The same for whatever `find_paddle_program` finds.
 Module read_paddle_model(const std::string& path);
 
 // Maps a combined weight file, such as a .pdiparams, as the values of the module's parameters. The file has

@@ -3,7 +3,8 @@
 #include <limits>
 #include <nlohmann/json.hpp>
 
-#include "frontend/paddle/readers.h"
+#include "frontend/files/json.h"
+#include "ir/limits.h"
 
 namespace pirogue {
 namespace {
@@ -187,6 +188,7 @@ class Decoder {
   }
 
   void decode_attributes(const Json& list, PirOp& op) {
+    require_attribute_count(list.size());
     for (const Json& entry : list) {
       const std::string& name = as_string(member(entry, "N"));
       located({}, fmt::format("the attribute '{}'", name),
@@ -242,6 +244,7 @@ class Decoder {
     const std::optional<DType> dtype = element_type(item(data, 0));
     if (!dtype) return std::nullopt;
     Shape shape = as_integers(item(data, 1));
+    if (shape.size() > kMaxRank) fail("a tensor may have {} dims, not {}", kMaxRank, shape.size());
     for (int64_t& dim : shape) dim = std::max(dim, kDynamic);
     element_count(shape);
     return Type{*dtype, std::move(shape),
@@ -299,21 +302,10 @@ class Decoder {
   int64_t op_count_ = 0;
 };
 
-Json parse(std::string_view text, const std::string& source) {
-  try {
-    return Json::parse(text);
-  } catch (const Json::parse_error& error) {
-    const Location place = fmt::format("{}: byte {}", source, std::min(error.byte, text.size()));
-    fail_at(place, "{}", error.byte > text.size() ? "the JSON is cut short" : "this is not valid JSON");
-  } catch (const Json::exception& error) {
-    fail_at(source, "this is not valid JSON: {}", error.what());
-  }
-}
-
 }  // namespace
 
 PirBlock decode_pir_file(std::string_view text, Module& module) {
-  const Json root = parse(text, module.source);
+  const Json root = parse_json(text, module.source);
   return located(module.source, "", [&] {
     if (!root.contains("base_code") || member(root["base_code"], "magic") != "pir") {
       fail("this JSON is not a Paddle program: it has no \"base_code\" with the magic \"pir\"");

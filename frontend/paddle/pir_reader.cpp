@@ -90,8 +90,10 @@ class PirReader {
     bind(id, cells_.size() - 1);
   }
 
-  PirOperand operand(int64_t id) const {
-    if (id == kAbsentPirValue) return {};
+  // Valid until the next value is defined.
+  const PirOperand& operand(int64_t id) const {
+    static const PirOperand absent;
+    if (id == kAbsentPirValue) return absent;
     const PirOperand& content = cells_[cell_of(id)];
     if (content.values.empty() && !content.is_vector)
       fail("it reads the value {}, which only training computes", id);
@@ -99,7 +101,7 @@ class PirReader {
   }
 
   ValueId tensor(int64_t id) const {
-    const PirOperand content = operand(id);
+    const PirOperand& content = operand(id);
     if (content.is_vector || content.values.empty()) fail("the value {} is not a single tensor", id);
     return content.values[0];
   }
@@ -168,8 +170,13 @@ class PirReader {
   void read_operator(const PirOp& op, Emitter& emitter) {
     if (!op.regions.empty()) fail("it takes no regions");
     PirCall call{op};
-    for (const int64_t id : op.operands) call.operands.push_back(operand(id));
+    for (const int64_t id : op.operands) {
+      operand_count_ += call.operands.emplace_back(operand(id)).values.size();
+      if (operand_count_ > kMaxPaddleOperands)
+        fail("a program's ops may have {} operands in all", kMaxPaddleOperands);
+    }
     define_results(op, emit_pir_operator(call, emitter), emitter);
+    require_value_count(module_.values.size());
   }
 
   void read_source(const PirOp& op, Emitter& emitter) {
@@ -212,10 +219,10 @@ class PirReader {
 
   void read_split(const PirOp& op, Emitter& /*emitter*/) {
     if (op.operands.size() != 1) fail("it has one operand, not {}", op.operands.size());
-    const Values items = operand(op.operands[0]).values;
     const int64_t first = op.name == "builtin.slice" ? op.attrs.integer("index") : 0;
     if (first < 0) fail("there is no item {}", first);
     for (size_t i = 0; i < op.results.size(); ++i) {
+      const Values& items = operand(op.operands[0]).values;
       const bool computed = first + i < items.size();
       define(op.results[i].id, computed ? PirOperand{{items[first + i]}} : PirOperand{});
     }
@@ -318,6 +325,7 @@ class PirReader {
   std::unordered_map<int64_t, size_t> cell_by_id_;
   ValueId first_new_ = 0;  // values from here on were made for the op at hand
   int depth_ = 0;
+  size_t operand_count_ = 0;
   std::vector<Fetch> fetches_;
   std::vector<Fetch> shadow_outputs_;  // the outputs of a program with no fetch op
 };

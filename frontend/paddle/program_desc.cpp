@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <protozero/pbf_reader.hpp>
 
-#include "ir/error.h"
+#include "ir/limits.h"
 
 namespace pirogue {
 namespace {
@@ -91,6 +91,7 @@ TensorDesc read_tensor(std::string_view bytes) {
       field.skip();
     }
   }
+  if (tensor.dims.size() > kMaxRank) fail("a tensor may have {} dims, not {}", kMaxRank, tensor.dims.size());
   return tensor;
 }
 
@@ -341,8 +342,16 @@ SlotDesc read_slot(std::string_view bytes) {
   return slot;
 }
 
+void require_short_names(const std::vector<SlotDesc>& slots) {
+  for (const SlotDesc& slot : slots) {
+    if (slot.name.size() > kMaxPaddleSlotBytes)
+      fail("a slot's name may take {} bytes at most", kMaxPaddleSlotBytes);
+  }
+}
+
 OpDesc read_op(std::string_view bytes) {
   OpDesc op;
+  size_t attribute_count = 0;
   for (Fields field(bytes); field.next();) {
     switch (field.number()) {
       case 1:
@@ -355,12 +364,15 @@ OpDesc read_op(std::string_view bytes) {
         op.type = field.string();
         break;
       case 4:
+        require_attribute_count(++attribute_count);
         read_attribute(field.bytes(), op);
         break;
       default:
         field.skip();
     }
   }
+  require_short_names(op.inputs);
+  require_short_names(op.outputs);
   return op;
 }
 
@@ -406,6 +418,7 @@ bool starts_as_program_desc(std::string_view bytes) {
 }
 
 ProgramDesc decode_program_desc(std::string_view bytes, const std::string& source) {
+  require_parsable_size(bytes, source);
   std::string place = "block 0";
   try {
     ProgramDesc program = guarded([&] { return read_program(bytes, place); });
@@ -420,9 +433,8 @@ Type decode_tensor_desc(std::string_view bytes) {
   TensorDesc tensor = guarded([&] { return read_tensor(bytes); });
   const std::optional<DType> dtype = dtype_of(tensor.dtype);
   if (!dtype) fail("a tensor has the element type {}, which Pirogue lacks", tensor.dtype);
-  if (tensor.dims.size() > kMaxRank || element_count(tensor.dims) == kDynamic || !is_static(tensor.dims)) {
-    fail("a tensor cannot have the shape {}", list_string(tensor.dims));
-  }
+  if (!is_static(tensor.dims)) fail("a tensor cannot have the shape {}", list_string(tensor.dims));
+  element_count(tensor.dims);
   return {*dtype, std::move(tensor.dims)};
 }
 

@@ -1,10 +1,11 @@
 // Paddle's weight files: records of one tensor each, little-endian, unaligned and without names.
 
-#include <sys/stat.h>
+#include "frontend/weights.h"
 
 #include <cstring>
 
 #include "frontend/files/content.h"
+#include "frontend/files/paths.h"
 #include "frontend/paddle/paddle.h"
 #include "frontend/paddle/program_desc.h"
 #include "frontend/paddle/readers.h"
@@ -104,7 +105,13 @@ class RecordReader {
 std::map<std::string, Type> parameters_of(const Module& module) {
   std::map<std::string, Type> parameters;
   walk(module.body, [&](const Op& op) {
-    if (op.name == "parameter") parameters.emplace(op.attrs.string("name"), module.type(op.results[0]));
+    if (op.name != "parameter") return;
+    const Type type = weight_type(module, op);
+    const auto known = parameters.emplace(op.attrs.string("name"), type).first;
+    if (known->second != type) {
+      fail_at(op.location, "the parameter '{}' is {} here, but {} before", known->first, to_string(type),
+              to_string(known->second));
+    }
   });
   return parameters;
 }
@@ -112,21 +119,10 @@ std::map<std::string, Type> parameters_of(const Module& module) {
 void adopt(std::map<std::string, Tensor> weights, Module& module) {
   walk(module.body, [&](const Op& op) {
     // The file settles the dims that the program leaves open.
-    if (op.name != "parameter") return;
+    if (op.name != "parameter" || module.rank) return;
     module.value(op.results[0]).type.shape = type_of(weights.at(op.attrs.string("name"))).shape;
   });
   for (auto& [name, tensor] : weights) module.weights[name] = std::move(tensor);
-}
-
-// A name may lead into a subfolder, as Paddle allows, but never out of the model's own.
-bool stays_inside(const std::string& name) {
-  return !name.empty() && name[0] != '/' && name.find('\0') == std::string::npos &&
-         ("/" + name + "/").find("/../") == std::string::npos;
-}
-
-bool has_file(const std::string& folder, const std::string& name) {
-  struct stat status {};
-  return stays_inside(name) && ::stat((folder + "/" + name).c_str(), &status) == 0 && S_ISREG(status.st_mode);
 }
 
 }  // namespace
@@ -151,20 +147,23 @@ void read_paddle_weights(const MappedFile& file, Module& module) {
 
 void read_weight_files(const std::string& folder, Module& module) {
   const std::map<std::string, Type> parameters = parameters_of(module);
-  const auto is_there = [&](const auto& parameter) { return has_file(folder, parameter.first); };
+  const auto is_there = [&](const auto& parameter) {
+    const std::optional<std::string> path = path_inside(folder, parameter.first);
+    return path && is_regular_file(*path);
+  };
   if (std::none_of(parameters.begin(), parameters.end(), is_there)) return;
   std::map<std::string, Tensor> weights;
   for (const auto& [name, type] : parameters) {
-    if (!stays_inside(name)) {
+    const std::optional<std::string> path = path_inside(folder, name);
+    if (!path) {
       fail_at(module.source, "the parameter {} names a file outside the model's folder",
               to_string(Attribute(name)));
     }
-    if (!has_file(folder, name))
+    if (!is_regular_file(*path))
       fail_at(folder, "other parameters have their files here, but '{}' has none", name);
-    const std::string path = folder + "/" + name;
-    RecordReader reader{MappedFile(path)};
+    RecordReader reader{MappedFile(*path)};
     weights[name] = reader.read(name, type);
-    if (reader.bytes_left() > 0) fail_at(path, "{} bytes are left after the tensor", reader.bytes_left());
+    if (reader.bytes_left() > 0) fail_at(*path, "{} bytes are left after the tensor", reader.bytes_left());
   }
   adopt(std::move(weights), module);
 }

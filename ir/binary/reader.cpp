@@ -1,36 +1,15 @@
 #include <program_generated.h>
 
 #include "ir/binary.h"
+#include "ir/binary/verification.h"
 #include "ir/emitter.h"
 #include "ir/host_tensor.h"
+#include "ir/limits.h"
 #include "ir/op_def.h"
 #include "ir/text.h"
 
 namespace pirogue {
 namespace {
-
-const schema::Program& verified_root(std::string_view bytes) {
-  if (!has_binary_identifier(bytes))
-    fail("it is cut short or is not a .pirb file: bytes 4 to 7 are not \"PIRB\"");
-  // Each level of regions is two tables deep, and no table takes under 8 bytes.
-  const size_t size = std::min<size_t>(bytes.size(), FLATBUFFERS_MAX_BUFFER_SIZE - 1);
-  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(bytes.data()), size, 2 * kMaxNesting + 8,
-                                 std::min<size_t>(size / 8, 1 << 26));
-  if (!schema::VerifyProgramBuffer(verifier)) {
-    fail("the file is truncated or damaged: its {} bytes do not hold a whole program", bytes.size());
-  }
-  const schema::Program& program = *schema::GetProgram(bytes.data());
-  if (program.version() > kFormatVersion) {
-    fail("the file has format version {}, but this Pirogue reads up to version {}", program.version(),
-         kFormatVersion);
-  }
-  if (program.version() == 0) fail("the file is damaged: it has no format version");
-  const uint64_t start = program.segments_start();
-  if (start > bytes.size() || program.segments_size() > bytes.size() - start) {
-    fail("the file is truncated: it has {} of its {} bytes", bytes.size(), start + program.segments_size());
-  }
-  return program;
-}
 
 template <class Ours, class Stored>
 Ours checked_enum(Stored stored, std::string_view what) {
@@ -38,14 +17,20 @@ Ours checked_enum(Stored stored, std::string_view what) {
   return static_cast<Ours>(stored);
 }
 
+bool gives_attribute(const Op& op, const std::string& name) {
+  return op.attrs.has(name) || std::any_of(op.attr_operands.begin(), op.attr_operands.end(),
+                                           [&](const AttrOperand& operand) { return operand.name == name; });
+}
+
 // Copies a verified buffer into a module, trusting none of its numbers.
 class Decoder {
  public:
   Decoder(std::string_view bytes, std::shared_ptr<const void> owner)
-      : program_(verified_root(bytes)),
+      : program_(*schema::GetProgram(bytes.data())),
         segments_(bytes.substr(program_.segments_start(), program_.segments_size())),
         owner_(std::move(owner)),
-        allowance_(kMostReuse * program_.segments_start()) {}
+        allowance_(kMostReuse * program_.segments_start()),
+        element_allowance_(kMostReuse * segments_.size()) {}
 
   Module decode() && {
     for (const schema::Mesh* stored : *program_.meshes()) add_mesh(*stored);
@@ -55,29 +40,32 @@ class Decoder {
     Emitter emitter(module_, module_.body);
     read_block(*program_.body(), module_.body, emitter, 0);
     for (const schema::Weight* weight : *program_.weights()) {
-      module_.weights.emplace(string(weight->name()), tensor(weight->tensor()));
+      const std::string name = string(weight->name());
+      if (!module_.weights.emplace(name, tensor(weight->tensor())).second)
+        fail("the weight '{}' is stored twice", name);
     }
     return std::move(module_);
   }
 
  private:
-  // Many tables may point at one list. This bounds the memory that a small file can claim so.
+  // Many tables may point at one list or tensor. This bounds the memory and time that a small file can claim
+  // so.
   static constexpr size_t kMostReuse = 16;
 
-  void spend(size_t bytes) {
-    if (bytes > allowance_) fail("the file is damaged: it uses the same bytes over and over");
-    allowance_ -= bytes;
+  static void spend(size_t& allowance, size_t bytes) {
+    if (bytes > allowance) fail("the file is damaged: it uses the same bytes over and over");
+    allowance -= bytes;
   }
 
   std::string string(const flatbuffers::String* stored) {
-    spend(stored->size() + sizeof(uint32_t));
+    spend(allowance_, stored->size() + sizeof(uint32_t));
     return stored->str();
   }
 
   template <class T>
   std::vector<T> list(const flatbuffers::Vector<T>* stored) {
     if (stored == nullptr) return {};
-    spend(stored->size() * sizeof(T));
+    spend(allowance_, stored->size() * sizeof(T));
     // The verifier does not see to it that 8-byte elements are aligned.
     std::vector<T> items(stored->size());
     std::copy_n(stored->Data(), items.size() * sizeof(T), reinterpret_cast<uint8_t*>(items.data()));
@@ -101,6 +89,7 @@ class Decoder {
   Sharding sharding(const schema::Sharding* stored) {
     if (stored == nullptr) fail("a sharding is missing");
     if (stored->mesh() >= module_.meshes.size()) fail("there is no mesh number {}", stored->mesh());
+    if (stored->dims()->size() > kMaxRank) fail("a tensor may have {} dims at most", kMaxRank);
     Sharding sharding{module_.meshes[stored->mesh()]};
     for (const schema::Dim* dim : *stored->dims()) sharding.dims.push_back(list(dim->axes()));
     sharding.partial = list(stored->partial());
@@ -118,6 +107,7 @@ class Decoder {
     const char* start = segments_.data() + offset;
     Tensor tensor = Tensor::wrap(dtype, list(stored->shape()), start, owner_);
     if (tensor.byte_size() > segments_.size() - offset) fail("a tensor ends past the end of the file");
+    spend(element_allowance_, tensor.byte_size());
     if (reinterpret_cast<uintptr_t>(start) % byte_size(dtype) != 0) fail("a tensor is not aligned");
     if (dtype == DType::Bool &&
         std::any_of(start, start + tensor.size(), [](char c) { return (c & ~1) != 0; })) {
@@ -143,6 +133,8 @@ class Decoder {
     value.derived = stored.derived();
     value.global_shape = list(stored.global_shape());
     element_count(value.global_shape);
+    if (module_.rank && value.sharding)
+      check_sharding(*value.sharding, {value.type.dtype, value.global_shape});
     return id;
   }
 
@@ -163,6 +155,8 @@ class Decoder {
   void read_attribute(const schema::Attribute& stored, Op& op) {
     using Kind = schema::AttributeKind;
     const std::string name = string(stored.name());
+    if (gives_attribute(op, name))
+      fail_at(op.location, "{}: the attribute '{}' is given twice", op.name, name);
     switch (checked_enum<Kind>(stored.kind(), "kind of attribute")) {
       // clang-format off
       case Kind::Bool: return op.attrs.set(name, only(list(stored.ints())) != 0);
@@ -185,6 +179,7 @@ class Decoder {
     op.location = string(stored.location());
     for (const int32_t number : list(stored.operands()))
       op.operands.push_back(number == -1 ? kNoValue : use(number));
+    require_attribute_count(stored.attributes()->size());
     for (const schema::Attribute* attribute : *stored.attributes()) read_attribute(*attribute, op);
     for (const schema::Block* block : *stored.regions()) {
       Block region;
@@ -214,7 +209,8 @@ class Decoder {
   const schema::Program& program_;
   std::string_view segments_;
   std::shared_ptr<const void> owner_;
-  size_t allowance_;
+  size_t allowance_;          // bytes of lists and strings
+  size_t element_allowance_;  // bytes of tensors
   Module module_;
 };
 
@@ -227,6 +223,7 @@ bool has_binary_identifier(std::string_view bytes) {
 Module read_binary(std::string_view bytes, const std::shared_ptr<const void>& owner,
                    const std::string& source) {
   try {
+    verify_binary(bytes);
     Module module = Decoder(bytes, owner).decode();
     require_portable(module);
     verify(module);

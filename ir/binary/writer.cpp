@@ -84,10 +84,13 @@ class Encoder {
     numbers_[id] = defined_++;
     const Value& value = module_.value(id);
     const auto placed = value.sharding ? sharding(*value.sharding) : Offset<schema::Sharding>();
-    return schema::CreateValueDirect(builder_, value.name.c_str(),
-                                     static_cast<schema::DType>(value.type.dtype), &value.type.shape,
-                                     static_cast<schema::ValueKind>(value.type.kind), placed, value.derived,
-                                     value.sharding && module_.rank ? &value.global_shape : nullptr);
+    const auto name = builder_.CreateString(value.name);
+    const auto shape = builder_.CreateVector(value.type.shape);
+    const auto global_shape = value.sharding && module_.rank ? builder_.CreateVector(value.global_shape)
+                                                             : Offset<flatbuffers::Vector<int64_t>>();
+    return schema::CreateValue(builder_, name, static_cast<schema::DType>(value.type.dtype), shape,
+                               static_cast<schema::ValueKind>(value.type.kind), placed, value.derived,
+                               global_shape);
   }
 
   struct Fields {

@@ -21,7 +21,7 @@ std::string from_utf16(std::string_view bytes, bool big_endian) {
   std::string text;
   for (size_t at = 0; at + 1 < bytes.size(); at += 2) {
     uint32_t code = unit_at(at);
-    if (code >= 0xD800 && code < 0xDC00 && at + 3 < bytes.size()) {
+    if ((code & 0xFC00) == 0xD800 && at + 3 < bytes.size() && (unit_at(at + 2) & 0xFC00) == 0xDC00) {
       at += 2;
       code = 0x10000 + ((code & 0x3FF) << 10 | (unit_at(at) & 0x3FF));
     }

@@ -127,7 +127,7 @@ Token Lexer::expect(TokenKind kind, std::string_view what) {
 
 std::string Lexer::take_pattern() {
   if (at(TokenKind::String)) return name_of(take());
-  if (at("=") || at(TokenKind::End)) fail_expected("a name or a pattern");
+  if (at("=") || at("#") || at(TokenKind::End)) fail_expected("a name or a pattern");
   const size_t start = next_.offset;
   position_ = start;
   while (position_ < text_.size() && text_[position_] != '=' && space_length(text_.substr(position_)) == 0) {
@@ -179,8 +179,10 @@ void Lexer::fail(const Token& token, std::string_view cause) const {
 void Lexer::fail_expected(std::string_view what) const {
   const auto starts_with = [&](std::string_view quote) { return next_.spelling.starts_with(quote); };
   const bool other_quote = starts_with("'") || starts_with("\u201C") || starts_with("\u2018");
-  fail(next_, fmt::format("expected {}, but found {}{}", what, describe(next_),
-                          other_quote ? "; a string takes straight double quotes" : ""));
+  const std::string_view hint = other_quote        ? "; a string takes straight double quotes"
+                                : starts_with("#") ? "; a comment starts with //"
+                                                   : "";
+  fail(next_, fmt::format("expected {}, but found {}{}", what, describe(next_), hint));
 }
 
 bool is_plain_word(std::string_view name) {

@@ -1,4 +1,5 @@
 #include "ir/emitter.h"
+#include "ir/limits.h"
 #include "ir/op_def.h"
 #include "ir/suggest.h"
 #include "ir/text.h"
@@ -22,6 +23,7 @@ class Parser {
   Parser(std::string_view text, const std::string& source) : lexer_(text, source) { module_.source = source; }
 
   Module read_module() && {
+    read_version(lexer_);
     while (lexer_.at("mesh")) read_mesh(lexer_, module_.meshes);
     if (!lexer_.accept("program")) lexer_.fail_expected("'mesh' or 'program'");
     if (lexer_.accept("rank")) read_rank();
@@ -50,7 +52,8 @@ class Parser {
 
   void read_op(Emitter& emitter) {
     Op op;
-    op.location = lexer_.line_of(lexer_.peek());
+    const Token start = lexer_.peek();
+    op.location = lexer_.line_of(start);
     const std::vector<Token> names = read_result_names();
     op.name = read_op_name(names.empty() ? "an op or '}'" : "an op's name");
     lexer_.list("(", ")", [&] { op.operands.push_back(lexer_.accept("none") ? kNoValue : read_use()); });
@@ -61,6 +64,7 @@ class Parser {
     const std::string op_name = op.name;
     const std::vector<Type> types = declared_types(op, descriptions, emitter);
     const Values results = emitter.add(std::move(op), types);
+    lexer_.blame(start, [&] { require_value_count(module_.values.size()); });
     const auto require_results = [&](size_t count, const Token& token) {
       lexer_.fail(token, fmt::format("{}: it has {} results, not {}", op_name, results.size(), count));
     };
@@ -109,6 +113,8 @@ class Parser {
     if (op.attrs.has(name) || std::any_of(op.attr_operands.begin(), op.attr_operands.end(), gives_it)) {
       lexer_.fail(token, fmt::format("the attribute '{}' is given twice", name));
     }
+    const size_t count = std::distance(op.attrs.begin(), op.attrs.end()) + op.attr_operands.size();
+    lexer_.blame(token, [&] { require_attribute_count(count + 1); });
     lexer_.expect("=");
     if (lexer_.at(TokenKind::Value)) {
       op.attr_operands.push_back({name, read_use()});
@@ -148,11 +154,14 @@ class Parser {
   static std::vector<Type> declared_types(const Op& op, const std::vector<Description>& descriptions,
                                           const Emitter& emitter) {
     std::vector<Type> types;
+    std::vector<Type> inferred;
     for (size_t i = 0; i < descriptions.size(); ++i) {
       if (!descriptions[i].type) continue;
       if (types.size() < i) {
-        Op copy = op;
-        const std::vector<Type> inferred = emitter.check(copy);
+        if (inferred.empty()) {
+          Op copy = op;
+          inferred = emitter.check(copy);
+        }
         if (inferred.size() < i) fail_at(op.location, "{}: its result types must be written out", op.name);
         types.insert(types.end(), inferred.begin() + types.size(), inferred.begin() + i);
       }
@@ -219,6 +228,7 @@ class Parser {
       if (module_.rank && !description.global_shape) {
         fail("in a rank's program, `global_shape [...]` must follow a sharding");
       }
+      if (module_.rank) check_sharding(*description.sharding, {value.type.dtype, *description.global_shape});
     });
     value.sharding = description.sharding;
     value.global_shape = description.global_shape.value_or(Shape{});
@@ -238,8 +248,9 @@ class Parser {
 namespace pirogue {
 
 Module parse_module(std::string_view text, const std::string& source) {
-  const std::string utf8 = as_utf8(text);
   const std::string name = source.empty() ? "<text>" : source;
+  require_parsable_size(text, name);
+  const std::string utf8 = as_utf8(text);
   return text::Parser(utf8, name).read_module();
 }
 

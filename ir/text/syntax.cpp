@@ -1,9 +1,9 @@
 #include "ir/text/syntax.h"
 
 #include <charconv>
-#include <limits>
 
 #include "ir/host_tensor.h"
+#include "ir/limits.h"
 #include "ir/suggest.h"
 #include "ir/text.h"
 
@@ -49,21 +49,24 @@ Type read_dense_type(Lexer& lexer) {
   return {*dtype, read_shape(lexer)};
 }
 
-MeshRef read_mesh_name(Lexer& lexer, const Meshes& meshes) {
+std::string mesh_names(const Meshes& meshes) {
   Strings names;
   for (const MeshRef& mesh : meshes) names.push_back("@" + mesh->name());
+  return list_names(names);
+}
+
+MeshRef read_mesh_name(Lexer& lexer, const Meshes& meshes) {
   if (!lexer.at(TokenKind::Mesh)) {
     if (meshes.size() != 1)
-      lexer.fail_expected(fmt::format("a mesh's name (there are {})", list_names(names)));
+      lexer.fail_expected(fmt::format("a mesh's name (there are {})", mesh_names(meshes)));
     return meshes[0];
   }
   const Token token = lexer.take();
-  const auto found = std::find(names.begin(), names.end(), token.spelling);
-  if (found == names.end()) {
-    lexer.fail(token,
-               fmt::format("there is no mesh {}; the meshes are: {}", token.spelling, list_names(names)));
+  for (const MeshRef& mesh : meshes) {
+    if (mesh->name() == token.spelling.substr(1)) return mesh;
   }
-  return meshes[found - names.begin()];
+  lexer.fail(token,
+             fmt::format("there is no mesh {}; the meshes are: {}", token.spelling, mesh_names(meshes)));
 }
 
 // `used` has the axes that the sharding has named so far.
@@ -159,6 +162,21 @@ Attribute read_list(Lexer& lexer) {
 
 }  // namespace
 
+void read_version(Lexer& lexer) {
+  Lexer ahead = lexer;
+  // In a plan, the word may also be a value's name.
+  if (!ahead.accept("version") || !ahead.at(TokenKind::Number)) return;
+  const Token token = ahead.peek();
+  const auto version = convert<int64_t>(ahead, token, "an integer");
+  if (version < 1) ahead.fail(token, "versions start at 1");
+  if (version > kTextVersion) {
+    ahead.fail(token, fmt::format("the file has format version {}, but this Pirogue reads up to version {}",
+                                  version, kTextVersion));
+  }
+  ahead.take();
+  lexer = ahead;
+}
+
 int64_t read_integer(Lexer& lexer) {
   return convert<int64_t>(lexer, lexer.expect(TokenKind::Number, "an integer"), "an integer");
 }
@@ -194,6 +212,8 @@ void read_mesh(Lexer& lexer, Meshes& meshes) {
   for (const MeshRef& mesh : meshes) {
     if (mesh->name() == name) lexer.fail(token, fmt::format("the mesh @{} is declared twice", name));
   }
+  if (meshes.size() == kMaxMeshes)
+    lexer.fail(token, fmt::format("a program may have {} meshes at most", kMaxMeshes));
   lexer.expect("=");
   std::vector<Mesh::Axis> axes;
   lexer.list("[", "]", [&] {
@@ -213,6 +233,8 @@ Sharding read_sharding(Lexer& lexer, const Meshes& meshes) {
   Sharding sharding{read_mesh_name(lexer, meshes)};
   Axes used;
   lexer.list("[", "]", [&] {
+    if (sharding.dims.size() == kMaxRank)
+      lexer.fail(lexer.peek(), fmt::format("a tensor may have {} dims at most", kMaxRank));
     Axes& axes = sharding.dims.emplace_back();
     const auto add_axis = [&] { axes.push_back(read_axis(lexer, *sharding.mesh, used)); };
     if (lexer.at("(")) {

@@ -11,6 +11,11 @@ namespace pirogue::text {
 
 using Meshes = std::vector<MeshRef>;
 
+// The newest version of programs, plans and cluster files that is read.
+inline constexpr int kTextVersion = 1;
+
+// Reads the `version 1` that such a file may start with, and refuses a newer one.
+void read_version(Lexer& lexer);
 int64_t read_integer(Lexer& lexer);
 // [2, ?, 3]
 Shape read_shape(Lexer& lexer);

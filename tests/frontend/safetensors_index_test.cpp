@@ -27,8 +27,8 @@ class SafetensorsIndex : public testing::Test {
     // 1.5 and -2, as bf16. The index gives `b` to the other file.
     scratch_.write("model/one", safetensors_bytes(
                                     R"({"a": {"dtype": "BF16", "shape": [2], "data_offsets": [0, 4]},
-                                        "b": {"dtype": "BF16", "shape": [1], "data_offsets": [0, 2]}})",
-                                    bytes_of<uint16_t>({0x3FC0, 0xC000})));
+                                        "b": {"dtype": "BF16", "shape": [1], "data_offsets": [4, 6]}})",
+                                    bytes_of<uint16_t>({0x3FC0, 0xC000, 0})));
     scratch_.write("blob",
                    safetensors_bytes(R"({"b": {"dtype": "F32", "shape": [1], "data_offsets": [0, 4]}})",
                                      bytes_of<float>({10})));
@@ -63,10 +63,11 @@ TEST_F(SafetensorsIndex, GivesAProgramItsWeightsByNameOrFromBesideIt) {
 }
 
 TEST_F(SafetensorsIndex, NeverLeadsOutOfItsFolder) {
+  std::filesystem::create_directory_symlink("..", scratch_.path("model/up"));
   for (const std::string& file :
-       Strings{"../blob", scratch_.path("blob"), "..", "", "two\\u0000x", "./../blob"}) {
+       Strings{"../blob", scratch_.path("blob"), "..", "", "two\\u0000x", "./../blob", "up/blob"}) {
     EXPECT_THAT(error_with('"' + file + '"'), HasSubstr("index.json: the tensor 'b': its file \"" + file +
-                                                        "\" is not a plain name in the index's folder"));
+                                                        "\" is not inside the index's folder"));
   }
 }
 
@@ -75,7 +76,7 @@ TEST_F(SafetensorsIndex, NamesWhatIsMissingOrMalformed) {
   EXPECT_THAT(error_with("3"), HasSubstr("the tensor 'b': its file is not named by a string"));
   EXPECT_THAT(error_with(R"("two", "c": "two")"), HasSubstr("model/two: it has no tensor 'c', though"));
   EXPECT_THAT(error_with(R"("m.safetensors.index.json")"), HasSubstr("it is not a .safetensors file"));
-  EXPECT_THAT(error_with("}"), HasSubstr("index.json: it is not valid JSON"));
+  EXPECT_THAT(error_with("}"), HasSubstr("index.json: byte 35: this is not valid JSON"));
   EXPECT_THAT(error_from([&] { read_safetensors(scratch_.write("config.json", R"({"vocab_size": 3})")); }),
               HasSubstr("it has no 'weight_map'"));
 }
