@@ -32,6 +32,15 @@ if(TARGET pirogue_mpi)
   add_subdirectory(mpi)
 endif()
 
+set(conform flatbuffers::flatc --conform ${CMAKE_CURRENT_SOURCE_DIR}/samples/version1.fbs)
+add_test(NAME Schema.ConformsToVersion1 COMMAND ${conform} ${PROJECT_SOURCE_DIR}/schema/program.fbs)
+# The check can fail: this copy of the old schema retypes a field.
+file(READ samples/version1.fbs schema)
+string(REPLACE "size: int" "size: long" schema "${schema}")
+file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/retyped.fbs "${schema}")
+add_test(NAME Schema.ARetypedFieldDoesNotConform COMMAND ${conform} ${CMAKE_CURRENT_BINARY_DIR}/retyped.fbs)
+set_tests_properties(Schema.ARetypedFieldDoesNotConform PROPERTIES PASS_REGULAR_EXPRESSION "types differ for field")
+
 add_subdirectory(docs)
 add_subdirectory(install)
 

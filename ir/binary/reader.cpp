@@ -133,8 +133,6 @@ class Decoder {
     value.derived = stored.derived();
     value.global_shape = list(stored.global_shape());
     element_count(value.global_shape);
-    if (module_.rank && value.sharding)
-      check_sharding(*value.sharding, {value.type.dtype, value.global_shape});
     return id;
   }
 

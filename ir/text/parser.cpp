@@ -228,7 +228,6 @@ class Parser {
       if (module_.rank && !description.global_shape) {
         fail("in a rank's program, `global_shape [...]` must follow a sharding");
       }
-      if (module_.rank) check_sharding(*description.sharding, {value.type.dtype, *description.global_shape});
     });
     value.sharding = description.sharding;
     value.global_shape = description.global_shape.value_or(Shape{});

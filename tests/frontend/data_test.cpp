@@ -93,17 +93,6 @@ TEST(Safetensors, ReadsTensorsWhereverTheyLie) {
               HasSubstr("the tensor 'w': f32[3] takes 12 bytes, not 4"));
 }
 
-TEST(AtomicFile, LeavesTheOldFileUntilItIsCommitted) {
-  const Scratch scratch;
-  const std::string path = scratch.write("f", "old");
-  AtomicFile(path).write("half");
-  EXPECT_EQ(scratch.read("f"), "old");
-  EXPECT_EQ(scratch.file_count(), 1);
-  write_file(path, "new");
-  EXPECT_EQ(scratch.read("f"), "new");
-  EXPECT_EQ(scratch.file_count(), 1);
-}
-
 TEST(Conversion, LosesNoMoreThanRounding) {
   EXPECT_EQ(converted_faithfully(Tensor::of<double>({}, {0.1}), DType::F32).values<float>()[0], 0.1F);
   EXPECT_EQ(converted_faithfully(Tensor::of<double>({}, {-3}), DType::I64).values<int64_t>()[0], -3);

@@ -215,6 +215,31 @@ TEST_F(LegacyReader, RefusesProgramsThatMakeNoSense) {
               HasSubstr("block 0, op 1: the file is damaged"));
 }
 
+TEST_F(LegacyReader, RefusesWhatIsBeyondTheLimits) {
+  EXPECT_THAT(error_for(block(0, variable("x", Shape(13, 1)))), HasSubstr("may have 12 dims, not 13"));
+  EXPECT_THAT(error_for(block(0, op("relu", in(std::string(257, 'X'), "x")))),
+              HasSubstr("256 bytes at most"));
+  std::string attrs;
+  for (int i = 0; i < 1025; ++i) attrs += attr("a" + std::to_string(i), 0, number(3, i));
+  EXPECT_THAT(error_for(block(0, op("relu", attrs))), HasSubstr("1024 attributes at most"));
+  std::string blocks;
+  for (int i = 0; i < 40; ++i) {
+    const std::string loop = op("while", in("Condition", "x") + attr("sub_block", 8, number(12, i + 1)));
+    blocks += block(i, (i == 0 ? variable("x", {1}) + feed("x") : "") + loop);
+  }
+  EXPECT_THAT(error_for(blocks), HasSubstr("blocks may nest 32 deep"));
+}
+
+TEST_F(LegacyReader, FollowsALinkToAWeightButNotToAFolder) {
+  const Scratch outside;
+  std::filesystem::create_symlink(outside.write("blob", kFactors), scratch_.path("w_2"));
+  scratch_.write("w_10", kOffset);
+  EXPECT_THAT(run_on_ones(scratch_.write("__model__", affine())), ElementsAre(12, 13));
+  std::filesystem::create_directory_symlink(outside.folder(), scratch_.path("away"));
+  EXPECT_THAT(error_from([&] { Program::load(scratch_.write("__model__", affine("away/blob"))); }),
+              HasSubstr("outside the model's folder"));
+}
+
 TEST_F(LegacyReader, ListsAllTheOpsThatWeLack) {
   const auto unary = [](const char* type) { return op(type, in("X", "x") + out("Out", "x")); };
   EXPECT_THAT(error_for(block(0, variable("x", {1}) + feed("x") + unary("warp") + unary("relu") +

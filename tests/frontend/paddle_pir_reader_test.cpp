@@ -168,8 +168,16 @@ TEST_F(PirReader, RefusesFilesThatMakeNoSense) {
   EXPECT_THAT(error_for(file_of({data(1, distributed("[2,2]", "[0,0]")), fetch(1)})),
               HasSubstr("op 0 (data)"));
   std::string deep = region({});
-  for (int depth = 0; depth < 100; ++depth) deep = region({op("1.if", {1}, 0, "", {}, {deep})});
+  for (int depth = 0; depth < 40; ++depth) deep = region({op("1.if", {1}, 0, "", {}, {deep})});
   EXPECT_THAT(error_for(file_of({op("1.if", {1}, 0, "", {}, {deep})})), HasSubstr("regions may nest"));
+}
+
+TEST_F(PirReader, RefusesALongVectorThatIsReadOverAndOver) {
+  // `assert` adds no op, which keeps the test small.
+  Strings ops = {data(1, tensor("[2]")),
+                 op("0.combine", std::vector<int>(1 << 14, 1), 2, tagged("0.t_vec", "[]"))};
+  ops.resize(ops.size() + 1025, op("1.assert", {2}, 0, ""));
+  EXPECT_THAT(error_for(file_of(ops)), HasSubstr("may have 16777216 operands in all"));
 }
 
 TEST_F(PirReader, RefusesEveryTruncation) {

@@ -46,6 +46,37 @@ std::string binary_error_of(std::string bytes) {
   return "";
 }
 
+// Field ids of schema/program.fbs.
+constexpr int kProgramBody = 2, kBlockOps = 1, kOpAttributes = 2, kOpRegions = 3;
+
+// Finds its way in a FlatBuffer, to change what no writer would. Tables and lists are named by their places.
+struct RawBuffer {
+  std::string bytes;
+
+  template <class T>
+  T number_at(size_t place) const {
+    T number;
+    std::memcpy(&number, &bytes[place], sizeof number);
+    return number;
+  }
+  size_t follow(size_t place) const { return place + number_at<uint32_t>(place); }
+  size_t root() const { return follow(0); }
+  size_t field(size_t table, size_t id) const {
+    return table + number_at<uint16_t>(table - number_at<int32_t>(table) + 4 + 2 * id);
+  }
+  size_t child(size_t table, size_t id) const { return follow(field(table, id)); }
+  size_t first(size_t list) const { return follow(list + 4); }
+
+  // Points every item of a list of tables at the first.
+  void repeat_first(size_t list) {
+    for (size_t i = 1; i < number_at<uint32_t>(list); ++i) {
+      const size_t place = list + 4 + 4 * i;
+      const auto offset = static_cast<uint32_t>(first(list) - place);
+      std::memcpy(&bytes[place], &offset, sizeof offset);
+    }
+  }
+};
+
 void expect_the_sample(const Module& module) {
   EXPECT_EQ(print_module(module), sample("version1.pir"));
   EXPECT_EQ(module.body.ops[1].location, "version1.pir:6");
@@ -99,16 +130,38 @@ TEST(BinaryForm, ADamagedByteGivesAProgramOrAnErrorThatNamesTheFile) {
   EXPECT_GT(refused, bytes.size());
 }
 
-TEST(BinaryForm, RefusesANewerVersionWithBothNumbers) {
-  std::string bytes = encoded(sample_module());
-  const auto number_at = [&](size_t at, auto number) {
-    std::memcpy(&number, &bytes[at], sizeof number);
-    return number;
-  };
-  // The version is the root table's first field, whose place is the third entry of the table's vtable.
-  const int32_t root = number_at(0, int32_t{});
-  bytes[root + number_at(root - number_at(root, int32_t{}) + 4, uint16_t{})] = 7;
-  EXPECT_THAT(binary_error_of(bytes), HasSubstr("format version 7, but this Pirogue reads up to version 1"));
+TEST(BinaryForm, RefusesANewerVersionWithBothNumbersWhateverFollows) {
+  RawBuffer file{encoded(sample_module())};
+  file.bytes[file.field(file.root(), 0)] = 7;
+  const auto names_both = HasSubstr("format version 7, but this Pirogue reads up to version 1");
+  EXPECT_THAT(binary_error_of(file.bytes), names_both);
+  file.bytes.replace(file.field(file.root(), kProgramBody), 4, "junk");
+  EXPECT_THAT(binary_error_of(file.bytes), names_both);
+}
+
+TEST(BinaryForm, RefusesRegionsThatAreSharedToMakeABillionOps) {
+  constexpr int kDepth = 30;
+  std::string text = "program {";
+  for (int i = 0; i < kDepth; ++i) text += " legacy.a() region {";
+  for (int i = 0; i < kDepth; ++i) text += " } legacy.b()";
+  RawBuffer file{encoded(parse_module(text + "}", "t.pir"))};
+  size_t block = file.child(file.root(), kProgramBody);
+  for (int i = 0; i < kDepth; ++i) {
+    const size_t ops = file.child(block, kBlockOps);
+    file.repeat_first(ops);
+    block = file.first(file.child(file.first(ops), kOpRegions));
+  }
+  EXPECT_THAT(binary_error_of(file.bytes), HasSubstr("damaged"));
+}
+
+TEST(BinaryForm, RefusesAListOfStringsThatIsSharedOverAndOver) {
+  Module module = parse_module("program { legacy.a() }", "t.pir");
+  module.body.ops[0].attrs.set("long", Strings(1000, "s"));
+  for (int i = 0; i < 100; ++i) module.body.ops[0].attrs.set(std::to_string(i), i);
+  RawBuffer file{encoded(module)};
+  const size_t op = file.first(file.child(file.child(file.root(), kProgramBody), kBlockOps));
+  file.repeat_first(file.child(op, kOpAttributes));
+  EXPECT_THAT(binary_error_of(file.bytes), HasSubstr("it uses the same bytes over and over"));
 }
 
 }  // namespace

@@ -17,6 +17,8 @@ program {
   } else {
     yield(%w)
   }
+  legacy.every_type() {f32 = dense<f32[]>[1.5], f64 = dense<f64[]>[0.1], f16 = dense<f16[]>[-2.5], bf16 = dense<bf16[]>[256.0], i64 = dense<i64[]>[-4294967297], i16 = dense<i16[]>[-300], i8 = dense<i8[]>[-128], u8 = dense<u8[]>[255], bool = dense<bool[2]>[1, 0], c64 = dense<c64[]>[1.0, -2.0], c128 = dense<c128[]>[0.1, 0.2]}
+  legacy.every_reduction() {sum = @m[] partial(sum: dp, tp), min = @m[] partial(min: tp), prod = @m[] partial(prod: dp), and = @n[] partial(and: tp), or = @n[] partial(or: tp)}
   %y = reshard(%t) : f32[2, 3] @n[tp, _]
   fetch(%y) {name = "y"}
 }
