@@ -1,8 +1,13 @@
+// The records are those of PKWARE's APPNOTE.TXT, section 4.3. They are read here, since Debian's minizip
+// misreads zip64 sizes and libzip loads a cryptography library at every start.
+
 #include "frontend/files/zip_archive.h"
 
-#include <minizip/unzip.h>
+#define ZLIB_CONST
+#include <zlib.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "ir/host_tensor.h"
 #include "ir/limits.h"
@@ -10,113 +15,166 @@
 namespace pirogue {
 namespace {
 
-// minizip's handle, on bytes in memory.
-class Unzipper {
- public:
-  explicit Unzipper(std::string_view bytes) : bytes_(bytes) {
-    zlib_filefunc64_def access{};
-    access.opaque = this;
-    access.zopen64_file = [](void* self, const void* /*path*/, int /*mode*/) { return self; };
-    access.zread_file = [](void* self, void* /*stream*/, void* to, uLong size) -> uLong {
-      return static_cast<Unzipper*>(self)->read(static_cast<char*>(to), size);
-    };
-    access.ztell64_file = [](void* self, void* /*stream*/) -> ZPOS64_T {
-      return static_cast<Unzipper*>(self)->position_;
-    };
-    access.zseek64_file = [](void* self, void* /*stream*/, ZPOS64_T offset, int origin) -> long {
-      return static_cast<Unzipper*>(self)->seek(offset, origin) ? 0 : -1;
-    };
-    access.zclose_file = access.zerror_file = [](void* /*self*/, void* /*stream*/) { return 0; };
-    handle_ = unzOpen2_64("", &access);
-    if (handle_ == nullptr) fail("the archive is cut short or damaged: it ends in no list of members");
-  }
-  Unzipper(const Unzipper&) = delete;
-  Unzipper& operator=(const Unzipper&) = delete;
-  ~Unzipper() { unzClose(handle_); }
+constexpr std::string_view kZipMemberMark = "PK\x03\x04";
+constexpr std::string_view kZipEntryMark = "PK\x01\x02";
+constexpr std::string_view kZipEndMark = "PK\x05\x06";
+constexpr std::string_view kZip64EndMark = "PK\x06\x06";
+constexpr std::string_view kZip64LocatorMark = "PK\x06\x07";
 
-  unzFile handle() const { return handle_; }
+// Reads a record's little-endian fields in order.
+class ZipFields {
+ public:
+  explicit ZipFields(std::string_view bytes, uint64_t start = 0) : rest_(bytes) { take(start); }
+
+  bool at_end() const { return rest_.empty(); }
+
+  std::string_view take(uint64_t size) {
+    if (size > rest_.size()) fail("the archive is cut short or damaged");
+    const std::string_view taken = rest_.substr(0, size);
+    rest_.remove_prefix(size);
+    return taken;
+  }
+
+  uint64_t number(size_t size) {
+    uint64_t value = 0;
+    std::memcpy(&value, take(size).data(), size);
+    return value;
+  }
+
+  void expect(std::string_view mark) {
+    if (take(mark.size()) != mark) fail("the archive is damaged: a record is not where it should be");
+  }
 
  private:
-  size_t read(char* to, size_t size) {
-    const size_t count = bytes_.copy(to, size, position_);
-    position_ += count;
-    return count;
-  }
-
-  bool seek(uint64_t offset, int origin) {
-    if (origin == ZLIB_FILEFUNC_SEEK_CUR) offset += position_;
-    if (origin == ZLIB_FILEFUNC_SEEK_END) offset += bytes_.size();
-    if (offset > bytes_.size()) return false;
-    position_ = offset;
-    return true;
-  }
-
-  std::string_view bytes_;
-  size_t position_ = 0;
-  unzFile handle_ = nullptr;
+  std::string_view rest_;
 };
 
-void require_unzipped(int status) {
-  if (status == UNZ_CRCERROR) fail("the archive is damaged: a checksum is wrong");
-  if (status == Z_MEM_ERROR) fail_run("there is not enough memory to unpack it");
-  if (status < 0) fail("the archive is cut short or damaged");
+struct ZipDirectory {
+  uint64_t count = 0;
+  uint64_t start = 0;
+};
+
+ZipDirectory find_directory(std::string_view bytes) {
+  constexpr size_t kEndSize = 22;  // without its comment
+  constexpr size_t kLocatorSize = 20;
+  const size_t earliest = bytes.size() - std::min(bytes.size(), kEndSize + UINT16_MAX);
+  const size_t found = bytes.substr(earliest).rfind(kZipEndMark, bytes.size() - earliest - kEndSize);
+  if (found == std::string_view::npos) fail("the archive is cut short: it ends in no list of members");
+  const size_t end = earliest + found;
+  const bool is_zip64 =
+      end >= kLocatorSize && bytes.substr(end - kLocatorSize).starts_with(kZip64LocatorMark);
+  ZipFields fields(bytes, is_zip64 ? ZipFields(bytes, end - kLocatorSize + 8).number(8) : end);
+  fields.expect(is_zip64 ? kZip64EndMark : kZipEndMark);
+  fields.take(is_zip64 ? 28 : 6);  // versions and disks
+  const uint64_t count = fields.number(is_zip64 ? 8 : 2);
+  fields.take(is_zip64 ? 8 : 4);  // the directory's size
+  return {count, fields.number(is_zip64 ? 8 : 4)};
 }
 
-void require_unpackable(const unz_file_info64& member) {
-  constexpr uint64_t kBestDeflation = 1032;
-  if ((member.flag & 1) != 0) fail("it is encrypted");
-  if (member.compression_method != 0 && member.compression_method != Z_DEFLATED)
-    fail("it is packed by method {}, but only stored and deflated members are read",
-         member.compression_method);
-  const uint64_t best_ratio = member.compression_method == Z_DEFLATED ? kBestDeflation : 1;
-  if (member.uncompressed_size / best_ratio > member.compressed_size) {
-    fail("the archive is damaged: {} bytes cannot unpack to {}", member.compressed_size,
-         member.uncompressed_size);
+// The numbers that did not fit an entry's own fields.
+ZipFields zip64_numbers(std::string_view extras) {
+  for (ZipFields fields(extras); !fields.at_end();) {
+    const uint64_t kind = fields.number(2);
+    const std::string_view content = fields.take(fields.number(2));
+    if (kind == 1) return ZipFields(content);
   }
+  return ZipFields({});
+}
+
+std::pair<std::string, ZipArchive::Member> read_entry(ZipFields& fields) {
+  constexpr uint64_t kBestDeflation = 1032;
+  ZipArchive::Member member;
+  fields.expect(kZipEntryMark);
+  fields.take(4);  // versions
+  const bool is_encrypted = (fields.number(2) & 1) != 0;
+  const uint64_t method = fields.number(2);
+  fields.take(4);  // time and date
+  member.checksum = fields.number(4);
+  member.packed_size = fields.number(4);
+  member.size = fields.number(4);
+  const uint64_t name_size = fields.number(2);
+  const uint64_t extras_size = fields.number(2);
+  const uint64_t comment_size = fields.number(2);
+  fields.take(8);  // disk and attributes
+  member.start = fields.number(4);
+  const std::string name(fields.take(name_size));
+  ZipFields wide = zip64_numbers(fields.take(extras_size));
+  fields.take(comment_size);
+  for (uint64_t* number : {&member.size, &member.packed_size, &member.start}) {
+    if (*number == UINT32_MAX) *number = wide.number(8);
+  }
+
+  located({}, fmt::format("the member '{}'", name), [&] {
+    if (is_encrypted) fail("it is encrypted");
+    member.is_deflated = method == Z_DEFLATED;
+    if (method != 0 && !member.is_deflated)
+      fail("it is packed by method {}, but only stored and deflated members are read", method);
+    if (member.is_deflated ? member.size / kBestDeflation > member.packed_size
+                           : member.size != member.packed_size)
+      fail("the archive is damaged: {} bytes cannot unpack to {}", member.packed_size, member.size);
+  });
+  return {name, member};
+}
+
+// Reads a member's own header, and returns its name.
+std::string_view read_member_header(ZipFields& fields) {
+  fields.expect(kZipMemberMark);
+  fields.take(22);  // what the directory repeats
+  const uint64_t name_size = fields.number(2);
+  const uint64_t extras_size = fields.number(2);
+  return fields.take(name_size + extras_size).substr(0, name_size);
+}
+
+// Fails unless `packed` gives exactly `size` bytes.
+void inflate_into(std::string_view packed, char* to, size_t size) {
+  z_stream stream{};
+  stream.next_in = reinterpret_cast<const Bytef*>(packed.data());
+  stream.next_out = reinterpret_cast<Bytef*>(to);
+  int status = inflateInit2(&stream, -MAX_WBITS);
+  while (status == Z_OK) {
+    // zlib counts each step in 32 bits.
+    stream.avail_in = std::min<size_t>(packed.size() - stream.total_in, UINT32_MAX);
+    stream.avail_out = std::min<size_t>(size - stream.total_out, UINT32_MAX);
+    status = inflate(&stream, Z_NO_FLUSH);
+  }
+  const bool is_whole = status == Z_STREAM_END && stream.total_out == size;
+  inflateEnd(&stream);
+  if (status == Z_MEM_ERROR) fail_run("there is not enough memory to unpack it");
+  if (!is_whole) fail("the archive is damaged: the member does not unpack to its {} bytes", size);
 }
 
 }  // namespace
 
-bool ZipArchive::is_empty(std::string_view bytes) { return bytes.starts_with("PK\x05\x06"); }
+bool ZipArchive::is_empty(std::string_view bytes) { return bytes.starts_with(kZipEndMark); }
 
 std::string_view ZipArchive::first_name(std::string_view bytes) {
-  constexpr size_t kNameSizeAt = 26;
-  constexpr size_t kNameAt = 30;
-  if (!bytes.starts_with("PK\x03\x04") || bytes.size() < kNameAt) return {};
-  const auto byte_at = [&](size_t at) -> size_t { return static_cast<unsigned char>(bytes[at]); };
-  return bytes.substr(kNameAt, byte_at(kNameSizeAt) | byte_at(kNameSizeAt + 1) << 8);
+  if (!bytes.starts_with(kZipMemberMark)) return {};
+  try {
+    ZipFields fields(bytes);
+    return read_member_header(fields);
+  } catch (const Error&) {
+    return {};
+  }
 }
 
 ZipArchive::ZipArchive(MappedFile file) : file_(std::move(file)) {
   const std::string_view bytes = file_.bytes();
-  if (is_empty(bytes)) return;  // minizip takes that for damage
   located(path(), "", [&] {
-    const Unzipper zip(bytes);
     const size_t most_unpacked = std::max(kMaxUnpackedBytes, kMaxUnpackedRatio * bytes.size());
     size_t packed = 0;
     size_t unpacked = 0;
-    std::string name_buffer(UINT16_MAX, '\0');
-    for (int status = unzGoToFirstFile(zip.handle()); status != UNZ_END_OF_LIST_OF_FILE;
-         status = unzGoToNextFile(zip.handle())) {
-      // minizip ignores a count of 65,535 members, and then runs off the end of their list.
-      if (status != UNZ_OK && members_.size() == UINT16_MAX) break;
-      require_unzipped(status);
-      unz_file_info64 info{};
-      unz64_file_pos place{};
-      require_unzipped(unzGetCurrentFileInfo64(zip.handle(), &info, name_buffer.data(), name_buffer.size(),
-                                               nullptr, 0, nullptr, 0));
-      require_unzipped(unzGetFilePos64(zip.handle(), &place));
-      const std::string name = name_buffer.substr(0, info.size_filename);
-      located({}, fmt::format("the member '{}'", name), [&] { require_unpackable(info); });
-      if (info.compressed_size > bytes.size() - packed)
+    const ZipDirectory directory = find_directory(bytes);
+    ZipFields fields(bytes, directory.start);
+    for (uint64_t i = 0; i < directory.count; ++i) {
+      const auto [name, member] = read_entry(fields);
+      if (member.packed_size > bytes.size() - packed)
         fail("the archive is damaged: its members take more bytes than it has");
-      if (info.uncompressed_size > most_unpacked - unpacked) {
+      if (member.size > most_unpacked - unpacked) {
         fail("it unpacks to more than {}, the most for an archive of {}; save it without compression",
              bytes_text(most_unpacked), bytes_text(bytes.size()));
       }
-      packed += info.compressed_size;
-      unpacked += info.uncompressed_size;
-      const Member member{place.pos_in_zip_directory, place.num_of_file, info.uncompressed_size};
+      packed += member.packed_size;
+      unpacked += member.size;
       if (!members_.emplace(name, member).second) fail("it has two members named '{}'", name);
     }
   });
@@ -129,24 +187,21 @@ std::vector<std::string> ZipArchive::names() const {
 }
 
 MappedFile ZipArchive::unpack(const std::string& name) const {
-  constexpr size_t kLongestRead = size_t{1} << 30;  // minizip counts in an int
   const std::string place = fmt::format("{}: {}", path(), name);
   const Member& member = members_.at(name);
   return located(place, "", [&] {
-    const Unzipper zip(file_.bytes());
-    const unz64_file_pos position{member.directory_offset, member.number};
-    require_unzipped(unzGoToFilePos64(zip.handle(), &position));
-    require_unzipped(unzOpenCurrentFile(zip.handle()));
+    ZipFields fields(file_.bytes(), member.start);
+    read_member_header(fields);
+    const std::string_view packed = fields.take(member.packed_size);
     const std::shared_ptr<void> memory = allocate_bytes(member.size);
     auto* start = static_cast<char*>(memory.get());
-    for (size_t done = 0; done < member.size;) {
-      const int count =
-          unzReadCurrentFile(zip.handle(), start + done, std::min(member.size - done, kLongestRead));
-      require_unzipped(count);
-      if (count == 0) fail("the archive is damaged: the member ends at byte {} of {}", done, member.size);
-      done += count;
+    if (member.is_deflated) {
+      inflate_into(packed, start, member.size);
+    } else {
+      packed.copy(start, member.size);
     }
-    require_unzipped(unzCloseCurrentFile(zip.handle()));
+    if (crc32_z(0, static_cast<const Bytef*>(memory.get()), member.size) != member.checksum)
+      fail("the archive is damaged: a checksum is wrong");
     return MappedFile(place, {start, member.size}, memory);
   });
 }

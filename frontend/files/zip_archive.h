@@ -13,6 +13,14 @@ namespace pirogue {
 // The stored and deflated members of a zip archive, zip64 included.
 class ZipArchive {
  public:
+  struct Member {
+    uint64_t start = 0;  // of its header
+    uint64_t packed_size = 0;
+    uint64_t size = 0;
+    uint32_t checksum = 0;
+    bool is_deflated = false;
+  };
+
   // Reads the list of members, and fails if they would unpack to more than the archive can hold or may.
   explicit ZipArchive(MappedFile file);
 
@@ -27,12 +35,6 @@ class ZipArchive {
   MappedFile unpack(const std::string& name) const;
 
  private:
-  struct Member {
-    uint64_t directory_offset = 0;
-    uint64_t number = 0;
-    uint64_t size = 0;  // unpacked
-  };
-
   MappedFile file_;
   std::map<std::string, Member> members_;
 };

@@ -4,6 +4,7 @@
 //   zeros   zeros(300, "u1")
 //   scalar  float64(2.5)
 //   none    zeros((0, 2), "f4")
+// zip64.npz was written with zipfile.ZIP64_LIMIT = 100, so it has the records of an archive beyond 2 GiB.
 
 #include "frontend/data/npz.h"
 
@@ -39,7 +40,7 @@ std::string npz_error(std::string_view bytes) {
 }
 
 TEST(Npz, ReadsWhatNumpyWrites) {
-  for (const char* name : {"stored.npz", "deflated.npz"}) {
+  for (const char* name : {"stored.npz", "deflated.npz", "zip64.npz"}) {
     const std::map<std::string, Tensor> arrays = read_npz(numpy_file(name));
     EXPECT_EQ(arrays.size(), 5);
     EXPECT_EQ(type_of(arrays.at("x")), (Type{DType::F32, {2, 3}}));
@@ -59,10 +60,9 @@ TEST(Npz, GivesAProgramItsWeights) {
 }
 
 TEST(Npz, RefusesEveryTruncationAndNoticesChangedElements) {
-  for (const char* name : {"stored.npz", "deflated.npz"}) {
+  for (const char* name : {"stored.npz", "deflated.npz", "zip64.npz"}) {
     const std::string good(MappedFile(numpy_file(name)).bytes());
-    // The last 4 bytes are zeros, which minizip does without.
-    for (size_t size = 0; size + 4 < good.size(); ++size)
+    for (size_t size = 0; size < good.size(); ++size)
       ASSERT_THAT(npz_error(good.substr(0, size)), testing::StartsWith("a.npz: ")) << size;
   }
   std::string changed(MappedFile(numpy_file("stored.npz")).bytes());
@@ -79,8 +79,9 @@ TEST(Npz, TrustsNoSizeThatTheArchiveCannotBack) {
               HasSubstr("cannot unpack to 1073741824"));
   EXPECT_THAT(npz_error(with_first_entry(good, kZipPackedSizeAt, sizes(1 << 30, 1 << 30))),
               HasSubstr("its members take more bytes than it has"));
-  // Bytes before an archive count towards its size, so this one could hold what it claims.
-  const std::string padded = good.substr(0, 64) + std::string(2 << 20, ' ') + good;
+  // Padding after the list of members makes this one large enough to hold what it claims.
+  std::string padded = good;
+  padded.insert(padded.rfind("PK\x05\x06"), 2 << 20, ' ');
   EXPECT_THAT(npz_error(with_first_entry(padded, kZipPackedSizeAt, sizes(2 << 20, 2000 << 20))),
               HasSubstr("it unpacks to more than 1.0 GiB"));
 }
