@@ -89,7 +89,8 @@ std::optional<Shape> local_shape(const Value& value, int rank) {
 std::string bytes_by_rank(const std::vector<int64_t>& bytes) {
   const auto [least, most] = std::minmax_element(bytes.begin(), bytes.end());
   if (bytes.size() == 1) return bytes_text(*most);
-  if (*least == *most) return fmt::format("{} on each of {} ranks", bytes_text(*most), bytes.size());
+  if (bytes_text(*least) == bytes_text(*most))
+    return fmt::format("{} on each of {} ranks", bytes_text(*most), bytes.size());
   return fmt::format("{} to {} over {} ranks", bytes_text(*least), bytes_text(*most), bytes.size());
 }
 
