@@ -40,8 +40,9 @@ std::optional<std::string> with_links_followed(std::string path) {
 // Tries names beside `target` until `create` succeeds. Returns an empty one if it cannot.
 template <class Create>
 std::string create_beside(const std::string& target, const Create& create) {
-  for (int attempt = 0;; ++attempt) {
-    std::string name = fmt::format("{}/.pirogue-{}-{}.tmp", folder_of(target), ::getpid(), attempt);
+  // Each target starts elsewhere, since thousands may wait in one folder to be committed together.
+  for (size_t number = std::hash<std::string>()(target);; ++number) {
+    std::string name = fmt::format("{}/.pirogue-{}-{:x}.tmp", folder_of(target), ::getpid(), number);
     if (create(name.c_str())) return name;
     if (errno != EEXIST) return {};
   }
