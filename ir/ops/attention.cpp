@@ -85,11 +85,9 @@ void declare_attention_ops(OpDefs& ops) {
       .name = "attention",
       .summary =
           "softmax(scale * q k') v for each head, on q [batch, queries, heads, size] and k and v [batch, "
-          "keys, "
-          "key heads, size]. Neighbouring heads share a key head. A `scale` of 0 means 1 / sqrt(size). With "
-          "a "
-          "`position` p only the first p + queries keys count. The queries stand for the last keys that "
-          "count, and if `causal` each sees none after its own. Not a Paddle op.",
+          "keys, key heads, size]. Neighbouring heads share a key head. A `scale` of 0 means 1 / sqrt(size). "
+          "With a `position` p only the first p + queries keys count. The queries stand for the last keys "
+          "that count, and if `causal` each sees none after its own. Not a Paddle op.",
       .operands = {"q", "k", "v", "position?"},
       .attrs = {{"scale", AttrKind::Float, 0.0}, {"causal", AttrKind::Bool, false}},
       .infer = infer_attention,

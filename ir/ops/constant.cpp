@@ -1,18 +1,12 @@
 // The ops whose elements the emitter can read, so that they can stand for attributes.
 
-#include "ir/ops/declare.h"
+#include "ir/ops/support.h"
 
 namespace pirogue {
 namespace {
 
 Types infer_full(const Signature& op) {
-  Shape shape = op.attrs.ints("shape");
-  for (int64_t& dim : shape) {
-    if (dim < 0 && dim != kUnknown)
-      fail("the shape {} has a negative dim", list_string(op.attrs.ints("shape")));
-    if (dim == kUnknown) dim = kDynamic;
-  }
-  return {{op.attrs.dtype("dtype"), shape}};
+  return {{op.attrs.dtype("dtype"), shape_from(op.attrs.ints("shape"))}};
 }
 
 Rule full_rule(const Signature& op) {

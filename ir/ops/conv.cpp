@@ -1,4 +1,4 @@
-// Convolution in two dims, and its transpose.
+// Convolution in two dims: plain, transposed and deformable, and `unfold`, which gathers its windows.
 
 #include "ir/ops/limits.h"
 #include "ir/ops/selection.h"
@@ -167,8 +167,7 @@ void declare_transposed(OpDefs& ops) {
       .name = "conv2d_transpose",
       .summary =
           "The transpose of `conv2d`. The filter is [input channels, output channels / groups, height, "
-          "width]. "
-          "Paddings crop the result, or widen it if negative.",
+          "width]. Paddings crop the result, or widen it if negative.",
       .operands = {"x", "filter"},
       .attrs = convolution_attrs(),
       .attr_operands = {"output_size"},

@@ -214,11 +214,9 @@ Types infer_distribute_fpn_proposals(const Signature& op) {
 void declare_proposals(OpDefs& ops) {
   ops.push_back({
       .name = "generate_proposals",
-      .summary =
-          "The region proposals of Faster R-CNN: decodes the best anchors, clips them to the image, drops "
-          "the "
-          "small ones and suppresses overlaps. Gives the boxes, their scores and each image's count. An "
-          "image with none gets one box of zeros.",
+      .summary = "The region proposals of Faster R-CNN: decodes the best anchors, clips them to the image, "
+                 "drops the small ones and suppresses overlaps. Gives the boxes, their scores and each "
+                 "image's count. An image with none gets one box of zeros.",
       .operands = {"scores", "bbox_deltas", "im_shape", "anchors", "variances"},
       .attrs = {{"pre_nms_top_n", AttrKind::Int},
                 {"post_nms_top_n", AttrKind::Int},
@@ -234,8 +232,7 @@ void declare_proposals(OpDefs& ops) {
   ops.push_back({
       .name = "distribute_fpn_proposals",
       .summary = "Sorts boxes into the levels of a feature pyramid by their size. Gives the boxes of each "
-                 "level, then "
-                 "each level's count by image, then the place of each box among all the levels.",
+                 "level, then each level's count by image, then the place of each box among all the levels.",
       .operands = {"fpn_rois", "rois_num?"},
       .attrs = {{"min_level", AttrKind::Int},
                 {"max_level", AttrKind::Int},

@@ -5,7 +5,7 @@
 
 namespace pirogue {
 
-// One line for each file in this folder, in alphabetical order.
+// One line for each file in this folder that declares ops, in alphabetical order.
 #define PIROGUE_OP_FAMILIES(FAMILY) \
   FAMILY(add_n)                     \
   FAMILY(attention)                 \

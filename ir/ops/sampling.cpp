@@ -1,6 +1,5 @@
-// The ops that read an image at places that another operand gives, and per-channel affine maps.
+// The ops that read an image at places that another operand gives.
 
-#include "ir/ops/selection.h"
 #include "ir/ops/sliding.h"
 #include "ir/ops/support.h"
 
@@ -44,32 +43,6 @@ Rule linear_in_image(Rule rule) {
   return rule;
 }
 
-// Paddle takes every layout but NCHW, its own default included, to have the channels last.
-int affine_channel_dim(const Signature& op) {
-  return op.attrs.string("data_layout") == "NCHW" ? 1 : op.operand(0).rank() - 1;
-}
-
-Types infer_affine_channel(const Signature& op) {
-  require_dense(op);
-  require_float(op, 0);
-  if (op.operand(0).rank() < 2) fail("x must have a batch and channels, but is {}", to_string(op.operand(0)));
-  for (const int i : {1, 2}) {
-    require_same_dtype(op, 0, i);
-    require_rank(op, i, 1);
-    merge_dims(op.operand(i).shape[0], op.operand(0).shape[affine_channel_dim(op)],
-               "the coefficients and the channels");
-  }
-  return {op.operand(0)};
-}
-
-Values expand_affine_channel(Emitter& emitter, const Signature& op, const Values& operands) {
-  Shape shape(op.operand(0).rank() - affine_channel_dim(op), 1);
-  shape[0] = op.operand(1).size();
-  const ValueId scale = emitter.emit("reshape", {operands[1]}, {{"shape", shape}});
-  const ValueId bias = emitter.emit("reshape", {operands[2]}, {{"shape", shape}});
-  return {emitter.emit("add", {emitter.emit("multiply", {operands[0], scale}), bias})};
-}
-
 }  // namespace
 
 void declare_sampling_ops(OpDefs& ops) {
@@ -102,17 +75,6 @@ void declare_sampling_ops(OpDefs& ops) {
       .rule = [](const Signature& op) { return linear_in_image(Rule::einsum(op, "_c__,__->_c__")); },
       .examples =
           {"f32[2, $c, $h, $w], f32[6, 4] in 0..9, i32[2] in 3..4 {pooled_height = 2, pooled_width = 3}"},
-  });
-  ops.push_back({
-      .name = "affine_channel",
-      .summary =
-          "x * scale + bias by channel, which is dim 1 if `data_layout` is NCHW and the last otherwise.",
-      .operands = {"x", "scale", "bias"},
-      .attrs = {{"data_layout", AttrKind::String, "AnyLayout"}},
-      .infer = infer_affine_channel,
-      .expand = expand_affine_channel,
-      .examples = {"f32[2, $c, $h, 3], f32[$c], f32[$c] {data_layout = \"NCHW\"}",
-                   "f32[$n, $c], f32[$c], f32[$c]"},
   });
 }
 

@@ -1,6 +1,7 @@
 // Assignment to a slice.
 
 #include "ir/host_tensor.h"
+#include "ir/layout.h"
 #include "ir/ops/selection.h"
 #include "ir/ops/support.h"
 
@@ -67,16 +68,6 @@ Values expand_set_value(Emitter& emitter, const Signature& op, const Values& ope
   return {emitter.emit("set_value_with_tensor", {operands[0], emitter.constant(values)}, attrs)};
 }
 
-// The places in `run` of the indices that lie in `range`.
-Range places_within(const Run& run, Range range) {
-  const int64_t step = std::abs(run.step);
-  const auto count_nearer = [&](int64_t distance) {
-    return std::clamp<int64_t>((distance + step - 1) / step, 0, run.count);
-  };
-  if (run.step > 0) return {count_nearer(range.begin - run.start), count_nearer(range.end - run.start)};
-  return {count_nearer(run.start - range.end + 1), count_nearer(run.start - range.begin + 1)};
-}
-
 void localize_assignment(const std::vector<Run>& runs, const std::vector<int>& axes, LocalOp& local) {
   Ints starts;
   Ints ends;
@@ -84,7 +75,7 @@ void localize_assignment(const std::vector<Run>& runs, const std::vector<int>& a
   for (const int dim : axes) {
     const Run& run = runs[dim];
     const Range held = local.results[0][dim];
-    const Range places = places_within(run, held);
+    const Range places = overlap(run, held);
     if (places.size() == 0) return local.become_copy_of(0);
     const int64_t end = run.start + places.end * run.step - held.begin;
     starts.push_back(run.start + places.begin * run.step - held.begin);
@@ -127,7 +118,7 @@ Rule set_value_rule(const Signature& op) {
     rule.factors[dim].kind = FactorKind::Windowed;
     rule.factors[dim].window = [run](int operand, Range range) {
       return operand == 0 ? Window{Run{range.begin, range.size()}}
-                          : part_of({Run{0, run.count}}, places_within(run, range));
+                          : part_of({Run{0, run.count}}, overlap(run, range));
     };
   }
   rule.linear = {{0, 1}};

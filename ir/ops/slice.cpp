@@ -98,8 +98,8 @@ Types infer_split(const Signature& op) {
   if (op.is_runtime("sections")) return parts_of(op, Shape(sections.size(), kDynamic));
   int64_t total = 0;
   for (const int64_t length : sections) {
-    if (length < -1 || __builtin_add_overflow(total, std::max<int64_t>(length, 0), &total))
-      fail("the sections {} are out of range", list_string(sections));
+    if (length < -1) fail("the sections {} are out of range", list_string(sections));
+    total += std::max<int64_t>(length, 0);
   }
   const auto inferred = std::count(sections.begin(), sections.end(), -1);
   if (inferred > 1) fail("the sections {} have more than one -1", list_string(sections));

@@ -1,6 +1,5 @@
 // The legacy ops that differ from ours only in names.
 
-#include "ir/op_def.h"
 #include "passes/legacy/legacy_op.h"
 
 namespace pirogue {
@@ -20,12 +19,9 @@ struct Rename {
 // From X to Out, under the same name.
 constexpr std::string_view kUnchanged =
     "abs acos acosh asin asinh atan atanh bitwise_not ceil celu channel_shuffle cos cosh cumprod cumsum elu "
-    "erf exp "
-    "expm1 flip floor gelu log log10 log1p log2 log_softmax logical_not logit logsigmoid p_norm pad "
-    "pixel_shuffle "
-    "pixel_unshuffle reciprocal relu round rsqrt selu shard_index sigmoid sign silu sin sinh softmax "
-    "softplus softsign "
-    "sqrt square stanh tan tanh tanh_shrink thresholded_relu trunc";
+    "erf exp expm1 flip floor gelu log log10 log1p log2 log_softmax logical_not logit logsigmoid p_norm pad "
+    "pixel_shuffle pixel_unshuffle reciprocal relu round rsqrt selu shard_index sigmoid sign silu sin sinh "
+    "softmax softplus softsign sqrt square stanh tan tanh tanh_shrink thresholded_relu trunc";
 
 constexpr std::string_view kResizing = "out_size=OutSize size_tensor=SizeTensor scale=Scale|scale";
 
@@ -114,7 +110,6 @@ constexpr Rename kRenames[] = {
     {"uniform_random", "uniform", "", "Out", "shape=ShapeTensor|ShapeTensorList|shape"},
     // Images
     {"affine_channel", "affine_channel", "X Scale Bias"},
-    {"bicubic_interp", "legacy_bicubic_interp", "X", "Out", kResizing},
     {"bicubic_interp_v2", "bicubic_interp", "X", "Out", kResizing},
     {"bilinear_interp", "legacy_bilinear_interp", "X", "Out", kResizing},
     {"bilinear_interp_v2", "bilinear_interp", "X", "Out", kResizing},
@@ -176,10 +171,7 @@ void apply(const Rename& rename, LegacyOp& op) {
 
 void add_renames(Translations& translations) {
   const auto add = [&](const Rename& rename) {
-    // A model that needs an op that we lack is then refused with all the others.
-    if (find_op(rename.name) != nullptr) {
-      translations[std::string(rename.legacy)] = [rename](LegacyOp& op) { apply(rename, op); };
-    }
+    translations[std::string(rename.legacy)] = [rename](LegacyOp& op) { apply(rename, op); };
   };
   for (const std::string_view name : split_words(kUnchanged)) add({name, name});
   for (const Rename& rename : kRenames) add(rename);

@@ -2,10 +2,14 @@
 
 #include <gmock/gmock.h>
 
+#include <numeric>
+
 #include "ir/move.h"
+#include "ir/ops/limits.h"
 #include "ir/text.h"
 #include "kernels/kernel.h"
 #include "passes/pass.h"
+#include "pirogue/model.h"
 #include "tests/support/scratch.h"
 
 namespace pirogue {
@@ -138,6 +142,19 @@ TEST(BadOps, VastTensorsArePlannedWithoutTablesOfTheirSize) {
        }) {
     EXPECT_EQ(planning_error(ops), "no error") << ops;
   }
+}
+
+// Beyond kLongestListedDim a rank also fetches the gaps between its windows.
+TEST(BadOps, AVeryLongPoolingWithGapsIsStillRight) {
+  std::vector<float> ramp(3 * (kLongestListedDim + 1));
+  std::iota(ramp.begin(), ramp.end(), 0.0F);
+  const Program program =
+      Program::parse("mesh @m = [tp = 2] program {" + data_op("x", "f32[1, 1, ?, 1] @m[_, _, tp, _]") + R"(
+      %y = pool2d(%x) {kernel_size = [2, 1], strides = [3, 1]} : @m[_, _, tp, _]
+      fetch(%y) {name = "y"} })");
+  const Tensor y = Session(Model(program)).run({{"x", Tensor::of({1, 1, std::ssize(ramp), 1}, ramp)}})[0];
+  ASSERT_EQ(y.size(), kLongestListedDim + 1);
+  for (int64_t i = 0; i < y.size(); ++i) ASSERT_EQ(y.values<float>()[i], 3 * i + 1);
 }
 
 TEST(BadOps, TheCountOfAVastMoveDoesNotOverflow) {
