@@ -1,6 +1,7 @@
 #include "kernels/cpu/box_copy.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 #include "kernels/cpu/streaming_store.h"
@@ -11,6 +12,7 @@ namespace {
 constexpr int64_t kBytesPerThread = 64 << 10;
 // A shorter dim does not divide evenly enough among threads.
 constexpr int64_t kShortestSharedDim = 16;
+constexpr int64_t kWidestElement = 16;  // bytes
 
 template <size_t kBytes>
 void copy_strided(const std::byte* from, int64_t from_stride, std::byte* to, int64_t to_stride,
@@ -76,6 +78,15 @@ BoxCopy::BoxCopy(const Shape& shape, const Side& from, const Side& to, size_t el
       dims_.back() = {dims_.back().count * dim.count, dim.from_stride, dim.to_stride};
     } else {
       dims_.push_back(dim);
+    }
+  }
+  // A short row is copied as one wide element, which spares a call for each.
+  if (dims_.size() > 1 && dims_.back().from_stride == element_bytes_ &&
+      dims_.back().to_stride == element_bytes_) {
+    const int64_t row_bytes = dims_.back().count * element_bytes_;
+    if (row_bytes <= kWidestElement && std::has_single_bit(static_cast<uint64_t>(row_bytes))) {
+      element_bytes_ = row_bytes;
+      dims_.pop_back();
     }
   }
   if (dims_.empty()) dims_.push_back({1, element_bytes_, element_bytes_});
