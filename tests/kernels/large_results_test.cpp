@@ -99,6 +99,17 @@ TEST(LargeResults, ShardIndex) {
               testing::ThrowsMessage<Error>(testing::HasSubstr("the index 2100000 is out of range")));
 }
 
+TEST(LargeResults, ShardIndexBeyond32Bits) {
+  constexpr int64_t kHuge = int64_t{1} << 32;
+  const auto localized = [](int64_t index, int64_t total, int64_t ignored) {
+    const Attrs attrs = {{"index_num", total}, {"nshards", 2}, {"shard_id", 1}, {"ignore_value", ignored}};
+    return run("shard_index", {Tensor::of({1, 1}, Ints{index})}, attrs).values<int64_t>()[0];
+  };
+  EXPECT_EQ(localized(3 * kHuge + 5, 4 * kHuge, -1), kHuge + 5);
+  EXPECT_EQ(localized(1, 10, -kHuge), -kHuge);
+  EXPECT_THROW(localized(kHuge + 7, 10, -1), Error);
+}
+
 TEST(LargeResults, ReductionOfABox) {
   const Tensor x = counted({kRows / 2, kColumns});
   const Shape box = {kRows / 2, kColumns - 2};

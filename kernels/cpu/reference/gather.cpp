@@ -1,4 +1,5 @@
 #include <cstring>
+#include <utility>
 
 #include "ir/ops/declare.h"
 #include "kernels/cpu/reference/indices.h"
@@ -82,7 +83,10 @@ std::optional<Kernel> bind_one_hot(const Signature& op, int /*threads*/) {
 
 // Its top bit tells whether `number` lies outside [0, size). Unlike a comparison of 64 bits, this has vector
 // instructions on every processor.
-uint64_t outside(uint64_t number, uint64_t size) { return number | (size - 1 - number); }
+template <class Word>
+Word outside(Word number, Word size) {
+  return number | (size - 1 - number);
+}
 
 struct IndexShard {
   uint64_t total;
@@ -91,23 +95,28 @@ struct IndexShard {
   uint64_t ignored;
 };
 
-template <class T>
+// Computes in `Word`s, whose signed range must hold the shard's numbers. Narrow ones halve the work.
+template <class Word, class T>
 void localize(IndexShard shard, const T* indices, T* places, int64_t count, const ResultWriter& writer) {
+  constexpr int kTopBit = 8 * sizeof(Word) - 1;
+  const auto ignored = static_cast<Word>(shard.ignored);
   std::array<T, kBlockBytes / sizeof(T)> block;
   for (int64_t at = 0, length = 0; at < count; at += length) {
     length = std::min(count - at, block_length(places + at, sizeof(T)));
     // The arithmetic is too long for the processor to look far ahead by itself.
     for (int64_t ahead = at + 2 * length; ahead < std::min(at + 3 * length, count); ahead += 64 / sizeof(T))
       __builtin_prefetch(indices + ahead);
-    uint64_t invalid = 0;
+    Word invalid = 0;
+    uint64_t all_bits = 0;
     for (int64_t i = 0; i < length; ++i) {
-      const auto index = static_cast<uint64_t>(indices[at + i]);
-      const uint64_t place = index - shard.first;
-      const uint64_t kept = (outside(place, shard.size) >> 63) - 1;  // all ones, or none
-      block[i] = static_cast<T>((place & kept) | (shard.ignored & ~kept));
-      invalid |= outside(index, shard.total);
+      const auto index = static_cast<Word>(indices[at + i]);
+      const Word place = index - static_cast<Word>(shard.first);
+      const Word kept = (outside<Word>(place, shard.size) >> kTopBit) - 1;  // all ones, or none
+      block[i] = static_cast<T>(static_cast<std::make_signed_t<Word>>(ignored ^ ((place ^ ignored) & kept)));
+      invalid |= outside<Word>(index, shard.total);
+      all_bits |= static_cast<uint64_t>(indices[at + i]);
     }
-    if (invalid >> 63 != 0) {
+    if ((invalid | all_bits) >> kTopBit != 0) {
       const auto is_outside = [&](T index) { return static_cast<uint64_t>(index) >= shard.total; };
       fail("the index {} is out of range for index_num {}",
            *std::find_if(indices + at, indices + at + length, is_outside), shard.total);
@@ -121,11 +130,14 @@ std::optional<Kernel> bind_shard_index(const Signature& op, int /*threads*/) {
   const KeptIndices kept = kept_indices(op);
   const IndexShard shard{attribute("index_num"), static_cast<uint64_t>(kept.first),
                          static_cast<uint64_t>(kept.count), attribute("ignore_value")};
+  const bool is_narrow =
+      std::in_range<int32_t>(shard.total) && std::in_range<int32_t>(op.attrs.integer("ignore_value"));
   return for_element_type<int64_t, int32_t>(op.result().dtype, [&]<class T>(T) {
-    return Kernel{[shard, count = op.result().size()](const KernelArgs& args) {
+    const auto localize_range = is_narrow ? localize<uint32_t, T> : localize<uint64_t, T>;
+    return Kernel{[shard, localize_range, count = op.result().size()](const KernelArgs& args) {
       args.pool.run_ranges(count, kElementsPerThread, [&](int64_t begin, int64_t end) {
         const ResultWriter writer(args.results[0] == args.operands[0] ? 0 : count * sizeof(T));
-        localize(shard, args.in<T>(0) + begin, args.out<T>() + begin, end - begin, writer);
+        localize_range(shard, args.in<T>(0) + begin, args.out<T>() + begin, end - begin, writer);
       });
     }};
   });
