@@ -30,6 +30,15 @@ void open_image_sizes(Module& module) {
   }
 }
 
+// `specialize` expands only static ops, but these two need no sizes.
+void expand_dropouts_and_global_pools(Module& module) {
+  rewrite_ops(module, [&](Op& op, Emitter& emitter) -> std::optional<Values> {
+    if (!is_one_of(op, {"dropout", "pool2d"}) || !is_plain(module, op, Sizes::Open)) return std::nullopt;
+    const Values results = op.def->expand(emitter, signature_of(module, op), op.operands);
+    return results.empty() ? std::nullopt : std::optional(results);
+  });
+}
+
 // Winograd's filters stay ops: they are large, and only some sizes need them.
 void make_packed_weights_parameters(Module& module, const LoadValues& load) {
   const std::vector<bool> at_load = find_load_time_values(module);
@@ -106,6 +115,7 @@ std::optional<Module> fuse_for_any_size(const Module& canonical, const PassConte
   try {
     specialize(module, context);
     fold_constants(module, context);
+    expand_dropouts_and_global_pools(module);
     choose_layout(module, context.target, Sizes::Open);
     fuse(module, context.target, Sizes::Open);
     make_packed_weights_parameters(module, load);

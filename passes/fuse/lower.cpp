@@ -159,15 +159,11 @@ void lower_for_fusion(Module& module, const Target& target, Sizes sizes) {
     weights_come_first[op.results[0]] = load_time[op.operands[0]] && !load_time[op.operands.back()];
   });
   rewrite_ops(module, [&](Op& op, Emitter& emitter) -> std::optional<Values> {
-    if (sizes == Sizes::Open && !is_one_of(op, {"batch_norm", "dropout", "pool2d"})) return std::nullopt;
+    if (sizes == Sizes::Open && op.name != "batch_norm") return std::nullopt;
     if (!is_fusable(module, op, target, sizes)) return std::nullopt;
     std::optional<ValueId> result;
     if (op.name == "batch_norm") {
       result = lower_batch_norm(op, emitter);
-    } else if (sizes == Sizes::Open) {
-      // `specialize` expands only static ops, but these two need no sizes.
-      const Values expanded = op.def->expand(emitter, signature_of(module, op), op.operands);
-      if (!expanded.empty()) result = expanded[0];
     } else if (op.name == "conv2d_transpose") {
       result = lower_transposed_convolution(op, emitter);
     } else if (op.name == "matmul" || op.name == "bmm" || (op.name == "einsum" && op.operands.size() == 2)) {
