@@ -5,6 +5,7 @@
 #include "frontend/weights.h"
 #include "ir/api_call.h"
 #include "ir/sole_owner.h"
+#include "ir/suggest.h"
 #include "ir/text.h"
 
 namespace pirogue {
@@ -14,6 +15,13 @@ Strings port_names(const Module& module, std::string_view op_name) {
   Strings names;
   for (const Op* op : ops_named(module, op_name)) names.push_back(op->attrs.string("name"));
   return names;
+}
+
+const Type& declared_input(const Module& module, std::string_view name) {
+  for (const Op* op : ops_named(module, "data")) {
+    if (op->attrs.string("name") == name) return module.type(op->results[0]);
+  }
+  fail_at(module.source, "there is no input '{}'{}", name, suggest(name, port_names(module, "data")));
 }
 
 }  // namespace
@@ -57,6 +65,10 @@ void Program::shard(std::string_view pattern, const Mesh& mesh, std::string_view
 std::vector<std::string> Program::input_names() const { return port_names(*module_, "data"); }
 
 std::vector<std::string> Program::output_names() const { return port_names(*module_, "fetch"); }
+
+DType Program::input_dtype(std::string_view name) const { return declared_input(*module_, name).dtype; }
+
+Shape Program::input_shape(std::string_view name) const { return declared_input(*module_, name).shape; }
 
 Module& Program::edit() {
   if (!is_sole_owner(module_)) module_ = std::make_shared<Module>(*module_);

@@ -12,9 +12,6 @@ namespace pirogue {
 // The most dims that a tensor may have. Kernels size their counters by it.
 inline constexpr int kMaxRank = 12;
 
-size_t byte_size(DType dtype);
-// "f32", "i64", "bool" and so on.
-std::string_view to_string(DType dtype);
 // Takes our names and Paddle's ("float32").
 std::optional<DType> find_dtype(std::string_view name);
 bool is_float(DType dtype);    // f16, bf16, f32, f64

@@ -2,12 +2,12 @@
 
 // NumPy's archives of named arrays, as numpy.savez and numpy.savez_compressed write them.
 
-#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "frontend/files/zip_archive.h"
+#include "pirogue/files.h"
 
 namespace pirogue {
 
@@ -28,8 +28,5 @@ class NpzFile {
   ZipArchive archive_;
   std::vector<std::string> names_;
 };
-
-// Every array of a .npz file, by name.
-std::map<std::string, Tensor> read_npz(const std::string& path);
 
 }  // namespace pirogue

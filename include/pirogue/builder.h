@@ -27,7 +27,7 @@ struct Caller {
   }
 };
 
-class Draft;  // the program so far
+class Draft;  // the program so far; for the library's own use
 
 // A value of a program that is being built. A default one stands for an optional operand that is left out.
 class Expr {
@@ -69,6 +69,7 @@ struct Attr {
   Variant value;
 };
 
+// Copies write the same program. It and its Exprs are for one thread at a time.
 class Builder {
  public:
   // For one device, or for `mesh`.

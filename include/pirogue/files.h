@@ -11,6 +11,8 @@ namespace pirogue {
 
 // Reads a NumPy file of any version, byte order and dim order. Unsigned types that Pirogue lacks are widened.
 Tensor read_npy(const std::string& path);
+// Every array of a .npz file, by name.
+std::map<std::string, Tensor> read_npz(const std::string& path);
 // NumPy has no bf16, so that is written as f32.
 void write_npy(const Tensor& tensor, const std::string& path);
 

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <cstdint>
 #include <exception>
 #include <memory>
 #include <optional>
 #include <string_view>
+#include <utility>
 
 #include "pirogue/model.h"
 

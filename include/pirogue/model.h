@@ -49,7 +49,7 @@ enum class Device : uint8_t { Cpu, Cuda };
 enum class Precision : uint8_t { F32, TF32, F16, BF16 };
 
 struct CompileOptions {
-  // The total over all ranks; each rank gets at least one. 0 is one for each core.
+  // Of each session, over all its ranks; each rank gets at least one. 0 is one for each core.
   int threads = 0;
   // Runs the plain kernels that the tuned ones are tested against, and fuses nothing.
   bool reference_kernels = false;
@@ -78,7 +78,8 @@ class Model {
 
 using Inputs = std::map<std::string, std::variant<Tensor, ShardedTensor>>;
 
-// Runs a model, one run at a time, and holds its working memory and its `state` values.
+// Runs a model, and holds its working memory and its `state` values. A call fails while another thread is in
+// one. It can go on after a failed run, which may have updated some states and not others.
 class Session {
  public:
   explicit Session(const Model& model);

@@ -1,7 +1,9 @@
 #pragma once
 
-// The whole public API, but for pirogue/mpi.h, which needs MPI's header.
+// The whole public API, but for pirogue/mpi.h, which needs MPI's header. docs/cpp-api.md has the rules on
+// errors and threads. What is marked as for the library's own use may change in any release.
 
+#include "pirogue/auto_plan.h"
 #include "pirogue/builder.h"
 #include "pirogue/error.h"
 #include "pirogue/files.h"
@@ -10,3 +12,4 @@
 #include "pirogue/model.h"
 #include "pirogue/program.h"
 #include "pirogue/tensor.h"
+#include "pirogue/version.h"

@@ -35,6 +35,8 @@ class Program {
 
   std::vector<std::string> input_names() const;
   std::vector<std::string> output_names() const;
+  DType input_dtype(std::string_view name) const;
+  Shape input_shape(std::string_view name) const;  // may hold kDynamic
 
   // For the library's own use.
   explicit Program(Module module);

@@ -5,11 +5,18 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string_view>
+#include <utility>
 #include <vector>
 
 namespace pirogue {
 
 enum class DType : uint8_t { F32, F64, F16, BF16, I64, I32, I16, I8, U8, Bool, C64, C128 };
+
+// Of one element.
+size_t byte_size(DType dtype);
+// "f32", "i64", "bool" and so on.
+std::string_view to_string(DType dtype);
 
 using Shape = std::vector<int64_t>;
 
@@ -50,7 +57,8 @@ class Tensor {
     return tensor;
   }
 
-  // Refers to the caller's memory, which the library only reads. `owner`, if given, keeps it alive.
+  // Refers to the caller's memory, which the library only reads, unless it is an output of `run_into`.
+  // `owner`, if given, keeps it alive.
   static Tensor wrap(DType dtype, Shape shape, const void* data, std::shared_ptr<const void> owner = {});
 
   // The rows `rows` of a tensor whose dim 0 is `height`; the others are zero and repeats add up.
