@@ -70,7 +70,7 @@ void plan_output(const Port& port, int rank_id, Plan::Rank& rank, LocalPort& loc
   stage(rank, local);
   if (!writes) return;
   const Box box = *box_of(port.type.shape, sharding, rank_id);
-  cpu::BoxCopy::Side global{0, strides_of(port.type.shape)};
+  BoxSide global{0, strides_of(port.type.shape)};
   for (size_t dim = 0; dim < box.size(); ++dim) global.offset += box[dim].begin * global.strides[dim];
   local.drain =
       cpu::BoxCopy(shape_of(box), {0, strides_of(shape_of(box))}, global, byte_size(port.type.dtype));

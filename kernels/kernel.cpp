@@ -2,7 +2,6 @@
 
 #include "ir/alignment.h"
 #include "ir/host_tensor.h"
-#include "kernels/common/widening.h"
 
 namespace pirogue {
 namespace {
@@ -20,6 +19,8 @@ size_t reserve(size_t& total, size_t bytes) {
   total = offset + bytes;
   return offset;
 }
+
+}  // namespace
 
 Kernel with_conversions(Kernel inner, const Signature& op, const Signature& wide_op) {
   size_t bytes = inner.workspace_bytes;
@@ -61,29 +62,10 @@ Kernel with_conversions(Kernel inner, const Signature& op, const Signature& wide
   return {std::move(run), bytes};
 }
 
-}  // namespace
-
-void KernelLibrary::add(const std::string& op, Binder binder) { binders_[op].push_back(std::move(binder)); }
+template class BinderTable<Kernel, int>;
 
 void KernelLibrary::add_host(const std::string& op, HostKernel kernel) {
   host_kernels_[op] = std::move(kernel);
-}
-
-std::optional<Kernel> KernelLibrary::bind_exactly(const Signature& op, int threads) const {
-  for (const Binder& binder : binders_.at(op.def->name)) {
-    if (std::optional<Kernel> kernel = binder(op, threads)) return kernel;
-  }
-  return std::nullopt;
-}
-
-std::optional<Kernel> KernelLibrary::bind(const Signature& op, int threads) const {
-  if (!binders_.contains(op.def->name)) return std::nullopt;
-  if (std::optional<Kernel> kernel = bind_exactly(op, threads)) return kernel;
-  for (const Signature& wide : wider_signatures(op)) {
-    if (std::optional<Kernel> kernel = bind_exactly(wide, threads))
-      return with_conversions(*kernel, op, wide);
-  }
-  return std::nullopt;
 }
 
 const HostKernel* KernelLibrary::find_host(const std::string& op) const {

@@ -9,6 +9,7 @@
 
 #include "ir/op_def.h"
 #include "ir/target.h"
+#include "kernels/common/binder_table.h"
 #include "kernels/cpu/thread_pool.h"
 
 namespace pirogue {
@@ -37,10 +38,12 @@ struct Kernel {
   size_t workspace_bytes = 0;
 };
 
-// Binds an op whose types are all static, for a pool of `threads`, or declines it. If all decline, they are
-// asked again with wider element types (16-bit floats as f32, then floats as f64, integers and bool as i64,
-// c64 as c128), and the operands and results are converted around the kernel.
-using Binder = std::function<std::optional<Kernel>(const Signature& op, int threads)>;
+// For the library, as kernels/common/binder_table.h says.
+Kernel with_conversions(Kernel inner, const Signature& op, const Signature& wide_op);
+
+// A binder is told how many threads the kernel's pool has.
+extern template class BinderTable<Kernel, int>;
+using Binder = BinderTable<Kernel, int>::Binder;
 
 // Runs an op whose result shapes depend on data, or which takes or gives selected rows or lists. The
 // operand types in `op` are the tensors' own; an operand that is left out is an empty tensor.
@@ -48,22 +51,15 @@ using HostKernel =
     std::function<std::vector<Tensor>(const Signature& op, const std::vector<Tensor>& operands)>;
 
 // The kernels of one back end, by op name.
-class KernelLibrary {
+class KernelLibrary : public BinderTable<Kernel, int> {
  public:
-  // Binders are asked in the order in which they were added.
-  void add(const std::string& op, Binder binder);
   // Serves the op when a type is not static.
   void add_host(const std::string& op, HostKernel kernel);
-
-  std::optional<Kernel> bind(const Signature& op, int threads) const;
   const HostKernel* find_host(const std::string& op) const;
 
   Target target;
 
  private:
-  std::optional<Kernel> bind_exactly(const Signature& op, int threads) const;
-
-  std::map<std::string, std::vector<Binder>> binders_;
   std::map<std::string, HostKernel> host_kernels_;
 };
 

@@ -9,10 +9,9 @@ namespace {
 using Buffer = Transfer::Buffer;
 using Kind = Transfer::Kind;
 using Place = Transfer::Place;
-using Side = cpu::BoxCopy::Side;
 
-Side side_in(const Shape& shape, const Shape& start, const Shape& step) {
-  Side side{0, strides_of(shape)};
+BoxSide side_in(const Shape& shape, const Shape& start, const Shape& step) {
+  BoxSide side{0, strides_of(shape)};
   for (size_t dim = 0; dim < shape.size(); ++dim) {
     side.offset += start[dim] * side.strides[dim];
     side.strides[dim] *= step[dim];
@@ -20,11 +19,11 @@ Side side_in(const Shape& shape, const Shape& start, const Shape& step) {
   return side;
 }
 
-Side holder_side(const Piece& piece) {
+BoxSide holder_side(const Piece& piece) {
   return side_in(piece.holder_shape, piece.holder_start, piece.holder_step);
 }
 
-bool is_unbroken(const Shape& extent, const Side& side) {
+bool is_unbroken(const Shape& extent, const BoxSide& side) {
   const Shape dense = strides_of(extent);
   for (size_t dim = 0; dim < extent.size(); ++dim) {
     if (extent[dim] > 1 && side.strides[dim] != dense[dim]) return false;
@@ -131,7 +130,7 @@ class Planner {
 
  private:
   int64_t bytes_of(const Piece& piece) const { return element_count(piece.extent) * element_bytes_; }
-  Side result_side(const Piece& piece) const {
+  BoxSide result_side(const Piece& piece) const {
     return side_in(result_shape_, piece.start, Shape(result_shape_.size(), 1));
   }
   Place offered_place(const Piece& piece) const {
@@ -146,7 +145,7 @@ class Planner {
   Place pack(const Piece& piece) {
     const Place place = stage(bytes_of(piece));
     transfer_.packs.emplace_back(piece.extent, holder_side(piece),
-                                 Side{place.offset / element_bytes_, strides_of(piece.extent)},
+                                 BoxSide{place.offset / element_bytes_, strides_of(piece.extent)},
                                  element_bytes_);
     return place;
   }

@@ -7,8 +7,6 @@
 namespace pirogue {
 namespace {
 
-using Side = cpu::BoxCopy::Side;
-
 // What takes `selection` from a tensor of `shape`: one box for each way of choosing a run in every dim.
 std::vector<BoxMove> selection_moves(const Shape& shape, const Selection& selection) {
   Shape sizes;
@@ -49,7 +47,7 @@ BoxMoves roll_moves(const Signature& op) {
 BoxMoves transpose_moves(const Signature& op) {
   const Shape strides = strides_of(op.operand(0).shape);
   const Shape& shape = op.result().shape;
-  Side from;
+  BoxSide from;
   for (const int64_t axis : op.attrs.ints("perm"))
     from.strides.push_back(strides[wrap_axis(axis, op.result().rank())]);
   return {{{0, shape, from, {0, strides_of(shape)}}}};
@@ -57,7 +55,7 @@ BoxMoves transpose_moves(const Signature& op) {
 
 BoxMoves concat_moves(const Signature& op) {
   const int axis = wrap_axis(op.attrs.integer("axis"), op.result().rank());
-  Side to{0, strides_of(op.result().shape)};
+  BoxSide to{0, strides_of(op.result().shape)};
   std::vector<BoxMove> moves;
   for (int i = 0; i < op.operand_count(); ++i) {
     const Shape& shape = op.operand(i).shape;
@@ -130,13 +128,13 @@ BoxMoves diagonal_moves(const Signature& op) {
   const int dim2 = axis_of(op, "dim2");
   const Diagonal diagonal(x.shape[dim1], x.shape[dim2], op.attrs.integer("offset"));
   const Shape strides = strides_of(x.shape);
-  Side to{diagonal.first_row * strides[dim1] + diagonal.first_column * strides[dim2]};
+  BoxSide to{diagonal.first_row * strides[dim1] + diagonal.first_column * strides[dim2]};
   for (int dim = 0; dim < x.rank(); ++dim) {
     if (dim != dim1 && dim != dim2) to.strides.push_back(strides[dim]);
   }
   to.strides.push_back(strides[dim1] + strides[dim2]);
   Shape shape = op.operand(1).shape;
-  const Side from{std::max<int64_t>(op.attrs.integer("skip"), 0), strides_of(shape)};
+  const BoxSide from{std::max<int64_t>(op.attrs.integer("skip"), 0), strides_of(shape)};
   shape.back() = diagonal.length;
   return {{{1, shape, from, to}}};
 }

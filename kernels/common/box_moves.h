@@ -6,7 +6,7 @@
 
 #include "ir/move.h"
 #include "ir/op_def.h"
-#include "kernels/cpu/box_copy.h"
+#include "kernels/common/box_side.h"
 
 namespace pirogue {
 
@@ -14,8 +14,8 @@ namespace pirogue {
 struct BoxMove {
   int operand = 0;
   Shape shape;
-  cpu::BoxCopy::Side from;
-  cpu::BoxCopy::Side to;
+  BoxSide from;
+  BoxSide to;
 
   void add_dim(int64_t count, int64_t from_stride, int64_t to_stride) {
     shape.push_back(count);

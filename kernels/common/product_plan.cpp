@@ -67,12 +67,12 @@ ProductPlan::Matrices as_matrices(int tensor, const Group& batch, const Group& r
     if (down == 1 && across > 0 && tensor != kOut) return {batch.strides[tensor], across, true};
   }
   Shape shape;
-  cpu::BoxCopy::Side own;
+  BoxSide own;
   for (const Group* group : {&batch, &rows, &columns}) {
     shape.insert(shape.end(), group->sizes.begin(), group->sizes.end());
     own.strides.insert(own.strides.end(), group->strides[tensor].begin(), group->strides[tensor].end());
   }
-  const cpu::BoxCopy::Side packed{0, strides_of(shape)};
+  const BoxSide packed{0, strides_of(shape)};
   ProductPlan::Matrices matrices{{packed.strides.begin(), packed.strides.begin() + batch.sizes.size()},
                                  columns.count()};
   matrices.staging = {shape, tensor == kOut ? packed : own, tensor == kOut ? own : packed};

@@ -7,7 +7,7 @@
 #include <optional>
 
 #include "ir/op_def.h"
-#include "kernels/cpu/box_copy.h"
+#include "kernels/common/box_side.h"
 
 namespace pirogue {
 
@@ -17,8 +17,8 @@ struct ProductPlan {
   // A copy to the workspace, or for the result from it.
   struct Staging {
     Shape shape;
-    cpu::BoxCopy::Side from;
-    cpu::BoxCopy::Side to;
+    BoxSide from;
+    BoxSide to;
   };
 
   // A batch of matrices whose rows, or if they are transposed whose columns, are unbroken and `stride` apart.

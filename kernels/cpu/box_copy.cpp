@@ -64,7 +64,7 @@ void fill(std::byte* to, const void* element, int64_t count) {
 
 }  // namespace
 
-BoxCopy::BoxCopy(const Shape& shape, const Side& from, const Side& to, size_t element_bytes)
+BoxCopy::BoxCopy(const Shape& shape, const BoxSide& from, const BoxSide& to, size_t element_bytes)
     : element_bytes_(static_cast<int64_t>(element_bytes)) {
   bytes_ = element_count(shape) * element_bytes_;
   if (bytes_ == 0) return;

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "ir/type.h"
+#include "kernels/common/box_side.h"
 #include "kernels/cpu/thread_pool.h"
 
 namespace pirogue::cpu {
@@ -12,14 +12,8 @@ namespace pirogue::cpu {
 // A copy between two strided boxes, planned once. It goes by element size, so it serves every element type.
 class BoxCopy {
  public:
-  // Where a box lies in its buffer, in elements. A source's strides may be negative, or zero to repeat.
-  struct Side {
-    int64_t offset = 0;
-    Shape strides;
-  };
-
   BoxCopy() = default;
-  BoxCopy(const Shape& shape, const Side& from, const Side& to, size_t element_bytes);
+  BoxCopy(const Shape& shape, const BoxSide& from, const BoxSide& to, size_t element_bytes);
 
   void run(const void* from, void* to) const;
   // Shares the work among the pool's threads when there is enough of it.

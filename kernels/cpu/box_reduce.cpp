@@ -73,7 +73,7 @@ BoxReduce::Combine combiner(DType dtype, Reduction reduction) {
 
 }  // namespace
 
-BoxReduce::BoxReduce(const Shape& shape, const BoxCopy::Side& from, const BoxCopy::Side& to, DType dtype,
+BoxReduce::BoxReduce(const Shape& shape, const BoxSide& from, const BoxSide& to, DType dtype,
                      Reduction reduction)
     : from_offset_(from.offset),
       to_offset_(to.offset),

@@ -12,8 +12,7 @@ namespace pirogue::cpu {
 // does the same reduction gets the same bits.
 class BoxReduce {
  public:
-  BoxReduce(const Shape& shape, const BoxCopy::Side& from, const BoxCopy::Side& to, DType dtype,
-            Reduction reduction);
+  BoxReduce(const Shape& shape, const BoxSide& from, const BoxSide& to, DType dtype, Reduction reduction);
 
   // Reduces `buffers[holder]` for each of two or more holders. `to` must be none of them.
   void run(const void* const* buffers, std::span<const int> holders, void* to, ThreadPool& pool) const;

@@ -9,14 +9,11 @@
 #include <vector>
 
 #include "ir/sharding.h"
-#include "kernels/cpu/box_copy.h"
+#include "kernels/common/box_side.h"
 #include "kernels/cuda/box_launch.h"
 #include "kernels/cuda/convert.h"
 
 namespace pirogue::cuda {
-
-// An offset and strides, in elements. A source's strides may be zero to repeat, and any may be negative.
-using BoxSide = cpu::BoxCopy::Side;
 
 // A box in two buffers, with its dims merged wherever both allow it.
 struct BoxPair {

@@ -5,6 +5,7 @@
 #include "ir/host_tensor.h"
 #include "ir/ops/declare.h"
 #include "kernels/common/box_moves.h"
+#include "kernels/cpu/box_copy.h"
 #include "kernels/cpu/reference/support.h"
 
 namespace pirogue::cpu {

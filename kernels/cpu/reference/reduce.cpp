@@ -52,7 +52,7 @@ Kernel bind_fold(const Signature& op, Reduction reduction, FoldLoop loop) {
   int tail = static_cast<int>(shape.size());
   while (tail > 0 && !reduced[tail - 1]) --tail;
   Shape ordered;
-  BoxCopy::Side from;
+  BoxSide from;
   std::array<int, 3> ends{};
   for (const int part : {0, 1, 2}) {
     for (int dim = 0; dim < static_cast<int>(shape.size()); ++dim) {

@@ -115,30 +115,8 @@ inline void __syncwarp(unsigned mask = ~0U) { pirogue::emulation::meet_lanes(mas
 inline void __threadfence() {}
 
 template <class T>
-T __shfl_sync(unsigned mask, T value, int source, int width = 32) {
-  return pirogue::emulation::from_lane(mask, value,
-                                       (pirogue::emulation::place.lane & -width) + (source & (width - 1)));
-}
-template <class T>
 T __shfl_xor_sync(unsigned mask, T value, int flipped) {
   return pirogue::emulation::from_lane(mask, value, (pirogue::emulation::place.lane ^ flipped) & 31);
-}
-template <class T>
-T __shfl_up_sync(unsigned mask, T value, int distance, int width = 32) {
-  const int lane = pirogue::emulation::place.lane;
-  return pirogue::emulation::from_lane(mask, value, lane % width >= distance ? lane - distance : lane);
-}
-template <class T>
-T __shfl_down_sync(unsigned mask, T value, int distance, int width = 32) {
-  const int lane = pirogue::emulation::place.lane;
-  return pirogue::emulation::from_lane(mask, value, lane % width + distance < width ? lane + distance : lane);
-}
-inline unsigned __ballot_sync(unsigned mask, int flag) {
-  const pirogue::emulation::Offer* offers = pirogue::emulation::meet_lanes(mask, &flag, sizeof(flag));
-  unsigned flags = 0;
-  for (int lane = 0; lane < 32; ++lane)
-    flags |= *reinterpret_cast<const int*>(offers[lane].bytes) != 0 ? 1U << lane : 0;
-  return flags & mask;
 }
 
 template <class T>
@@ -150,30 +128,16 @@ T atomicAdd(T* address, T value) {
   return atomicExch<T>(address, *address + value);
 }
 template <class T>
-T atomicMax(T* address, T value) {
-  return atomicExch(address, *address < value ? value : *address);
-}
-template <class T>
-T atomicMin(T* address, T value) {
-  return atomicExch(address, value < *address ? value : *address);
-}
-template <class T>
 T atomicCAS(T* address, T expected, T value) {
   return atomicExch(address, *address == expected ? value : *address);
 }
 
-template <class T>
-T __ldg(const T* address) {
-  return *address;
-}
 template <class T>
 T __ldcg(const T* address) {
   return *address;
 }
 
 inline float __uint_as_float(uint32_t bits) { return __builtin_bit_cast(float, bits); }
-inline uint32_t __float_as_uint(float value) { return __builtin_bit_cast(uint32_t, value); }
 inline float rsqrt(float value) { return 1 / std::sqrt(value); }
 inline double rsqrt(double value) { return 1 / std::sqrt(value); }
-inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 #define __expf(x) std::exp(static_cast<float>(x))

@@ -11,8 +11,6 @@
 namespace pirogue::device_test {
 namespace {
 
-using cuda::BoxSide;
-
 class Boxes : public DeviceTest {
  protected:
   // Thirds, so that the order of a sum shows in its bits.
