@@ -1,5 +1,4 @@
 find_package(benchmark REQUIRED)
-add_compile_options($<$<CONFIG:Release>:-O1>)
 
 add_executable(bench_kernels kernels.cpp limits.cpp)
 target_link_libraries(bench_kernels PRIVATE pirogue_kernels benchmark::benchmark_main)

@@ -10,6 +10,8 @@ if(NOT PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION
   set(pirogue_is_release 1)
   add_compile_definitions(NDEBUG)
 endif()
+# Only HOT libraries get the full optimiser: it would double the build time of the others.
+add_compile_options($<$<AND:$<COMPILE_LANGUAGE:CXX>,${pirogue_is_release}>:-O1>)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -28,9 +30,8 @@ if(PIROGUE_WARNINGS_AS_ERRORS)
 endif()
 
 # pirogue_library(<name> [HOT] [USES <public deps>...] [PRIVATE <private deps>...])
-# Builds every source under the current folder, but for the plug-ins' in cuda/ and mpi/. Only HOT libraries,
-# which hold the loops that a run spends its time in, get the full optimiser: it would double the build time
-# of the others.
+# Builds every source under the current folder, but for the plug-ins' in cuda/ and mpi/. A HOT library holds
+# the loops that a run spends its time in.
 function(pirogue_library name)
   cmake_parse_arguments(ARG "HOT" "" "USES;PRIVATE" ${ARGN})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
@@ -43,7 +44,5 @@ function(pirogue_library name)
   target_link_libraries(${name} PUBLIC ${ARG_USES} PRIVATE ${ARG_PRIVATE})
   if(ARG_HOT)
     target_compile_options(${name} PRIVATE $<${pirogue_is_release}:-O2 -ftree-vectorize> -fno-math-errno)
-  else()
-    target_compile_options(${name} PRIVATE $<${pirogue_is_release}:-O1>)
   endif()
 endfunction()

@@ -1,5 +1,3 @@
-add_compile_options($<$<CONFIG:Release>:-O1>)
-
 add_executable(mlp mlp.cpp)
 target_link_libraries(mlp PRIVATE Pirogue::pirogue)
 

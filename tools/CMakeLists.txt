@@ -1,11 +1,7 @@
-add_library(pirogue_tools STATIC command_line.cpp inputs.cpp json_output.cpp loading.cpp output_files.cpp
-                                 arguments.cpp planning.cpp progress.cpp random_data.cpp run_summary.cpp
-                                 staged_files.cpp version.cpp
-                                 profile.cpp rank_files.cpp recording.cpp sharding_report.cpp tool.cpp trace.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/(pir_run|pir_opt|op_reference)\\.cpp$")
+add_library(pirogue_tools STATIC ${sources})
 target_link_libraries(pirogue_tools PUBLIC pirogue PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
-target_compile_definitions(pirogue_tools PRIVATE PIROGUE_VERSION="${PROJECT_VERSION}")
-# Nothing here is hot, and the two header libraries take long to optimise.
-target_compile_options(pirogue_tools PUBLIC $<${pirogue_is_release}:-O1>)
 
 # The page of `--report html` is built into the program.
 file(GLOB page_files CONFIGURE_DEPENDS report/*.html report/*.css report/*.js)

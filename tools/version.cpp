@@ -3,6 +3,7 @@
 #include "interpreter/model_impl.h"
 #include "interpreter/plugin.h"
 #include "kernels/cpu/tuned/vector_kernels.h"
+#include "pirogue/version.h"
 
 namespace pirogue::tools {
 namespace {
@@ -24,7 +25,7 @@ std::string plugin_state(const std::string& file, const char* symbol) {
 
 std::string version_text() {
   const int threads = machine_for({}).threads;
-  return fmt::format("Pirogue {}\n  cpu   yes: {}, {} thread{}\n  cuda  {}\n  mpi   {}\n", PIROGUE_VERSION,
+  return fmt::format("Pirogue {}\n  cpu   yes: {}, {} thread{}\n  cuda  {}\n  mpi   {}\n", version(),
                      vector_instructions(), threads, threads == 1 ? "" : "s",
                      plugin_state("libpirogue_cuda.so", "pirogue_make_cuda_backend"),
                      plugin_state("libpirogue_mpi.so", "pirogue_join_job"));

@@ -3,6 +3,5 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(pirogue_cuda MODULE ${sources})
 target_link_libraries(pirogue_cuda PRIVATE pirogue_interpreter pirogue_cuda_kernels CUDA::cudart_static
                                            ${CMAKE_DL_LIBS})
-target_compile_options(pirogue_cuda PRIVATE $<${pirogue_is_release}:-O1>)
 target_link_options(pirogue_cuda PRIVATE LINKER:--no-undefined
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

@@ -2,6 +2,5 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(pirogue_mpi MODULE ${sources})
 target_link_libraries(pirogue_mpi PRIVATE pirogue_interpreter MPI::MPI_CXX)
-target_compile_options(pirogue_mpi PRIVATE $<${pirogue_is_release}:-O1>)
 set_target_properties(pirogue_mpi PROPERTIES CXX_VISIBILITY_PRESET hidden)
 target_link_options(pirogue_mpi PRIVATE LINKER:--exclude-libs,ALL LINKER:--no-undefined)

@@ -3,7 +3,6 @@
 file(GLOB_RECURSE binder_sources CONFIGURE_DEPENDS *.cpp)
 add_library(pirogue_cuda_binders OBJECT ${binder_sources})
 target_link_libraries(pirogue_cuda_binders PUBLIC pirogue_kernels pirogue_cuda_headers)
-target_compile_options(pirogue_cuda_binders PRIVATE $<${pirogue_is_release}:-O1>)
 
 file(GLOB_RECURSE device_sources CONFIGURE_DEPENDS *.cu)
 add_library(pirogue_cuda_device_code OBJECT ${device_sources})

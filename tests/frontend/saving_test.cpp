@@ -6,6 +6,7 @@
 #include "frontend/files/atomic_file.h"
 #include "ir/module.h"
 #include "pirogue/program.h"
+#include "tests/support/sanitizers.h"
 #include "tests/support/scratch.h"
 
 namespace pirogue {
@@ -62,9 +63,7 @@ TEST(Saving, WithNoRoomLeavesTheOldFileAndNothingElse) {
 }
 
 TEST(Saving, WithNoMemoryLeavesTheOldFileAndNothingElse) {
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-  GTEST_SKIP() << "a sanitizer cannot run under a limit on the address space";
-#endif
+  if (PIROGUE_SANITIZED) GTEST_SKIP() << "a sanitizer cannot run under a limit on the address space";
   const Scratch scratch;
   Module module = Program::parse("program { legacy.a() }").module();
   // To print them takes 512 MiB at once. They are never read.

@@ -4,17 +4,7 @@
 
 #include <cstdint>
 
-// A sanitizer has its own malloc, and its own way to start threads.
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-#define PIROGUE_SANITIZED 1
-#elif defined(__has_feature)
-#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
-#define PIROGUE_SANITIZED 1
-#endif
-#endif
-#ifndef PIROGUE_SANITIZED
-#define PIROGUE_SANITIZED 0
-#endif
+#include "tests/support/sanitizers.h"
 
 extern "C" size_t __sanitizer_get_current_allocated_bytes();
 

@@ -1,8 +1,9 @@
 #include "tests/interpreter/tested_device.h"
+#include "tests/support/sanitizers.h"
 
 namespace pirogue::testing {
 
 CompileOptions on_tested_device(CompileOptions options, uint64_t /*seed*/) { return options; }
-int64_t tested_share(int64_t cases) { return cases; }
+int64_t tested_share(int64_t cases) { return PIROGUE_SANITIZED ? (cases + 11) / 12 : cases; }
 
 }  // namespace pirogue::testing

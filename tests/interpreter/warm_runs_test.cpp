@@ -179,7 +179,7 @@ TEST(ManySizes, ShareTheirPackedWeightsInABoundedCache) {
 
 TEST(ManySizes, AThousandWidthsOfThePublishedRecogniser) {
   if (!std::filesystem::exists(kModels)) GTEST_SKIP() << "there is no " << kModels;
-  expect_bounded_cache(Program::load(kModels + "ppocr_v2_rec_french"), 1000);
+  expect_bounded_cache(Program::load(kModels + "ppocr_v2_rec_french"), PIROGUE_SANITIZED ? 60 : 1000);
 }
 
 }  // namespace

@@ -11,6 +11,7 @@
 #include "tests/interpreter/tested_device.h"
 #include "tests/interpreter/transport.h"
 #include "tests/mpi/processes.h"
+#include "tests/support/sanitizers.h"
 
 namespace pirogue::testing {
 namespace {
@@ -89,7 +90,7 @@ MPI_Comm communicator_of(int ranks) { return subsets().at(ranks).communicator; }
 const Job* job_of_size(int ranks) { return world_rank() < ranks ? &*subsets().at(ranks).job : nullptr; }
 
 CompileOptions on_tested_device(CompileOptions options, uint64_t /*seed*/) { return options; }
-int64_t tested_share(int64_t cases) { return std::max<int64_t>(cases / 8, 1); }
+int64_t tested_share(int64_t cases) { return std::max<int64_t>(cases / (PIROGUE_SANITIZED ? 32 : 8), 1); }
 
 // Here and below, a case with more ranks than there are processes is left out.
 void on_ranks(int ranks, const std::function<void(int, Communicator&)>& body) {

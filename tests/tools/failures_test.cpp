@@ -1,5 +1,6 @@
 // A command that fails says so once, and leaves the old files as they were.
 
+#include "tests/support/sanitizers.h"
 #include "tests/tools/tool_test.h"
 
 namespace pirogue {
@@ -77,9 +78,7 @@ TEST_F(FailedCommand, RefusesRandomDataThatNoMemoryHolds) {
 }
 
 TEST_F(FailedCommand, ReportsALackOfMemoryOrOfThreads) {
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-  GTEST_SKIP() << "a sanitizer does not start under a limit on the address space";
-#endif
+  if (PIROGUE_SANITIZED) GTEST_SKIP() << "a sanitizer does not start under a limit on the address space";
   const std::string line = "ulimit -v 400000; pir-run m.pir ";
   expect_failure(line + "--input random:16000000x8", 1, "out of memory");
   expect_failure("ulimit -s 8192; " + line + "--input random:2x8 --mesh p=200", 1, "cannot start");
