@@ -30,6 +30,17 @@ void open_image_sizes(Module& module) {
   }
 }
 
+// `squeeze` guesses whether an open dim is 1, and its result's type later shows whether it was right. If only
+// that result's shape was read, the guess has been folded into constants and nothing is left to check.
+bool has_folded_a_guess(const Module& canonical, const Module& folded) {
+  const std::vector<int> uses = count_uses(folded);
+  bool found = false;
+  walk(canonical.body, [&](const Op& op) {
+    found |= op.name == "squeeze" && uses[op.results[0]] == 0 && !folded.type(op.operands[0]).is_static();
+  });
+  return found;
+}
+
 // `specialize` expands only static ops, but these two need no sizes.
 void expand_dropouts_and_global_pools(Module& module) {
   rewrite_ops(module, [&](Op& op, Emitter& emitter) -> std::optional<Values> {
@@ -115,6 +126,7 @@ std::optional<Module> fuse_for_any_size(const Module& canonical, const PassConte
   try {
     specialize(module, context);
     fold_constants(module, context);
+    if (has_folded_a_guess(canonical, module)) return std::nullopt;
     expand_dropouts_and_global_pools(module);
     choose_layout(module, context.target, Sizes::Open);
     fuse(module, context.target, Sizes::Open);

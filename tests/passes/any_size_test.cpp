@@ -9,6 +9,7 @@
 #include "interpreter/loader.h"
 #include "interpreter/plan.h"
 #include "ir/emitter.h"
+#include "ir/host_tensor.h"
 #include "ir/ops/fused.h"
 #include "ir/text.h"
 #include "pirogue/model.h"
@@ -107,6 +108,24 @@ TEST_F(AnySize, OneModelServesSizesThatFitAndSizesThatDoNot) {
   expect_as_plain(session, {1, 16, 1, 7}, {3, 16, 5, 7});
   expect_as_plain(session, {0, 16, 5, 7}, {0, 16, 5, 7});
   expect_as_plain(session, {1, 16, 1, 1}, {1, 16, 1, 1});
+}
+
+TEST_F(AnySize, TheShapeOfASqueezedImageFollowsItsSize) {
+  Module module = parse_module(R"(program {
+    %x = data() {name = "x", flexible = true} : f32[1, 4, 1, 1]
+    %w = parameter() {name = "w"} : f32[4, 4, 1, 1]
+    %a = conv2d(%x, %w)
+    %s = squeeze(%a) {axis = [0, 2, 3]}
+    %r = shape(%s)
+    fetch(%r) {name = "r"}
+    fetch(%a) {name = "a"}
+  })",
+                               "test.pir");
+  module.weights = {{"w", ripple({4, 4, 1, 1})}};
+  Session session(Model(Program(std::move(module)), {.threads = 1}));
+  const auto squeezed = [&](const Shape& image) { return to_ints(session.run({{"x", ripple(image)}})[0]); };
+  EXPECT_EQ(squeezed({1, 4, 1, 1}), (Ints{4}));
+  EXPECT_EQ(squeezed({2, 4, 1, 3}), (Ints{2, 4, 3}));
 }
 
 TEST_F(AnySize, AnErrorNamesTheUsersOp) {
