@@ -79,7 +79,8 @@ void move_for_readers(Module& module, Block& block, const std::map<Site, const A
 std::string quoted_if_need_be(const std::string& pattern) {
   const auto is_plain = [](char c) { return c > ' ' && c <= '~' && c != '=' && c != '"'; };
   const bool reads_back = !pattern.empty() && !pattern.starts_with("//") && pattern[0] != '#' &&
-                          pattern != "mesh" && std::all_of(pattern.begin(), pattern.end(), is_plain);
+                          pattern[0] != ',' && pattern != "mesh" &&
+                          std::all_of(pattern.begin(), pattern.end(), is_plain);
   return reads_back ? pattern : to_string(Attribute(pattern));
 }
 
@@ -170,7 +171,7 @@ std::vector<Annotation> read_plan(std::string_view text, const std::string& sour
   text::read_version(lexer);
   text::Meshes declared;
   std::vector<Annotation> annotations;
-  while (!lexer.at(text::TokenKind::End)) {
+  for (; !lexer.at(text::TokenKind::End); lexer.accept(",")) {
     const text::Token start = lexer.peek();
     text::Lexer ahead = lexer;
     if (ahead.accept("mesh") && ahead.at(text::TokenKind::Mesh)) {

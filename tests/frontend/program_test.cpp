@@ -88,5 +88,15 @@ TEST(Plan, TheLastMatchWins) {
               HasSubstr("p:2:5: expected a mesh's name"));
 }
 
+TEST(Plan, ALineMayEndInAComma) {
+  const auto annotated = [](std::string_view plan) {
+    Module module = parse_module(kText, "t.pir");
+    annotate(module, read_plan(plan, "p", module));
+    return print_module(module);
+  };
+  EXPECT_EQ(annotated("mesh @m = [p = 2,],\nx = [p, _,],\n*.w = [p],y = [_, p],"),
+            annotated("mesh @m = [p = 2]\nx = [p, _]\n*.w = [p]\ny = [_, p]"));
+}
+
 }  // namespace
 }  // namespace pirogue
