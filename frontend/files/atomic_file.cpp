@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <charconv>
 #include <climits>
 #include <cstdio>
 #include <cstring>
@@ -24,12 +25,22 @@ constexpr const char* kOpenFiles = "/proc/self/fd/";
   throw Error(kind, fmt::format("cannot write it: {}", std::strerror(errno)), path);
 }
 
-// The file need not exist. Nothing if the links end at one that is open already, as /dev/stdout does.
-std::optional<std::string> with_links_followed(std::string path) {
+// 1 for /dev/fd/1, and nothing for the path of an ordinary file.
+std::optional<int> descriptor_named(std::string_view path) {
+  for (const std::string_view folder : {kOpenFiles, "/dev/fd/"}) {
+    if (!path.starts_with(folder)) continue;
+    int number = 0;
+    const auto [end, error] = std::from_chars(path.data() + folder.size(), path.data() + path.size(), number);
+    if (error == std::errc() && end == path.data() + path.size()) return number;
+  }
+  return std::nullopt;
+}
+
+// The file need not exist. It stops at one that is open already, to which /dev/stdout leads.
+std::string with_links_followed(std::string path) {
   constexpr int kMostLinks = 40;  // as in Linux
   std::string link(PATH_MAX, '\0');
-  for (int count = 0; count < kMostLinks; ++count) {
-    if (path.starts_with(kOpenFiles) || path.starts_with("/dev/fd/")) return std::nullopt;
+  for (int count = 0; count < kMostLinks && !descriptor_named(path); ++count) {
     const ssize_t size = ::readlink(path.c_str(), link.data(), link.size());
     if (size <= 0) break;
     path = (link[0] == '/' ? "" : folder_of(path) + "/") + link.substr(0, size);
@@ -60,11 +71,14 @@ AtomicFile::AtomicFile(std::string path) : path_(std::move(path)) {
   struct stat old {};
   const bool exists = ::stat(path_.c_str(), &old) == 0;
   if (!exists && (errno != ENOENT || path_.empty())) fail_to_write(path_, Error::Kind::BadInput);
-  const std::optional<std::string> target = with_links_followed(path_);
-  if (!target || (exists && !S_ISREG(old.st_mode))) {
-    descriptor_ = ::open(path_.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC);
+  const std::string target = with_links_followed(path_);
+  if (exists && !S_ISREG(old.st_mode)) {
+    descriptor_ = ::open(path_.c_str(), O_WRONLY | O_CLOEXEC);
+  } else if (const std::optional<int> open_already = descriptor_named(target)) {
+    // A copy shares its position, so that what is printed next does not overwrite these bytes.
+    descriptor_ = ::fcntl(*open_already, F_DUPFD_CLOEXEC, 0);
   } else if (!exists || ::faccessat(AT_FDCWD, path_.c_str(), W_OK, AT_EACCESS) == 0) {
-    target_ = *target;
+    target_ = target;
     open_temporary(exists ? old.st_mode & 0777 : 0666);
     if (descriptor_ >= 0 && exists) {
       // Only root may give a file away, and only a member may keep its group.

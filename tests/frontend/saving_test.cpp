@@ -116,6 +116,15 @@ TEST(Saving, AddsToAFileThatIsOpenAlready) {
   EXPECT_EQ(scratch.read("log"), "one two");
 }
 
+TEST(Saving, ToARedirectedStreamIsNotOverwrittenByWhatFollows) {
+  const Scratch scratch;
+  const int descriptor = ::open(scratch.write("log", "").c_str(), O_WRONLY);
+  write_file("/dev/fd/" + std::to_string(descriptor), "one ");
+  EXPECT_EQ(::write(descriptor, "two", 3), 3);
+  ::close(descriptor);
+  EXPECT_EQ(scratch.read("log"), "one two");
+}
+
 TEST(Saving, NamesAPathThatCannotTakeAFile) {
   const Scratch scratch;
   std::filesystem::create_symlink("loop", scratch.path("loop"));
