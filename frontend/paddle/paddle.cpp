@@ -32,6 +32,11 @@ std::optional<fs::path> program_with_prefix(const std::string& prefix) {
   return is_regular_file(prefix + ".json") ? std::optional(fs::path(prefix + ".json")) : std::nullopt;
 }
 
+void refuse_checkpoint(const fs::path& path) {
+  if (path.extension() != ".pdparams" || !is_regular_file(path.string())) return;
+  fail_at(path, "it is a checkpoint, not a program; export the model with paddle.jit.save");
+}
+
 fs::path program_in_folder(const fs::path& folder) {
   std::set<fs::path> programs;
   std::set<std::string> contents;
@@ -47,6 +52,7 @@ fs::path program_in_folder(const fs::path& folder) {
   }
   if (error) fail_at(folder, "cannot list it: {}", error.message());
   if (programs.empty()) {
+    for (const std::string& name : contents) refuse_checkpoint(folder / name);
     fail_at(folder, "the folder holds no Paddle model: no .pdmodel, PIR .json or __model__ file; it {}",
             contents.empty() ? "is empty" : "has " + list_names({contents.begin(), contents.end()}));
   }
@@ -81,7 +87,9 @@ bool is_paddle_model(const std::string& path) {
 std::string find_paddle_program(const std::string& path) {
   if (is_regular_file(path)) return path;
   if (const std::optional<fs::path> program = program_with_prefix(path)) return *program;
-  return is_folder(path) ? program_in_folder(path).string() : path;
+  if (is_folder(path)) return program_in_folder(path);
+  refuse_checkpoint(path + ".pdparams");
+  return path;
 }
 
 Module read_paddle_model(const MappedFile& file) {

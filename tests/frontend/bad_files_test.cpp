@@ -84,6 +84,13 @@ TEST(WrongFile, OneOfOursInAnothersPlaceIsNamed) {
   EXPECT_THAT(errors_about(weights)[0], HasSubstr("not a program, but a .safetensors file"));
 }
 
+TEST(WrongFile, ACheckpointIsNamedByItsFolderOrItsPrefixToo) {
+  const Scratch scratch;
+  scratch.write("best.pdparams", "\x80\x04}.");
+  for (const std::string& path : {scratch.folder(), scratch.path("best")})
+    EXPECT_THAT(error_from([&] { Program::load(path); }), HasSubstr("best.pdparams: it is a checkpoint"));
+}
+
 TEST(WrongFile, AFolderADeviceOrAnUnusedPipeIsNamed) {
   const Scratch scratch;
   EXPECT_THAT(errors_about(scratch.folder())[0], HasSubstr("holds no Paddle model: no .pdmodel"));
