@@ -168,10 +168,7 @@ std::vector<Type> Emitter::check(Op& op, const std::vector<Type>& declared) cons
   if (op.location.empty()) op.location = location_;
   op.def = declaration_of(op);
   return located(op.location, op.name, [&] {
-    for (const Type& type : declared) {
-      if (type.rank() > kMaxRank) fail("a tensor may have {} dims, not {}", kMaxRank, type.rank());
-      element_count(type.shape);
-    }
+    for (const Type& type : declared) check_type(type);
     if (op.def == nullptr) {
       if (!op.attr_operands.empty()) fail("the attribute '{}' must be constant", op.attr_operands[0].name);
       return declared;

@@ -6,6 +6,9 @@
 
 namespace pirogue {
 
+// Fails unless a value can have this type.
+void check_type(const Type& type);
+
 // Whether `coerce` would leave `value` as it is.
 bool is_coerced(const AttrDef& attr, const Attribute& value);
 

@@ -195,6 +195,12 @@ const AttrDef* OpDef::find_attr(std::string_view name) const {
   return nullptr;
 }
 
+void check_type(const Type& type) {
+  if (type.rank() > kMaxRank) fail("a tensor may have {} dims, not {}", kMaxRank, type.rank());
+  if (type.kind == ValueKind::SelectedRows && type.rank() == 0) fail("selected rows need at least one dim");
+  element_count(type.shape);
+}
+
 bool is_coerced(const AttrDef& attr, const Attribute& value) {
   // clang-format off
   switch (attr.kind) {
@@ -235,8 +241,7 @@ std::vector<Type> infer_results(const Signature& op) {
   if (op.def->infer == nullptr) return {};
   std::vector<Type> results = op.def->infer(op);
   for (Type& result : results) {
-    if (result.rank() > kMaxRank) fail("a tensor may have {} dims, not {}", kMaxRank, result.rank());
-    element_count(result.shape);
+    check_type(result);
     // Inference often starts from a copy of an operand's type, whose offsets may no longer fit.
     if (!result.lod.empty() && (result.rank() == 0 || result.lod.back().back() != result.shape[0]))
       result.lod = {};

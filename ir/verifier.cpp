@@ -38,8 +38,7 @@ class Verifier {
     const Value& defined = value(id);
     if (states_[id] != State::Unseen) fail("%{} is defined twice", defined.name);
     states_[id] = State::InScope;
-    if (defined.type.rank() > kMaxRank) fail("%{} has more than {} dims", defined.name, kMaxRank);
-    element_count(defined.type.shape);
+    check_type(defined.type);
     if (!defined.sharding) return;
     const MeshRef known = module_.find_mesh(defined.sharding->mesh->name());
     if (!known || !same_mesh(known, defined.sharding->mesh))

@@ -3,6 +3,7 @@
 
 #include "ir/control_flow.h"
 #include "ir/host_tensor.h"
+#include "ir/inference.h"
 #include "passes/expansion.h"
 #include "passes/fold.h"
 #include "passes/fold_into_weights.h"
@@ -113,6 +114,7 @@ class Specializer {
     if (!compatible(type, declared) && !(op.attrs.flag("flexible") && same_but_sizes)) {
       fail("the input '{}' must be {}, but is {}", name, to_string(declared), to_string(type));
     }
+    check_type(type);
     const int64_t levels = op.attrs.integer("lod_level");
     if (levels > 0 && type.lod.empty() && type.is_static() && type.rank() > 0) {
       type.lod = single_sequence(levels, type.shape[0]);

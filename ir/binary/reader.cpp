@@ -4,6 +4,7 @@
 #include "ir/binary/verification.h"
 #include "ir/emitter.h"
 #include "ir/host_tensor.h"
+#include "ir/inference.h"
 #include "ir/limits.h"
 #include "ir/op_def.h"
 #include "ir/text.h"
@@ -119,9 +120,7 @@ class Decoder {
   Type type(const schema::Value& stored) {
     Type type{checked_enum<DType>(stored.dtype(), "element type"), list(stored.shape()),
               checked_enum<ValueKind>(stored.kind(), "kind of value")};
-    if (type.rank() > kMaxRank) fail("a tensor may have {} dims, not {}", kMaxRank, type.rank());
-    if (type.kind == ValueKind::SelectedRows && type.rank() == 0) fail("selected rows need at least one dim");
-    element_count(type.shape);
+    check_type(type);
     return type;
   }
 
@@ -188,10 +187,12 @@ class Decoder {
     std::vector<Type> types;
     for (const schema::Value* result : *stored.results()) types.push_back(type(*result));
     // This also gives the op any attribute that it has gained since the file was written.
-    const size_t count = emitter.check(op, types).size();
-    if (count != types.size())
-      fail_at(op.location, "{}: it has {} results, not {}", op.name, count, types.size());
-    for (size_t i = 0; i < count; ++i)
+    // As in the text form, a dim that inference knows is not left dynamic.
+    const size_t stored_count = types.size();
+    types = emitter.check(op, types);
+    if (types.size() != stored_count)
+      fail_at(op.location, "{}: it has {} results, not {}", op.name, types.size(), stored_count);
+    for (size_t i = 0; i < types.size(); ++i)
       op.results.push_back(define(*stored.results()->Get(i), std::move(types[i])));
     emitter.keep(std::move(op));
   }
