@@ -37,7 +37,7 @@ Program Program::load(const std::string& path) {
 }
 
 Program Program::parse(std::string_view text, const std::string& source) {
-  return api_call([&] { return Program(parse_module(text, source)); });
+  return api_call([&] { return Program(read_text_program(text, source)); });
 }
 
 void Program::save(const std::string& path) const {

@@ -38,6 +38,12 @@ std::string printed_for_saving(const Module& module, const std::string& path) {
 
 }  // namespace
 
+Module read_text_program(std::string_view text, const std::string& source) {
+  Module module = parse_module(text, source);
+  require_portable(module);
+  return module;
+}
+
 Module read_program(const std::string& path) {
   const MappedFile file(find_paddle_program(path));
   const std::string_view bytes = file.bytes();
@@ -47,7 +53,7 @@ Module read_program(const std::string& path) {
     return read_paddle_model(file);
   if (!describe_content(bytes).empty()) refuse_content(bytes, file.path(), "a program");
   // Where the name tells what the file should be, that reader can point at the damage.
-  if (starts_as_text(bytes) || path.ends_with(".pir")) return parse_module(bytes, file.path());
+  if (starts_as_text(bytes) || path.ends_with(".pir")) return read_text_program(bytes, file.path());
   if (path.ends_with(".pirb")) return read_pirb(file);
   if (file.path() != path) return read_paddle_model(file);
   refuse_content(bytes, path, "a .pir, a .pirb or a Paddle model");
