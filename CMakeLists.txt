@@ -5,6 +5,7 @@ option(PIROGUE_BUILD_TOOLS "Build pir-run and pir-opt" ${PROJECT_IS_TOP_LEVEL})
 option(PIROGUE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(PIROGUE_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(PIROGUE_BUILD_BENCHMARKS "Build the benchmarks" OFF)
+option(PIROGUE_BUILD_FUZZERS "Build the libFuzzer program; tests/fuzz/run sets this" OFF)
 option(PIROGUE_WITH_MPI "Build the MPI plug-in, if MPI is installed" ON)
 option(PIROGUE_WARNINGS_AS_ERRORS "Fail on a compiler warning" OFF)
 

@@ -28,6 +28,8 @@ pirogue_tests(tools pirogue_report nlohmann_json::nlohmann_json)
 target_compile_definitions(tools_tests PRIVATE PIROGUE_BIN_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 add_dependencies(tools_tests pir-run pir-opt)
 
+add_subdirectory(fuzz)
+
 if(TARGET pirogue_mpi)
   add_subdirectory(mpi)
 endif()
