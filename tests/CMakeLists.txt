@@ -12,8 +12,13 @@ function(pirogue_tests folder)
   target_compile_options(${folder}_tests PRIVATE -O0)
   target_compile_definitions(${folder}_tests PRIVATE PIROGUE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
   set_target_properties(${folder}_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-  gtest_discover_tests(${folder}_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
-                       PROPERTIES TIMEOUT 600 LABELS ${folder})
+  set(settings DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 600 LABELS ${folder})
+  if(folder STREQUAL interpreter)
+    # Ranks that meet a million times crawl if another test takes one's core.
+    gtest_discover_tests(${folder}_tests TEST_FILTER *LongLife.* ${settings} PROCESSORS 2)
+    list(PREPEND settings TEST_FILTER -*LongLife.*)
+  endif()
+  gtest_discover_tests(${folder}_tests ${settings})
 endfunction()
 
 pirogue_tests(ir pirogue_ir)
