@@ -1,9 +1,11 @@
 // Ranks that die, stop and stall under mpirun.
 
 #include <gmock/gmock.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 
 #include <csignal>
+#include <cstdio>
 #include <thread>
 
 #include "ir/error.h"
@@ -56,12 +58,22 @@ class Failure : public Launch {
         fmt::format("echo $$ >pid.$OMPI_COMM_WORLD_RANK\n"
                     "exec pir-run loop.pir --input go.$OMPI_COMM_WORLD_RANK --output out --timeout {}\n",
                     timeout_seconds));
-    for (int rank = 0; rank < kRanks; ++rank) mkfifo(scratch_.path(fmt::format("go.{}", rank)).c_str(), 0600);
+    for (int rank = 0; rank < kRanks; ++rank) {
+      mkfifo(pipe_of(rank).c_str(), 0600);
+      open_pipes_.emplace_back(std::fopen(pipe_of(rank).c_str(), "r+e"),
+                               [](FILE* file) { std::fclose(file); });
+    }
     return start(fmt::format("mpirun -n {} sh rank.sh", kRanks));
   }
 
-  void feed(int rank, bool go) const {
-    write_npy(Tensor::of<bool>({}, {go}), scratch_.path(fmt::format("go.{}", rank)));
+  // Returns once the rank has read it.
+  void feed(int rank, bool go) {
+    write_npy(Tensor::of<bool>({}, {go}), pipe_of(rank));
+    EXPECT_TRUE(eventually([&] {
+      int unread = 0;
+      return ioctl(fileno(open_pipes_[rank].get()), FIONREAD, &unread) == 0 && unread == 0;
+    }));
+    open_pipes_[rank].reset();
   }
 
   pid_t process_of(int rank) const { return std::stoi(scratch_.read(fmt::format("pid.{}", rank))); }
@@ -88,6 +100,12 @@ class Failure : public Launch {
       EXPECT_TRUE(eventually(is_gone)) << "rank " << rank;
     }
   }
+
+ private:
+  std::string pipe_of(int rank) const { return scratch_.path(fmt::format("go.{}", rank)); }
+
+  // A rank waits only for a pipe that has a writer.
+  std::vector<std::shared_ptr<FILE>> open_pipes_;
 };
 
 TEST_F(Failure, AKilledRankIsNamedLongBeforeTheTimeOut) {
