@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include "tests/interpreter/case_runner.h"
+#include "tests/support/sanitizers.h"
 
 namespace pirogue::testing {
 namespace {
@@ -36,10 +37,12 @@ Strings odd_variants(const std::string& example) {
 TEST(OddSizes, AreRefusedOrComputedRightly) {
   const char* only = std::getenv("PIROGUE_TEST_OP");
   int accepted = 0;
+  int variants = 0;
   for (const OpDef& def : all_ops()) {
     if (def.has(kInternal) || (only != nullptr && def.name != only)) continue;
     for (const std::string& example : def.examples) {
       for (const std::string& variant : odd_variants(example)) {
+        if (PIROGUE_SANITIZED && ++variants % 7 != 0) continue;
         ProgramGenerator generator(std::hash<std::string>()(def.name + variant));
         if (!generator.add(def, variant)) continue;
         ++accepted;
