@@ -4,6 +4,7 @@
 #include "interpreter/plan.h"
 #include "planner/cluster_file.h"
 #include "planner/find_plan.h"
+#include "tests/support/sanitizers.h"
 
 namespace pirogue {
 namespace {
@@ -11,7 +12,7 @@ namespace {
 // A tenth of the layers, in a tenth of the memory.
 TEST(LlamaPlan, FitsAndIsNoSlowerThanTheUsualOneOnTwoAxes) {
   llama::Config config = llama::read_config(PIROGUE_SOURCE_DIR "/examples/llama/70b/config.json");
-  config.layers = 8;
+  config.layers = PIROGUE_SANITIZED ? 1 : 8;
   const Mesh mesh({{"dp", 8}, {"tp", 8}});
   for (const Shape& ids : {Shape{64, 1}, Shape{8, 4096}}) {
     llama::BuildOptions build{DType::BF16};
