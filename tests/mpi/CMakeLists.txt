@@ -1,9 +1,9 @@
 # Open MPI's settings for tests: as root, with more processes than cores, which then must not spin, and with no
-# search for network cards or remarks of the launcher's own.
+# search for network cards or remarks of the launcher's own. Open MPI does not free all that it allocates.
 set(mpi_settings
     OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
     OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_pml=ob1
-    OMPI_MCA_btl=self,vader OMPI_MCA_orte_execute_quiet=1)
+    OMPI_MCA_btl=self,vader OMPI_MCA_orte_execute_quiet=1 ASAN_OPTIONS=detect_leaks=0)
 
 # Every process runs every test.
 set(suites any_sharding_test case_runner communicator_test program_generator random)
@@ -19,9 +19,7 @@ endforeach()
 if(PIROGUE_CUDA_FOUND AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   add_test(NAME Mpi.EmulatedCuda COMMAND ${MPIEXEC_EXECUTABLE} -n 3 $<TARGET_FILE:cuda_backend_tests>
                                          --gtest_filter=UnderMpirun.*)
-  # Open MPI does not free all that it allocates.
-  set_tests_properties(Mpi.EmulatedCuda PROPERTIES ENVIRONMENT "${mpi_settings};ASAN_OPTIONS=detect_leaks=0"
-                                                   PROCESSORS 3 TIMEOUT 600)
+  set_tests_properties(Mpi.EmulatedCuda PROPERTIES ENVIRONMENT "${mpi_settings}" PROCESSORS 3 TIMEOUT 600)
 endif()
 
 # These start the tools under mpirun, as a user does.
