@@ -23,14 +23,13 @@ list(REMOVE_ITEM pages docs/ops.md)
 list(TRANSFORM pages PREPEND ${root}/ OUTPUT_VARIABLE page_files)
 add_custom_command(OUTPUT pages.inc DEPENDS extract-cpp markdown.sh ${page_files} WORKING_DIRECTORY ${root}
                    COMMAND ${here}/extract-cpp ${CMAKE_CURRENT_BINARY_DIR}/pages.inc ${pages})
-add_executable(cpp_blocks cpp_blocks.cpp pages.inc)
+add_custom_target(pirogue_doc_code DEPENDS pages.inc)
+add_executable(cpp_blocks cpp_blocks.cpp)
 target_link_libraries(cpp_blocks PRIVATE Pirogue::pirogue)
 target_include_directories(cpp_blocks PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_options(cpp_blocks PRIVATE -O0 -Wno-unused)
-# With no compile command it stays out of clang-tidy's run, which comes before pages.inc is made.
-set_target_properties(cpp_blocks PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests
-                                            EXPORT_COMPILE_COMMANDS OFF)
-add_dependencies(cpp_blocks pir-run pir-opt gpt2 llama op-reference)
+set_target_properties(cpp_blocks PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+add_dependencies(cpp_blocks pirogue_doc_code pir-run pir-opt gpt2 llama op-reference)
 
 set(environment MPIEXEC=)
 if(TARGET pirogue_mpi)

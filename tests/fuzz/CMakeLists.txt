@@ -27,6 +27,10 @@ add_library(pirogue_fuzz_seeds STATIC paddle_slices.cpp seeds.cpp ../interpreter
 target_link_libraries(pirogue_fuzz_seeds PUBLIC pirogue_fuzz_targets PRIVATE pirogue_interpreter
                                                                              nlohmann_json::nlohmann_json)
 
+# Compiled here too, so that the warnings and clang-tidy see it.
+add_library(pirogue_fuzzer_driver OBJECT fuzzer.cpp mutator.cpp)
+target_link_libraries(pirogue_fuzzer_driver PRIVATE pirogue_fuzz_targets)
+
 add_executable(fuzz-seeds write_seeds.cpp)
 target_link_libraries(fuzz-seeds PRIVATE pirogue_fuzz_seeds)
 
