@@ -15,6 +15,7 @@
 
 #include "interpreter/comm/communicator.h"
 #include "interpreter/timeline.h"
+#include "kernels/cpu/spinner.h"
 
 namespace pirogue {
 namespace {
@@ -131,19 +132,11 @@ class ThreadCommunicator final : public Communicator {
     return false;
   }
 
-  // Spinning pays only while the peer is running on another core. Most waits end sooner than a look at the
-  // clock.
-  void spin(const Counter& counter) const {
-    constexpr std::chrono::microseconds kSpinTime{500};
-    if (poll(counter)) return;
-    const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
-    while (!poll(counter) && std::chrono::steady_clock::now() < deadline) std::this_thread::yield();
-  }
-
   void wait_for(int peer, Counter Mailbox::*which, const Exchange& exchange) {
     Counter& counter = board_->mailboxes[peer].*which;
     const TimedSpan span = TimedSpan::waiting(counter.load() < round_ ? timeline : nullptr);
-    if (has_own_core_) spin(counter);
+    // Spinning pays only while the peer is running on another core.
+    if (has_own_core_) spinner_.spin([&] { return poll(counter); });
     if (counter.load() < round_) {
       mine_.exchange = &exchange;
       mine_.awaited = peer;
@@ -183,6 +176,7 @@ class ThreadCommunicator final : public Communicator {
   double timeout_seconds_;
   std::vector<const void*> buffers_;  // by rank
   bool has_own_core_;
+  cpu::Spinner spinner_;
   uint32_t round_ = 0;
   int64_t bytes_received_ = 0;
 };

@@ -2,19 +2,16 @@
 
 #include <algorithm>
 #include <atomic>
-#include <chrono>
 #include <exception>
 #include <thread>
 #include <utility>
 #include <vector>
 
 #include "ir/error.h"
+#include "kernels/cpu/spinner.h"
 
 namespace pirogue::cpu {
 namespace {
-
-// Longer than the gap between two parallel ops of a run, so workers sleep only between runs.
-constexpr std::chrono::microseconds kSpinTime{500};
 
 void relax() {
 #if defined(__x86_64__)
@@ -22,18 +19,15 @@ void relax() {
 #endif
 }
 
-// Polls `ready` for kSpinTime at most. The yields let through a thread that needs this core.
 template <class Ready>
-bool spin_until(const Ready& ready) {
-  const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
-  do {
+bool spin_until(Spinner& spinner, const Ready& ready) {
+  return spinner.spin([&] {
     for (int poll = 0; poll < 256; ++poll) {
       if (ready()) return true;
       relax();
     }
-    std::this_thread::yield();
-  } while (std::chrono::steady_clock::now() < deadline);
-  return false;
+    return false;
+  });
 }
 
 }  // namespace
@@ -69,8 +63,9 @@ struct ThreadPool::Workers {
   }
 
   void serve(int thread) {
+    Spinner spinner;
     for (uint32_t seen = 0;;) {
-      if (!spin_until([&] { return generation.load() != seen; })) generation.wait(seen);
+      if (!spin_until(spinner, [&] { return generation.load() != seen; })) generation.wait(seen);
       seen = generation.load();
       if (stopping) return;
       work(thread);
@@ -102,7 +97,7 @@ struct ThreadPool::Workers {
   }
 
   void wait_for_tasks() {
-    if (spin_until([&] { return unfinished.load() == 0; })) return;
+    if (spin_until(callers_spinner, [&] { return unfinished.load() == 0; })) return;
     for (int64_t left = unfinished.load(); left != 0; left = unfinished.load()) unfinished.wait(left);
   }
 
@@ -110,6 +105,7 @@ struct ThreadPool::Workers {
   std::vector<std::thread> threads;
   const void* task = nullptr;
   Call call = nullptr;
+  Spinner callers_spinner;
   std::exception_ptr failure;
   std::atomic<bool> failed{false};
   std::atomic<bool> stopping{false};
