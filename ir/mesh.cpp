@@ -68,6 +68,8 @@ Mesh Mesh::parse(std::string_view text, std::string name) {
     const std::string_view digits = equals == std::string_view::npos ? "" : trimmed(item.substr(equals + 1));
     Axis axis{std::string(trimmed(item.substr(0, equals)))};
     const auto parsed = std::from_chars(digits.data(), digits.data() + digits.size(), axis.size);
+    if (parsed.ec == std::errc::result_out_of_range && !digits.starts_with('-'))
+      fail("a mesh may have {} ranks at most", kMaxRanks);
     if (parsed.ec != std::errc() || parsed.ptr != digits.data() + digits.size()) {
       fail("'{}' is not a mesh: write each axis as name=size, as in dp=2,tp=2", text);
     }

@@ -114,9 +114,9 @@ void Tensor::require_dtype(DType dtype) const {
   if (dtype != dtype_) fail("the tensor holds {}, not {}", to_string(dtype_), to_string(dtype));
 }
 
-void Tensor::require_size(size_t size) const {
-  if (static_cast<int64_t>(size) != size_)
-    fail("{} values do not fill the shape {}", size, shape_string(shape_));
+void Tensor::require_size(const Shape& shape, size_t size) {
+  if (static_cast<int64_t>(size) != checked_size(shape))
+    fail("{} values do not fill the shape {}", size, shape_string(shape));
 }
 
 }  // namespace pirogue

@@ -16,11 +16,18 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// A model's folder often holds other JSON files too.
+// A model's folder often holds other JSON files too, and a large one may be a Git LFS pointer.
+bool is_json_program(const fs::path& path) {
+  try {
+    return MappedFile(path).bytes().find("\"base_code\"") != std::string_view::npos;
+  } catch (const Error&) {
+    return is_regular_file(fs::path(path).replace_extension(".pdiparams").string());
+  }
+}
+
 bool is_program_file(const fs::path& path) {
   if (!is_regular_file(path.string())) return false;
-  if (path.extension() == ".json")
-    return MappedFile(path).bytes().find("\"base_code\"") != std::string_view::npos;
+  if (path.extension() == ".json") return is_json_program(path);
   return path.extension() == ".pdmodel" || path.filename() == "__model__" || path.filename() == "model";
 }
 
@@ -35,6 +42,10 @@ std::optional<fs::path> program_with_prefix(const std::string& prefix) {
 void refuse_checkpoint(const fs::path& path) {
   if (path.extension() != ".pdparams" || !is_regular_file(path.string())) return;
   fail_at(path, "it is a checkpoint, not a program; export the model with paddle.jit.save");
+}
+
+void refuse_unreadable_json(const fs::path& path) {
+  if (path.extension() == ".json" && is_regular_file(path.string())) const MappedFile opened(path);
 }
 
 fs::path program_in_folder(const fs::path& folder) {
@@ -53,6 +64,7 @@ fs::path program_in_folder(const fs::path& folder) {
   if (error) fail_at(folder, "cannot list it: {}", error.message());
   if (programs.empty()) {
     for (const std::string& name : contents) refuse_checkpoint(folder / name);
+    for (const std::string& name : contents) refuse_unreadable_json(folder / name);
     fail_at(folder, "the folder holds no Paddle model: no .pdmodel, PIR .json or __model__ file; it {}",
             contents.empty() ? "is empty" : "has " + list_names({contents.begin(), contents.end()}));
   }

@@ -51,14 +51,14 @@ class Tensor {
   // A copy of `values`, which must number as many as `shape` holds.
   template <class T>
   static Tensor of(Shape shape, const std::vector<T>& values) {
+    require_size(shape, values.size());
     Tensor tensor(DTypeOf<T>::value, std::move(shape));
-    tensor.require_size(values.size());
     std::copy(values.begin(), values.end(), static_cast<T*>(tensor.data()));
     return tensor;
   }
 
   // Refers to the caller's memory, which the library only reads, unless it is an output of `run_into`.
-  // `owner`, if given, keeps it alive.
+  // `owner`, if given, keeps it alive. A bool is a byte that is 0 or 1.
   static Tensor wrap(DType dtype, Shape shape, const void* data, std::shared_ptr<const void> owner = {});
 
   // The rows `rows` of a tensor whose dim 0 is `height`; the others are zero and repeats add up.
@@ -102,7 +102,7 @@ class Tensor {
  private:
   struct Structure;
   void require_dtype(DType dtype) const;
-  void require_size(size_t size) const;
+  static void require_size(const Shape& shape, size_t size);
 
   DType dtype_ = DType::F32;
   Shape shape_;

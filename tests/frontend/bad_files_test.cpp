@@ -91,6 +91,18 @@ TEST(WrongFile, ACheckpointIsNamedByItsFolderOrItsPrefixToo) {
     EXPECT_THAT(error_from([&] { Program::load(path); }), HasSubstr("best.pdparams: it is a checkpoint"));
 }
 
+TEST(WrongFile, AGitLfsPointerInAFolderMattersOnlyIfItIsTheModel) {
+  const std::string pointer = "version https://git-lfs.github.com/spec/v1\n";
+  const Scratch scratch;
+  const auto error = [&] { return error_from([&] { Program::load(scratch.folder()); }); };
+  scratch.write("tokenizer.json", pointer);
+  EXPECT_THAT(error(), HasSubstr("tokenizer.json: it is a Git LFS pointer"));
+  std::filesystem::copy(PIROGUE_SOURCE_DIR "/examples/paddle_cnn", scratch.folder());
+  EXPECT_EQ(error(), "no error");
+  scratch.write("inference.json", pointer);
+  EXPECT_THAT(error(), HasSubstr("inference.json: it is a Git LFS pointer"));
+}
+
 TEST(WrongFile, AFolderADeviceOrAnUnusedPipeIsNamed) {
   const Scratch scratch;
   EXPECT_THAT(errors_about(scratch.folder())[0], HasSubstr("holds no Paddle model: no .pdmodel"));
@@ -157,6 +169,13 @@ TEST(Limits, ATextCannotAskForMuchInFewBytes) {
   EXPECT_THAT(
       error_of("program { %x = data() {name = \"x\"} : f32[8192]" + repeated(128, " %a", " = unstack(%x)")),
       HasSubstr("1048576 values at most"));
+}
+
+TEST(Limits, ATensorsValuesAreCountedBeforeItIsAllocated) {
+  EXPECT_THAT(error_from([] {
+                Tensor::of<float>({int64_t{1} << 46}, {1, 2});
+              }),
+              HasSubstr("2 values do not fill"));
 }
 
 TEST(Limits, JsonMayNestOnlySoDeep) {

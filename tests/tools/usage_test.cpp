@@ -101,6 +101,7 @@ TEST_F(Usage, NumbersHaveLimitsAndValuesAreNotEmpty) {
       {"--bench 1e3", "--bench must be a whole number from 1 to 10000000"},
       {"--auto --ranks 1000000000", "--ranks must be a whole number from 1 to 65536"},
       {"--mesh p=1000000000", "a mesh may have 65536 ranks at most"},
+      {"--mesh p=99999999999", "a mesh may have 65536 ranks at most"},
       {"--auto --ranks 65536", "a process can run 4096 ranks, not 65536"},
       {"--threads 1 --threads 2", "--threads is given twice"},
       {"--plan", "--plan needs a value: FILE"},
