@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "frontend/data/named_tensors.h"
 #include "frontend/data/npy.h"
 #include "frontend/files/content.h"
-#include "ir/api_call.h"
 #include "ir/error.h"
 #include "ir/suggest.h"
 
@@ -46,13 +46,6 @@ Tensor NpzFile::tensor(const std::string& name) const {
   return read_npy(archive_.unpack(name + std::string(kArraySuffix)));
 }
 
-std::map<std::string, Tensor> read_npz(const std::string& path) {
-  return api_call([&] {
-    const NpzFile file{MappedFile(path)};
-    std::map<std::string, Tensor> tensors;
-    for (const std::string& name : file.names()) tensors.emplace(name, file.tensor(name));
-    return tensors;
-  });
-}
+std::map<std::string, Tensor> read_npz(const std::string& path) { return named_tensors<NpzFile>(path); }
 
 }  // namespace pirogue

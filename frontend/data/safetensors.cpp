@@ -3,12 +3,12 @@
 #include <cstring>
 #include <nlohmann/json.hpp>
 
+#include "frontend/data/named_tensors.h"
 #include "frontend/files/ascii.h"
 #include "frontend/files/content.h"
 #include "frontend/files/json.h"
 #include "frontend/files/paths.h"
 #include "ir/alignment.h"
-#include "ir/api_call.h"
 #include "ir/error.h"
 #include "ir/suggest.h"
 #include "ir/type.h"
@@ -127,12 +127,7 @@ Tensor SafetensorsFile::tensor(const std::string& name) const {
 }
 
 std::map<std::string, Tensor> map_safetensors(const std::string& path) {
-  return api_call([&] {
-    const SafetensorsFile file{MappedFile(path)};
-    std::map<std::string, Tensor> tensors;
-    for (const std::string& name : file.names()) tensors.emplace(name, file.tensor(name));
-    return tensors;
-  });
+  return named_tensors<SafetensorsFile>(path);
 }
 
 std::map<std::string, Tensor> read_safetensors(const std::string& path) {

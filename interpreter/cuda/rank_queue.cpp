@@ -9,14 +9,11 @@
 namespace pirogue::cuda {
 namespace {
 
-constexpr int64_t kAlignment = 256;
 constexpr int64_t kLeastStaging = 64 << 10;
 constexpr int64_t kMostStaging = 64 << 20;
 // Large copies go in parts, so that the GPU fetches one while the host stages the next.
 constexpr int64_t kPartBytes = 4 << 20;
 static_assert(sizeof(Fault) <= kAlignment);
-
-int64_t padded(int64_t bytes) { return (bytes + kAlignment - 1) / kAlignment * kAlignment; }
 
 bool can_fault(const BoundOp& bound) { return !bound.kernel->faults.empty(); }
 

@@ -11,6 +11,10 @@
 
 namespace pirogue::cuda {
 
+// That of cudaMalloc, which the parts of a buffer keep to.
+inline constexpr int64_t kAlignment = 256;
+constexpr int64_t padded(int64_t bytes) { return (bytes + kAlignment - 1) / kAlignment * kAlignment; }
+
 // Makes a device the thread's current one, and then puts the caller's back.
 class OnDevice {
  public:

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <set>
 
+#include "interpreter/cuda/resources.h"
+
 namespace pirogue::cuda {
 namespace {
 
@@ -131,20 +133,9 @@ class Planner {
 }  // namespace
 
 Address SiteExchange::reserve(int64_t bytes) {
-  constexpr int64_t kAlignment = 256;
-  const int64_t offset = (scratch_bytes + kAlignment - 1) / kAlignment * kAlignment;
+  const int64_t offset = padded(scratch_bytes);
   scratch_bytes = offset + bytes;
   return {Address::In::Scratch, 0, offset};
-}
-
-BoxSide dense_side(const Piece& piece) { return {0, strides_of(piece.extent)}; }
-
-bool is_unbroken(const Piece& piece, const BoxSide& side) {
-  const Shape dense = strides_of(piece.extent);
-  for (size_t dim = 0; dim < dense.size(); ++dim) {
-    if (piece.extent[dim] > 1 && side.strides[dim] != dense[dim]) return false;
-  }
-  return true;
 }
 
 SiteExchange plan_site_exchange(const Exchange& exchange, const Placement& placement, int site) {

@@ -77,11 +77,6 @@ struct SiteExchange {
 // One of NCCL's collectives where it gives the right result, and otherwise copies and messages.
 SiteExchange plan_site_exchange(const Exchange& exchange, const Placement& placement, int site);
 
-// A piece as a message holds it.
-BoxSide dense_side(const Piece& piece);
-// Whether the piece is one unbroken stretch on that side.
-bool is_unbroken(const Piece& piece, const BoxSide& side);
-
 // Fills in the groups if NCCL has a collective for `move`, and gives true if it has planned it for `rank`,
 // which has a GPU to itself. The ranks of a group all answer alike.
 bool plan_collective(const Move& move, DType dtype, int rank, SiteExchange& plan);

@@ -3,33 +3,14 @@
 #include <algorithm>
 #include <map>
 
+#include "kernels/common/box_moves.h"
+
 namespace pirogue::mpi {
 namespace {
 
 using Buffer = Transfer::Buffer;
 using Kind = Transfer::Kind;
 using Place = Transfer::Place;
-
-BoxSide side_in(const Shape& shape, const Shape& start, const Shape& step) {
-  BoxSide side{0, strides_of(shape)};
-  for (size_t dim = 0; dim < shape.size(); ++dim) {
-    side.offset += start[dim] * side.strides[dim];
-    side.strides[dim] *= step[dim];
-  }
-  return side;
-}
-
-BoxSide holder_side(const Piece& piece) {
-  return side_in(piece.holder_shape, piece.holder_start, piece.holder_step);
-}
-
-bool is_unbroken(const Shape& extent, const BoxSide& side) {
-  const Shape dense = strides_of(extent);
-  for (size_t dim = 0; dim < extent.size(); ++dim) {
-    if (extent[dim] > 1 && side.strides[dim] != dense[dim]) return false;
-  }
-  return true;
-}
 
 bool is_held_by(const Piece& piece, int rank) {
   return std::find(piece.holders.begin(), piece.holders.end(), rank) != piece.holders.end();
@@ -95,7 +76,7 @@ class Planner {
       std::erase_if(wanted.back(), [&](const Piece& piece) { return !is_held_by(piece, rank_); });
     }
     const auto is_direct = [](const std::vector<Piece>& pieces) {
-      return pieces.size() == 1 && is_unbroken(pieces[0].extent, holder_side(pieces[0]));
+      return pieces.size() == 1 && is_unbroken(pieces[0], holder_side(pieces[0]));
     };
     const bool stages_all = is_collective_ && !std::all_of(wanted.begin(), wanted.end(), is_direct);
     for (size_t i = 0; i < readers.size(); ++i) {
@@ -130,9 +111,7 @@ class Planner {
 
  private:
   int64_t bytes_of(const Piece& piece) const { return element_count(piece.extent) * element_bytes_; }
-  BoxSide result_side(const Piece& piece) const {
-    return side_in(result_shape_, piece.start, Shape(result_shape_.size(), 1));
-  }
+  BoxSide result_side(const Piece& piece) const { return piece_move(piece, result_shape_).to; }
   Place offered_place(const Piece& piece) const {
     return {transfer_.offered, holder_side(piece).offset * element_bytes_};
   }
@@ -161,7 +140,7 @@ class Planner {
     const auto is_direct = [&](const auto& entry) {
       const Piece& piece = *entry.second[0];
       return may_write_result && entry.second.size() == 1 && piece.holders.size() == 1 &&
-             is_unbroken(piece.extent, result_side(piece));
+             is_unbroken(piece, result_side(piece));
     };
     const bool stages_all = is_collective_ && !std::all_of(by_holder.begin(), by_holder.end(), is_direct);
 
@@ -186,7 +165,7 @@ class Planner {
         packed.holders.push_back(static_cast<int>(transfer_.sources.size()));
         if (holder == rank_ && !receives_own) {
           // The terms of a reduction must all be laid out alike.
-          const bool is_packed = is_unbroken(piece.extent, holder_side(piece));
+          const bool is_packed = is_unbroken(piece, holder_side(piece));
           transfer_.sources.push_back(is_packed ? offered_place(piece) : pack(piece));
         } else {
           transfer_.sources.push_back(unread.at(holder));

@@ -10,8 +10,8 @@
 namespace pirogue {
 namespace {
 
-// Whether the op makes a float of one or two floats, with only numbers for attributes. kernels/scalar_math.h
-// has the formula of every such op.
+// Whether the op makes a float of one or two floats, with only numbers for attributes.
+// kernels/common/scalar_math.h has the formula of every such op.
 bool is_float_formula(const OpDef& def) {
   if (!def.has(kElementwise) || def.has(kInternal) || def.operands.size() > 2) return false;
   const Type number{DType::F32, {}};

@@ -18,15 +18,15 @@ inline constexpr int kMostHeldValues = 6;
 struct ChainStep {
   static constexpr int kNone = -1;
 
-  std::string op;  // as kernels/scalar_math.h names it
+  std::string op;  // as kernels/common/scalar_math.h names it
   int x = kNone;
   int y = kNone;  // none for a unary op
   double a = 0;   // a unary op's attributes
   double b = 0;
 };
 
-// The name in kernels/scalar_math.h of what an elementwise op does. Only `scale` may have another than its
-// own.
+// The name in kernels/common/scalar_math.h of what an elementwise op does. Only `scale` may have another than
+// its own.
 std::string scalar_op_name(const OpDef& def, const Attrs& attrs);
 // The op as a step that has no inputs yet, if a chain can hold it.
 std::optional<ChainStep> as_chain_step(const OpDef& def, const Attrs& attrs);

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "ir/ops/declare.h"
+#include "ir/ops/support.h"
 
 namespace pirogue {
 namespace {

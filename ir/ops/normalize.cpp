@@ -152,10 +152,7 @@ Rule batch_norm_rule(const Signature& op) {
 }
 
 Values expand_batch_norm(Emitter& emitter, const Signature& op, const Values& operands) {
-  if (op.attrs.flag("use_global_stats") ||
-      (op.attrs.flag("is_test") && !op.attrs.flag("trainable_statistics"))) {
-    return {};
-  }
+  if (uses_stored_statistics(op)) return {};
   const Type& x = op.operand(0);
   const int channel = channel_dim_of(op);
   if (x.rank() < 2) fail("x must have a batch dim and channels, but is {}", to_string(x));

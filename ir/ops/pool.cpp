@@ -1,9 +1,9 @@
 // Pooling in two dims.
 
-#include "ir/ops/declare.h"
 #include "ir/ops/limits.h"
 #include "ir/ops/selection.h"
 #include "ir/ops/sliding.h"
+#include "ir/ops/support.h"
 
 namespace pirogue {
 namespace {

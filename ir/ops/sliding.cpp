@@ -7,19 +7,6 @@
 #include "ir/ops/support.h"
 
 namespace pirogue {
-namespace {
-
-void require_constant(const Signature& op, std::string_view name) {
-  if (op.is_runtime(name)) fail("{} must be constant", name);
-}
-
-void check_bounds(const Signature& op, std::string_view name, int64_t value, int64_t least) {
-  if (value < least) fail("{} must be at least {}, but is {}", name, least, to_string(op.attrs.at(name)));
-  if (value > std::numeric_limits<int32_t>::max())
-    fail("{} is too large: {}", name, to_string(op.attrs.at(name)));
-}
-
-}  // namespace
 
 Type Image::type(DType dtype) const {
   return {dtype,
@@ -39,25 +26,6 @@ Image image_operand(const Signature& op) {
   require_rank(op, 0, 4);
   const Shape& x = op.operand(0).shape;
   return is_channels_last(op) ? Image{x[0], x[3], x[1], x[2], true} : Image{x[0], x[1], x[2], x[3], false};
-}
-
-int64_t bounded_integer(const Signature& op, std::string_view name, int64_t least) {
-  require_constant(op, name);
-  const int64_t value = op.attrs.integer(name);
-  check_bounds(op, name, value, least);
-  return value;
-}
-
-const Ints& bounded_ints(const Signature& op, std::string_view name, int64_t least) {
-  require_constant(op, name);
-  const Ints& values = op.attrs.ints(name);
-  for (const int64_t value : values) check_bounds(op, name, value, least);
-  return values;
-}
-
-const Ints& bounded_pair(const Signature& op, std::string_view name, int64_t least) {
-  require_length(op, name, 2);
-  return bounded_ints(op, name, least);
 }
 
 void resolve_padding(const Signature& op, int axis, int64_t least, SlidingAxis& sliding) {

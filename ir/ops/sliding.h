@@ -31,12 +31,6 @@ bool is_channels_last(const Signature& op);
 // Operand 0.
 Image image_operand(const Signature& op);
 
-// These fail unless the attribute is constant, at least `least` and fits 32 bits.
-int64_t bounded_integer(const Signature& op, std::string_view name, int64_t least);
-const Ints& bounded_ints(const Signature& op, std::string_view name, int64_t least);
-// Two numbers, for the height and the width.
-const Ints& bounded_pair(const Signature& op, std::string_view name, int64_t least);
-
 // A window that slides along one dim. Output o reads the inputs o * stride + k * dilation - pad_before, for
 // each k below `kernel`. In a transposed convolution, input and output trade places in that formula, and the
 // paddings may be negative.

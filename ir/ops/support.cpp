@@ -1,6 +1,19 @@
 #include "ir/ops/support.h"
 
 namespace pirogue {
+namespace {
+
+void require_constant(const Signature& op, std::string_view name) {
+  if (op.is_runtime(name)) fail("{} must be constant", name);
+}
+
+void check_bounds(const Signature& op, std::string_view name, int64_t value, int64_t least) {
+  if (value < least) fail("{} must be at least {}, but is {}", name, least, to_string(op.attrs.at(name)));
+  if (value > std::numeric_limits<int32_t>::max())
+    fail("{} is too large: {}", name, to_string(op.attrs.at(name)));
+}
+
+}  // namespace
 
 void require_domain(const Signature& op, int operand, Domain domain) {
   using enum DType;
@@ -33,9 +46,33 @@ void require_count(const Signature& op, int operand, int64_t count, std::string_
        to_string(op.operand(operand)));
 }
 
+int64_t bounded_integer(const Signature& op, std::string_view name, int64_t least) {
+  require_constant(op, name);
+  const int64_t value = op.attrs.integer(name);
+  check_bounds(op, name, value, least);
+  return value;
+}
+
+const Ints& bounded_ints(const Signature& op, std::string_view name, int64_t least) {
+  require_constant(op, name);
+  const Ints& values = op.attrs.ints(name);
+  for (const int64_t value : values) check_bounds(op, name, value, least);
+  return values;
+}
+
+const Ints& bounded_pair(const Signature& op, std::string_view name, int64_t least) {
+  require_length(op, name, 2);
+  return bounded_ints(op, name, least);
+}
+
 int axis_of(const Signature& op, std::string_view name) {
   if (op.is_runtime(name)) fail("its {} must be constant", name);
   return wrap_axis(op.attrs.integer(name), std::max(op.operand(0).rank(), 1));
+}
+
+bool uses_stored_statistics(const Signature& op) {
+  return op.attrs.flag("use_global_stats") ||
+         (op.attrs.flag("is_test") && !op.attrs.flag("trainable_statistics"));
 }
 
 int channel_dim_of(const Signature& op) {

@@ -22,10 +22,18 @@ void require_dense(const Signature& op);
 // Fails, saying `what`, unless the operand can have that many elements.
 void require_count(const Signature& op, int operand, int64_t count, std::string_view what);
 
+// These fail unless the attribute is constant, at least `least` and fits 32 bits.
+int64_t bounded_integer(const Signature& op, std::string_view name, int64_t least);
+const Ints& bounded_ints(const Signature& op, std::string_view name, int64_t least);
+// Two numbers, for the height and the width.
+const Ints& bounded_pair(const Signature& op, std::string_view name, int64_t least);
+
 // The attribute `name` as a dim of operand 0. A tensor of no dims counts as having one.
 int axis_of(const Signature& op, std::string_view name = "axis");
 // The dim of operand 0 that `data_format` puts the channels in: the last for "NHWC" and its like, or else 1.
 int channel_dim_of(const Signature& op);
+// Whether batch_norm takes the mean and variance that it is given, and not those of the batch.
+bool uses_stored_statistics(const Signature& op);
 // `dims` with kUnknown as kDynamic. Fails if one is negative.
 Shape shape_from(const Ints& dims);
 Ints dims_from(int first, int end);

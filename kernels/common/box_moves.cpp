@@ -179,6 +179,12 @@ constexpr CopyingOp kCopyingOps[] = {
     {"transpose", transpose_moves},
 };
 
+BoxSide side_at(const Shape& start, const Shape& shape) {
+  BoxSide side{0, strides_of(shape)};
+  for (size_t dim = 0; dim < shape.size(); ++dim) side.offset += start[dim] * side.strides[dim];
+  return side;
+}
+
 }  // namespace
 
 const Strings& copying_op_names() {
@@ -197,14 +203,24 @@ BoxMoves box_moves_of(const Signature& op) {
   fail_run("{} does more than copy elements", op.def->name);
 }
 
+BoxSide holder_side(const Piece& piece) {
+  BoxSide side = side_at(piece.holder_start, piece.holder_shape);
+  for (size_t dim = 0; dim < side.strides.size(); ++dim) side.strides[dim] *= piece.holder_step[dim];
+  return side;
+}
+
+BoxSide dense_side(const Piece& piece) { return {0, strides_of(piece.extent)}; }
+
 BoxMove piece_move(const Piece& piece, const Shape& result_shape) {
-  BoxMove move{0, piece.extent, {0, strides_of(piece.holder_shape)}, {0, strides_of(result_shape)}};
-  for (size_t dim = 0; dim < result_shape.size(); ++dim) {
-    move.from.offset += piece.holder_start[dim] * move.from.strides[dim];
-    move.from.strides[dim] *= piece.holder_step[dim];
-    move.to.offset += piece.start[dim] * move.to.strides[dim];
+  return {0, piece.extent, holder_side(piece), side_at(piece.start, result_shape)};
+}
+
+bool is_unbroken(const Piece& piece, const BoxSide& side) {
+  const Shape dense = strides_of(piece.extent);
+  for (size_t dim = 0; dim < dense.size(); ++dim) {
+    if (piece.extent[dim] > 1 && side.strides[dim] != dense[dim]) return false;
   }
-  return move;
+  return true;
 }
 
 }  // namespace pirogue

@@ -35,7 +35,12 @@ const Strings& copying_op_names();
 // Of one of those ops, with static types.
 BoxMoves box_moves_of(const Signature& op);
 
-// Where a piece lies in its holder, and in a result of that shape.
+// Where a piece lies in its holder, and in a message that holds nothing else.
+BoxSide holder_side(const Piece& piece);
+BoxSide dense_side(const Piece& piece);
+// From its holder to a result of that shape.
 BoxMove piece_move(const Piece& piece, const Shape& result_shape);
+// Whether the piece is one unbroken stretch on that side.
+bool is_unbroken(const Piece& piece, const BoxSide& side);
 
 }  // namespace pirogue

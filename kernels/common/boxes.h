@@ -2,7 +2,7 @@
 
 // Encoding and decoding boxes, for CPU and CUDA kernels alike. The work is small, so it is all done in f64.
 
-#include "kernels/scalar_math.h"
+#include "kernels/common/scalar_math.h"
 
 namespace pirogue {
 

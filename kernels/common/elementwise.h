@@ -8,7 +8,7 @@
 
 namespace pirogue {
 
-// The `a` and `b` of kernels/scalar_math.h: the op's first two attributes, as two elements of `dtype`.
+// The `a` and `b` of kernels/common/scalar_math.h: the op's first two attributes, as two elements of `dtype`.
 Tensor scalar_parameters(const Signature& op, DType dtype);
 
 // The shapes under which the operands broadcast. Only prelu's slope has another than its own.

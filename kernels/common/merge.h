@@ -2,7 +2,7 @@
 
 // How the scatter ops join an update to what is there, for CPU and CUDA kernels alike.
 
-#include "kernels/scalar_math.h"
+#include "kernels/common/scalar_math.h"
 
 namespace pirogue {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/scalar_math.h"
+#include "kernels/common/scalar_math.h"
 
 namespace pirogue {
 

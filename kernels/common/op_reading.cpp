@@ -37,11 +37,6 @@ AxisView normalized_rows(const Signature& op) {
   return {x.shape, wrap_axis(op.attrs.integer("begin_norm_axis"), x.rank()), x.rank()};
 }
 
-bool uses_stored_statistics(const Signature& op) {
-  return op.attrs.flag("use_global_stats") ||
-         (op.attrs.flag("is_test") && !op.attrs.flag("trainable_statistics"));
-}
-
 AxisView searched_lines(const Signature& op) {
   const Type& x = op.operand(0);
   return op.attrs.flag("flatten") ? AxisView(x.shape, 0, x.rank())

@@ -20,8 +20,6 @@ int64_t total_divisor(const Signature& op, int64_t terms);
 
 // The lines that layer_norm normalises.
 AxisView normalized_rows(const Signature& op);
-// Whether batch_norm takes the mean and variance that it is given, and not those of the batch.
-bool uses_stored_statistics(const Signature& op);
 
 // The lines that argmax or argmin searches.
 AxisView searched_lines(const Signature& op);

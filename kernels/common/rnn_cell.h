@@ -3,7 +3,7 @@
 // One step of one unit of an `rnn`, for CPU and CUDA kernels alike. Each takes the unit's sums for its gates,
 // `stride` apart and in the order of RnnGeometry::gates, and returns its new hidden state.
 
-#include "kernels/scalar_math.h"
+#include "kernels/common/scalar_math.h"
 
 namespace pirogue::scalar {
 

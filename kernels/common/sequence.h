@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "kernels/scalar_math.h"
+#include "kernels/common/scalar_math.h"
 
 namespace pirogue {
 

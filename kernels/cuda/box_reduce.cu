@@ -1,6 +1,6 @@
+#include "kernels/common/scalar_math.h"
 #include "kernels/cuda/box_launch.h"
 #include "kernels/cuda/device.cuh"
-#include "kernels/scalar_math.h"
 
 namespace pirogue::cuda {
 namespace {

@@ -5,9 +5,9 @@
 
 #include <cuda_runtime_api.h>
 
+#include "kernels/common/scalar_math.h"
 #include "kernels/cuda/divider.h"
 #include "kernels/cuda/fault.h"
-#include "kernels/scalar_math.h"
 
 // clang-format off
 #define PIROGUE_ALL_SCALAR_OPS(OP)                                                                   \

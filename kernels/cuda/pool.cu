@@ -1,8 +1,8 @@
 #include <cfloat>
 
+#include "kernels/common/scalar_math.h"
 #include "kernels/cuda/device.cuh"
 #include "kernels/cuda/pool.h"
-#include "kernels/scalar_math.h"
 
 namespace pirogue::cuda {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "kernels/common/scalar_math.h"
 #include "kernels/cuda/device.cuh"
 #include "kernels/cuda/search.h"
-#include "kernels/scalar_math.h"
 
 namespace pirogue::cuda {
 

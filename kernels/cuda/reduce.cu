@@ -1,8 +1,8 @@
 // Reductions. No atomics are used, so a run gives the same bits each time.
 
+#include "kernels/common/scalar_math.h"
 #include "kernels/cuda/device.cuh"
 #include "kernels/cuda/reduce.h"
-#include "kernels/scalar_math.h"
 
 namespace pirogue::cuda {
 namespace {

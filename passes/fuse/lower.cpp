@@ -95,10 +95,7 @@ std::optional<ValueId> lower_product(const Op& op, Emitter& emitter, bool weight
 // x * factor + shift, with one of each for a channel.
 std::optional<ValueId> lower_batch_norm(const Op& op, Emitter& emitter) {
   const Signature signature = signature_of(emitter.module(), op);
-  if (!op.attrs.flag("use_global_stats") &&
-      (!op.attrs.flag("is_test") || op.attrs.flag("trainable_statistics"))) {
-    return std::nullopt;
-  }
+  if (!uses_stored_statistics(signature)) return std::nullopt;
   if (signature.operand(0).shape[channel_dim_of(signature)] == kDynamic) return std::nullopt;
   const auto term = [&](int operand) { return cast_to(emitter, op.operands[operand], DType::F32); };
   ValueId factor =

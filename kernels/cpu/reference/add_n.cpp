@@ -1,8 +1,8 @@
 #include <algorithm>
 
+#include "kernels/common/scalar_math.h"
 #include "kernels/cpu/reference/support.h"
 #include "kernels/cpu/streaming_store.h"
-#include "kernels/scalar_math.h"
 
 namespace pirogue::cpu {
 namespace {

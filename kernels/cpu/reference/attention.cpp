@@ -1,10 +1,10 @@
 #include <cmath>
 
+#include "kernels/common/scalar_math.h"
 #include "kernels/cpu/box_copy.h"
 #include "kernels/cpu/position.h"
 #include "kernels/cpu/reference/matrix_product.h"
 #include "kernels/cpu/reference/support.h"
-#include "kernels/scalar_math.h"
 
 namespace pirogue::cpu {
 namespace {

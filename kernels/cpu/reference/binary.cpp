@@ -1,9 +1,9 @@
 #include <cstring>
 
 #include "kernels/common/elementwise.h"
+#include "kernels/common/scalar_math.h"
 #include "kernels/cpu/reference/broadcast.h"
 #include "kernels/cpu/reference/support.h"
-#include "kernels/scalar_math.h"
 
 namespace pirogue::cpu {
 namespace {

@@ -1,8 +1,8 @@
 #include "ir/ops/elementwise_chain.h"
 
 #include "kernels/common/elementwise.h"
+#include "kernels/common/scalar_math.h"
 #include "kernels/cpu/reference/support.h"
-#include "kernels/scalar_math.h"
 
 namespace pirogue::cpu {
 namespace {

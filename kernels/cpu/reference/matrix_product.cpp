@@ -3,7 +3,7 @@
 #include <Eigen/Core>
 #include <algorithm>
 
-#include "kernels/scalar_math.h"
+#include "kernels/common/scalar_math.h"
 
 namespace pirogue::cpu {
 namespace {

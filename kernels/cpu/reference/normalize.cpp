@@ -1,8 +1,8 @@
 #include <cmath>
 
 #include "ir/ops/support.h"
+#include "kernels/common/scalar_math.h"
 #include "kernels/cpu/reference/support.h"
-#include "kernels/scalar_math.h"
 
 namespace pirogue::cpu {
 namespace {

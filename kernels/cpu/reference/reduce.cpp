@@ -1,8 +1,8 @@
 #include "ir/ops/reduce.h"
 
+#include "kernels/common/scalar_math.h"
 #include "kernels/cpu/box_copy.h"
 #include "kernels/cpu/reference/support.h"
-#include "kernels/scalar_math.h"
 
 namespace pirogue::cpu {
 namespace {

@@ -1,6 +1,6 @@
+#include "kernels/common/scalar_math.h"
 #include "kernels/common/scan_plan.h"
 #include "kernels/cpu/reference/support.h"
-#include "kernels/scalar_math.h"
 
 namespace pirogue::cpu {
 namespace {

@@ -2,8 +2,8 @@
 #include <limits>
 #include <numeric>
 
+#include "kernels/common/scalar_math.h"
 #include "kernels/cpu/reference/support.h"
-#include "kernels/scalar_math.h"
 
 namespace pirogue::cpu {
 namespace {
