@@ -139,7 +139,8 @@ Tensor widened(const Tensor& bits) {
 std::string header_of(const Tensor& tensor) {
   const auto is_its = [&](const ElementCode& known) { return known.stored == tensor.dtype(); };
   std::string dims;
-  for (const int64_t dim : tensor.shape()) dims += fmt::format("{}, ", dim);
+  for (const int64_t dim : tensor.shape()) dims += fmt::format("{}{}", dims.empty() ? "" : ", ", dim);
+  if (tensor.shape().size() == 1) dims += ',';
   std::string dict = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}), }}",
                                  byte_size(tensor.dtype()) == 1 ? '|' : '<',
                                  std::find_if(std::begin(kCodes), std::end(kCodes), is_its)->code, dims);

@@ -30,7 +30,7 @@ Tensor read_bytes(const std::string& bytes) { return read_npy(Scratch().write("a
 TEST(Npy, WritesWhatNumpyWrites) {
   const Scratch scratch;
   write_npy(Tensor::of<int16_t>({3}, {1, 2, 3}), scratch.path("a.npy"));
-  std::string dict = "{'descr': '<i2', 'fortran_order': False, 'shape': (3, ), }";
+  std::string dict = "{'descr': '<i2', 'fortran_order': False, 'shape': (3,), }";
   dict.resize(117, ' ');
   EXPECT_EQ(scratch.read("a.npy"), npy_bytes(1, dict + "\n", bytes_of<int16_t>({1, 2, 3})));
 }
