@@ -118,18 +118,6 @@ int64_t stream_of(const Op& op) {
   return op.def != nullptr && op.attrs.has("stream") ? op.attrs.integer("stream") : 0;
 }
 
-// Gives a random op with no seed a stream of its own. At the top level they are counted, so that the other
-// ops have no say in its values. From a region not every earlier op is in sight, so there the stream is
-// named, by a negative number, after the op's result.
-void choose_stream(Op& op, const Module& module, const Block& block) {
-  if (op.def == nullptr || !op.attrs.has("stream") || stream_of(op) != 0) return;
-  if (op.attrs.has("seed") && op.attrs.integer("seed") != 0) return;
-  if (&block != &module.body) return op.attrs.set("stream", -1 - int64_t{op.results[0]});
-  int64_t last = 0;
-  walk(block, [&](const Op& earlier) { last = std::max(last, stream_of(earlier)); });
-  op.attrs.set("stream", static_cast<int64_t>(static_cast<uint64_t>(last) + 1));
-}
-
 void refine(std::vector<Type>& inferred, const std::vector<Type>& declared) {
   if (declared.size() > inferred.size()) fail("it has {} results, not {}", inferred.size(), declared.size());
   for (size_t i = 0; i < declared.size(); ++i) {
@@ -194,10 +182,25 @@ std::vector<Type> Emitter::check(Op& op, const std::vector<Type>& declared) cons
   });
 }
 
+// At the top level the streams are counted, so that the other ops have no say in a random op's values. From a
+// region not every earlier op is in sight, so there the stream is named, by a negative number, after the
+// op's result.
+void Emitter::choose_stream(Op& op) {
+  if (op.def == nullptr || !op.attrs.has("stream") || stream_of(op) != 0) return;
+  if (op.attrs.has("seed") && op.attrs.integer("seed") != 0) return;
+  if (&block_ != &module_.body) return op.attrs.set("stream", -1 - int64_t{op.results[0]});
+  const auto count = [&](const Op& earlier) { last_stream_ = std::max(last_stream_, stream_of(earlier)); };
+  for (; ops_counted_ < block_.ops.size(); ++ops_counted_) {
+    count(block_.ops[ops_counted_]);
+    for (const Block& region : block_.ops[ops_counted_].regions) walk(region, count);
+  }
+  op.attrs.set("stream", static_cast<int64_t>(static_cast<uint64_t>(last_stream_) + 1));
+}
+
 Values Emitter::add(Op op, const std::vector<Type>& declared) {
   op.results.clear();
   for (Type& type : check(op, declared)) op.results.push_back(module_.add_value(std::move(type)));
-  choose_stream(op, module_, block_);
+  choose_stream(op);
   Values results = op.results;
   keep(std::move(op));
   return results;

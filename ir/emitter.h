@@ -40,8 +40,11 @@ class Emitter {
   // The elements of a value made by `constant`, or by a small `full` or `full_int_array`.
   std::optional<Tensor> constant_value(ValueId value) const;
 
-  // Does to `op` all that `add` does but make results and append it, and returns their types.
+  // Does to `op` what `add` does before it makes results, and returns their types.
   std::vector<Type> check(Op& op, const std::vector<Type>& declared = {}) const;
+  // What `add` does last to an op, once it has its results: a random op with no seed gets a stream of its
+  // own.
+  void choose_stream(Op& op);
 
  private:
   Module& module_;
@@ -49,6 +52,8 @@ class Emitter {
   Location location_;
   const Emitter* outer_ = nullptr;
   std::unordered_map<ValueId, size_t> constant_ops_;  // their places in the block
+  int64_t last_stream_ = 0;                           // the highest among the first `ops_counted_` ops
+  size_t ops_counted_ = 0;
 };
 
 // Rebuilds every block, inner ones first. `rewrite` gets each op with its operands already replaced. It

@@ -194,6 +194,7 @@ class Decoder {
       fail_at(op.location, "{}: it has {} results, not {}", op.name, types.size(), stored_count);
     for (size_t i = 0; i < types.size(); ++i)
       op.results.push_back(define(*stored.results()->Get(i), std::move(types[i])));
+    emitter.choose_stream(op);
     emitter.keep(std::move(op));
   }
 

@@ -89,6 +89,15 @@ TEST(BinaryForm, KeepsTheProgramItsLocationsAndItsWeights) {
 
 TEST(BinaryForm, OpensAFileOfVersion1) { expect_the_sample(decoded(sample("version1.pirb"))); }
 
+TEST(BinaryForm, GivesRandomOpsTheirStreamsAsTheTextFormDoes) {
+  Module module =
+      parse_module("program { %a = uniform() {shape = [2]} %b = uniform() {shape = [2]} }", "t.pir");
+  for (Op& op : module.body.ops) op.attrs.set("stream", 0);
+  const Module read = decoded(encoded(module));
+  EXPECT_EQ(read.body.ops.at(0).attrs.integer("stream"), 1);
+  EXPECT_EQ(read.body.ops.at(1).attrs.integer("stream"), 2);
+}
+
 TEST(BinaryForm, KeepsARanksProgram) {
   const Module module = parse_module(R"(mesh @m = [tp = 2] program rank 0 {
     %x = data() {name = "x"} : f32[3] @m[tp] global_shape [5]
