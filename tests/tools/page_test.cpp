@@ -85,6 +85,9 @@ program {
     seen.found = page.texts(".row code");
     page.press("#search", "Enter");
     seen.entered = page.text("#tensor-name");
+    page.type("#search", "w");
+    page.press("#search", "Enter");
+    seen.byOtherName = page.text("#tensor-name");
     page.type("#search", "nothing like it");
     seen.none = page.text("#rows");)js"));
   EXPECT_THAT(texts("totals"), ElementsAre("4", "1", "36 B", testing::_));
@@ -104,6 +107,7 @@ program {
   EXPECT_EQ(text("pair"), "36 B from rank 1 to rank 0.");
   EXPECT_THAT(texts("found"), ElementsAre("y"));
   EXPECT_EQ(text("entered"), "y");
+  EXPECT_EQ(text("byOtherName"), "weight");
   EXPECT_EQ(text("none"), "No op matches.");
 }
 

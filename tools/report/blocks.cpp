@@ -48,21 +48,6 @@ std::string_view result_of(Reduction reduction) {
   }
 }
 
-// Each name that a value of the module answers to. A value's own name comes before any other's second name.
-std::map<std::string, ValueId, std::less<>> names_in(const Module& module) {
-  std::map<std::string, ValueId, std::less<>> names;
-  walk(module.body, [&](const Op& op) {
-    for (const ValueId id : op.results) names[module.value(id).name] = id;
-    for (const Block& region : op.regions) {
-      for (const ValueId id : region.arguments) names[module.value(id).name] = id;
-    }
-    if (op.name == "data" || op.name == "parameter" || op.name == "state")
-      names.emplace(op.attrs.string("name"), op.results[0]);
-    if (op.name == "fetch") names.emplace(op.attrs.string("name"), op.operands[0]);
-  });
-  return names;
-}
-
 }  // namespace
 
 std::optional<Blocks> blocks_of(const Module& module, const Value& value) {
@@ -121,6 +106,20 @@ std::string layout_in_words(const Module& module, const Value& value) {
   }
   if (mesh.size() < module.rank_count()) say(fmt::format("Ranks outside @{} hold none of it.", mesh.name()));
   return text;
+}
+
+std::map<std::string, ValueId, std::less<>> names_in(const Module& module) {
+  std::map<std::string, ValueId, std::less<>> names;
+  walk(module.body, [&](const Op& op) {
+    for (const ValueId id : op.results) names[module.value(id).name] = id;
+    for (const Block& region : op.regions) {
+      for (const ValueId id : region.arguments) names[module.value(id).name] = id;
+    }
+    if (op.name == "data" || op.name == "parameter" || op.name == "state")
+      names.emplace(op.attrs.string("name"), op.results[0]);
+    if (op.name == "fetch") names.emplace(op.attrs.string("name"), op.operands[0]);
+  });
+  return names;
 }
 
 ValueId value_called(std::string_view name, const Module& original, const Module& planned) {

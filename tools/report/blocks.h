@@ -2,6 +2,7 @@
 
 // How a value is cut into blocks. The terminal and the page draw the same thing from this.
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -24,6 +25,9 @@ std::optional<Blocks> blocks_of(const Module& module, const Value& value);
 
 // How the value lies on the ranks, in a few sentences for someone who does not know the notation.
 std::string layout_in_words(const Module& module, const Value& value);
+
+// Each name that a value of the module answers to. A value's own name comes before any other's second name.
+std::map<std::string, ValueId, std::less<>> names_in(const Module& module);
 
 // The value of `planned` that the user calls `name`: a value's own name, or that of an input, a parameter, a
 // state or an output. Fails, suggesting the nearest, if there is none.

@@ -54,6 +54,7 @@ class PageData {
             {"layouts", std::move(layouts_.items)},
             {"traffic", std::move(traffic_.items)},
             {"values", std::move(values_)},
+            {"otherNames", other_names()},
             {"ops", std::move(ops_)},
             {"received", report_.bytes_received},
             {"memory", memory()},
@@ -61,10 +62,25 @@ class PageData {
   }
 
  private:
+  // Pairs of a name and a value whose own name it is not: that of an input, a weight or an output.
+  json other_names() const {
+    json pairs = json::array();
+    for (const auto& [name, id] : names_in(module_)) {
+      if (module_.value(id).name != name) pairs.push_back(json::array({name, id}));
+    }
+    return pairs;
+  }
+
+  // It is cut between characters.
+  static std::string shortened(std::string text) {
+    if (text.size() <= kLongestAttributes) return text;
+    size_t end = kLongestAttributes;
+    while (end > 0 && (text[end] & 0xC0) == 0x80) --end;
+    return text.replace(end, std::string::npos, "...");
+  }
+
   void add_ops(const Block& block, int depth) {
     for (const Op& op : block.ops) {
-      std::string attrs = to_string(op.attrs);
-      if (attrs.size() > kLongestAttributes) attrs.replace(kLongestAttributes, std::string::npos, "...");
       Values arguments;
       for (const Block& region : op.regions)
         arguments.insert(arguments.end(), region.arguments.begin(), region.arguments.end());
@@ -74,7 +90,7 @@ class PageData {
                    {"results", op.results},
                    {"operands", op.inputs()},
                    {"arguments", arguments},
-                   {"attrs", op.attrs.empty() ? "" : attrs},
+                   {"attrs", op.attrs.empty() ? "" : shortened(to_string(op.attrs))},
                    {"location", op.location},
                    {"depth", depth}};
       if (crosses_ranks(op)) item["move"] = move_json(report_.moves.at(moves_seen_++), op);

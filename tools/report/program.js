@@ -68,8 +68,8 @@ function search() {
   });
   byId("rows").style.height = `${listed.length * ROW_HEIGHT}px`;
   list.scrollTop = 0;
-  revealed = -1;
-  if (words.length === 0) revealChosen();
+  revealed = words.length === 0 ? -1 : chosen.op;
+  revealChosen();
   showRows();
 }
 
@@ -78,12 +78,19 @@ function onKey(event) {
   const step = { ArrowDown: 1, ArrowUp: -1, Enter: 0 }[event.key];
   if (step === undefined || listed.length === 0 || (step === 0 && event.target === list)) return;
   event.preventDefault();
-  const named = step === 0 ? valueCalled(byId("search").value.trim().replace(/^%/, "")) : -1;
+  const named = step === 0 ? valueCalled(byId("search").value.trim()) : -1;
   if (named >= 0) chooseOp(producers[named], named);
   else chooseOp(listed[step === 0 ? 0 : Math.min(Math.max(listed.indexOf(chosen.op) + step, 0), listed.length - 1)]);
 }
 
-const valueCalled = (name) => report.values.findIndex((value) => value?.name === name);
+// Takes the names that --explain does. -1 if there is no such value.
+function valueCalled(name) {
+  const own = report.values.findIndex((value) => value?.name === name);
+  if (own >= 0) return own;
+  const other = report.otherNames.find(([text]) => text === name);
+  if (other) return other[1];
+  return name?.startsWith("%") ? valueCalled(name.slice(1)) : -1;
+}
 
 // The tensor that the address or --explain names; else the first of those that are cut along the most dims.
 function firstValue() {
