@@ -1,6 +1,15 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
+# What several test programs link, compiled once. The suites hold for every back end and transport.
+file(GLOB sources CONFIGURE_DEPENDS generators/*.cpp)
+add_library(test_generators STATIC ${sources})
+target_link_libraries(test_generators PUBLIC pirogue)
+file(GLOB sources CONFIGURE_DEPENDS suites/*.cpp)
+add_library(test_suites OBJECT ${sources})
+target_link_libraries(test_suites PUBLIC test_generators GTest::gmock)
+set_property(TARGET test_generators test_suites APPEND PROPERTY COMPILE_OPTIONS -O0)
+
 # One program for the tests of each source folder.
 function(pirogue_tests folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
@@ -12,22 +21,16 @@ function(pirogue_tests folder)
   target_compile_options(${folder}_tests PRIVATE -O0)
   target_compile_definitions(${folder}_tests PRIVATE PIROGUE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
   set_target_properties(${folder}_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-  set(settings DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 600 LABELS ${folder})
-  if(folder STREQUAL interpreter)
-    # Ranks that meet a million times crawl if another test takes one's core.
-    gtest_discover_tests(${folder}_tests TEST_FILTER *LongLife.* ${settings} PROCESSORS 2)
-    list(PREPEND settings TEST_FILTER -*LongLife.*)
-  endif()
-  gtest_discover_tests(${folder}_tests ${settings})
+  gtest_discover_tests(${folder}_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+                       PROPERTIES TIMEOUT 600 LABELS ${folder})
 endfunction()
 
 pirogue_tests(ir pirogue_ir)
 pirogue_tests(kernels pirogue_kernels)
 pirogue_tests(passes pirogue)
-target_sources(passes_tests PRIVATE interpreter/tested_cpu.cpp)
 pirogue_tests(frontend pirogue)
 pirogue_tests(planner pirogue)
-pirogue_tests(interpreter pirogue)
+pirogue_tests(interpreter test_suites)
 
 pirogue_tests(tools pirogue_report nlohmann_json::nlohmann_json)
 target_compile_definitions(tools_tests PRIVATE PIROGUE_BIN_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
@@ -55,8 +58,8 @@ if(PIROGUE_BUILD_EXAMPLES)
   pirogue_tests(examples pirogue_gpt2 pirogue_llama nlohmann_json::nlohmann_json)
   target_compile_definitions(examples_tests PRIVATE PIROGUE_BIN_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
   add_dependencies(examples_tests gpt2 llama)
-  add_test(NAME Examples.Mlp COMMAND mlp)
-  set_tests_properties(Examples.Mlp PROPERTIES PASS_REGULAR_EXPRESSION "rank 3 holds 3 rows.*= 2048")
+  add_test(NAME Examples.Mlp COMMAND sh -c "\"$0\" && echo It ended well" $<TARGET_FILE:mlp>)
+  set_tests_properties(Examples.Mlp PROPERTIES PASS_REGULAR_EXPRESSION "rank 3 holds 3 rows.*= 2048.*It ended well")
 endif()
 
 if(PIROGUE_CUDA_FOUND)

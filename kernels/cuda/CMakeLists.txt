@@ -5,6 +5,7 @@ add_library(pirogue_cuda_binders OBJECT ${binder_sources})
 target_link_libraries(pirogue_cuda_binders PUBLIC pirogue_kernels pirogue_cuda_headers)
 
 file(GLOB_RECURSE device_sources CONFIGURE_DEPENDS *.cu)
+pirogue_join_cuda_sources(device_sources)
 add_library(pirogue_cuda_device_code OBJECT ${device_sources})
 target_include_directories(pirogue_cuda_device_code PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 # clang-tidy cannot read nvcc's commands. It reads those of the emulation.

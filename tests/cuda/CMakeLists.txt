@@ -19,14 +19,9 @@ endfunction()
 
 file(GLOB_RECURSE kernel_tests CONFIGURE_DEPENDS kernels/*.cpp)
 pirogue_cuda_test_objects(cuda_kernel_tests ${kernel_tests} ../kernels/ops/answers.cpp)
-pirogue_cuda_test_objects(cuda_test_support ../interpreter/random.cpp)
 
-# The tests of whole programs, with the suites that hold for every back end.
+# The tests of whole programs. They run beside the suites that hold for every back end.
 file(GLOB program_tests CONFIGURE_DEPENDS device/*.cpp)
-foreach(file any_sharding_test case_runner program_generator reshard_test session_test)
-  list(APPEND program_tests ../interpreter/${file}.cpp)
-endforeach()
-list(APPEND program_tests ../passes/fuse_generated_test.cpp)
 if(NOT TARGET pirogue_gpt2)
   list(FILTER program_tests EXCLUDE REGEX "/models_test\\.cpp$")
 endif()
@@ -35,7 +30,7 @@ target_link_libraries(cuda_program_tests PUBLIC $<TARGET_NAME_IF_EXISTS:pirogue_
 
 file(GLOB real_tests CONFIGURE_DEPENDS real/*.cpp)
 pirogue_cuda_test_objects(cuda_real_tests ${real_tests})
-pirogue_cuda_test_program(gpu_tests Gpu. cuda_kernel_tests cuda_program_tests cuda_real_tests cuda_test_support
+pirogue_cuda_test_program(gpu_tests Gpu. cuda_kernel_tests cuda_program_tests cuda_real_tests test_suites
                           pirogue_cuda_kernels CUDA::cudart_static)
 add_dependencies(gpu_tests pirogue_cuda)
 
@@ -71,7 +66,7 @@ set_source_files_properties(doubles/cublas_lt.cpp doubles/cudnn_convolution.cpp 
                             PROPERTIES COMPILE_OPTIONS -O2)
 
 function(pirogue_emulated_test_program name)
-  pirogue_cuda_test_program(${name} Emulated. ${ARGN} cuda_test_support cuda_doubles cuda_emulation
+  pirogue_cuda_test_program(${name} Emulated. ${ARGN} test_generators cuda_doubles cuda_emulation
                             pirogue_emulated_kernels pirogue_cuda_binders ${CMAKE_DL_LIBS})
   target_link_options(${name} PRIVATE -fsanitize=address,alignment,bounds)
   # The back end and the libraries' doubles are looked up by name.
@@ -92,7 +87,8 @@ if(NOT TARGET gpu_measures)
   list(FILTER simulated_tests EXCLUDE REGEX "/bench_test\\.cpp$")
 endif()
 pirogue_cuda_test_objects(cuda_simulated_tests ${simulated_tests})
-pirogue_emulated_test_program(cuda_backend_tests cuda_program_tests cuda_simulated_tests cuda_checked_backend)
+pirogue_emulated_test_program(cuda_backend_tests cuda_program_tests cuda_simulated_tests cuda_checked_backend
+                              test_suites)
 if(TARGET gpu_measures)
   target_link_libraries(cuda_backend_tests PRIVATE gpu_measures)
 endif()

@@ -7,7 +7,8 @@
 #include "interpreter/plan.h"
 #include "passes/spmd/report.h"
 #include "tests/examples/toy_gpt2.h"
-#include "tests/support/scratch.h"
+#include "tests/support/errors.h"
+#include "tests/support/float_vectors.h"
 
 namespace gpt2 {
 namespace {
@@ -18,10 +19,6 @@ using examples::Tokenizer;
 using testing::ElementsAre;
 using testing::FloatNear;
 using testing::Pointwise;
-
-std::vector<float> floats(const Tensor& tensor) {
-  return {tensor.values<float>().begin(), tensor.values<float>().end()};
-}
 
 std::vector<float> all_logits(const Mesh& mesh, int64_t batch, const Ids& ids, CompileOptions options = {}) {
   Session session{Model(forward_program(toy_checkpoint(), mesh), options)};

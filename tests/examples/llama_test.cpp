@@ -12,6 +12,7 @@
 #include "interpreter/plan.h"
 #include "ir/text.h"
 #include "passes/spmd/report.h"
+#include "tests/support/errors.h"
 #include "tests/support/scratch.h"
 
 namespace llama {

@@ -10,6 +10,8 @@
 #include "ir/text.h"
 #include "pirogue/files.h"
 #include "pirogue/program.h"
+#include "tests/support/bytes.h"
+#include "tests/support/errors.h"
 #include "tests/support/scratch.h"
 
 namespace pirogue {

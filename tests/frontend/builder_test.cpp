@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "tests/support/scratch.h"
+#include "tests/support/errors.h"
 
 namespace pirogue {
 namespace {

@@ -8,6 +8,7 @@
 #include "frontend/paddle/paddle.h"
 #include "ir/emitter.h"
 #include "passes/pass.h"
+#include "tests/support/errors.h"
 #include "tests/support/scratch.h"
 
 namespace pirogue {

@@ -7,6 +7,8 @@
 #include "frontend/paddle/paddle.h"
 #include "ir/text.h"
 #include "pirogue/model.h"
+#include "tests/support/bytes.h"
+#include "tests/support/errors.h"
 #include "tests/support/scratch.h"
 
 namespace pirogue {

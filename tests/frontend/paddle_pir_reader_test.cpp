@@ -4,6 +4,7 @@
 
 #include "ir/module.h"
 #include "pirogue/model.h"
+#include "tests/support/errors.h"
 #include "tests/support/scratch.h"
 
 namespace pirogue {

@@ -1,4 +1,4 @@
-// The published models in ../shared/models. Without that folder these tests are skipped.
+// The published models. Without their folder these tests are skipped.
 
 #include <gtest/gtest.h>
 
@@ -11,6 +11,7 @@
 #include "ir/host_tensor.h"
 #include "passes/pass.h"
 #include "pirogue/model.h"
+#include "tests/support/published.h"
 
 namespace pirogue {
 namespace {
@@ -50,8 +51,6 @@ const Published kModels[] = {
     {"slanet_pir_graph", {{1, 3, 32, 32}}, {1, kDynamic, 8}},
 };
 
-std::string folder_of(const std::string& name) { return PIROGUE_SOURCE_DIR "/../shared/models/" + name; }
-
 Tensor pattern(const Shape& shape) {
   std::vector<float> values(element_count(shape));
   for (size_t i = 0; i < values.size(); ++i)
@@ -67,7 +66,7 @@ void expect_close(const Tensor& actual, const Tensor& expected) {
 class PublishedModels : public testing::Test {
  protected:
   void SetUp() override {
-    if (!std::filesystem::exists(folder_of(""))) GTEST_SKIP() << "there is no ../shared/models";
+    if (!std::filesystem::exists(published_model(""))) GTEST_SKIP() << "there is no " << published_model("");
   }
 };
 
@@ -75,7 +74,7 @@ class PublishedModel : public PublishedModels, public testing::WithParamInterfac
 
 TEST_P(PublishedModel, LoadsTranslatesAndRuns) {
   const Published& model = GetParam();
-  Module module = Program::load(folder_of(model.name)).module();
+  Module module = Program::load(published_model(model.name)).module();
   translate_legacy(module, {});
   const bool graph_only = model.name.ends_with("_graph");
   ASSERT_EQ(find_missing_weight(module) != nullptr, graph_only);
@@ -102,14 +101,14 @@ INSTANTIATE_TEST_SUITE_P(Shared, PublishedModel, testing::ValuesIn(kModels),
 TEST_F(PublishedModels, SequencesKeepTheirOffsets) {
   std::vector<int64_t> words;
   for (int i = 0; i < 12; ++i) words.push_back(i * 37);
-  Session session{Model(Program::load(folder_of("rumor_lstm")))};
+  Session session{Model(Program::load(published_model("rumor_lstm")))};
   const Tensor input = Tensor::of({12, 1}, words).with_lod({{0, 5, 12}});
   expect_close(session.run({{"words", input}})[0],
                Tensor::of<float>({2, 2}, {0.426751, 0.573249, 0.4416597, 0.5583403}));
 }
 
 TEST_F(PublishedModels, TheClassifierGivesPaddlesAnswerSplitByChannel) {
-  Program program = Program::load(folder_of("ppocr_v2_cls"));
+  Program program = Program::load(published_model("ppocr_v2_cls"));
   program.shard("conv*_weights", Mesh::parse("tp=3"), "[tp, _, _, _]");
   Session session{Model(program)};
   expect_close(session.run({{"x", pattern({1, 3, 48, 192})}})[0],

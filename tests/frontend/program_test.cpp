@@ -5,6 +5,8 @@
 #include "frontend/annotations.h"
 #include "ir/host_tensor.h"
 #include "ir/text.h"
+#include "tests/support/bytes.h"
+#include "tests/support/errors.h"
 #include "tests/support/scratch.h"
 
 namespace pirogue {

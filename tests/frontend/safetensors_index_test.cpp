@@ -5,6 +5,8 @@
 #include "ir/host_tensor.h"
 #include "ir/module.h"
 #include "pirogue/pirogue.h"
+#include "tests/support/bytes.h"
+#include "tests/support/errors.h"
 #include "tests/support/scratch.h"
 
 namespace pirogue {

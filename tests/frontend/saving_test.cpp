@@ -6,6 +6,7 @@
 #include "frontend/files/atomic_file.h"
 #include "ir/module.h"
 #include "pirogue/program.h"
+#include "tests/support/errors.h"
 #include "tests/support/sanitizers.h"
 #include "tests/support/scratch.h"
 
@@ -99,13 +100,19 @@ TEST(Saving, WritesThroughLinksAndKeepsPermissions) {
   EXPECT_TRUE(std::filesystem::is_symlink(scratch.path("far")));
 }
 
-TEST(Saving, ReplacesAReadOnlyFileOnlyIfItCouldBeWritten) {
+TEST(Saving, LeavesAReadOnlyFileAlone) {
   const Scratch scratch;
   const std::string path = scratch.write("f", "old");
-  std::filesystem::permissions(path, perms::owner_read);
-  const bool is_privileged = std::ofstream(path, std::ios::app).is_open();
-  EXPECT_EQ(error_from([&] { write_file(path, "new"); }) == "no error", is_privileged);
-  EXPECT_EQ(scratch.read("f"), is_privileged ? "new" : "old");
+  std::filesystem::permissions(scratch.folder(), perms::all);
+  std::filesystem::permissions(path, perms::owner_read | perms::others_read);
+  const auto save = [&] {
+    constexpr uid_t kNobody = 65534;  // since root may write to any file
+    if (::geteuid() == 0 && ::setuid(kNobody) != 0) std::_Exit(1);
+    std::fputs(error_from([&] { write_file(path, "new"); }).c_str(), stderr);
+    std::_Exit(0);
+  };
+  EXPECT_EXIT(save(), ::testing::ExitedWithCode(0), "f: .*Permission denied");
+  EXPECT_EQ(scratch.read("f"), "old");
 }
 
 TEST(Saving, AddsToAFileThatIsOpenAlready) {

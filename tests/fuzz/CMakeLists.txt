@@ -22,10 +22,8 @@ if(PIROGUE_BUILD_FUZZERS)
 endif()
 target_link_libraries(pirogue_fuzz_targets PUBLIC pirogue_kernels)
 
-add_library(pirogue_fuzz_seeds STATIC paddle_slices.cpp seeds.cpp ../interpreter/program_generator.cpp
-                                      ../interpreter/random.cpp)
-target_link_libraries(pirogue_fuzz_seeds PUBLIC pirogue_fuzz_targets PRIVATE pirogue_interpreter
-                                                                             nlohmann_json::nlohmann_json)
+add_library(pirogue_fuzz_seeds STATIC paddle_slices.cpp seeds.cpp)
+target_link_libraries(pirogue_fuzz_seeds PUBLIC pirogue_fuzz_targets PRIVATE test_generators nlohmann_json::nlohmann_json)
 
 # Compiled here too, so that the warnings and clang-tidy see it.
 add_library(pirogue_fuzzer_driver OBJECT fuzzer.cpp mutator.cpp)

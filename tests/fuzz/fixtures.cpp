@@ -7,6 +7,7 @@
 #include "frontend/paddle/paddle.h"
 #include "ir/text.h"
 #include "tests/fuzz/targets.h"
+#include "tests/support/bytes.h"
 
 namespace pirogue::fuzz {
 namespace {
@@ -18,7 +19,7 @@ class ShardFolder {
     for (const std::string name : {"a", "b"}) {
       const std::string header = "{\"" + name + R"(":{"dtype":"I8","shape":[2],"data_offsets":[0,2]}})";
       std::ofstream(folder_ + "/" + name + ".safetensors", std::ios::binary)
-          << with_header_size(header, "12");
+          << safetensors_bytes(header, "12");
     }
   }
   ShardFolder(const ShardFolder&) = delete;
@@ -80,11 +81,6 @@ const std::string& folder_of_shards() {
 MappedFile file_of(std::string_view bytes, std::string path) {
   const auto copy = std::make_shared<std::vector<char>>(bytes.begin(), bytes.end());
   return {std::move(path), {copy->data(), copy->size()}, copy};
-}
-
-std::string with_header_size(std::string_view header, std::string_view data) {
-  const uint64_t size = header.size();
-  return std::string(reinterpret_cast<const char*>(&size), sizeof size).append(header).append(data);
 }
 
 }  // namespace pirogue::fuzz

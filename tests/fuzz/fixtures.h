@@ -22,7 +22,4 @@ const std::string& folder_of_shards();
 // A copy on the heap, where AddressSanitizer sees a read past its end; in a mapped file it would not.
 MappedFile file_of(std::string_view bytes, std::string path = "input");
 
-// A .safetensors file.
-std::string with_header_size(std::string_view header, std::string_view data);
-
 }  // namespace pirogue::fuzz

@@ -12,7 +12,8 @@
 #include "tests/fuzz/paddle_slices.h"
 #include "tests/fuzz/program_checks.h"
 #include "tests/fuzz/proto_fields.h"
-#include "tests/interpreter/program_generator.h"
+#include "tests/generators/program_generator.h"
+#include "tests/support/bytes.h"
 
 namespace pirogue::fuzz {
 namespace {
@@ -133,24 +134,19 @@ Strings pirb_seeds() {
   return seeds;
 }
 
-template <class T>
-std::string raw(std::initializer_list<T> items) {
-  return {reinterpret_cast<const char*>(items.begin()), items.size() * sizeof(T)};
-}
-
 // The end of a record in a Paddle weight file.
 std::string paddle_tensor(int64_t dtype_code, const Shape& shape, size_t bytes) {
   std::vector<ProtoField> fields = {{.number = 1, .integer = dtype_code}};
   for (const int64_t dim : shape) fields.push_back({.number = 2, .integer = dim});
   const std::string desc = message_of(fields);
-  return raw<uint32_t>({0, static_cast<uint32_t>(desc.size())}) + desc + std::string(bytes, '\1');
+  return bytes_of<uint32_t>({0, static_cast<uint32_t>(desc.size())}) + desc + std::string(bytes, '\1');
 }
 
 Strings paddle_weight_seeds() {
-  const std::string version = raw<uint32_t>({0});
-  const std::string plain = version + raw<uint64_t>({0});
-  const std::string with_offsets = version + raw<uint64_t>({2, 16, 0, 2, 24, 0, 1, 3});
-  const std::string with_rows = version + raw<uint64_t>({2, 0, 4, 7});
+  const std::string version = bytes_of<uint32_t>({0});
+  const std::string plain = version + bytes_of<uint64_t>({0});
+  const std::string with_offsets = version + bytes_of<uint64_t>({2, 16, 0, 2, 24, 0, 1, 3});
+  const std::string with_rows = version + bytes_of<uint64_t>({2, 0, 4, 7});
   return project_files(kExported, ".pdiparams", 256) +
          Strings{with_offsets + paddle_tensor(5, {3, 1}, 12) + plain + paddle_tensor(0, {2}, 2) + plain +
                  paddle_tensor(3, {1}, 8) + with_rows + paddle_tensor(4, {2, 2}, 8)};
@@ -159,7 +155,7 @@ Strings paddle_weight_seeds() {
 Strings safetensors_seeds() {
   Strings seeds = project_files(kExported, ".safetensors", kLongestDataSeed);
   for (const std::string_view dtype : {"F16", "BF16", "I16"}) {
-    seeds.push_back(with_header_size(
+    seeds.push_back(safetensors_bytes(
         fmt::format(R"({{"__metadata__":{{"format":"pt"}},"a":{{"dtype":"{}","shape":[1,2],)"
                     R"("data_offsets":[0,4]}},"b":{{"dtype":"BOOL","shape":[],"data_offsets":[4,5]}}}})",
                     dtype),
@@ -178,8 +174,8 @@ Strings npy_seeds() {
     const std::string header = fmt::format("{{'descr': '{}', 'fortran_order': {}, 'shape': (2, 1, 3), }}\n",
                                            code, seeds.size() % 2 == 0 ? "False" : "True");
     const std::string size =
-        raw<uint32_t>({static_cast<uint32_t>(header.size())}).substr(0, version == 1 ? 2 : 4);
-    seeds.push_back("\x93NUMPY" + raw<char>({version, 0}) + size + header +
+        bytes_of<uint32_t>({static_cast<uint32_t>(header.size())}).substr(0, version == 1 ? 2 : 4);
+    seeds.push_back("\x93NUMPY" + bytes_of<char>({version, 0}) + size + header +
                     std::string(6 * std::stoul(code.substr(2)), '\1'));
   }
   return seeds;

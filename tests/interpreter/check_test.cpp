@@ -5,7 +5,7 @@
 #include "interpreter/model_impl.h"
 #include "interpreter/thread_ranks.h"
 #include "kernels/cpu/reference/library.h"
-#include "tests/interpreter/random.h"
+#include "tests/generators/random.h"
 
 namespace pirogue::testing {
 namespace {

@@ -17,8 +17,8 @@
 #include "interpreter/rank_plan.h"
 #include "ir/host_memory.h"
 #include "pirogue/pirogue.h"
-#include "tests/interpreter/float_vectors.h"
 #include "tests/interpreter/live_heap.h"
+#include "tests/support/float_vectors.h"
 #include "tests/support/scratch.h"
 
 namespace pirogue::testing {

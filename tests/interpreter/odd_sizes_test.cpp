@@ -3,7 +3,7 @@
 
 #include <gtest/gtest.h>
 
-#include "tests/interpreter/case_runner.h"
+#include "tests/suites/case_runner.h"
 #include "tests/support/sanitizers.h"
 
 namespace pirogue::testing {

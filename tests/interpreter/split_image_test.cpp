@@ -5,18 +5,19 @@
 
 #include "interpreter/check.h"
 #include "tests/support/page_of_text.h"
+#include "tests/support/published.h"
 
 namespace pirogue {
 namespace {
 
-constexpr const char* kDetector = PIROGUE_SOURCE_DIR "/../shared/models/ppocr_v3_det";
+const std::string kDetector = published_model("ppocr_v3_det");
 
 Inputs page(int64_t height) { return {{"x", page_of_text(height)}}; }
 
 class SplitImage : public ::testing::Test {
  protected:
   void SetUp() override {
-    if (access(kDetector, R_OK) != 0) GTEST_SKIP() << "there is no " << kDetector;
+    if (access(kDetector.c_str(), R_OK) != 0) GTEST_SKIP() << "there is no " << kDetector;
   }
 
   static Model detector() {

@@ -1,4 +1,4 @@
-#include "tests/interpreter/tested_device.h"
+#include "tests/suites/tested_device.h"
 #include "tests/support/sanitizers.h"
 
 namespace pirogue::testing {

@@ -2,10 +2,11 @@
 
 #include <gmock/gmock.h>
 
+#include <latch>
 #include <thread>
 
 #include "interpreter/comm/communicator.h"
-#include "tests/support/scratch.h"
+#include "tests/support/errors.h"
 
 namespace pirogue {
 namespace {
@@ -27,7 +28,9 @@ TEST(ThreadTimeout, NamesTheRankThatHoldsAllUp) {
     firsts.emplace_back(between(2, 1), DType::F32, rank, "broadcast", "relay.pir:7");
     seconds.emplace_back(between(1, 0), DType::F32, rank, "broadcast", "relay.pir:9");
   }
+  std::latch started(2);
   const auto relay = [&](int rank) {
+    started.arrive_and_wait();
     cpu::ThreadPool pool(1);
     float operand = 0;
     float result = 0;

@@ -8,8 +8,9 @@
 #include "frontend/data/random.h"
 #include "interpreter/model_impl.h"
 #include "interpreter/rank_plan.h"
-#include "tests/interpreter/float_vectors.h"
 #include "tests/interpreter/live_heap.h"
+#include "tests/support/float_vectors.h"
+#include "tests/support/published.h"
 
 // A sanitizer has its own malloc, which must not be replaced.
 #if defined(__GLIBC__) && !PIROGUE_SANITIZED && !defined(__clang__)
@@ -36,7 +37,7 @@ namespace {
 
 using ::testing::ElementsAre;
 
-const std::string kModels = PIROGUE_SOURCE_DIR "/../shared/models/";
+const std::string kModels = published_model("");
 
 Program with_random_weights(const Program& program) {
   Module module = program.module();

@@ -6,10 +6,8 @@ set(mpi_settings
     OMPI_MCA_btl=self,vader OMPI_MCA_orte_execute_quiet=1 ASAN_OPTIONS=detect_leaks=0)
 
 # Every process runs every test.
-set(suites any_sharding_test case_runner communicator_test program_generator random)
-list(TRANSFORM suites REPLACE ".+" "../interpreter/\\0.cpp")
-add_executable(mpi_tests main.cpp job_test.cpp ${suites})
-target_link_libraries(mpi_tests PRIVATE pirogue MPI::MPI_CXX GTest::gmock)
+add_executable(mpi_tests main.cpp job_test.cpp ../interpreter/communicator_test.cpp)
+target_link_libraries(mpi_tests PRIVATE test_suites MPI::MPI_CXX)
 add_dependencies(mpi_tests pirogue_mpi)
 foreach(suite Communicator AnySharding Job FailingJob)
   add_test(NAME Mpi.${suite} COMMAND ${MPIEXEC_EXECUTABLE} -n 6 $<TARGET_FILE:mpi_tests> --gtest_filter=${suite}.*)
@@ -19,7 +17,8 @@ endforeach()
 if(PIROGUE_CUDA_FOUND AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   add_test(NAME Mpi.EmulatedCuda COMMAND ${MPIEXEC_EXECUTABLE} -n 3 $<TARGET_FILE:cuda_backend_tests>
                                          --gtest_filter=UnderMpirun.*)
-  set_tests_properties(Mpi.EmulatedCuda PROPERTIES ENVIRONMENT "${mpi_settings}" PROCESSORS 3 TIMEOUT 600)
+  set_tests_properties(Mpi.EmulatedCuda PROPERTIES ENVIRONMENT "${mpi_settings}" PROCESSORS 3 TIMEOUT 600
+                                                   FAIL_REGULAR_EXPRESSION SKIPPED)
 endif()
 
 # These start the tools under mpirun, as a user does.

@@ -6,9 +6,10 @@
 #include "ir/host_tensor.h"
 #include "ir/text.h"
 #include "pirogue/mpi.h"
-#include "tests/interpreter/case_runner.h"
 #include "tests/mpi/processes.h"
-#include "tests/support/scratch.h"
+#include "tests/suites/case_runner.h"
+#include "tests/support/errors.h"
+#include "tests/support/float_vectors.h"
 
 namespace pirogue::testing {
 namespace {
@@ -26,7 +27,6 @@ program {
   fetch(%y) {name = "y"}
 })";
 
-Tensor vector_of(const std::vector<float>& values) { return Tensor::of({std::ssize(values)}, values); }
 Program total() { return Program::parse(kTotal, "total.pir"); }
 
 TEST(Job, TakesEachProcessesOwnPieceAndKeepsOutputsSharded) {

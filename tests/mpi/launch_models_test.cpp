@@ -6,6 +6,7 @@
 #include "tests/examples/toy_gpt2.h"
 #include "tests/mpi/launch.h"
 #include "tests/support/page_of_text.h"
+#include "tests/support/published.h"
 
 namespace pirogue {
 namespace {
@@ -46,7 +47,7 @@ TEST_P(OnProcesses, Gpt2PassesTheCheckAndRunsFromItsSavedRanks) {
 }
 
 TEST_P(OnProcesses, TheTextDetectorPassesTheCheck) {
-  const std::string folder = PIROGUE_SOURCE_DIR "/../shared/models/ppocr_v3_det";
+  const std::string folder = published_model("ppocr_v3_det");
   if (!std::filesystem::exists(folder)) GTEST_SKIP() << "there is no " << folder;
   write_npy(page_of_text(160), scratch_.path("page.npy"));
   expect_the_bits_of_threads(

@@ -9,6 +9,7 @@
 #include "ir/host_tensor.h"
 #include "pirogue/files.h"
 #include "pirogue/program.h"
+#include "tests/support/bytes.h"
 
 namespace pirogue {
 namespace {

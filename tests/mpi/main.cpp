@@ -1,4 +1,4 @@
-// The suites of tests/interpreter that hold for any transport, with processes for ranks.
+// The suites that hold for any transport, with processes for ranks.
 
 #include <gtest/gtest.h>
 
@@ -7,10 +7,10 @@
 #include "interpreter/comm/job_impl.h"
 #include "interpreter/model_impl.h"
 #include "pirogue/mpi.h"
-#include "tests/interpreter/case_runner.h"
-#include "tests/interpreter/tested_device.h"
 #include "tests/interpreter/transport.h"
 #include "tests/mpi/processes.h"
+#include "tests/suites/case_runner.h"
+#include "tests/suites/tested_device.h"
 #include "tests/support/sanitizers.h"
 
 namespace pirogue::testing {
@@ -122,6 +122,7 @@ int main(int argc, char** argv) {
   using namespace pirogue::testing;
   MPI_Init(&argc, &argv);
   if (world_rank() > 0) GTEST_FLAG_SET(brief, true);
+  GTEST_FLAG_SET(filter, "Communicator.*:AnySharding.*:Job.*:FailingJob.*");
   testing::InitGoogleTest(&argc, argv);
   if (world_size() < 4) {
     std::fputs("Run this on 4 to 11 processes, as in: mpirun -n 6 mpi_tests\n", stderr);

@@ -10,7 +10,7 @@
 #include "kernels/kernel.h"
 #include "passes/pass.h"
 #include "pirogue/model.h"
-#include "tests/support/scratch.h"
+#include "tests/support/errors.h"
 
 namespace pirogue {
 namespace {

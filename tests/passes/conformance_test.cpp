@@ -174,7 +174,7 @@ TEST(Conformance, NeverMovesMoreThanPaddle) {
         << print_module(module);
     ++(ours.bytes < paddle.bytes ? fewer_bytes : ours.elements < paddle.elements ? fewer_elements : equal);
   }
-  EXPECT_GT(equal, 0);
+  EXPECT_GE(fewer_bytes, 28);  // as the README says
   fmt::print(
       "{} move fewer bytes, {} as many with fewer elements on a rank, {} are equal, {} are refused by both\n",
       fewer_bytes, fewer_elements, equal, refused);

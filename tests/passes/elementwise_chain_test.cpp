@@ -8,6 +8,7 @@
 #include "ir/text.h"
 #include "kernels/kernel.h"
 #include "passes/pass.h"
+#include "tests/support/errors.h"
 
 namespace pirogue {
 namespace {
@@ -127,16 +128,13 @@ TEST(ElementwiseChain, KeepsTheResultsOfRandomPrograms) {
 
 TEST(ElementwiseChain, RefusesStepsThatMakeNoSense) {
   const auto error_of = [](const std::string& ops, const std::string& inputs) -> std::string {
-    try {
+    return error_from([&] {
       parsed(
           fmt::format("%y = elementwise_chain(%x) {{ops = [\"{}\"], inputs = [{}], parameters = [0.0, 0.0]}}",
                       ops, inputs));
-      return "";
-    } catch (const Error& error) {
-      return error.what();
-    }
+    });
   };
-  EXPECT_EQ(error_of("exp", "0, -1"), "");
+  EXPECT_EQ(error_of("exp", "0, -1"), "no error");
   EXPECT_THAT(error_of("matmul", "0, 0"), ::testing::HasSubstr("cannot hold 'matmul'"));
   EXPECT_THAT(error_of("add", "0, 1"), ::testing::HasSubstr("step 0 (add) cannot read value 1"));
   EXPECT_THAT(error_of("add", "0"), ::testing::HasSubstr("two inputs"));

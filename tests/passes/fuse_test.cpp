@@ -1,4 +1,4 @@
-// What `choose_layout` and `fuse` make of small programs. fuse_generated_test.cpp checks the numbers.
+// What `choose_layout` and `fuse` make of small programs. tests/suites checks the numbers.
 
 #include <gmock/gmock.h>
 

@@ -8,7 +8,7 @@
 #include "ir/text.h"
 #include "passes/pass.h"
 #include "pirogue/model.h"
-#include "tests/support/scratch.h"
+#include "tests/support/errors.h"
 
 namespace pirogue {
 namespace {

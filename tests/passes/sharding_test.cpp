@@ -5,6 +5,7 @@
 #include "ir/text.h"
 #include "passes/pass.h"
 #include "passes/spmd/report.h"
+#include "tests/support/errors.h"
 
 namespace pirogue {
 namespace {
@@ -275,12 +276,7 @@ TEST(Pipeline, RefusesPassesOutOfOrder) {
   const auto error_of = [](const Strings& passes) -> std::string {
     Module module = parse_module(
         kTwo + R"(program { %x = data() {name = "x"} : f32[2] fetch(%x) {name = "x"} })", "t.pir");
-    try {
-      PassManager(passes).run(module, {});
-    } catch (const Error& error) {
-      return error.what();
-    }
-    return "no error";
+    return error_from([&] { PassManager(passes).run(module, {}); });
   };
   EXPECT_THAT(error_of({"shard"}), HasSubstr("there is no pass 'shard'"));
   EXPECT_THAT(error_of({"insert-reshard"}), HasSubstr("run complete-sharding first"));

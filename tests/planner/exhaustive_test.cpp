@@ -10,6 +10,7 @@
 #include "ir/text.h"
 #include "passes/spmd/layout_table.h"
 #include "planner/find_plan.h"
+#include "tests/support/sanitizers.h"
 
 namespace pirogue {
 namespace {
@@ -292,7 +293,7 @@ class Exhaustive {
 
 TEST(AutoPlan, IsWithinTwoPercentOfAnExhaustiveSearch) {
   const char* wanted = std::getenv("PIROGUE_TEST_PROGRAMS");
-  const int programs = wanted != nullptr ? std::stoi(wanted) : 60;
+  const int programs = wanted != nullptr ? std::stoi(wanted) : PIROGUE_SANITIZED ? 20 : 60;
   int with_moves = 0;
   double worst = 0;
   for (int seed = 0; seed < programs; ++seed) {

@@ -8,8 +8,6 @@
 #include <sstream>
 #include <string>
 
-#include "pirogue/error.h"
-
 namespace pirogue {
 
 // An empty folder that lasts as long as this object.
@@ -40,26 +38,5 @@ class Scratch {
  private:
   std::string folder_;
 };
-
-// The message of the Error that `body` throws.
-template <class Body>
-std::string error_from(Body&& body) {
-  try {
-    body();
-  } catch (const Error& error) {
-    return error.what();
-  }
-  return "no error";
-}
-
-// The bytes of `items`, as they lie in memory.
-template <class T>
-std::string bytes_of(std::initializer_list<T> items) {
-  return {reinterpret_cast<const char*>(items.begin()), items.size() * sizeof(T)};
-}
-
-inline std::string safetensors_bytes(const std::string& header, const std::string& data) {
-  return bytes_of<uint64_t>({header.size()}) + header + data;
-}
 
 }  // namespace pirogue

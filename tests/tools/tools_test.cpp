@@ -6,6 +6,7 @@
 
 #include "ir/host_tensor.h"
 #include "pirogue/files.h"
+#include "tests/support/bytes.h"
 #include "tests/tools/tool_test.h"
 
 namespace pirogue {

@@ -3,6 +3,7 @@
 #include "frontend/data/random.h"
 #include "tests/cuda/device/support.h"
 #include "tests/examples/toy_gpt2.h"
+#include "tests/support/published.h"
 
 namespace pirogue::testing {
 namespace {
@@ -69,8 +70,8 @@ TEST_P(Models, ASmallConvolutionalNetworkSplitByRows) {
 
 // The answer is Paddle 2.6.2's.
 TEST_P(Models, TheOcrClassifierGivesPaddlesAnswer) {
-  const std::string folder = PIROGUE_SOURCE_DIR "/../shared/models/ppocr_v2_cls";
-  if (!std::filesystem::exists(folder)) GTEST_SKIP() << "there is no ../shared/models";
+  const std::string folder = published_model("ppocr_v2_cls");
+  if (!std::filesystem::exists(folder)) GTEST_SKIP() << "there is no " << folder;
   Program program = Program::load(folder);
   program.shard("conv*_weights", mesh("tp"), "[tp, _, _, _]");
   Tensor image(DType::F32, {1, 3, 48, 192});

@@ -1,6 +1,7 @@
 #include "tests/cuda/device/support.h"
 
 #include "interpreter/compare.h"
+#include "tests/support/errors.h"
 
 namespace pirogue::testing {
 
@@ -42,12 +43,7 @@ void expect_as_on_cpu(const Program& program, const InputMaker& make_inputs) {
 }
 
 std::string failure_of(Session& session, const Inputs& inputs) {
-  try {
-    session.run(inputs);
-  } catch (const Error& error) {
-    return error.what();
-  }
-  return "no error";
+  return error_from([&] { session.run(inputs); });
 }
 
 Program reshard_program(const std::string& meshes, const std::string& type, const std::string& from,

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "tests/interpreter/random.h"
+#include "tests/generators/random.h"
 
 namespace pirogue::testing {
 

@@ -146,7 +146,6 @@ cudaError_t cudaDeviceSynchronize() {
 }
 
 cudaError_t cudaGetLastError() { return std::exchange(this_thread().last_error, cudaSuccess); }
-cudaError_t cudaPeekAtLastError() { return this_thread().last_error; }
 
 const char* cudaGetErrorName(cudaError_t error) {
   switch (error) {

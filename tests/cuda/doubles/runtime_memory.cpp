@@ -177,24 +177,10 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
   return status == cudaSuccess && to_kind == Memory::Pageable ? cudaStreamSynchronize(stream) : status;
 }
 
-cudaError_t cudaMemcpy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind) {
-  const bool from_pageable = memory_of(from) == Memory::Pageable;
-  if (from_pageable) {
-    if (const cudaError_t status = cudaStreamSynchronize(nullptr)) return status;
-  }
-  if (const cudaError_t status = cudaMemcpyAsync(to, from, bytes, kind, nullptr)) return status;
-  const bool returns_early = memory_of(to) == Memory::Device && memory_of(from) != Memory::Pinned;
-  return returns_early ? cudaSuccess : cudaStreamSynchronize(nullptr);
-}
-
 cudaError_t cudaMemsetAsync(void* to, int value, size_t bytes, cudaStream_t stream) {
   if (bytes == 0) return cudaSuccess;
   return enqueue(stream, "a memset", [=] {
     require_device(to, bytes, "its destination");
     std::memset(to, value, bytes);
   });
-}
-
-cudaError_t cudaMemset(void* to, int value, size_t bytes) {
-  return cudaMemsetAsync(to, value, bytes, nullptr);
 }

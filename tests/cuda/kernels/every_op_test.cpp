@@ -30,6 +30,7 @@ class EveryOp : public DeviceTest {
 
   // Checks each example with its f32 operands as `dtype`, where the reference kernels take that.
   void check_examples(const std::string& dtype, int rounds) {
+    checked_ = 0;
     for (const OpDef& def : all_ops()) {
       if (!is_tested(def.name)) continue;
       for (std::string example : def.examples) {

@@ -8,7 +8,7 @@
 #include <string>
 
 #include "kernels/cuda/context.h"
-#include "tests/interpreter/random.h"
+#include "tests/generators/random.h"
 #include "tests/kernels/ops/answers.h"
 
 namespace pirogue::device_test {

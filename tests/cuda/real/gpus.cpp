@@ -3,7 +3,7 @@
 #include <cuda_runtime_api.h>
 
 #include "tests/cuda/device/support.h"
-#include "tests/interpreter/tested_device.h"
+#include "tests/suites/tested_device.h"
 
 namespace pirogue::testing {
 namespace {

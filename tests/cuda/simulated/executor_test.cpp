@@ -10,7 +10,7 @@
 #include "kernels/cuda/kernel.h"
 #include "tests/cuda/device/support.h"
 #include "tests/cuda/doubles/simulator.h"
-#include "tests/support/scratch.h"
+#include "tests/support/errors.h"
 
 namespace pirogue::testing {
 namespace {

@@ -4,8 +4,8 @@
 
 #include "tests/cuda/device/support.h"
 #include "tests/cuda/doubles/simulator.h"
-#include "tests/interpreter/case_runner.h"
-#include "tests/interpreter/tested_device.h"
+#include "tests/suites/case_runner.h"
+#include "tests/suites/tested_device.h"
 
 namespace pirogue::testing {
 

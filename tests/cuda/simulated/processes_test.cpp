@@ -7,6 +7,7 @@
 #include "pirogue/job.h"
 #include "tests/cuda/device/file_processes.h"
 #include "tests/cuda/doubles/nccl_double.h"
+#include "tests/support/errors.h"
 #include "tests/support/scratch.h"
 
 namespace pirogue::testing {

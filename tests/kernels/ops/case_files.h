@@ -11,9 +11,13 @@
 
 namespace pirogue::ops_test {
 
-inline constexpr const char* kPaddleSample = PIROGUE_SOURCE_DIR "/tests/kernels/ops/paddle_answers.txt";
+// Away from the checkout, PIROGUE_TEST_DATA names the folder that has them.
+inline std::string case_file(const std::string& name) {
+  const char* folder = std::getenv("PIROGUE_TEST_DATA");
+  return std::string(folder != nullptr ? folder : PIROGUE_SOURCE_DIR "/tests/kernels/ops") + "/" + name;
+}
 
-inline Strings cases_in(const char* path) {
+inline Strings cases_in(const std::string& path) {
   std::ifstream file(path);
   Strings lines;
   for (std::string line; std::getline(file, line);) {
@@ -26,12 +30,12 @@ inline Strings cases_in(const char* path) {
 // Those of the file that oracle/ops.py names in PIROGUE_OP_CASES, or else of the sample.
 inline Strings paddle_cases() {
   const char* given = std::getenv("PIROGUE_OP_CASES");
-  return cases_in(given != nullptr ? given : kPaddleSample);
+  return cases_in(given != nullptr ? given : case_file("paddle_answers.txt"));
 }
 
 inline void expect_bad_data_handled(const KernelLibrary& kernels) {
   constexpr std::string_view kErrorMark = " !! ";
-  for (const std::string& line : cases_in(PIROGUE_SOURCE_DIR "/tests/kernels/ops/bad_data.txt")) {
+  for (const std::string& line : cases_in(case_file("bad_data.txt"))) {
     const size_t mark = line.find(kErrorMark);
     const Answer answer = parse_answer(line.substr(0, mark));
     const std::string found = difference(answer, kernels);

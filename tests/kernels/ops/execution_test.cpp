@@ -66,7 +66,7 @@ TEST(Kernels, SeeNoOperandWhereAWidenedOpLeavesOutItsLast) {
 
 TEST(Kernels, GivePaddlesAnswersInPlace) {
   int checked = 0;
-  for (const std::string& line : cases_in(kPaddleSample)) {
+  for (const std::string& line : cases_in(case_file("paddle_answers.txt"))) {
     const Answer answer = parse_answer(line);
     for (const KernelLibrary* kernels : {&reference_kernels(), &tuned_cpu_kernels()}) {
       const std::optional<Tensor> result = run_in_place(answer, *kernels);

@@ -122,7 +122,8 @@ TEST(PaddleAnswers, CoverEveryOp) {
       "uniform", "gaussian",
       // In Python a list of tensors never reaches a kernel. See list_test.cpp.
       "create_array", "array_write", "array_read", "array_length", "array_to_tensor"};
-  for (const std::string& line : cases_in(kPaddleSample)) covered.insert(line.substr(0, line.find('(')));
+  for (const std::string& line : cases_in(case_file("paddle_answers.txt")))
+    covered.insert(line.substr(0, line.find('(')));
   for (const OpDef& op : all_ops()) {
     if (op.has(kInternal) || op.has(kStructural) || op.has(kCommunication)) continue;
     EXPECT_TRUE(covered.contains(op.name))

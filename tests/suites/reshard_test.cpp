@@ -7,8 +7,8 @@
 #include "interpreter/compare.h"
 #include "ir/emitter.h"
 #include "ir/text.h"
-#include "tests/interpreter/random.h"
-#include "tests/interpreter/tested_device.h"
+#include "tests/generators/random.h"
+#include "tests/suites/tested_device.h"
 
 namespace pirogue::testing {
 namespace {

@@ -11,8 +11,7 @@
 #include "ir/host_tensor.h"
 #include "ir/ops/support.h"
 #include "pirogue/model.h"
-#include "tests/interpreter/tested_device.h"
-#include "tests/support/sanitizers.h"
+#include "tests/suites/tested_device.h"
 
 namespace pirogue {
 namespace {
@@ -258,7 +257,7 @@ TEST(FuseGenerated, ImageProgramsKeepTheirResults) { check_generated(200, &Gener
 
 // With one image, a shard and its halo are one stretch of memory. Five ranks leave some with nothing.
 TEST(FuseGenerated, SplitImagesKeepTheirResults) {
-  for (int seed = 0; seed < (PIROGUE_SANITIZED ? 9 : 60) && !HasFailure(); ++seed) {
+  for (int seed = 0; seed < testing::tested_share(72) && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     Generator generator(1000 + seed);
     generator.make_image_program();

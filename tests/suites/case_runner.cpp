@@ -1,4 +1,4 @@
-#include "tests/interpreter/case_runner.h"
+#include "tests/suites/case_runner.h"
 
 #include <cstdlib>
 
@@ -7,7 +7,7 @@
 #include "interpreter/thread_ranks.h"
 #include "ir/text.h"
 #include "passes/spmd/report.h"
-#include "tests/interpreter/tested_device.h"
+#include "tests/suites/tested_device.h"
 
 namespace pirogue::testing {
 

@@ -4,7 +4,7 @@
 
 #include "pirogue/tensor.h"
 
-namespace pirogue::testing {
+namespace pirogue {
 
 inline std::vector<float> floats(const Tensor& tensor) {
   return {tensor.values<float>().begin(), tensor.values<float>().end()};
@@ -14,4 +14,4 @@ inline Tensor vector_of(const std::vector<float>& values) {
   return Tensor::of({static_cast<int64_t>(values.size())}, values);
 }
 
-}  // namespace pirogue::testing
+}  // namespace pirogue

@@ -1,4 +1,4 @@
-#include "tests/interpreter/random.h"
+#include "tests/generators/random.h"
 
 #include <numeric>
 

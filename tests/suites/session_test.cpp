@@ -5,9 +5,10 @@
 
 #include "interpreter/model_impl.h"
 #include "interpreter/rank_plan.h"
-#include "tests/interpreter/case_runner.h"
-#include "tests/interpreter/float_vectors.h"
-#include "tests/interpreter/tested_device.h"
+#include "tests/suites/case_runner.h"
+#include "tests/suites/tested_device.h"
+#include "tests/support/errors.h"
+#include "tests/support/float_vectors.h"
 
 namespace pirogue::testing {
 namespace {
@@ -16,12 +17,7 @@ using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
 std::string error_of(Session& session, const Inputs& inputs) {
-  try {
-    session.run(inputs);
-  } catch (const Error& error) {
-    return error.what();
-  }
-  return "no error";
+  return error_from([&] { session.run(inputs); });
 }
 
 Model model_of(const Program& program) { return Model(program, on_tested_device()); }

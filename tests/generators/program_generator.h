@@ -7,7 +7,7 @@
 
 #include "ir/emitter.h"
 #include "ir/op_def.h"
-#include "tests/interpreter/random.h"
+#include "tests/generators/random.h"
 
 namespace pirogue::testing {
 

@@ -3,8 +3,8 @@
 #include <gtest/gtest.h>
 
 #include "ir/text.h"
-#include "tests/interpreter/case_runner.h"
-#include "tests/interpreter/tested_device.h"
+#include "tests/suites/case_runner.h"
+#include "tests/suites/tested_device.h"
 
 namespace pirogue::testing {
 namespace {

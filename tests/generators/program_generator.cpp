@@ -1,4 +1,4 @@
-#include "tests/interpreter/program_generator.h"
+#include "tests/generators/program_generator.h"
 
 #include <cmath>
 

@@ -3,7 +3,7 @@
 #include <functional>
 #include <string>
 
-#include "tests/interpreter/program_generator.h"
+#include "tests/generators/program_generator.h"
 
 namespace pirogue::testing {
 
