@@ -59,13 +59,16 @@ Module read_program(const std::string& path) {
   refuse_content(bytes, path, "a .pir, a .pirb or a Paddle model");
 }
 
-void load_weights_beside(Module& module, const std::string& path) {
+Strings load_weights_beside(Module& module, const std::string& path) {
   const size_t dot = path.find_last_of("./");
   const std::string stem = dot != std::string::npos && path[dot] == '.' ? path.substr(0, dot) : path;
+  Strings notes;
   for (const char* extension : {".safetensors", ".safetensors.index.json", ".pdiparams"}) {
     if (find_missing_weight(module) != nullptr && is_regular_file(stem + extension))
-      load_weights(module, stem + extension);
+      notes.push_back(load_weights(module, stem + extension));
   }
+  std::erase(notes, "");
+  return notes;
 }
 
 void write_program(const Module& module, const std::string& path) {

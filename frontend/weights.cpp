@@ -3,6 +3,7 @@
 #include "frontend/data/convert.h"
 #include "frontend/data/npz.h"
 #include "frontend/data/safetensors.h"
+#include "frontend/files/paths.h"
 #include "frontend/paddle/paddle.h"
 #include "ir/suggest.h"
 
@@ -40,18 +41,27 @@ Tensor fitted(const Module& module, const Op* parameter, const Tensor& value) {
 }
 
 template <class NamedTensors>
-void load_by_name(Module& module, const NamedTensors& file) {
+std::string load_by_name(Module& module, const NamedTensors& file) {
   const std::vector<const Op*> parameters = parameters_of(module);
   std::vector<std::pair<std::string, Tensor>> found;
+  Strings conversions;
   for (const Op* parameter : parameters) {
     const std::string& name = name_of(parameter);
-    if (file.has(name)) found.emplace_back(name, fitted(module, parameter, file.tensor(name)));
+    if (!file.has(name)) continue;
+    const Tensor stored = file.tensor(name);
+    const DType dtype = found.emplace_back(name, fitted(module, parameter, stored)).second.dtype();
+    if (dtype == stored.dtype()) continue;
+    conversions.push_back(fmt::format("holds {}, which is converted to {} for the parameter '{}'",
+                                      to_string(stored.dtype()), to_string(dtype), name));
   }
   if (found.empty() && !parameters.empty()) {
     fail("it holds none of the program's parameters ({}); it has {}", list_names(names_of(parameters)),
          list_names(file.names()));
   }
   for (auto& [name, value] : found) module.weights.insert_or_assign(name, std::move(value));
+  if (conversions.size() > 1)
+    conversions[0] += fmt::format("; {} more are converted too", conversions.size() - 1);
+  return conversions.empty() ? "" : conversions[0];
 }
 
 }  // namespace
@@ -71,18 +81,22 @@ void set_weight(Module& module, const std::string& name, const Tensor& value) {
   module.weights.insert_or_assign(name, fitted(module, *found, value));
 }
 
-void load_weights(Module& module, const std::string& path) {
+std::string load_weights(Module& module, const std::string& path) {
+  if (is_folder(path)) {
+    if (!read_weight_files(path, module))
+      fail_at(path, "it is a folder, and has no file that is named as a parameter is");
+    return {};
+  }
   const MappedFile file(path);
-  located(path, "", [&] {
+  const std::string note = located(path, "", [&]() -> std::string {
     const std::string_view bytes = file.bytes();
-    if (SafetensorsFile::recognises(bytes) || SafetensorsFile::recognises_index(bytes)) {
-      load_by_name(module, SafetensorsFile(file));
-    } else if (NpzFile::recognises(bytes)) {
-      load_by_name(module, NpzFile(file));
-    } else {
-      read_paddle_weights(file, module);
-    }
+    if (SafetensorsFile::recognises(bytes) || SafetensorsFile::recognises_index(bytes))
+      return load_by_name(module, SafetensorsFile(file));
+    if (NpzFile::recognises(bytes)) return load_by_name(module, NpzFile(file));
+    read_paddle_weights(file, module);
+    return {};
   });
+  return note.empty() ? note : path + " " + note;
 }
 
 void check_weights(const Module& module) {

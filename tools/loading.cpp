@@ -32,6 +32,24 @@ void add_mesh(const std::string& text, Module& module) {
   }
 }
 
+// The mesh may be left out if only one has the axes that are named.
+Sharding sharding_on_any(const std::vector<MeshRef>& meshes, const std::string& text) {
+  if (meshes.size() == 1 || text.find('@') != std::string::npos) return parse_sharding(text, meshes);
+  std::vector<Sharding> readings;
+  Strings names;
+  for (const MeshRef& mesh : meshes) {
+    names.push_back("@" + mesh->name());
+    try {
+      readings.push_back(parse_sharding(text, mesh));
+    } catch (const Error&) {
+      continue;
+    }
+  }
+  if (readings.size() == 1) return readings[0];
+  fail("it fits {} of the meshes {}; name one, as in {}{}", readings.empty() ? "none" : "several",
+       list_names(names), names[0], text);
+}
+
 Annotation parse_shard_option(const std::string& text, const Module& module) {
   const Location location = fmt::format("{}: --shard '{}'", module.source, text);
   const size_t equals = text.rfind('=');  // a name may hold one; a sharding never does
@@ -40,8 +58,19 @@ Annotation parse_shard_option(const std::string& text, const Module& module) {
     fail_at(location, "the program has no mesh; give one with --mesh, as in --mesh dp=2");
   const std::string pattern = text.substr(0, equals);
   return {pattern.substr(0, pattern.find_last_not_of(' ') + 1),
-          located(location, "", [&] { return parse_sharding(text.substr(equals + 1), module.meshes); }),
+          located(location, "", [&] { return sharding_on_any(module.meshes, text.substr(equals + 1)); }),
           location};
+}
+
+// The translation of a legacy op may make values, which are printed under names that the file does not have.
+void translate_if_needed(Module& module, const std::vector<Annotation>& annotations) {
+  if (annotations.empty() || module.rank) return;
+  const SiteIndex index(module);
+  const auto is_unmatched = [&](const Annotation& one) {
+    return index.matching(one.pattern, one.reader).empty();
+  };
+  if (std::any_of(annotations.begin(), annotations.end(), is_unmatched))
+    module = translated(std::move(module));
 }
 
 }  // namespace
@@ -52,6 +81,7 @@ std::string add_shardings(Module& module, const ProgramOptions& options, const G
   std::vector<Annotation> annotations;
   if (options.plan) annotations = read_plan(MappedFile(*options.plan).bytes(), *options.plan, module);
   for (const std::string& text : options.shards) annotations.push_back(parse_shard_option(text, module));
+  translate_if_needed(module, annotations);
   if (options.automatic) {
     FoundPlan found = search_plan(options, module, annotations, inputs, progress);
     module.add_mesh(found.mesh);
@@ -64,15 +94,17 @@ std::string add_shardings(Module& module, const ProgramOptions& options, const G
   return {};
 }
 
-void add_weights(Module& module, const ProgramOptions& options, const std::string& path) {
-  if (options.params.empty()) load_weights_beside(module, path);
-  for (const std::string& params : options.params) {
-    if (params == "random") {
-      add_random_weights(module);
-    } else {
-      refuse_mistyped_random(params);
-      load_weights(module, params);
-    }
+void add_weights(Module& module, const ProgramOptions& options, const std::string& path, Notes& notes) {
+  Strings files = options.params;
+  Strings conversions = files.empty() ? load_weights_beside(module, path) : Strings();
+  // First, wherever it stands, so that it fills only what no file gives.
+  if (std::erase(files, "random") > 0) add_random_weights(module);
+  for (const std::string& file : files) {
+    refuse_mistyped_random(file);
+    conversions.push_back(load_weights(module, file));
+  }
+  for (const std::string& note : conversions) {
+    if (!note.empty() && std::find(notes.begin(), notes.end(), note) == notes.end()) notes.push_back(note);
   }
 }
 

@@ -14,7 +14,7 @@ std::string add_shardings(Module& module, const ProgramOptions& options, const G
                           Progress& progress, Notes& notes);
 
 // Gives it the weights that --params names, or else those beside `path`, from which it was read.
-void add_weights(Module& module, const ProgramOptions& options, const std::string& path);
+void add_weights(Module& module, const ProgramOptions& options, const std::string& path, Notes& notes);
 
 // A copy in which `legacy.*` ops have become Pirogue's own.
 Module translated(Module module);

@@ -72,7 +72,7 @@ Work load_work(const RunOptions& options, std::optional<int> own_rank, Progress&
   for (Module& program : work.programs) {
     add_shardings(program, options, given, progress, notes);
     progress.show("loading the weights");
-    add_weights(program, options, path_of_rank(options.program, rank++));
+    add_weights(program, options, path_of_rank(options.program, rank++), notes);
     program = runnable(std::move(program), options);
   }
   progress.show("preparing the inputs");

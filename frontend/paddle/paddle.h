@@ -23,5 +23,7 @@ Module read_paddle_model(const std::string& path);
 // Maps a combined weight file, such as a .pdiparams, as the values of the module's parameters. The file has
 // no names: its tensors are those of the parameters, in the order of their names. On failure nothing changes.
 void read_paddle_weights(const MappedFile& file, Module& module);
+// Maps the weights that `folder` holds as one file for each parameter. False if it holds none.
+bool read_weight_files(const std::string& folder, Module& module);
 
 }  // namespace pirogue

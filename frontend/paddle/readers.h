@@ -16,9 +16,6 @@ namespace pirogue {
 Module read_legacy_program(std::string_view bytes, const std::string& source);
 Module read_pir_program(std::string_view text, const std::string& source);
 
-// Maps the weights that `folder` holds as one file for each parameter. Does nothing if it holds none.
-void read_weight_files(const std::string& folder, Module& module);
-
 // An output of a model. Paddle orders them by their `col` attribute, and lets names repeat.
 struct Fetch {
   int64_t column = 0;

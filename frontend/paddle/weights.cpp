@@ -145,13 +145,13 @@ void read_paddle_weights(const MappedFile& file, Module& module) {
   adopt(std::move(weights), module);
 }
 
-void read_weight_files(const std::string& folder, Module& module) {
+bool read_weight_files(const std::string& folder, Module& module) {
   const std::map<std::string, Type> parameters = parameters_of(module);
   const auto is_there = [&](const auto& parameter) {
     const std::optional<std::string> path = path_inside(folder, parameter.first);
     return path && is_regular_file(*path);
   };
-  if (std::none_of(parameters.begin(), parameters.end(), is_there)) return;
+  if (std::none_of(parameters.begin(), parameters.end(), is_there)) return false;
   std::map<std::string, Tensor> weights;
   for (const auto& [name, type] : parameters) {
     const std::optional<std::string> path = path_inside(folder, name);
@@ -166,6 +166,7 @@ void read_weight_files(const std::string& folder, Module& module) {
     if (reader.bytes_left() > 0) fail_at(*path, "{} bytes are left after the tensor", reader.bytes_left());
   }
   adopt(std::move(weights), module);
+  return true;
 }
 
 }  // namespace pirogue

@@ -33,7 +33,7 @@ void declare_constant_ops(OpDefs& ops) {
   });
   ops.push_back({
       .name = "full",
-      .summary = "A tensor with one value everywhere.",
+      .summary = "A tensor with one value everywhere, converted to `dtype` as by `cast`.",
       .attrs = {{"shape", AttrKind::Ints},
                 {"value", AttrKind::Scalar},
                 {"dtype", AttrKind::DType, DType::F32}},

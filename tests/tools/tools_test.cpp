@@ -207,6 +207,55 @@ TEST_F(Tools, TakesAnnotationsFromAPlanAndThenFromShard) {
   EXPECT_EQ(values["y"]["local_shapes"], json::parse("[[2], [1], [1], [1]]"));
 }
 
+TEST_F(Tools, AShardOptionFindsTheOnlyMeshWithItsAxes) {
+  scratch_.write("plan", "mesh @m = [dp = 2, tp = 2]\nmesh @n = [tp = 2] ranks [4, 5]\n");
+  const json values = json_of("pir-opt roll.pir --plan plan --shard 'x=[dp]' --report json")["values"];
+  EXPECT_EQ(values["x"]["local_shapes"], json::parse("[[3], [3], [2], [2], null, null]"));
+  expect_refusal("pir-opt roll.pir --plan plan --shard 'x=[tp]'",
+                 "several of the meshes @m, @n; name one, as in @m[tp]");
+}
+
+TEST_F(Tools, RandomFillsOnlyTheWeightsThatNoFileGives) {
+  for (const std::string params :
+       {"--params w.safetensors --params random", "--params random --params w.safetensors"})
+    EXPECT_THAT(output_of("pir-run linear.pir --input x.npy " + params), HasSubstr("[8, 0, 35]"));
+}
+
+TEST_F(Tools, ConvertsAWeightWithANote) {
+  scratch_.write("linear.safetensors",
+                 safetensors_bytes(R"({"fc.w": {"dtype": "I8", "shape": [2, 1], "data_offsets": [0, 2]}})",
+                                   bytes_of<int8_t>({10, -1})));
+  for (const std::string params : {"", "--params linear.safetensors"}) {
+    const Outcome outcome = run("pir-run linear.pir --input x.npy " + params);
+    EXPECT_THAT(outcome.out, HasSubstr("[8, 0, 35]"));
+    EXPECT_THAT(outcome.err,
+                HasSubstr("linear.safetensors holds i8, which is converted to f32 for the parameter 'fc.w'"));
+  }
+}
+
+TEST_F(Tools, TakesAFolderWithAFileForEachWeight) {
+  std::filesystem::create_directory(scratch_.path("weights"));
+  expect_refusal("pir-run linear.pir --input x.npy --params weights",
+                 "has no file that is named as a parameter is");
+  // Paddle's record: a version, no offsets, a version, and the size of a TensorDesc of f32[2, 1].
+  scratch_.write("weights/fc.w", bytes_of<uint32_t>({0, 0, 0, 0, 6}) + "\x08\x05\x10\x02\x10\x01" +
+                                     bytes_of<float>({10, -1}));
+  EXPECT_THAT(output_of("pir-run linear.pir --input x.npy --params weights"), HasSubstr("[8, 0, 35]"));
+}
+
+TEST_F(Tools, AShardOptionMatchesAValueThatTranslationMakes) {
+  const std::string model =
+      "pir-opt '" PIROGUE_SOURCE_DIR "/tests/frontend/paddle_programs/convolutions.legacy.pdmodel'";
+  const std::string text = output_of(model + " --passes translate-legacy");
+  const size_t end = text.find(" = unsqueeze(%conv1d_0.b_0)");
+  ASSERT_NE(end, std::string::npos);
+  const size_t start = text.rfind('%', end) + 1;
+  const std::string name = text.substr(start, end - start);
+  ASSERT_EQ(output_of(model + " --passes none").find("%" + name + " "), std::string::npos);
+  EXPECT_THAT(output_of(model + " --passes translate-legacy --mesh p=2 --shard '" + name + "=[p,_,_]'"),
+              HasSubstr("[p, _, _]"));
+}
+
 TEST_F(Tools, GlobalAndPerRankProgramsGoThroughBothForms) {
   for (const std::string options : {"--passes none", "--input x.npy", "--input x.npy --rank 3"}) {
     const std::string text = output_of("pir-opt linear.pir " + options);
