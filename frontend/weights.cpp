@@ -59,8 +59,7 @@ std::string load_by_name(Module& module, const NamedTensors& file) {
          list_names(file.names()));
   }
   for (auto& [name, value] : found) module.weights.insert_or_assign(name, std::move(value));
-  if (conversions.size() > 1)
-    conversions[0] += fmt::format("; {} more are converted too", conversions.size() - 1);
+  if (conversions.size() > 1) conversions[0] += fmt::format(" and for {} more", conversions.size() - 1);
   return conversions.empty() ? "" : conversions[0];
 }
 
@@ -84,7 +83,7 @@ void set_weight(Module& module, const std::string& name, const Tensor& value) {
 std::string load_weights(Module& module, const std::string& path) {
   if (is_folder(path)) {
     if (!read_weight_files(path, module))
-      fail_at(path, "it is a folder, and has no file that is named as a parameter is");
+      fail_at(path, "it is a folder, but not one with a file for each parameter; name the file of weights");
     return {};
   }
   const MappedFile file(path);

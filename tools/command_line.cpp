@@ -24,7 +24,7 @@ void add_program_options(CLI::App& app, ProgramOptions& options) {
   app.add_option("PROGRAM", options.program, "A .pir, a .pirb, or a Paddle model's file, folder or prefix")
       ->type_name("");
   add_repeatable(app, "--params", options.params, "FILE",
-                 "Weights: .safetensors, .pdiparams, .npz, or `random`");
+                 "Weights: .safetensors, .pdiparams, .npz, a folder, or `random`");
   add_repeatable(app, "--input", options.inputs, "[NAME=]VALUE",
                  "FILE.npy, FILE.npz, random, or random:1x3x48x192");
   add_repeatable(app, "--lod", options.lods, "[NAME=]0,2,5", "An input's sequence offsets; once a level");

@@ -16,8 +16,10 @@ namespace {
 void add_random_weights(Module& module) {
   Module filled = translated(module);
   std::vector<Type> types;
-  for (const Op* parameter : ops_named(filled, "parameter"))
-    types.push_back(filled.type(parameter->results[0]));
+  for (const Op* parameter : ops_named(filled, "parameter")) {
+    if (!filled.weights.contains(parameter->attrs.string("name")))
+      types.push_back(filled.type(parameter->results[0]));
+  }
   require_room_for(types, "--params random");
   fill_random_weights(filled);
   module.weights = std::move(filled.weights);
@@ -36,18 +38,20 @@ void add_mesh(const std::string& text, Module& module) {
 Sharding sharding_on_any(const std::vector<MeshRef>& meshes, const std::string& text) {
   if (meshes.size() == 1 || text.find('@') != std::string::npos) return parse_sharding(text, meshes);
   std::vector<Sharding> readings;
-  Strings names;
+  Strings fitting;
+  Strings refusals;
   for (const MeshRef& mesh : meshes) {
-    names.push_back("@" + mesh->name());
     try {
       readings.push_back(parse_sharding(text, mesh));
-    } catch (const Error&) {
-      continue;
+      fitting.push_back("@" + mesh->name());
+    } catch (const Error& error) {
+      refusals.push_back(fmt::format("on @{}, {}", mesh->name(), error.what()));
     }
   }
-  if (readings.size() == 1) return readings[0];
-  fail("it fits {} of the meshes {}; name one, as in {}{}", readings.empty() ? "none" : "several",
-       list_names(names), names[0], text);
+  if (readings.empty()) fail("it fits no mesh: {}", refusals[0]);
+  if (readings.size() > 1)
+    fail("it fits the meshes {}; name one, as in {}{}", list_names(fitting), fitting[0], text);
+  return readings[0];
 }
 
 Annotation parse_shard_option(const std::string& text, const Module& module) {
@@ -62,15 +66,33 @@ Annotation parse_shard_option(const std::string& text, const Module& module) {
           location};
 }
 
-// The translation of a legacy op may make values, which are printed under names that the file does not have.
-void translate_if_needed(Module& module, const std::vector<Annotation>& annotations) {
-  if (annotations.empty() || module.rank) return;
+std::vector<Annotation> take_unmatched(std::vector<Annotation>& annotations, const Module& module) {
+  if (annotations.empty()) return {};
   const SiteIndex index(module);
-  const auto is_unmatched = [&](const Annotation& one) {
-    return index.matching(one.pattern, one.reader).empty();
-  };
-  if (std::any_of(annotations.begin(), annotations.end(), is_unmatched))
-    module = translated(std::move(module));
+  const auto rest = std::stable_partition(annotations.begin(), annotations.end(), [&](const Annotation& one) {
+    return !index.matching(one.pattern, one.reader).empty();
+  });
+  std::vector<Annotation> unmatched(rest, annotations.end());
+  annotations.erase(rest, annotations.end());
+  return unmatched;
+}
+
+// The translation of a legacy op may make values, which are printed under names that the file does not have.
+// If some annotations are for those, this applies the others, translates, and leaves only those in
+// `annotations`.
+void translate_if_needed(Module& module, std::vector<Annotation>& annotations) {
+  std::vector<Annotation> early = annotations;
+  std::vector<Annotation> late = take_unmatched(early, module);
+  if (late.empty()) return;
+  Module copy = module;
+  annotate(copy, early);
+  try {
+    copy = translated(std::move(copy));
+  } catch (const Error&) {
+    return;  // the caller then names the pattern that matches nothing
+  }
+  module = std::move(copy);
+  annotations = std::move(late);
 }
 
 }  // namespace
@@ -97,12 +119,13 @@ std::string add_shardings(Module& module, const ProgramOptions& options, const G
 void add_weights(Module& module, const ProgramOptions& options, const std::string& path, Notes& notes) {
   Strings files = options.params;
   Strings conversions = files.empty() ? load_weights_beside(module, path) : Strings();
-  // First, wherever it stands, so that it fills only what no file gives.
-  if (std::erase(files, "random") > 0) add_random_weights(module);
+  const bool fills_the_rest = std::erase(files, "random") > 0;
+  if (fills_the_rest) module.weights.clear();
   for (const std::string& file : files) {
     refuse_mistyped_random(file);
     conversions.push_back(load_weights(module, file));
   }
+  if (fills_the_rest) add_random_weights(module);
   for (const std::string& note : conversions) {
     if (!note.empty() && std::find(notes.begin(), notes.end(), note) == notes.end()) notes.push_back(note);
   }

@@ -9,7 +9,7 @@
 namespace pirogue::tools {
 
 // Gives the program the meshes and annotations that the options name or --auto finds. Returns the text of the
-// plan that --auto has found, if any.
+// plan that --auto has found, if any. It may translate the program, and so comes after `add_weights`.
 std::string add_shardings(Module& module, const ProgramOptions& options, const GivenInputs& inputs,
                           Progress& progress, Notes& notes);
 

@@ -122,9 +122,9 @@ std::string optimize(const OptOptions& options, Progress& progress, Notes& notes
   Module original = read_program(options.program);
   progress.show("reading the inputs");
   const GivenInputs inputs(options, original, notes);
-  const std::string found_plan = add_shardings(original, options, inputs, progress, notes);
   progress.show("loading the weights");
   add_weights(original, options, options.program, notes);
+  const std::string found_plan = add_shardings(original, options, inputs, progress, notes);
   PassContext context = context_for(tuned_cpu_kernels(), inputs.types());
   context.rank = options.rank.value_or(0);
   Strings passes = chosen_passes(options, original);

@@ -70,9 +70,9 @@ Work load_work(const RunOptions& options, std::optional<int> own_rank, Progress&
   const GivenInputs given(options, global_of(work.programs[0]), notes);
   int rank = own_rank.value_or(0);
   for (Module& program : work.programs) {
-    add_shardings(program, options, given, progress, notes);
     progress.show("loading the weights");
     add_weights(program, options, path_of_rank(options.program, rank++), notes);
+    add_shardings(program, options, given, progress, notes);
     program = runnable(std::move(program), options);
   }
   progress.show("preparing the inputs");

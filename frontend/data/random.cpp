@@ -184,6 +184,7 @@ void fill_random_weights(Module& module) {
   walk(module.body, [&](const Op& op) {
     if (op.name != "parameter") return;
     const std::string& name = op.attrs.string("name");
+    if (module.weights.contains(name)) return;
     const ValueId id = op.results[0];
     const Type& type = module.type(id);
     if (!type.is_static()) {

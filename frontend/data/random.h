@@ -8,7 +8,8 @@
 
 namespace pirogue {
 
-// Gives every parameter a value. Weights are scaled by their fan-in; variances and scales are near 1.
+// Gives a value to each parameter that has none. Weights are scaled by their fan-in; variances and scales are
+// near 1.
 void fill_random_weights(Module& module);
 
 // A value for a `data` op: floats in [-1, 1), and integers that are valid where they serve as indices.

@@ -1,6 +1,8 @@
 #include <fcntl.h>
 #include <gmock/gmock.h>
+#include <linux/capability.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "frontend/files/atomic_file.h"
@@ -103,11 +105,12 @@ TEST(Saving, WritesThroughLinksAndKeepsPermissions) {
 TEST(Saving, LeavesAReadOnlyFileAlone) {
   const Scratch scratch;
   const std::string path = scratch.write("f", "old");
-  std::filesystem::permissions(scratch.folder(), perms::all);
-  std::filesystem::permissions(path, perms::owner_read | perms::others_read);
+  std::filesystem::permissions(path, perms::owner_read);
   const auto save = [&] {
-    constexpr uid_t kNobody = 65534;  // since root may write to any file
-    if (::geteuid() == 0 && ::setuid(kNobody) != 0) std::_Exit(1);
+    // Root may write to any file until it gives up its capabilities.
+    __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+    __user_cap_data_struct none[2] = {};
+    ::syscall(SYS_capset, &header, none);
     std::fputs(error_from([&] { write_file(path, "new"); }).c_str(), stderr);
     std::_Exit(0);
   };

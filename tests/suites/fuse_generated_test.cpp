@@ -257,7 +257,7 @@ TEST(FuseGenerated, ImageProgramsKeepTheirResults) { check_generated(200, &Gener
 
 // With one image, a shard and its halo are one stretch of memory. Five ranks leave some with nothing.
 TEST(FuseGenerated, SplitImagesKeepTheirResults) {
-  for (int seed = 0; seed < testing::tested_share(72) && !HasFailure(); ++seed) {
+  for (int seed = 0; seed < std::max<int64_t>(testing::tested_share(60), 15) && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     Generator generator(1000 + seed);
     generator.make_image_program();

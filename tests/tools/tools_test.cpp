@@ -212,13 +212,20 @@ TEST_F(Tools, AShardOptionFindsTheOnlyMeshWithItsAxes) {
   const json values = json_of("pir-opt roll.pir --plan plan --shard 'x=[dp]' --report json")["values"];
   EXPECT_EQ(values["x"]["local_shapes"], json::parse("[[3], [3], [2], [2], null, null]"));
   expect_refusal("pir-opt roll.pir --plan plan --shard 'x=[tp]'",
-                 "several of the meshes @m, @n; name one, as in @m[tp]");
+                 "the meshes @m, @n; name one, as in @m[tp]");
+  expect_refusal("pir-opt roll.pir --plan plan --shard 'x=[dpp]'", "did you mean 'dp'?");
 }
 
 TEST_F(Tools, RandomFillsOnlyTheWeightsThatNoFileGives) {
+  scratch_.write("two.pir", R"(program {
+      %w = parameter() {name = "fc.w"} : f32[?, 1]
+      %b = parameter() {name = "fc.b"} : f32[3]
+      fetch(%w) {name = "w"}
+      fetch(%b) {name = "b"}
+    })");
   for (const std::string params :
        {"--params w.safetensors --params random", "--params random --params w.safetensors"})
-    EXPECT_THAT(output_of("pir-run linear.pir --input x.npy " + params), HasSubstr("[8, 0, 35]"));
+    EXPECT_THAT(output_of("pir-run two.pir " + params), HasSubstr("[10, -1]"));
 }
 
 TEST_F(Tools, ConvertsAWeightWithANote) {
@@ -236,7 +243,7 @@ TEST_F(Tools, ConvertsAWeightWithANote) {
 TEST_F(Tools, TakesAFolderWithAFileForEachWeight) {
   std::filesystem::create_directory(scratch_.path("weights"));
   expect_refusal("pir-run linear.pir --input x.npy --params weights",
-                 "has no file that is named as a parameter is");
+                 "not one with a file for each parameter");
   // Paddle's record: a version, no offsets, a version, and the size of a TensorDesc of f32[2, 1].
   scratch_.write("weights/fc.w", bytes_of<uint32_t>({0, 0, 0, 0, 6}) + "\x08\x05\x10\x02\x10\x01" +
                                      bytes_of<float>({10, -1}));
@@ -244,16 +251,18 @@ TEST_F(Tools, TakesAFolderWithAFileForEachWeight) {
 }
 
 TEST_F(Tools, AShardOptionMatchesAValueThatTranslationMakes) {
-  const std::string model =
-      "pir-opt '" PIROGUE_SOURCE_DIR "/tests/frontend/paddle_programs/convolutions.legacy.pdmodel'";
+  // Translation drops this value, unless it has its annotation by then.
+  const std::string model = "pir-opt '" PIROGUE_SOURCE_DIR
+                            "/tests/frontend/paddle_programs/convolutions.legacy.pdmodel' --mesh p=2 --shard "
+                            "'assign_0.tmp_0=[_,p,_]'";
   const std::string text = output_of(model + " --passes translate-legacy");
   const size_t end = text.find(" = unsqueeze(%conv1d_0.b_0)");
   ASSERT_NE(end, std::string::npos);
   const size_t start = text.rfind('%', end) + 1;
   const std::string name = text.substr(start, end - start);
   ASSERT_EQ(output_of(model + " --passes none").find("%" + name + " "), std::string::npos);
-  EXPECT_THAT(output_of(model + " --passes translate-legacy --mesh p=2 --shard '" + name + "=[p,_,_]'"),
-              HasSubstr("[p, _, _]"));
+  EXPECT_THAT(output_of(model + " --passes translate-legacy --shard '" + name + "=[p,_,_]'"),
+              AllOf(HasSubstr("f32[3, 1, 1] @m[p, _, _]"), HasSubstr("f32[3, 4, 3] @m[_, p, _]")));
 }
 
 TEST_F(Tools, GlobalAndPerRankProgramsGoThroughBothForms) {
