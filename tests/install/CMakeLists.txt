@@ -22,5 +22,6 @@ endforeach()
 if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT PIROGUE_SANITIZE)
   add_test(NAME Install.FindPackage COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/find-package ${PROJECT_BINARY_DIR})
   add_test(NAME Install.FetchContent COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/fetch-content)
-  set_tests_properties(Install.FindPackage Install.FetchContent PROPERTIES TIMEOUT 600)
+  set_tests_properties(Install.FindPackage Install.FetchContent
+                       PROPERTIES TIMEOUT 600 ENVIRONMENT "CMAKE_GENERATOR=${CMAKE_GENERATOR}") # make may be absent
 endif()
