@@ -67,7 +67,6 @@ Strings load_weights_beside(Module& module, const std::string& path) {
     if (find_missing_weight(module) != nullptr && is_regular_file(stem + extension))
       notes.push_back(load_weights(module, stem + extension));
   }
-  std::erase(notes, "");
   return notes;
 }
 

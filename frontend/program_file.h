@@ -15,7 +15,7 @@ Module read_text_program(std::string_view text, const std::string& source);
 // Reads a .pir, .pirb or Paddle model, told apart by content, with the weights that are part of it.
 Module read_program(const std::string& path);
 // If weights are missing, takes them from the .safetensors or .pdiparams file named as `path` is, if any.
-// Returns the notes of `load_weights`.
+// Returns what `load_weights` gives for each file.
 Strings load_weights_beside(Module& module, const std::string& path);
 
 // Writes the form that the extension names: .pir, or .pirb with the weights.
