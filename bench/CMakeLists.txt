@@ -44,8 +44,8 @@ endif()
 
 if(PIROGUE_CUDA_FOUND AND TARGET pirogue_gpt2)
   # The tests also link these, with simulated GPUs.
-  add_library(gpu_measures OBJECT gpu/kernels.cpp gpu/programs.cpp)
-  target_link_libraries(gpu_measures PUBLIC pirogue_gpt2 pirogue_cuda_headers)
+  add_library(gpu_measures OBJECT gpu/images.cpp gpu/kernels.cpp gpu/language.cpp gpu/measures.cpp gpu/reshards.cpp)
+  target_link_libraries(gpu_measures PUBLIC pirogue_gpt2 pirogue_llama pirogue_cuda_headers)
 
   add_executable(gpu-bench gpu/main.cpp)
   target_link_libraries(gpu-bench PRIVATE gpu_measures pirogue_cuda_kernels CUDA::cudart_static)

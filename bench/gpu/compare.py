@@ -5,11 +5,13 @@ import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass
-from pathlib import Path
+
+import numpy as np
 
 COPY_AIM = 0.85
-EAGER_AIM = 2.0
-GRAPH_AIM = 1.1
+GRAPH_AIM = 1.2
+# The most that a model's result may differ from the peer's, as a share of its largest value.
+TOLERANCES = {"f32": 1e-4, "tf32": 1e-2, "f16": 1e-2, "bf16": 5e-2}
 
 
 @dataclass
@@ -35,7 +37,7 @@ def against(peer: str, theirs: float, ours: Measure) -> str:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("section", choices=["kernels", "gpt2", "reshards"])
+    parser.add_argument("section", choices=["kernels", "reshards", "gpt2", "llama", "images"])
     parser.add_argument("program", nargs="+", help="the command that starts gpu-bench")
     parser.add_argument("--small", action="store_true", help="tiny sizes, to try the benchmark itself")
     parser.add_argument("--peer-device", default="cuda", choices=["cuda", "cpu"])
@@ -59,13 +61,15 @@ def main() -> int:
             for name, time in peer.reshards():
                 print_row(name, "-", ours[name].microseconds, [against("PyTorch by hand", time, ours[name])])
         else:
-            for name, eager, graph, error, allowed in peer.gpt2(Path(folder)):
-                mine = ours[name].microseconds
-                verdict = "met" if eager >= EAGER_AIM * mine and graph >= GRAPH_AIM * mine else "missed"
-                details = [against("eager", eager, ours[name]), against("CUDA graph", graph, ours[name])]
-                details.append(f"logits within {error:.1e}")
-                agreed &= error <= allowed
-                print_row(f"GPT-2 {name}", verdict if error <= allowed else "WRONG", mine, details)
+            for theirs in {"gpt2": peer.gpt2, "llama": peer.llama, "images": peer.images}[options.section]():
+                mine, expected = ours[theirs.name], theirs.result.numpy()
+                error = np.abs(np.load(f"{folder}/{theirs.name}.npy") - expected).max() / np.abs(expected).max()
+                is_right = error <= next(TOLERANCES[word] for word in theirs.name.split() if word in TOLERANCES)
+                agreed &= bool(is_right)
+                verdict = "met" if theirs.graph >= GRAPH_AIM * mine.microseconds else "missed"
+                details = [against("eager", theirs.eager, mine), against("CUDA graph", theirs.graph, mine)]
+                details.append(f"within {error:.1e}")
+                print_row(theirs.name, verdict if is_right else "WRONG", mine.microseconds, details)
     return 0 if agreed else 1
 
 

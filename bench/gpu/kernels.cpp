@@ -3,6 +3,7 @@
 #include "bench/gpu/measures.h"
 #include "ir/host_tensor.h"
 #include "ir/text.h"
+#include "kernels/cuda/box.h"
 #include "kernels/cuda/kernel.h"
 #include "kernels/cuda/status.h"
 
@@ -113,15 +114,25 @@ class KernelTimer {
     return parse_module(text, "bench");
   }
 
-  // Integers visit every row once in a scattered order. Floats lie in [0, 1).
+  // Integers visit every row once in a scattered order. Floats lie in [0, 1). The host makes one period, and
+  // the device repeats it.
   std::shared_ptr<void> filled(const Type& type) {
-    Tensor host(type.dtype, type.shape);
-    const auto scattered = [&](int64_t i) { return i * 7919 % rows_; };
-    for (int64_t i = 0; i < type.size(); ++i) {
-      if (type.dtype == DType::I64) static_cast<int64_t*>(host.data())[i] = scattered(i);
-      if (type.dtype == DType::F32) static_cast<float*>(host.data())[i] = static_cast<float>(i % 1024) / 1024;
+    Tensor period(type.dtype, {std::min(type.size(), rows_)});
+    for (int64_t i = 0; i < period.size(); ++i) {
+      if (type.dtype == DType::I64) period.values<int64_t>()[i] = i * 7919 % rows_;
+      if (type.dtype == DType::F32) period.values<float>()[i] = static_cast<float>(i % 1021) / 1021;
     }
-    return context_.upload(host.data(), host.byte_size());
+    const int64_t bytes = type.byte_size();
+    void* memory = nullptr;
+    cuda::check(cudaMalloc(&memory, bytes), "cudaMalloc");
+    const std::shared_ptr<std::byte> all(static_cast<std::byte*>(memory), cudaFree);
+    const std::shared_ptr<void> first = context_.upload(period.data(), period.byte_size());
+    auto done = static_cast<int64_t>(period.byte_size());
+    cuda::copy_bytes(first.get(), all.get(), done, stream_.get());
+    for (; done < bytes; done *= 2)
+      cuda::copy_bytes(all.get(), all.get() + done, std::min(done, bytes - done), stream_.get());
+    cuda::check(cudaStreamSynchronize(stream_.get()), "cudaStreamSynchronize");
+    return all;
   }
 
   double time_call(const std::function<void()>& enqueue) {
@@ -140,11 +151,10 @@ class KernelTimer {
 
 }  // namespace
 
-Measures measure_kernels(bool small) {
-  KernelTimer timer(small);
-  Measures measures = {timer.time_copy()};
-  for (const Case& one : kCases) measures.push_back(timer.time_op(one));
-  return measures;
+void measure_kernels(const Bench& bench) {
+  KernelTimer timer(bench.small);
+  bench.report(timer.time_copy());
+  for (const Case& one : kCases) bench.report(timer.time_op(one));
 }
 
 }  // namespace pirogue::bench

@@ -6,19 +6,22 @@
 
 int main(int argc, char** argv) {
   using namespace pirogue::bench;
+  const std::map<std::string, void (*)(const Bench&)> sections = {{"kernels", measure_kernels},
+                                                                  {"reshards", measure_reshards},
+                                                                  {"gpt2", measure_gpt2},
+                                                                  {"llama", measure_llama},
+                                                                  {"images", measure_images}};
   const std::vector<std::string> arguments(argv + 1, argv + argc);
   const bool small = arguments.size() == 3 && arguments[2] == "--small";
-  const std::string section = arguments.size() == 2 || small ? arguments[0] : "";
-  if (section != "kernels" && section != "gpt2" && section != "reshards") {
-    std::cerr << "Usage: gpu-bench kernels|gpt2|reshards FOLDER_FOR_LOGITS [--small]\n";
+  if ((arguments.size() != 2 && !small) || !sections.contains(arguments[0])) {
+    std::cerr << "Usage: gpu-bench kernels|reshards|gpt2|llama|images FOLDER_FOR_RESULTS [--small]\n";
     return 2;
   }
+  const auto print = [](const Measure& one) {
+    std::cout << one.name << '\t' << one.microseconds << '\t' << one.bytes << std::endl;
+  };
   try {
-    const Measures measures = section == "kernels" ? measure_kernels(small)
-                              : section == "gpt2"  ? measure_gpt2(small, arguments[1])
-                                                   : measure_reshards(small);
-    for (const Measure& one : measures)
-      std::cout << one.name << '\t' << one.microseconds << '\t' << one.bytes << '\n';
+    sections.at(arguments[0])({small, arguments[1], print});
   } catch (const std::exception& error) {
     std::cerr << "gpu-bench: error: " << error.what() << "\n";
     return 1;

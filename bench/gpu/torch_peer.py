@@ -1,64 +1,30 @@
-"""The work of bench/gpu/kernels.cpp and programs.cpp, in PyTorch."""
+"""The work that gpu-bench times, in PyTorch."""
 
-import math
 import statistics
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
-import numpy as np
 import torch
 from torch.nn import functional
+from torch_models import LLAMAS, TINY_LLAMA, Gpt2, Llama, mobilenet_v2, resnet50, uniform
 
 Work = Callable[[], object]
 CALLS_IN_A_ROUND = 20
 MOVES_IN_A_RUN = 8
+IMAGE_SEED = 1000
+DTYPES = {"f32": torch.float32, "tf32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
 
 
-class Gpt2:
-    """GPT-2 as few PyTorch calls, with a cache of fixed size. It is quicker than transformers' model."""
+@dataclass
+class Timing:
+    """A whole model's run."""
 
-    def __init__(self, device: str, dtype: torch.dtype, small: bool) -> None:
-        layers, self.heads, width, words = (1, 2, 16, 211) if small else (12, 12, 768, 50257)
-        self.device, self.dtype, self.made = device, dtype, 0
-        self.words, self.places = self.generated((words, width)), self.generated((1024, width))
-        shapes = [
-            (width,),
-            (width, 3 * width),
-            (width, width),
-            (width,),
-            (width, 4 * width),
-            (4 * width, width),
-        ]
-        self.blocks = [[self.layer(shape) for shape in shapes] for _ in range(layers)]
-        self.last_norm = self.layer((width,))
-        self.cache = self.words.new_zeros((layers, 2, 1, self.heads, 1024, width // self.heads))
-
-    def generated(self, shape: tuple[int, ...], middle: float = 0) -> torch.Tensor:
-        bits = (torch.arange(math.prod(shape), device=self.device) + self.made * 0x3C6EF372) & 0xFFFFFFFF
-        for _ in range(2):
-            bits = ((bits ^ (bits >> 16)) * 0x45D9F3B) & 0xFFFFFFFF
-        self.made += 1
-        return (middle + ((bits >> 16).float() - 32768) / 2**20).reshape(shape).to(self.dtype)
-
-    def layer(self, shape: tuple[int, ...]) -> tuple[torch.Tensor, torch.Tensor]:
-        weight = self.generated(shape, 1 if len(shape) == 1 else 0)
-        return weight.t(), self.generated(shape[-1:])
-
-    def logits(self, ids: torch.Tensor, position: int) -> torch.Tensor:
-        end = position + len(ids)
-        x = functional.embedding(ids, self.words) + self.places[position:end]
-        for (ln_1, qkv, merge, ln_2, up, down), cache in zip(self.blocks, self.cache, strict=True):
-            projected = functional.linear(functional.layer_norm(x, x.shape[1:], *ln_1), *qkv)
-            parts = projected.view(1, len(ids), 3, self.heads, -1).permute(2, 0, 3, 1, 4)
-            cache[:, :, :, position:end] = parts[1:]
-            keys, values = cache[:, :, :, :end]
-            mixed = functional.scaled_dot_product_attention(parts[0], keys, values, is_causal=position == 0)
-            x = x + functional.linear(mixed[0].transpose(0, 1).reshape(x.shape), *merge)
-            hidden = functional.linear(functional.layer_norm(x, x.shape[1:], *ln_2), *up)
-            x = x + functional.linear(functional.gelu(hidden, approximate="tanh"), *down)
-        return functional.linear(functional.layer_norm(x[-1:], x.shape[1:], *self.last_norm), self.words)
+    name: str
+    eager: float
+    graph: float
+    result: torch.Tensor
 
 
 class Peer:
@@ -67,7 +33,12 @@ class Peer:
         count = torch.cuda.device_count() if self.on_gpu else 0
         self.ranks = [f"cuda:{rank % count}" if self.on_gpu else "cpu" for rank in range(2)]
         torch.set_grad_enabled(False)
-        torch.set_float32_matmul_precision("highest")
+        torch.backends.cudnn.benchmark = True
+        self.allow_tf32(False)
+
+    @staticmethod
+    def allow_tf32(allowed: bool) -> None:
+        torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = allowed
 
     def median_microseconds(self, work: Work, rounds: int, repeats: int = 1) -> float:
         devices = set(self.ranks) if self.on_gpu else set()
@@ -151,25 +122,46 @@ class Peer:
                     best = min(best, self.median_microseconds(self.as_graph(work), 21))
                 yield f"{kind} {side * side // 256} KiB", best / MOVES_IN_A_RUN
 
-    def gpt2_step(self, model: Gpt2, ids: list[int], position: int) -> tuple[float, float, torch.Tensor]:
-        """The eager time, the graph's time, and the logits. As in ours, both start and end on the host."""
-        given = torch.tensor(ids, pin_memory=self.on_gpu)
-        logits = torch.zeros(1, len(model.words), pin_memory=self.on_gpu)
+    def timed(self, name: str, given: torch.Tensor, model: Callable[[torch.Tensor], torch.Tensor]) -> Timing:
+        """As in ours, a run starts and ends on the host. `given` is pinned only if it is small."""
+        fed = given.to(self.device)
+        result = torch.zeros(model(fed).shape, pin_memory=self.on_gpu)
+        is_pinned = self.on_gpu and given.numel() < 1 << 16
+        given = given.pin_memory() if is_pinned else given
+
+        def feed() -> None:
+            fed.copy_(given, non_blocking=True)
 
         def step() -> None:
-            result = model.logits(given.to(self.device, non_blocking=True), position)
-            logits.copy_(result.float(), non_blocking=True)
+            if is_pinned:
+                feed()
+            result.copy_(model(fed).float(), non_blocking=True)
 
-        eager = self.median_microseconds(step, 51)
-        return eager, self.median_microseconds(self.as_graph(step), 51), logits
+        def median(work: Work) -> float:
+            return self.median_microseconds(work if is_pinned else lambda: (feed(), work()), 21)
 
-    def gpt2(self, folder: Path) -> Iterator[tuple[str, float, float, float, float]]:
-        """For each step: its name, the two times, the error of our logits, and the most it may be."""
-        length = 8 if self.small else 128
-        for precision, dtype, allowed in [("f32", torch.float32, 1e-4), ("bf16", torch.bfloat16, 5e-2)]:
-            model = Gpt2(self.device, dtype, self.small)
-            for stage, ids, position in [("prefill", list(range(length)), 0), ("decode", [length], length)]:
-                name = f"{stage} {precision}"
-                eager, graph, logits = self.gpt2_step(model, ids, position)
-                ours = torch.from_numpy(np.load(folder / f"{name}.npy"))
-                yield name, eager, graph, float((ours - logits).abs().max() / logits.abs().max()), allowed
+        eager = median(step)
+        return Timing(name, eager, median(self.as_graph(step)), result)
+
+    def text(self, name: str, model: Gpt2 | Llama, length: int) -> Iterator[Timing]:
+        yield self.timed(f"{name} prompt", torch.arange(length), lambda ids: model.logits(ids, 0))
+        yield self.timed(f"{name} token", torch.tensor([length]), lambda ids: model.logits(ids, length))
+
+    def gpt2(self) -> Iterator[Timing]:
+        for precision in ["f32", "bf16"]:
+            model = Gpt2(self.device, DTYPES[precision], self.small)
+            yield from self.text(f"GPT-2 {precision}", model, 8 if self.small else 128)
+
+    def llama(self) -> Iterator[Timing]:
+        for sizes in [TINY_LLAMA] if self.small else LLAMAS:
+            yield from self.text(f"{sizes.name} bf16", Llama(self.device, sizes), sizes.prompt)
+
+    def images(self) -> Iterator[Timing]:
+        side = 32 if self.small else 224
+        for name, build in [("ResNet-50", resnet50), ("MobileNetV2", mobilenet_v2)]:
+            for precision in ["f16"] if self.small else ["f32", "tf32", "f16"]:
+                self.allow_tf32(precision == "tf32")
+                model = build(self.device, DTYPES[precision], self.small)
+                for batch in [1] if self.small else [1, 32]:
+                    image = uniform("cpu", IMAGE_SEED, (batch, 3, side, side))
+                    yield self.timed(f"{name} {precision} x{batch}", image, model)

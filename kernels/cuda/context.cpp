@@ -1,5 +1,9 @@
 #include "kernels/cuda/context.h"
 
+#include <fmt/core.h>
+
+#include <cstdlib>
+
 #include "kernels/cuda/status.h"
 
 namespace pirogue::cuda {
@@ -26,6 +30,13 @@ std::shared_ptr<void> Context::upload(const void* data, size_t bytes) {
   check(cudaMemcpyAsync(memory, data, bytes, cudaMemcpyHostToDevice, stream_), "cudaMemcpyAsync");
   check(cudaStreamSynchronize(stream_), "cudaStreamSynchronize");
   return table;
+}
+
+void Context::note_fallback(std::string_view call) {
+  ++fallbacks_;
+  const char* shown = std::getenv("PIROGUE_SHOW_FALLBACKS");
+  if (shown != nullptr && std::string_view(shown) == "1")
+    fmt::print(stderr, "pirogue: fall-back to a plain kernel: {}\n", call);
 }
 
 std::optional<Fault> Context::take_fault() {

@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <string_view>
 #include <typeindex>
 #include <vector>
 
@@ -45,6 +46,11 @@ class Context {
   static constexpr int kCounters = 4096;
   uint32_t* counters() const { return counters_.get(); }
 
+  // Counts a call that cuBLASLt or cuDNN has refused, and that a far slower kernel of ours does instead. With
+  // PIROGUE_SHOW_FALLBACKS=1 it is also printed.
+  void note_fallback(std::string_view call);
+  int64_t fallbacks() const { return fallbacks_; }
+
   // For the op that the caller knows by the number `site`, which is not 0.
   FaultSink fault_sink(uint32_t site) const { return {fault_.get(), site}; }
   // Waits for the stream, and returns the first fault since the last call.
@@ -54,6 +60,7 @@ class Context {
   cudaStream_t stream_;
   Precision precision_;
   int multiprocessors_ = 0;
+  int64_t fallbacks_ = 0;
   std::shared_ptr<uint32_t> counters_;
   std::shared_ptr<Fault> fault_;
   std::shared_ptr<Fault> fault_on_host_;  // pinned

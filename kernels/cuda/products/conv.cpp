@@ -104,12 +104,15 @@ std::optional<Kernel> bind_convolution(const Signature& op, const ConvGeometry& 
                                        Context& context) {
   return for_element_type<F16, BF16, float, double>(op.result().dtype, [&]<class T>(T) {
     const StagedConvolution library(op, conv, order, context);
-    auto enqueue = [library, shape = shape_of(conv, order),
-                    epilogue = epilogue_of(op)](const KernelArgs& args) {
+    auto enqueue = [library, shape = shape_of(conv, order), epilogue = epilogue_of(op),
+                    call = fmt::format("{} of {} by {}", op.def->name, to_string(op.operand(0)),
+                                       to_string(op.operand(1)))](const KernelArgs& args) {
       const ProductOperands operands = operands_of(args, epilogue);
       if (const std::optional<Epilogue> rest = library.enqueue(operands, args)) {
         launch_epilogue<T>(*rest, operands.out, shape.output.size(), shape.output.channels, args.stream);
       } else {
+        const bool aligned = widest_access(operands.x, operands.y, operands.out) == 16;
+        args.context.note_fallback(fmt::format("cuDNN refuses {}{}", aligned ? "" : "an unaligned ", call));
         launch_direct_convolution<T>(shape, operands, args.stream);
       }
     };

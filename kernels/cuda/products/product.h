@@ -31,6 +31,9 @@ class Product {
         return launch_epilogue<T>(*rest, operands.out, shape_.rows * shape_.columns, shape_.columns,
                                   context.stream());
       }
+      context.note_fallback(fmt::format("cuBLASLt refuses {} products of {}[{}, {}] and [{}, {}]",
+                                        shape_.batch, to_string(DTypeOf<T>::value), shape_.rows, shape_.depth,
+                                        shape_.depth, shape_.columns));
     }
     launch_tiled_product<T>(shape_, operands, context.stream());
   }

@@ -3,25 +3,33 @@
 #include <gtest/gtest.h>
 
 #include "bench/gpu/measures.h"
-#include "pirogue/files.h"
 #include "tests/support/scratch.h"
 
 namespace pirogue::bench {
 namespace {
 
+std::vector<Measure> measures_of(void (*section)(const Bench&), const std::string& folder = "") {
+  std::vector<Measure> measures;
+  section({true, folder, [&](const Measure& one) { measures.push_back(one); }});
+  return measures;
+}
+
 TEST(GpuBench, TimesEveryKernelAndReshard) {
-  const Measures kernels = measure_kernels(true);
+  const std::vector<Measure> kernels = measures_of(measure_kernels);
   ASSERT_EQ(kernels.size(), 17);
   EXPECT_EQ(kernels[1].name, "add");
   EXPECT_EQ(kernels[1].bytes, 3 * 32 * 16 * 4);
-  EXPECT_EQ(measure_reshards(true).size(), 5);
+  EXPECT_EQ(measures_of(measure_reshards).size(), 5);
 }
 
-TEST(GpuBench, LeavesGpt2sLogitsForThePeer) {
+TEST(GpuBench, LeavesTheModelsResultsForThePeer) {
   const Scratch scratch;
-  for (const Measure& measure : measure_gpt2(true, scratch.folder()))
-    EXPECT_EQ(read_npy(scratch.path(measure.name + ".npy")).shape(), (Shape{1, 211}));
-  EXPECT_EQ(scratch.file_count(), 4);
+  for (const auto& [section, columns] :
+       {std::pair{measure_gpt2, 211}, {measure_llama, 211}, {measure_images, 1000}}) {
+    for (const Measure& measure : measures_of(section, scratch.folder()))
+      EXPECT_EQ(read_npy(scratch.path(measure.name + ".npy")).shape(), (Shape{1, columns}));
+  }
+  EXPECT_EQ(scratch.file_count(), 8);
 }
 
 }  // namespace
