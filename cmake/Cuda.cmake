@@ -1,7 +1,7 @@
 # Finds CUDA. PIROGUE_CUDA_FOUND says whether the CUDA back end is built; without it, all else still is.
 
 option(PIROGUE_CUDA "Build the CUDA back end if the toolkit, cuDNN and NCCL are found" ON)
-set(PIROGUE_CUDA_ARCHITECTURES "80;90" CACHE STRING "GPUs to compile for, oldest first; later ones use the PTX")
+set(PIROGUE_CUDA_ARCHITECTURES "80;90" CACHE STRING "GPUs to compile for, oldest first; later ones use the newest's PTX")
 
 set(PIROGUE_CUDA_FOUND OFF)
 if(NOT PIROGUE_CUDA)
@@ -33,19 +33,14 @@ endif()
 if(NOT CMAKE_CUDA_COMPILER)
   set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
 endif()
-string(REGEX MATCHALL "[0-9]+" pirogue_architectures "${PIROGUE_CUDA_ARCHITECTURES}")
-list(GET pirogue_architectures 0 pirogue_oldest_architecture)
-set(CMAKE_CUDA_ARCHITECTURES ${pirogue_oldest_architecture}-virtual)
+string(REGEX MATCHALL "[0-9]+" CMAKE_CUDA_ARCHITECTURES "${PIROGUE_CUDA_ARCHITECTURES}")
+list(POP_BACK CMAKE_CUDA_ARCHITECTURES pirogue_newest_architecture)
+list(TRANSFORM CMAKE_CUDA_ARCHITECTURES APPEND -real)
+list(APPEND CMAKE_CUDA_ARCHITECTURES ${pirogue_newest_architecture})
 # Each program chooses its runtime: the tests bring one of their own.
 set(CMAKE_CUDA_RUNTIME_LIBRARY None)
 enable_language(CUDA)
 set(PIROGUE_CUDA_FOUND ON)
-
-# No kernel uses what only a later GPU has, so all machine code is made from one PTX, which is quicker.
-foreach(architecture ${pirogue_architectures})
-  add_compile_options(
-    $<$<COMPILE_LANGUAGE:CUDA>:--generate-code=arch=compute_${pirogue_oldest_architecture},code=sm_${architecture}>)
-endforeach()
 
 # CMake knows nvcc's flag for C++20 only from 3.25.2 on.
 set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)

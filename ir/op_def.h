@@ -71,6 +71,8 @@ enum OpTrait : unsigned {
   kInternal = 1U << 6,
   // Its rule is asked even when operands give some attributes at run time, if the types are static.
   kRuleTakesRuntimeAttrs = 1U << 7,
+  // As kUpdatesFirstOperand, for result 1 and operand 1.
+  kUpdatesSecondOperand = 1U << 15,
 };
 
 // Everything about an op but its kernels.

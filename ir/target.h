@@ -14,6 +14,12 @@ struct Target {
   int64_t panel_width = 0;
   // Whether it runs a chain of elementwise ops as one kernel.
   bool fuses_chains = false;
+  // Whether it has kernels for RMS norms, rotary positions and the writes to a cache.
+  bool fuses_layers = false;
+  // The most rows for which it does products of one input as one kernel, and the most bytes of that input
+  // that the kernel can normalise.
+  int64_t joined_rows = 0;
+  int64_t joined_norm_bytes = 0;
 };
 
 }  // namespace pirogue

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <optional>
 
+#include "ir/ops/decoder.h"
+
 namespace pirogue {
 namespace {
 
@@ -68,6 +70,11 @@ std::optional<double> hidden_flops(const Signature& op, const LocalShapes& local
     }
     return 2 * weights * ratio(elements_of(x), static_cast<double>(x.back()));
   }
+  if (name == "fused_products") {
+    double weights = 0;
+    for (int i = 0; op.has(joined_weights(i)); ++i) weights += elements_of(local.operands[joined_weights(i)]);
+    return 2 * static_cast<double>(local.operands[kJoinedInput][0]) * weights;
+  }
   if (op.def->has(kInternal) && op.attrs.has("columns")) {
     auto depth = static_cast<double>(local.operands[0].back());
     if (op.attrs.has("kernel_size"))
@@ -113,13 +120,15 @@ OpWork op_work(const Signature& op, const Rule& rule, const LocalShapes& local) 
     work.bytes += elements * static_cast<double>(byte_size(type.dtype));
     largest = std::max(largest, elements);
   };
-  const bool in_place = op.def->has(kUpdatesFirstOperand) && op.operand_count() > 1;
-  for (int i = in_place ? 1 : 0; i < op.operand_count(); ++i) {
+  const int in_place = op.def->has(kUpdatesSecondOperand)                            ? 2
+                       : op.def->has(kUpdatesFirstOperand) && op.operand_count() > 1 ? 1
+                                                                                     : 0;
+  for (int i = in_place; i < op.operand_count(); ++i) {
     if (op.has(i)) count(op.operand(i), elements_read(op, rule, local, i));
   }
   for (size_t i = 0; i < op.results.size(); ++i) {
     const double elements = elements_of(local.results[i]);
-    count(op.results[i], in_place && i == 0 ? std::min(elements, largest) : elements);
+    count(op.results[i], i < in_place ? std::min(elements, largest) : elements);
   }
   if (is_product(op, rule)) {
     work.flops = product_flops(op, rule, local);

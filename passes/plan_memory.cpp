@@ -84,7 +84,8 @@ class ArenaAllocator {
   int64_t end_ = 0;
 };
 
-bool can_write_over(const Op& op, size_t operand) {
+bool can_write_over(const Op& op, size_t result, size_t operand) {
+  if (result == 1) return op.def->has(kUpdatesSecondOperand) && operand == 1;
   if (op.def->has(kElementwise)) return true;
   if (op.def->has(kUpdatesFirstOperand)) return operand == 0;
   // Only the kernels on packed weights promise this. Winograd's may need the residual for a second try.
@@ -103,7 +104,8 @@ class MemoryPlanner {
     find_buffers(module_.body);
     keep_outputs_alive();
     for (const TimedOp& timed : computed_) {
-      try_in_place(timed);
+      for (size_t result = 0; result < std::min<size_t>(timed.op->results.size(), 2); ++result)
+        try_in_place(timed, result);
       if (nests) nest_operands(timed);
     }
     write_outputs_directly();
@@ -213,10 +215,10 @@ class MemoryPlanner {
     return module_.type(id).byte_size() == buffer_of(id).bytes && places_[id].offset == 0;
   }
 
-  bool may_overwrite(const TimedOp& timed, size_t index) {
+  bool may_overwrite(const TimedOp& timed, ValueId result, size_t index) {
     const Op& op = *timed.op;
     const ValueId operand = op.operands[index];
-    if (operand == kNoValue || !compatible(module_.type(operand), module_.type(op.results[0]))) return false;
+    if (operand == kNoValue || !compatible(module_.type(operand), module_.type(result))) return false;
     const Buffer& buffer = buffer_of(operand);
     if (!buffer.writable || buffer.last != timed.time || buffer.block != timed.block ||
         !fills_its_buffer(operand))
@@ -229,11 +231,11 @@ class MemoryPlanner {
     return true;
   }
 
-  void try_in_place(const TimedOp& timed) {
+  void try_in_place(const TimedOp& timed, size_t index) {
     const Op& op = *timed.op;
     for (size_t i = 0; i < op.operands.size(); ++i) {
-      if (!can_write_over(op, i) || !may_overwrite(timed, i)) continue;
-      Buffer& result = buffer_of(op.results[0]);
+      if (!can_write_over(op, index, i) || !may_overwrite(timed, op.results[index], i)) continue;
+      Buffer& result = buffer_of(op.results[index]);
       buffer_of(op.operands[i]).last = result.last;
       result.merged_into = places_[op.operands[i]].buffer;
       return;

@@ -20,7 +20,7 @@ bool is_among(std::string_view name, std::initializer_list<std::string_view> nam
 bool keeps_range(const Op& op) {
   if (op.name == "multiply") return op.operands[0] != op.operands[1];
   const bool moves = op.def->has(kView) || is_among(op.name, {"assign", "concat", "expand", "flip", "gather",
-                                                              "index_select", "reshard", "roll", "slice",
+                                                              "index_select", "pad", "pad3d", "reshard", "roll", "slice",
                                                               "strided_slice", "tile", "transpose", "where"});
   return moves || is_among(op.name, {"add",
                                      "bilinear_interp",
@@ -31,6 +31,7 @@ bool keeps_range(const Op& op) {
                                      "layer_norm",
                                      "leaky_relu",
                                      "maximum",
+                                     "mean",
                                      "minimum",
                                      "nearest_interp",
                                      "pool2d",
@@ -64,7 +65,9 @@ class Converter {
         if (is_new) cast->second = emitter.emit("cast", {id}, {{"dtype", wants_half ? half_ : DType::F32}});
         id = cast->second;
       };
-      for (ValueId& id : op.operands) adapt(id, in_half);
+      // A batch norm's terms stay in f32, in which `fuse` folds them into the weights before it.
+      for (size_t i = 0; i < op.operands.size(); ++i)
+        adapt(op.operands[i], in_half && (i == 0 || op.name != "batch_norm"));
       for (AttrOperand& given : op.attr_operands) adapt(given.value, false);
       for (Block& region : op.regions) convert(region, &emitter, casts);
       if (in_half) lower_results(op, emitter);
@@ -119,7 +122,7 @@ class Converter {
       return false;
     }
     if (is_product(op) || op.name == "embedding") return true;
-    if (op.name == "write_slice") return lowered_.contains(op.operands[0]);
+    if (op.name == "write_slice" || op.name == "batch_norm") return lowered_.contains(op.operands[0]);
     if (!keeps_range(op)) return false;
     if (op.name == "scale" &&
         !(op.attr_operands.empty() && fits(op.attrs.number("scale")) && fits(op.attrs.number("bias")))) {

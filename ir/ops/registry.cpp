@@ -15,6 +15,7 @@ namespace pirogue {
   FAMILY(concat)                    \
   FAMILY(constant)                  \
   FAMILY(conv)                      \
+  FAMILY(decoder)                   \
   FAMILY(detection)                 \
   FAMILY(diagonal)                  \
   FAMILY(elementwise_chain)         \

@@ -2,6 +2,7 @@
 
 // What every .cu file needs: launching, element types, wide accesses, sums over warps and blocks, and faults.
 
+#include <cstdlib>
 #include <cstring>
 
 #include "kernels/cuda/divider.h"
@@ -29,9 +30,14 @@ struct Grid {
 // A thread for each of `count` items. The last block may have threads to spare.
 inline Grid thread_each(int64_t count) { return {divide_up(count, kBlock)}; }
 
+inline int knob(const char* name, int fallback) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? std::atoi(value) : fallback;
+}
+
 template <class... Parameters, class... Arguments>
-void launch(void (*kernel)(Parameters...), const Grid& grid, cudaStream_t stream,
-            const Arguments&... arguments) {
+void launch_with(cudaLaunchAttribute* attribute, void (*kernel)(Parameters...), const Grid& grid,
+                 cudaStream_t stream, const Arguments&... arguments) {
   constexpr size_t kSharedWithoutAsking = 48 << 10;
   if (grid.blocks == 0 || grid.blocks_y == 0) return;
   if (grid.blocks > INT32_MAX) fail_status(cudaErrorInvalidConfiguration, "a launch of over 2^31 blocks");
@@ -45,7 +51,30 @@ void launch(void (*kernel)(Parameters...), const Grid& grid, cudaStream_t stream
   config.blockDim = dim3(grid.threads);
   config.dynamicSmemBytes = grid.shared_bytes;
   config.stream = stream;
+  config.attrs = attribute;
+  config.numAttrs = attribute != nullptr ? 1 : 0;
   check(cudaLaunchKernelEx(&config, kernel, arguments...), "a kernel launch");
+}
+
+template <class... Parameters, class... Arguments>
+void launch(void (*kernel)(Parameters...), const Grid& grid, cudaStream_t stream,
+            const Arguments&... arguments) {
+  launch_with(nullptr, kernel, grid, stream, arguments...);
+}
+
+// From sm_90 on, this lets the kernel start while the one before it ends. Each of its threads must call
+// `await_earlier_kernels` before it reads or writes global memory. Graphs keep that order from CUDA 12.3 on.
+template <class... Parameters, class... Arguments>
+void launch_early(void (*kernel)(Parameters...), const Grid& grid, cudaStream_t stream,
+                  const Arguments&... arguments) {
+  // Code that was compiled for an older GPU does not wait, whatever GPU runs it.
+  cudaFuncAttributes compiled{};
+  check(cudaFuncGetAttributes(&compiled, kernel), "cudaFuncGetAttributes");
+  cudaLaunchAttribute early{};
+  early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  early.val.programmaticStreamSerializationAllowed = 1;
+  launch_with(compiled.ptxVersion >= 90 && CUDART_VERSION >= 12030 && knob("EARLY", 1) ? &early : nullptr,
+              kernel, grid, stream, arguments...);
 }
 
 // The thread's number among all along x.
@@ -156,6 +185,18 @@ __device__ __forceinline__ Packet<T, kCount> load_packet(const T* from) {
 template <int kCount, class T>
 __device__ __forceinline__ void store_packet(T* to, const Packet<T, kCount>& packet) {
   *reinterpret_cast<Bits<sizeof(T) * kCount>*>(to) = bits_of(packet);
+}
+
+// Neighbouring elements as f32, in packets of up to 16 bytes, to whose size the address is aligned.
+template <class T, int kCount>
+__device__ __forceinline__ void load_widened(const T* from, float (&values)[kCount]) {
+  constexpr int kWidth = kCount < kPacketSize<T> ? kCount : kPacketSize<T>;
+#pragma unroll
+  for (int first = 0; first < kCount; first += kWidth) {
+    const Packet<T, kWidth> packet = load_packet<kWidth>(from + first);
+#pragma unroll
+    for (int i = 0; i < kWidth; ++i) values[first + i] = widen(packet[i]);
+  }
 }
 
 // Whether all the addresses are multiples of `bytes`, a power of two. Null is.

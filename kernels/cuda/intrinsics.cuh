@@ -49,6 +49,32 @@ __device__ __forceinline__ void prefetch(const void* address) {
   asm volatile("prefetch.global.L1 [%0];" : : "l"(__cvta_generic_to_global(address)));
 }
 
+// Starts to bring aligned packets into the second-level cache, where the GPU has an instruction for that.
+// That cache is never stale, so another kernel may still be writing them.
+__device__ __forceinline__ void prefetch_to_l2([[maybe_unused]] const void* address,
+                                               [[maybe_unused]] uint32_t bytes) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;"
+               :
+               : "l"(__cvta_generic_to_global(address)), "r"(bytes));
+#endif
+}
+
+// See `launch_early`. It also lets the next such kernel start.
+__device__ __forceinline__ void await_earlier_kernels() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" : : : "memory");
+  asm volatile("griddepcontrol.launch_dependents;" : : : "memory");
+#endif
+}
+
+// 2^x to about 22 bits, and 0 where that is subnormal.
+__device__ __forceinline__ float rough_exp2(float x) {
+  float power;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x));
+  return power;
+}
+
 __device__ __forceinline__ uint32_t shared_address(const void* pointer) {
   return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
 }

@@ -7,6 +7,7 @@ namespace pirogue::cuda {
   FAMILY(attention)                     \
   FAMILY(boxes)                         \
   FAMILY(conv)                          \
+  FAMILY(decoder)                       \
   FAMILY(elementwise)                   \
   FAMILY(gather)                        \
   FAMILY(generate)                      \

@@ -15,9 +15,12 @@ struct Larger {
 };
 
 // The largest of the scores so far, and the sum of their weights, which are relative to it. kRough is for
-// weights that are then rounded to 16 bits.
+// weights that are then rounded to 16 bits: its scores come multiplied by kUnit, for the GPU's own power
+// of 2.
 template <class T, bool kRough = false>
 struct RunningSoftmax {
+  static constexpr float kUnit = kRough ? 1.44269504F : 1;
+
   T largest = -INFINITY;
   T total = 0;
 
@@ -25,7 +28,7 @@ struct RunningSoftmax {
   __device__ __forceinline__ T weight(T score) const {
     const T exponent = score - (largest == -INFINITY ? 0 : largest);
     if constexpr (kRough) {
-      return __expf(exponent);
+      return rough_exp2(exponent);
     } else {
       return std::exp(exponent);
     }

@@ -40,10 +40,12 @@ bool starts_chain(const Module& module, const Target& target, Sizes sizes, const
 }
 
 // A network's first filters find edges: over a flat region their terms cancel, and the batch norm after them
-// magnifies what is left. Rounding those weights again can triple a text detector's error.
+// magnifies what is left. Rounding those weights again can triple a text detector's error. A 16-bit
+// filter is rounded just once either way.
 bool reads_pixels(const Module& module, const Op& product) {
   constexpr int64_t kMostColours = 4;
-  return product.name == "conv2d" && module.type(product.operands[0]).shape.back() <= kMostColours;
+  const Type& x = module.type(product.operands[0]);
+  return product.name == "conv2d" && x.dtype == DType::F32 && x.shape.back() <= kMostColours;
 }
 
 // Open sizes are taken to be equal. The fused op checks its residual again when they are known.
@@ -97,7 +99,10 @@ class ChainGrower {
         !has_residual_ && !past_folding_ && !reordered_) {
       return Role::Residual;
     }
-    if (!by_column) return std::nullopt;
+    // A gate is left for `join_products`, or for an elementwise chain.
+    const bool is_gate =
+        target_.joined_rows > 0 && !adds && !load_time_[term] && is_as_large(module_.type(term), own);
+    if (!by_column || is_gate) return std::nullopt;
     if (!adds) return multiplied(load_time_[term]);
     return past_folding_ ? Role::AppliedToSums : Role::FoldedIntoWeights;
   }

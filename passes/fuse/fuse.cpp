@@ -1,9 +1,12 @@
 // Replaces each chain with one fused op on packed weights. The pass never sees a weight's elements: it writes
 // their scaling and packing as ops, which the interpreter runs once, at load.
 
+#include <algorithm>
+
 #include "ir/ops/fused.h"
 #include "ir/ops/support.h"
 #include "passes/fuse/chain.h"
+#include "passes/fuse/decoder.h"
 #include "passes/fuse/facts.h"
 #include "passes/fuse/hoist.h"
 #include "passes/fuse/lower.h"
@@ -34,11 +37,38 @@ void drop_winograd_unless_it_pays(const Module& module, Op& op) {
   while (op.operands.back() == kNoValue) op.operands.pop_back();
 }
 
+// Lets the work on 16-bit weights be done in f32, on their values from before any rounding.
+class ExactWeights {
+ public:
+  explicit ExactWeights(const Module& module) : at_load_(find_load_time_values(module)) {
+    walk(module.body, [&](const Op& op) {
+      if (op.results.size() != 1 || !is_known(op.results[0]) || op.operands.empty()) return;
+      const ValueId x = op.operands[0];
+      if (op.name == "cast" && module.type(x).dtype == DType::F32 &&
+          accumulator_of(module.type(op.results[0]).dtype) == DType::F32)
+        unrounded_[op.results[0]] = x;
+      if (op.def->has(kView) && unrounded_.contains(x)) unrounded_[op.results[0]] = unrounded_.at(x);
+    });
+  }
+
+  bool is_known(ValueId value) const { return value < std::ssize(at_load_) && at_load_[value]; }
+
+  ValueId in_f32(Emitter& emitter, ValueId value) const {
+    if (!unrounded_.contains(value)) return cast_to(emitter, value, DType::F32);
+    return reshape_to(emitter, unrounded_.at(value), emitter.type(value).shape);
+  }
+
+ private:
+  std::vector<bool> at_load_;
+  std::unordered_map<ValueId, ValueId> unrounded_;
+};
+
 // x * factor + shift, with a number for each column. Either part may be absent.
 class ColumnMap {
  public:
-  ColumnMap(Emitter& emitter, const Type& product)
-      : emitter_(emitter), columns_(product.shape.back()), dtype_(product.dtype) {}
+  // With `exact` it is worked out in f32, and otherwise in the product's type.
+  ColumnMap(Emitter& emitter, const Type& product, const ExactWeights* exact = nullptr)
+      : emitter_(emitter), exact_(exact), columns_(product.shape.back()), dtype_(exact != nullptr ? DType::F32 : product.dtype) {}
 
   ValueId factor = kNoValue;
   ValueId shift = kNoValue;
@@ -46,7 +76,8 @@ class ColumnMap {
   void follow_with(const Chain::Link& link) {
     const Op& op = link.op;
     if (op.name == "scale") return follow_with_scale(op.attrs);
-    const ValueId term = for_each_column(op.operands[link.other]);
+    const ValueId given = op.operands[link.other];
+    const ValueId term = for_each_column(exact_ != nullptr ? exact_->in_f32(emitter_, given) : given);
     if (op.name == "multiply") return multiply(term);
     add(op.name == "add" ? term : emitter_.emit("scale", {term}, {{"scale", -1.0}}));
   }
@@ -87,14 +118,15 @@ class ColumnMap {
   }
 
   Emitter& emitter_;
+  const ExactWeights* exact_;
   int64_t columns_;
   DType dtype_;
 };
 
 class ChainEmitter {
  public:
-  ChainEmitter(const Chain& chain, const Target& target, Emitter& emitter)
-      : chain_(chain), product_(chain.links[0].op), target_(target), emitter_(emitter) {}
+  ChainEmitter(const Chain& chain, const Target& target, const ExactWeights& exact, Emitter& emitter)
+      : chain_(chain), product_(chain.links[0].op), target_(target), exact_(exact), emitter_(emitter) {}
 
   ValueId emit() {
     emitter_.set_location(product_.location);
@@ -111,7 +143,11 @@ class ChainEmitter {
  private:
   void gather_epilogue() {
     const Shape& shape = emitter_.type(product_.results[0]).shape;
-    ColumnMap folded(emitter_, emitter_.type(product_.results[0]));
+    const DType dtype = emitter_.type(product_.results[0]).dtype;
+    const bool folds_at_load = std::all_of(chain_.links.begin(), chain_.links.end(), [&](const Chain::Link& link) {
+      return link.role != Role::FoldedIntoWeights || link.op.name == "scale" || exact_.is_known(link.op.operands[link.other]);
+    });
+    ColumnMap folded(emitter_, emitter_.type(product_.results[0]), folds_at_load && dtype != DType::F32 ? &exact_ : nullptr);
     ColumnMap applied(emitter_, emitter_.type(product_.results[0]));
     FusedActivation activation;
     ValueId residual = kNoValue;
@@ -127,7 +163,8 @@ class ChainEmitter {
     }
     applied.complete();
     weight_factor_ = folded.factor;
-    operands_ = {product_.operands[0], kNoValue, folded.shift, residual, applied.factor, applied.shift};
+    const ValueId bias = folded.shift == kNoValue ? kNoValue : cast_to(emitter_, folded.shift, dtype);
+    operands_ = {product_.operands[0], kNoValue, bias, residual, applied.factor, applied.shift};
     attrs_ = {{"columns", shape.back()},
               {"activation", activation.name},
               {"alpha", activation.alpha},
@@ -141,7 +178,9 @@ class ChainEmitter {
     if (weight_factor_ == kNoValue) return weights;
     Shape shape(emitter_.type(weights).rank(), 1);
     shape[column_dim] = emitter_.type(weight_factor_).size();
-    return emitter_.emit("multiply", {weights, reshape_to(emitter_, weight_factor_, shape)});
+    const ValueId factor = reshape_to(emitter_, cast_to(emitter_, weight_factor_, DType::F32), shape);
+    return cast_to(emitter_, emitter_.emit("multiply", {exact_.in_f32(emitter_, weights), factor}),
+                   emitter_.type(weights).dtype);
   }
 
   void pack_weights(ValueId weights, const Shape& matrices, bool transposed) {
@@ -196,6 +235,7 @@ class ChainEmitter {
   const Chain& chain_;
   const Op& product_;
   const Target& target_;
+  const ExactWeights& exact_;
   Emitter& emitter_;
   ValueId weight_factor_ = kNoValue;
   Values operands_;
@@ -209,8 +249,13 @@ void fuse(Module& module, const PassContext& context) { fuse(module, context.tar
 void fuse(Module& module, const Target& target, Sizes sizes) {
   if (!target.fuses) return;
   hoist_out_of_loops(module);
+  if (target.fuses_layers) {
+    fuse_norms_and_rotations(module);
+    fuse_cache_writes(module);
+  }
   lower_for_fusion(module, target, sizes);
   std::vector<Chain> chains = find_chains(module, target, sizes);
+  const ExactWeights exact(module);
   std::unordered_map<ValueId, std::pair<Chain*, Chain::Link*>> links_by_result;
   for (Chain& chain : chains) {
     for (Chain::Link& link : chain.links) links_by_result[link.op.results[0]] = {&chain, &link};
@@ -222,9 +267,10 @@ void fuse(Module& module, const Target& target, Sizes sizes) {
     const auto [chain, link] = links_by_result.at(op.results[0]);
     link->op.operands = op.operands;  // other chains may have replaced some
     if (link != &chain->links.back()) return std::nullopt;
-    return Values{ChainEmitter(*chain, target, emitter).emit()};
+    return Values{ChainEmitter(*chain, target, exact, emitter).emit()};
   });
   remove_dead_ops(module);
+  if (target.joined_rows > 0) join_products(module, target);
 }
 
 }  // namespace pirogue

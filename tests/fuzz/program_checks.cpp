@@ -19,7 +19,12 @@ namespace {
 constexpr int kMostRanksSharded = 16;
 
 constexpr Target kCpuLike{.fuses = true, .channels_last = true, .panel_width = 16};
-constexpr Target kGpuLike{.fuses = true, .channels_last = true, .fuses_chains = true};
+constexpr Target kGpuLike{.fuses = true,
+                          .channels_last = true,
+                          .fuses_chains = true,
+                          .fuses_layers = true,
+                          .joined_rows = 4,
+                          .joined_norm_bytes = 32 << 10};
 
 std::vector<Tensor> fold(const Signature& op, const std::vector<Tensor>& operands) {
   cpu::ThreadPool pool(1);

@@ -45,17 +45,22 @@ Epilogue Epilogue::with_operands(const KernelArgs& args) const {
 
 const void* stand_in_address() { return reinterpret_cast<const void*>(kWorkspaceAlignment); }
 
+Epilogue activation_of(const Attrs& attrs) {
+  return {.activation = activation_named(attrs.string("activation")),
+          .alpha = static_cast<float>(attrs.number("alpha")),
+          .beta = static_cast<float>(attrs.number("beta"))};
+}
+
 Epilogue epilogue_of(const Signature& op) {
   if (!op.def->name.starts_with("fused_")) return {};
   const auto address = [&](int operand) { return op.has(operand) ? stand_in_address() : nullptr; };
-  return {.bias = address(kBias),
-          .residual = address(kResidual),
-          .scale = address(kScale),
-          .shift = address(kShift),
-          .activation = activation_named(op.attrs.string("activation")),
-          .alpha = static_cast<float>(op.attrs.number("alpha")),
-          .beta = static_cast<float>(op.attrs.number("beta")),
-          .scale_first = op.attrs.flag("scale_first")};
+  Epilogue epilogue = activation_of(op.attrs);
+  epilogue.bias = address(kBias);
+  epilogue.residual = address(kResidual);
+  epilogue.scale = address(kScale);
+  epilogue.shift = address(kShift);
+  epilogue.scale_first = op.attrs.flag("scale_first");
+  return epilogue;
 }
 
 }  // namespace pirogue::cuda

@@ -64,15 +64,28 @@ __device__ __forceinline__ void scale_and_shift(const Epilogue& epilogue, int64_
   add_terms<T>(epilogue.shift, column, sums);
 }
 
-// Finishes the sums of neighbouring columns, and stores them from `out[at]` on.
+// For a thread that will finish one sum, so that it need not wait for them then.
+template <class T>
+__device__ __forceinline__ void prefetch_terms(const Epilogue& epilogue, int64_t at, int64_t column) {
+  if (epilogue.bias != nullptr) prefetch(static_cast<const T*>(epilogue.bias) + column);
+  if (epilogue.residual != nullptr) prefetch(static_cast<const T*>(epilogue.residual) + at);
+}
+
+// Finishes the sums of neighbouring columns, which belong at `at` in the result.
 template <class T, int kCount>
-__device__ __forceinline__ void store_finished(const Epilogue& epilogue, Wide<T> (&sums)[kCount], T* out,
-                                               int64_t at, int64_t column) {
+__device__ __forceinline__ void finish(const Epilogue& epilogue, Wide<T> (&sums)[kCount], int64_t at,
+                                       int64_t column) {
   add_terms<T>(epilogue.bias, column, sums);
   add_terms<T>(epilogue.residual, at, sums);
   if (epilogue.scale_first) scale_and_shift<T>(epilogue, column, sums);
   if constexpr (std::is_same_v<Wide<T>, float>) activate(epilogue, sums);
   if (!epilogue.scale_first) scale_and_shift<T>(epilogue, column, sums);
+}
+
+template <class T, int kCount>
+__device__ __forceinline__ void store_finished(const Epilogue& epilogue, Wide<T> (&sums)[kCount], T* out,
+                                               int64_t at, int64_t column) {
+  finish<T>(epilogue, sums, at, column);
   Packet<T, kCount> packet;
 #pragma unroll
   for (int i = 0; i < kCount; ++i) packet[i] = narrow<T>(sums[i]);

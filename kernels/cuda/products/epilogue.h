@@ -6,6 +6,7 @@
 
 namespace pirogue {
 
+class Attrs;
 struct Signature;
 
 namespace cuda {
@@ -52,6 +53,8 @@ struct Epilogue {
 
 // Stands for a tensor while a kernel is bound: it is aligned as most are, and is never read.
 const void* stand_in_address();
+// One with only the activation that a fused op's attributes name.
+Epilogue activation_of(const Attrs& attrs);
 // An empty one unless the op is a fused one. Its operands are stand-ins.
 Epilogue epilogue_of(const Signature& op);
 

@@ -53,55 +53,6 @@ __global__ void multiply_by_tiles(const ProductShape shape, const ProductOperand
   }
 }
 
-// With more rows, the cache would no longer deliver x as fast as memory delivers y.
-constexpr int kMostThinRows = 4;
-constexpr int kThinBlock = 128;
-
-// A warp for each column. Its lanes ask for several packets before they use any, which hides memory's
-// latency.
-template <class T, int kRows>
-__global__ void __launch_bounds__(kThinBlock, 4)
-    multiply_columns(const ProductShape shape, const ProductOperands operands) {
-  constexpr int kCount = kPacketSize<T>;
-  constexpr int kInFlight = kRows == 1 ? 8 : 4;
-  constexpr int kStep = kWarp * kCount;
-  const int64_t column = thread_number() / kWarp;
-  if (column >= shape.columns) return;
-  const int lane = static_cast<int>(threadIdx.x) % kWarp;
-  const T* x = static_cast<const T*>(operands.x);
-  const T* weights = static_cast<const T*>(operands.y) + column * shape.y.stride;
-  float sums[kRows] = {};
-  for (int64_t first = lane * kCount; first < shape.depth; first += kInFlight * kStep) {
-    // Past the ends it reads the last packet or row again, since a branch would keep the loads apart.
-    const auto place = [&](int i) { return scalar::minimum(first + i * kStep, shape.depth - kCount); };
-    Bits<16> loaded[kInFlight];
-#pragma unroll
-    for (int i = 0; i < kInFlight; ++i) loaded[i] = load_bits<kCount>(weights + place(i));
-#pragma unroll
-    for (int i = 0; i < kInFlight; ++i) {
-      const Packet<T, kCount> factors = packet_of<T, kCount>(loaded[i]);
-#pragma unroll
-      for (int row = 0; row < kRows; ++row) {
-        const Packet<T, kCount> terms =
-            load_packet<kCount>(x + (row < shape.rows ? row : 0) * shape.x.stride + place(i));
-        float part = 0;
-#pragma unroll
-        for (int j = 0; j < kCount; ++j) part += widen(terms[j]) * widen(factors[j]);
-        sums[row] += first + i * kStep < shape.depth ? part : 0;
-      }
-    }
-  }
-  float own[1] = {};
-#pragma unroll
-  for (int row = 0; row < kRows; ++row) {
-    const float total = reduce_lanes(sums[row], Plus{});
-    if (lane == row) own[0] = total;
-  }
-  if (lane >= shape.rows) return;
-  store_finished(operands.epilogue, own, static_cast<T*>(operands.out), lane * shape.out.stride + column,
-                 column);
-}
-
 }  // namespace
 
 template <class T>
@@ -111,30 +62,11 @@ void launch_tiled_product(const ProductShape& shape, const ProductOperands& oper
          Divider(down), Divider(across));
 }
 
-template <class T>
-bool launch_thin_product(const ProductShape& shape, const ProductOperands& operands, cudaStream_t stream) {
-  // Shorter columns would leave most lanes idle. Much longer ones than there are would leave most of the GPU
-  // so.
-  constexpr int64_t kLeastDepth = 64, kMostDepthPerColumn = 64;
-  if (shape.batch != 1 || shape.rows == 0 || shape.rows > kMostThinRows || shape.x.transposed ||
-      !shape.y.transposed)
-    return false;
-  if (shape.depth < kLeastDepth || shape.depth > kMostDepthPerColumn * shape.columns) return false;
-  if ((shape.depth | shape.x.stride | shape.y.stride) % kPacketSize<T> != 0) return false;
-  if (!are_aligned(16, operands.x, operands.y)) return false;
-  launch(shape.rows == 1 ? multiply_columns<T, 1> : multiply_columns<T, kMostThinRows>,
-         {divide_up(shape.columns * kWarp, kThinBlock), kThinBlock}, stream, shape, operands);
-  return true;
-}
-
 template void launch_tiled_product<F16>(const ProductShape&, const ProductOperands&, cudaStream_t);
 template void launch_tiled_product<BF16>(const ProductShape&, const ProductOperands&, cudaStream_t);
 template void launch_tiled_product<float>(const ProductShape&, const ProductOperands&, cudaStream_t);
 template void launch_tiled_product<double>(const ProductShape&, const ProductOperands&, cudaStream_t);
 template void launch_tiled_product<int64_t>(const ProductShape&, const ProductOperands&, cudaStream_t);
 template void launch_tiled_product<C128>(const ProductShape&, const ProductOperands&, cudaStream_t);
-template bool launch_thin_product<F16>(const ProductShape&, const ProductOperands&, cudaStream_t);
-template bool launch_thin_product<BF16>(const ProductShape&, const ProductOperands&, cudaStream_t);
-template bool launch_thin_product<float>(const ProductShape&, const ProductOperands&, cudaStream_t);
 
 }  // namespace pirogue::cuda

@@ -40,9 +40,4 @@ struct ProductOperands {
 template <class T>
 void launch_tiled_product(const ProductShape& shape, const ProductOperands& operands, cudaStream_t stream);
 
-// Takes a product of so few rows that reading y is all its cost, if each column of y lies in aligned packets.
-// Returns whether it did. T is F16, BF16 or float.
-template <class T>
-bool launch_thin_product(const ProductShape& shape, const ProductOperands& operands, cudaStream_t stream);
-
 }  // namespace pirogue::cuda

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/cuda/binding.h"
+#include "kernels/cuda/decoder/thin_products.h"
 #include "kernels/cuda/products/cublas.h"
 
 namespace pirogue::cuda {
@@ -24,7 +25,7 @@ class Product {
   // The workspace is aligned as a kernel's is.
   void enqueue(const ProductOperands& operands, void* workspace, Context& context) const {
     if constexpr (std::is_same_v<Wide<T>, float>) {
-      if (launch_thin_product<T>(shape_, operands, context.stream())) return;
+      if (launch_thin_product<T>(shape_, operands, context.multiprocessors(), context.stream())) return;
     }
     if constexpr (kIsFloat) {
       if (const std::optional<Epilogue> rest = library_->enqueue(operands, workspace, context)) {

@@ -108,6 +108,12 @@ cudaError_t cudaFuncSetAttribute(void (*kernel)(Parameters...), cudaFuncAttribut
   return pirogue::emulation::allow_shared_bytes(reinterpret_cast<const void*>(kernel), value);
 }
 
+template <class... Parameters>
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, void (* /*kernel*/)(Parameters...)) {
+  attributes->ptxVersion = 90;
+  return cudaSuccess;
+}
+
 inline void __syncthreads(const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
   pirogue::emulation::wait_for_block(file, line);
 }
@@ -137,7 +143,11 @@ T __ldcg(const T* address) {
   return *address;
 }
 
+template <class T>
+T __ldcs(const T* address) {
+  return *address;
+}
+
 inline float __uint_as_float(uint32_t bits) { return __builtin_bit_cast(float, bits); }
 inline float rsqrt(float value) { return 1 / std::sqrt(value); }
 inline double rsqrt(double value) { return 1 / std::sqrt(value); }
-#define __expf(x) std::exp(static_cast<float>(x))

@@ -18,6 +18,7 @@ struct Place {
   dim3 threads;
   dim3 blocks;
   int lane;
+  unsigned waits;  // how many of the block's threads have waited for earlier kernels
 };
 extern Place place;
 

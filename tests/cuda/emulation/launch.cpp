@@ -51,7 +51,11 @@ void run_grid(const cudaLaunchConfig_t& config, const Call& call) {
       for (unsigned i = 0; i < count; ++i) {
         place.block = {config.gridDim.x - (backward ? i + 1 : count - i), y, z};
         std::fill(shared.begin(), shared.end(), 0xff);
+        place.waits = 0;
         run_block(call, shared.data(), backward);
+        // The one attribute in use lets a kernel start early.
+        if (config.numAttrs > 0 && place.waits != place.threads.x * place.threads.y * place.threads.z)
+          throw simulated::Misuse("a kernel starts early, and not every thread waits for the one before it");
       }
     }
   }

@@ -14,6 +14,8 @@ namespace {
 
 Module parsed(std::string body, DType dtype) {
   for (size_t at = 0; (at = body.find("T[", at)) != std::string::npos;) body.replace(at, 1, to_string(dtype));
+  for (size_t at = 0; (at = body.find("\"T\"", at)) != std::string::npos;)
+    body.replace(at + 1, 1, to_string(dtype));
   return parse_module("program {\n" + body + "\nfetch(%y) {name = \"y\"}\n}", "test.pir");
 }
 
@@ -35,18 +37,11 @@ Tensor result_of(const Module& module, const KernelLibrary& kernels) {
     } else {
       std::vector<Tensor> operands;
       for (const ValueId id : op.operands) operands.push_back(id == kNoValue ? Tensor() : values.at(id));
-      values[op.results[0]] = evaluate(kernels, signature_of(module, op), operands, pool)[0];
+      const std::vector<Tensor> results = evaluate(kernels, signature_of(module, op), operands, pool);
+      for (size_t i = 0; i < results.size(); ++i) values[op.results[i]] = results[i];
     }
   }
   return {};
-}
-
-std::string input(const std::string& name, const std::string& dims) {
-  return fmt::format("%{0} = data() {{name = \"{0}\"}} : T[{1}]\n", name, dims);
-}
-
-std::string weight(const std::string& name, const std::string& dims) {
-  return fmt::format("%{0} = parameter() {{name = \"{0}\"}} : T[{1}]\n", name, dims);
 }
 
 // %s is the product with its bias.
@@ -109,6 +104,14 @@ std::vector<FusedProgram> make_programs() {
 
 }  // namespace
 
+std::string input(const std::string& name, const std::string& dims) {
+  return fmt::format("%{0} = data() {{name = \"{0}\"}} : T[{1}]\n", name, dims);
+}
+
+std::string weight(const std::string& name, const std::string& dims) {
+  return fmt::format("%{0} = parameter() {{name = \"{0}\"}} : T[{1}]\n", name, dims);
+}
+
 const std::vector<FusedProgram>& fused_programs() {
   static const std::vector<FusedProgram> programs = make_programs();
   return programs;
@@ -117,6 +120,7 @@ const std::vector<FusedProgram>& fused_programs() {
 std::string difference_when_fused(const FusedProgram& program, DType dtype, const KernelLibrary& kernels) {
   Module module = parsed(program.body, dtype);
   const PassContext context{.target = cuda::target_for(Precision::F32)};
+  specialize(module, context);
   choose_layout(module, context);
   fuse(module, context);
   verify(module);

@@ -11,6 +11,10 @@ struct FusedProgram {
   Strings ops;
 };
 
+// The lines that declare a value of T with these dims.
+std::string input(const std::string& name, const std::string& dims);
+std::string weight(const std::string& name, const std::string& dims);
+
 // Products and convolutions with each kind of epilogue, which between them reach every kernel.
 const std::vector<FusedProgram>& fused_programs();
 

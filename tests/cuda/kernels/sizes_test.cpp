@@ -152,6 +152,27 @@ TEST_F(Sizes, OfAttentionInDecoding) {
   expect_for(usual_, "attention", "T[1, 1, 1, 3], T[1, 1100, 1, 3], T[1, 1100, 1, 3] {scale = 4.0}");
 }
 
+// The heads of a group share a tile, and its keys are split among blocks from the fourth tile on.
+TEST_F(Sizes, OfAttentionWithGroupedHeads) {
+  for (const char* position : {"190..191", "192..193", "699..700"})
+    expect_for({"f32", "bf16"}, "attention",
+               std::string("T[2, 1, 6, 24], T[2, 700, 2, 24], T[2, 700, 2, 24], i64[] in ") + position +
+                   " {causal = true}");
+  expect_for(usual_, "attention", "T[1, 23, 3, 72], T[1, 270, 1, 72], T[1, 270, 1, 72] {causal = true}");
+  expect_for(usual_, "attention", "T[1, 1, 5, 7], T[1, 2200, 1, 7], T[1, 2200, 1, 7] {scale = -2.0}");
+}
+
+TEST_F(Sizes, AttentionKeepsAValueFromTheQueriesBeforeIt) {
+  for (const char* dtype : {"f32", "f16"}) {
+    for (const int keys : {20, 260}) {
+      const std::string text = fmt::format(
+          "{0}[1, 20, 2, 8], {0}[1, {1}, 1, 8], {0}[1, {1}, 1, 8] {{causal = true}}", dtype, keys);
+      for (const double value : {INFINITY, NAN})
+        expect_with("attention", text, 2, (keys - 7) * 8 + 3, 9999, value);
+    }
+  }
+}
+
 TEST_F(Sizes, OfAttentionInPrefill) {
   expect_for({"f32", "f16", "bf16"}, "attention",
              "T[1, 70, 2, 64], T[1, 70, 1, 64], T[1, 70, 1, 64] {causal = true}");

@@ -2,6 +2,7 @@
 
 // Stands in for kernels/cuda/intrinsics.cuh, and does what the PTX manual says of each instruction there.
 
+#include <cmath>
 #include <cstdint>
 
 #include "kernels/cuda/element.h"
@@ -22,6 +23,17 @@ uint32_t pack_halves(float low, float high) {
 }
 
 inline void prefetch(const void* address) { static_cast<void>(*static_cast<const volatile char*>(address)); }
+
+inline void prefetch_to_l2(const void* address, uint32_t bytes) {
+  if ((reinterpret_cast<uintptr_t>(address) | bytes) % 16 != 0)
+    emulation::stop("a prefetch is not of aligned packets");
+  prefetch(address);
+  prefetch(static_cast<const char*>(address) + bytes - 1);
+}
+
+inline void await_earlier_kernels() { ++emulation::place.waits; }
+
+inline float rough_exp2(float x) { return x < -126 ? 0 : std::exp2(x); }
 
 inline void start_copy(void* to, const void* from, bool present) {
   emulation::start_copy(to, present ? from : nullptr);

@@ -1,6 +1,6 @@
 // Attention for one query at a time, which is bound by reading the keys and values once.
 
-#include "kernels/cuda/attention.cuh"
+#include "kernels/cuda/decoder/attention.cuh"
 
 namespace pirogue::cuda {
 namespace {
@@ -14,21 +14,12 @@ constexpr int kFewestSteps = 2;
 template <class Real>
 __device__ __forceinline__ bool leave_part(Real* part, const RunningSoftmax<Real>& softmax, Real sum,
                                            int size, uint32_t* counter, int parts) {
-  __shared__ bool is_last;
   if (threadIdx.x < size) part[threadIdx.x] = sum;
   if (threadIdx.x == 0) {
     part[size] = softmax.largest;
     part[size + 1] = softmax.total;
   }
-  __threadfence();
-  __syncthreads();
-  if (threadIdx.x == 0) {
-    is_last = atomicAdd(counter, 1U) == parts - 1;
-    if (is_last) *counter = 0;
-    __threadfence();
-  }
-  __syncthreads();
-  return is_last;
+  return is_last_to_finish(counter, parts);
 }
 
 // In a fixed order, so that the result does not depend on which block does it. The loads pass by the
@@ -60,6 +51,7 @@ __global__ void __launch_bounds__(kBlock)
   using Word = Bits<sizeof(T) * kWidth>;
   __shared__ Real of_warps[kBlock / kWarp][kWarp * kWidth];
 
+  await_earlier_kernels();
   const unsigned row = blockIdx.x / splits.splits;
   const int split = static_cast<int>(blockIdx.x - row * splits.splits);
   const Head<T> head(op, row / op.queries, static_cast<int>(row % op.queries));
@@ -166,8 +158,8 @@ void launch_attention_by_rows(const Attention& op, KeySplits splits, cudaStream_
   const auto tiles = static_cast<int>(divide_up(op.size, lanes * width));
   if (tiles > 1) splits.splits = 1;
   const int64_t rows = int64_t{op.batch} * op.heads * op.queries;
-  launch(width > 1 ? attend_by_rows<T, kWidth> : attend_by_rows<T, 1>,
-         {rows * splits.splits, kBlock, 0, tiles}, stream, op, splits, __builtin_ctz(lanes));
+  launch_early(width > 1 ? attend_by_rows<T, kWidth> : attend_by_rows<T, 1>,
+               {rows * splits.splits, kBlock, 0, tiles}, stream, op, splits, __builtin_ctz(lanes));
 }
 
 #define PIROGUE_INSTANTIATE(T) template decltype(launch_attention_by_rows<T>) launch_attention_by_rows<T>;

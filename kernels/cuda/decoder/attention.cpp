@@ -1,4 +1,4 @@
-#include "kernels/cuda/attention.h"
+#include "kernels/cuda/decoder/attention.h"
 
 #include <cmath>
 
@@ -7,8 +7,6 @@
 namespace pirogue::cuda {
 namespace {
 
-// With fewer, most of a tile is empty and there are too few blocks.
-constexpr int kFewestTiledQueries = 16;
 constexpr int64_t kMostSplits = 32;
 constexpr int64_t kFewestKeysInASplit = 64;
 
@@ -43,19 +41,26 @@ Attention placed(Attention op, const KernelArgs& args) {
 
 template <class T>
 Kernel attention_kernel(const Attention& op, int multiprocessors) {
+  AttentionBlocks blocks = blocks_by_rows<T>(op);
+  auto launch = launch_attention_by_rows<T>;
   if constexpr (!std::is_same_v<T, double>) {
-    if (op.queries >= kFewestTiledQueries && op.size <= kLargestTiledSize)
-      return {[op](const KernelArgs& args) { launch_attention_by_tiles<T>(placed(op, args), args.stream); }};
+    const int rows = narrow_dim(int64_t{op.queries} * op.heads / std::max(op.key_heads, 1));
+    if (rows > (std::getenv("TILES") ? 0 : 1) && op.size <= kLargestTiledSize &&
+        !(op.queries == 1 && std::getenv("ROWS"))) {
+      blocks = blocks_by_tiles<T>(op);
+      launch = launch_attention_by_tiles<T>;
+    }
   }
-  const int64_t rows = std::max<int64_t>(int64_t{op.batch} * op.heads * op.queries, 1);
-  const int64_t wanted = rows > Context::kCounters ? 1 : divide_up(4 * multiprocessors, rows);
-  const auto splits =
-      static_cast<int>(std::clamp<int64_t>(op.keys / kFewestKeysInASplit, 1, std::min(wanted, kMostSplits)));
-  const auto enqueue = [op, splits](const KernelArgs& args) {
-    launch_attention_by_rows<T>(placed(op, args), {splits, args.workspace, args.context.counters()},
-                                args.stream);
+  const int64_t wanted =
+      std::min<int64_t>(4 * multiprocessors, Context::kCounters) / std::max<int64_t>(blocks.count, 1);
+  const auto splits = static_cast<int>(
+      std::max<int64_t>(std::min({op.keys / kFewestKeysInASplit, wanted,
+                                  std::getenv("SPLITS") ? std::atol(std::getenv("SPLITS")) : kMostSplits}),
+                        1));
+  const auto enqueue = [op, splits, launch](const KernelArgs& args) {
+    launch(placed(op, args), {splits, args.workspace, args.context.counters()}, args.stream);
   };
-  return {enqueue, splits == 1 ? 0 : rows * splits * (op.size + 2) * sizeof(Wide<T>)};
+  return {enqueue, static_cast<size_t>(splits == 1 ? 0 : blocks.count * splits * blocks.part_bytes)};
 }
 
 std::optional<Kernel> bind_attention(const Signature& op, Context& context) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/cuda/attention.h"
+#include "kernels/cuda/decoder/attention.h"
 #include "kernels/cuda/position.cuh"
 #include "kernels/cuda/running_softmax.cuh"
 
@@ -41,6 +41,20 @@ struct Head {
 
   __device__ __forceinline__ int keys_seen_by(int query) const { return first_seen + query * growth; }
 };
+
+// Each block calls it once it has written its part. Says whether all the other parts are there too.
+__device__ __forceinline__ bool is_last_to_finish(uint32_t* counter, int parts) {
+  __shared__ bool is_last;
+  __syncthreads();
+  if (threadIdx.x == 0) {
+    __threadfence();  // after the barrier, it covers the whole block's stores
+    is_last = atomicAdd(counter, 1U) == parts - 1;
+    if (is_last) *counter = 0;
+    __threadfence();
+  }
+  __syncthreads();
+  return is_last;
+}
 
 template <class T>
 bool has_packed_rows(const Attention& op) {

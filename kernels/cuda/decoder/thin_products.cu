@@ -1,0 +1,181 @@
+#include "kernels/cuda/decoder/row_norm.cuh"
+#include "kernels/cuda/decoder/thin_products.h"
+#include "kernels/cuda/products/epilogue.cuh"
+
+namespace pirogue::cuda {
+namespace {
+
+constexpr int kThinBlock = 128;
+
+// The warp multiplies each row of x by one column, and lane r gets the sum of row r. Its lanes ask for
+// several packets before they use any, which hides memory's latency.
+template <class T, int kRows, int kWidth>
+__device__ __forceinline__ float multiply_column(const T* x, int64_t x_stride, int rows, const T* weights,
+                                                 int depth) {
+  constexpr int kInFlight = kRows == 1 ? 8 : 4;
+  constexpr int kStep = kWarp * kWidth;
+  using Word = Bits<sizeof(T) * kWidth>;
+  const int lane = static_cast<int>(threadIdx.x) % kWarp;
+  float sums[kRows] = {};
+#pragma unroll 1
+  for (int first = lane * kWidth; first < depth; first += kInFlight * kStep) {
+    Word loaded[kInFlight] = {};
+#pragma unroll
+    for (int i = 0; i < kInFlight; ++i) {
+      if (first + i * kStep < depth)
+        loaded[i] = __ldcs(reinterpret_cast<const Word*>(weights + first + i * kStep));
+    }
+#pragma unroll
+    for (int i = 0; i < kInFlight; ++i) {
+      const Packet<T, kWidth> factors = packet_of<T, kWidth>(loaded[i]);
+#pragma unroll
+      for (int row = 0; row < kRows; ++row) {
+        Word word = {};
+        if (first + i * kStep < depth && row < rows)
+          word = load_bits<kWidth>(x + row * x_stride + first + i * kStep);
+        const Packet<T, kWidth> terms = packet_of<T, kWidth>(word);
+        float part = 0;
+#pragma unroll
+        for (int j = 0; j < kWidth; ++j) part += widen(terms[j]) * widen(factors[j]);
+        sums[row] += part;
+      }
+    }
+  }
+  float own = 0;
+#pragma unroll
+  for (int row = 0; row < kRows; ++row) {
+    const float total = reduce_lanes(sums[row], Plus{});
+    if (lane == row) own = total;
+  }
+  return own;
+}
+
+struct ThinColumn {
+  int part;
+  int64_t column;
+};
+
+// The parts' columns are numbered through.
+__device__ __forceinline__ ThinColumn column_numbered(const ThinProducts& products, int64_t number) {
+  int part = 0;
+  for (; number >= products.parts[part].columns; ++part) number -= products.parts[part].columns;
+  return {part, number};
+}
+
+// The warps take the results' columns in turn. The weights of each are asked for while the one before is
+// multiplied, and the first while the kernel before this one ends.
+template <class T, int kRows, int kWidth>
+__global__ void __launch_bounds__(kThinBlock, 4)
+    multiply_columns(const __grid_constant__ ThinProducts products, int64_t columns, int ahead_bytes,
+                     int next_bytes) {
+  const int lane = static_cast<int>(threadIdx.x) % kWarp;
+  const auto weights_of = [&](int part, int64_t column) {
+    return static_cast<const T*>(products.parts[part].weights) + column * products.parts[part].stride;
+  };
+  const auto ask_for = [&](int64_t number, int bytes) {
+    if (kWidth == 1 || lane != 0 || number >= columns || bytes == 0) return;
+    const auto [part, column] = column_numbered(products, number);
+    prefetch_to_l2(weights_of(part, column), bytes);
+    if (products.gated) prefetch_to_l2(weights_of(1, column), bytes);
+  };
+  const int64_t first = thread_number() / kWarp, warps = int64_t{gridDim.x} * (kThinBlock / kWarp);
+  ask_for(first, ahead_bytes);
+  if (kWidth > 1 && thread_number() == 0) {
+    if (products.norm.scale != nullptr) prefetch_to_l2(products.norm.scale, products.depth * sizeof(float));
+    if (products.norm.bias != nullptr) prefetch_to_l2(products.norm.bias, products.depth * sizeof(float));
+  }
+  await_earlier_kernels();
+
+  const T* x = static_cast<const T*>(products.x);
+  int64_t x_stride = products.x_stride;
+  if (products.normalizes) {
+    T* normalized = static_cast<T*>(dynamic_shared_memory());
+#pragma unroll 1
+    for (int row = 0; row < products.rows; ++row) {
+      normalize_row<T, kWidth>(products.norm, x + row * x_stride, normalized + row * products.depth,
+                               products.depth, kThinBlock);
+    }
+    __syncthreads();
+    x = normalized;
+    x_stride = products.depth;
+  }
+
+#pragma unroll 1
+  for (int64_t number = first; number < columns; number += warps) {
+    ask_for(number + warps, next_bytes);
+    const ThinColumn place = column_numbered(products, number);
+    const int64_t at = lane * products.parts[place.part].out_stride + place.column;
+    float result = 1;
+#pragma unroll 1
+    for (int part = place.part; part <= (products.gated ? 1 : place.part); ++part) {
+      const Epilogue& epilogue = products.parts[part].epilogue;
+      if (lane < products.rows) prefetch_terms<T>(epilogue, at, place.column);
+      float sum[1] = {multiply_column<T, kRows, kWidth>(x, x_stride, products.rows,
+                                                        weights_of(part, place.column), products.depth)};
+      if (lane < products.rows) finish<T>(epilogue, sum, at, place.column);
+      result *= sum[0];
+    }
+    if (lane < products.rows) static_cast<T*>(products.parts[place.part].out)[at] = narrow<T>(result);
+  }
+}
+
+template <class T>
+bool lies_in_packets(const ThinProducts& products) {
+  int64_t access = widest_access(products.x, products.norm.scale, products.norm.bias,
+                                 (products.depth | products.x_stride) * sizeof(T));
+  for (int i = 0; i < products.count; ++i)
+    access = widest_access(access, products.parts[i].weights, products.parts[i].stride * sizeof(T));
+  return access == 16;
+}
+
+}  // namespace
+
+template <class T>
+void launch_thin_products(const ThinProducts& products, int multiprocessors, cudaStream_t stream) {
+  int64_t columns = 0;
+  for (int i = 0; i < (products.gated ? 1 : products.count); ++i) columns += products.parts[i].columns;
+  const int64_t blocks =
+      std::min<int64_t>(divide_up(columns * kWarp, kThinBlock), multiprocessors * knob("THIN_BLOCKS", 4));
+  const size_t shared_bytes = products.normalizes ? sizeof(T) * products.rows * products.depth : 0;
+  const auto kernel = !lies_in_packets<T>(products) ? multiply_columns<T, ThinProducts::kMostRows, 1>
+                      : products.rows == 1          ? multiply_columns<T, 1, kPacketSize<T>>
+                                           : multiply_columns<T, ThinProducts::kMostRows, kPacketSize<T>>;
+  const int64_t bytes = products.depth * sizeof(T);
+  launch_early(kernel, {blocks, kThinBlock, shared_bytes}, stream, products, columns,
+               static_cast<int>(std::min<int64_t>(bytes, knob("AHEAD", 8192))),
+               static_cast<int>(std::min<int64_t>(bytes, knob("NEXT", 8192))));
+}
+
+template <class T>
+bool launch_thin_product(const ProductShape& shape, const ProductOperands& operands, int multiprocessors,
+                         cudaStream_t stream) {
+  // Shorter columns would leave most lanes idle. Much longer ones than there are would leave most of the GPU
+  // so.
+  constexpr int64_t kLeastDepth = 64, kMostDepthPerColumn = 64;
+  if (shape.batch != 1 || shape.rows == 0 || shape.rows > ThinProducts::kMostRows || shape.x.transposed ||
+      !shape.y.transposed)
+    return false;
+  if (shape.depth < kLeastDepth ||
+      shape.depth > std::min<int64_t>(kMostDepthPerColumn * shape.columns, 1 << 30))
+    return false;
+  const ThinProducts products{.x = operands.x,
+                              .x_stride = shape.x.stride,
+                              .rows = static_cast<int>(shape.rows),
+                              .depth = static_cast<int>(shape.depth),
+                              .count = 1,
+                              .parts = {{operands.y, shape.y.stride, shape.columns, operands.out,
+                                         shape.out.stride, operands.epilogue}}};
+  if (!lies_in_packets<T>(products)) return false;
+  launch_thin_products<T>(products, multiprocessors, stream);
+  return true;
+}
+
+#define PIROGUE_INSTANTIATE(T)                                        \
+  template decltype(launch_thin_products<T>) launch_thin_products<T>; \
+  template decltype(launch_thin_product<T>) launch_thin_product<T>;
+PIROGUE_INSTANTIATE(float)
+PIROGUE_INSTANTIATE(F16)
+PIROGUE_INSTANTIATE(BF16)
+#undef PIROGUE_INSTANTIATE
+
+}  // namespace pirogue::cuda

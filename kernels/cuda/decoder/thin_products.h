@@ -1,0 +1,48 @@
+#pragma once
+
+// Products of so few rows that reading the weights is all their cost, as in decoding.
+
+#include "kernels/cuda/decoder/row_norm.h"
+#include "kernels/cuda/products/multiply.h"
+
+namespace pirogue::cuda {
+
+// The products of one x with up to three matrices, each of whose columns is unbroken.
+struct ThinProducts {
+  static constexpr int kMost = 3;
+  // With more rows, the cache would no longer deliver x as fast as memory delivers the weights.
+  static constexpr int kMostRows = 4;
+  // Of an x that is normalised, which then lies in shared memory.
+  static constexpr int64_t kMostNormalizedBytes = 32 << 10;
+
+  struct Part {
+    const void* weights;
+    int64_t stride;  // from a column to the next
+    int64_t columns;
+    void* out;
+    int64_t out_stride;
+    Epilogue epilogue;
+  };
+
+  const void* x;
+  int64_t x_stride;
+  int rows;
+  int depth;
+  bool normalizes;
+  RowNorm norm;
+  // The first part's results are multiplied by the second's, which has no `out`.
+  bool gated;
+  int count;
+  Part parts[kMost];
+};
+
+// T is F16, BF16 or float.
+template <class T>
+void launch_thin_products(const ThinProducts& products, int multiprocessors, cudaStream_t stream);
+
+// The same for a lone product, if that is quicker than the library. Returns whether it is.
+template <class T>
+bool launch_thin_product(const ProductShape& shape, const ProductOperands& operands, int multiprocessors,
+                         cudaStream_t stream);
+
+}  // namespace pirogue::cuda
