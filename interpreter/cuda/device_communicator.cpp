@@ -2,13 +2,12 @@
 
 #include <algorithm>
 #include <atomic>
-#include <chrono>
 #include <cstdlib>
 #include <set>
-#include <thread>
 #include <utility>
 
 #include "interpreter/comm/process_group.h"
+#include "interpreter/cuda/backoff.h"
 #include "kernels/cuda/status.h"
 
 namespace pirogue::cuda {
@@ -108,7 +107,10 @@ void DeviceCommunicator::connect() {
   disconnect();
   const std::optional<ncclUniqueId> id = ranks_.processes ? id_for_processes() : id_for_threads();
   through_host_ = !id;
-  if (id && leads()) site_->nccl.emplace(*id, placement_.sites(), placement_.site_of(rank_));
+  if (id && leads()) {
+    located({}, "starting NCCL",
+            [&] { site_->nccl.emplace(placement_.site_of(rank_)).start(*id, placement_.sites(), watch()); });
+  }
   least({});
 }
 
@@ -117,7 +119,7 @@ void DeviceCommunicator::prepare(const DeviceProgram& program) {
   if (!uses_nccl() || !leads()) return;
   for (const DeviceExchange& exchange : program.exchanges)
     located(exchange.on_host.location, exchange.on_host.name,
-            [&] { site_->nccl->add_groups(exchange.on_site.groups); });
+            [&] { site_->nccl->add_groups(exchange.on_site.groups, watch()); });
 }
 
 void DeviceCommunicator::disconnect() {
@@ -136,7 +138,7 @@ void DeviceCommunicator::start(const DeviceExchange& exchange, const void* opera
   mine.operand = operand;
   mine.result = result;
   check(cudaEventRecord(mine.ready.get(), stream), "cudaEventRecord");
-  // NCCL waits without end for a peer that it has yet to connect to, so all must be known to have come.
+  // The seats must be filled before the leader reads them, and a vote can name the rank that does not come.
   if (!capturing) {
     name_votes(exchange.on_host.name, exchange.on_host.location);
     least({});
@@ -187,9 +189,9 @@ void DeviceCommunicator::run_round(const SiteExchange& plan, const SiteExchange:
   if (!capturing) meet_threads();
   if (round.collective) {
     site_->nccl->enqueue(*round.collective, plan.groups, at(round.collective->from), at(round.collective->to),
-                         stream);
+                         stream, watch(capturing));
   } else if (leads() && uses_nccl()) {
-    site_->nccl->enqueue(messages(round.sends), messages(round.receives), stream);
+    site_->nccl->enqueue(messages(round.sends), messages(round.receives), stream, watch(capturing));
   }
   if (!capturing) meet_threads();
   copy(round.copies);
@@ -219,35 +221,40 @@ void DeviceCommunicator::wait(cudaStream_t stream) {
   *progress(seat_) = kNoExchange;
 }
 
+void DeviceCommunicator::check_time(double seconds_waited) const {
+  if (ranks_.timeout_seconds > 0 && seconds_waited > ranks_.timeout_seconds) {
+    fail_run("rank {} timed out after {} s: another rank, its GPU or the network has stopped", rank_,
+             ranks_.timeout_seconds);
+  }
+}
+
+// A capture must not end while NCCL's thread is adding to it. So there a call is given up only once it has
+// taken so long that it must be waiting for a peer.
+NcclLink::Watch DeviceCommunicator::watch(bool capturing) const {
+  constexpr double kSecondsToLaunch = 2;
+  return [this, capturing](double seconds_waited) {
+    if (capturing && seconds_waited < kSecondsToLaunch) return;
+    host_->check_peers();
+    check_time(seconds_waited);
+  };
+}
+
 // Exchanges end in the order of their numbers, since each turn of a loop ends with a wait.
 void DeviceCommunicator::poll(cudaStream_t stream) {
-  using Clock = std::chrono::steady_clock;
-  constexpr std::chrono::milliseconds kSpinTime{2};
-  constexpr std::chrono::microseconds kNap{50};
   int32_t ended = kNoExchange;
-  for (Clock::time_point last_progress = Clock::now();;) {
+  for (Backoff backoff;; backoff.pause()) {
     const cudaError_t status = cudaStreamQuery(stream);
     if (status != cudaErrorNotReady) return check(status, "cudaStreamQuery");
     host_->check_peers();
     if (const int32_t now = std::atomic_ref(*progress(seat_)).load(); std::exchange(ended, now) != now)
-      last_progress = Clock::now();
-    const std::chrono::duration<double> waited = Clock::now() - last_progress;
+      backoff = {};
     const auto next = std::find_if(begun_.begin(), begun_.end(),
                                    [&](const DeviceExchange* exchange) { return exchange->number > ended; });
-    if (next != begun_.end()) {
-      located((*next)->on_host.location, (*next)->on_host.name, [&] {
-        if (leads()) site_->nccl->check_health();
-        if (ranks_.timeout_seconds > 0 && waited.count() > ranks_.timeout_seconds) {
-          fail_run("rank {} timed out after {} s: another rank, its GPU or the network has stopped", rank_,
-                   ranks_.timeout_seconds);
-        }
-      });
-    }
-    if (waited < kSpinTime) {
-      std::this_thread::yield();
-    } else {
-      std::this_thread::sleep_for(kNap);
-    }
+    if (next == begun_.end()) continue;
+    located((*next)->on_host.location, (*next)->on_host.name, [&] {
+      if (leads()) site_->nccl->check_health();
+      check_time(backoff.seconds_waited());
+    });
   }
 }
 

@@ -58,7 +58,9 @@ class DeviceCommunicator {
   Communicator& host() { return *host_; }
   cpu::ThreadPool& pool() { return pool_; }
   // Whether a graph may hold exchanges, so that they need no host at all.
-  bool can_capture() const { return placement_.one_rank_a_site() && !through_host_; }
+  bool can_capture() const {
+    return placement_.one_rank_a_site() && placement_.may_capture_nccl() && !through_host_;
+  }
 
   // Begins an exchange after what `stream` holds so far. One that is captured is not counted.
   void start(const DeviceExchange& exchange, const void* operand, void* result, std::byte* scratch,
@@ -88,6 +90,9 @@ class DeviceCommunicator {
   std::optional<ncclUniqueId> id_for_processes();
   void run_round(const SiteExchange& plan, const SiteExchange::Round& round, std::byte* scratch,
                  bool capturing);
+  void check_time(double seconds_waited) const;
+  // Ends a wait for NCCL's thread when a peer has failed, or at the time-out.
+  NcclLink::Watch watch(bool capturing = false) const;
   void poll(cudaStream_t stream);
 
   RankSet ranks_;

@@ -45,7 +45,8 @@ std::string describe_gpu(int device) {
 Placement::Placement(const RankSet& ranks, int gpus)
     : ranks_(ranks.count),
       sites_(ranks.processes ? ranks.count : std::min(ranks.count, gpus)),
-      always_nccl_(is_set("PIROGUE_ALWAYS_NCCL")) {
+      always_nccl_(is_set("PIROGUE_ALWAYS_NCCL")),
+      nccl_graphs_(is_set("PIROGUE_NCCL_GRAPHS")) {
   if (ranks.processes) process_device_ = ranks.processes->rank_on_host() % gpus;
 }
 

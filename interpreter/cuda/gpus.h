@@ -32,12 +32,15 @@ class Placement {
   // Whether data goes from one rank to another through NCCL, and not by a copy on their GPU.
   bool sends(int from, int to) const { return from != to && (always_nccl_ || site_of(from) != site_of(to)); }
   bool needs_nccl() const { return sends(0, ranks_ - 1); }
+  // NVIDIA warns that NCCL's calls in graphs may deadlock a process that has several GPUs.
+  bool may_capture_nccl() const { return process_device_ >= 0 || nccl_graphs_; }
 
  private:
   int ranks_;
   int sites_;
   int process_device_ = -1;  // where this process is one rank
   bool always_nccl_;
+  bool nccl_graphs_;
 };
 
 }  // namespace pirogue::cuda

@@ -9,12 +9,14 @@ namespace pirogue::cuda {
   CALL(ncclAllReduce)            \
   CALL(ncclBroadcast)            \
   CALL(ncclCommAbort)            \
+  CALL(ncclCommCount)            \
   CALL(ncclCommGetAsyncError)    \
-  CALL(ncclCommInitRank)         \
+  CALL(ncclCommInitRankConfig)   \
   CALL(ncclCommSplit)            \
   CALL(ncclGetErrorString)       \
   CALL(ncclGetLastError)         \
   CALL(ncclGetUniqueId)          \
+  CALL(ncclGetVersion)           \
   CALL(ncclGroupEnd)             \
   CALL(ncclGroupStart)           \
   CALL(ncclRecv)                 \
@@ -32,6 +34,7 @@ struct NcclApi {
 };
 
 // Loads the library when first asked, so that a program on one GPU neither needs it nor waits for it.
+// Fails if it is too old.
 const NcclApi& nccl_api();
 
 }  // namespace pirogue::cuda

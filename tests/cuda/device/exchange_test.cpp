@@ -1,7 +1,6 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
-#include <cstdlib>
 
 #include "tests/cuda/device/support.h"
 
@@ -58,15 +57,21 @@ TEST_P(Exchanges, RunBesideWorkThatDoesNotNeedThem) {
 // With one GPU, NCCL's one rank sends to itself what the mesh's ranks would otherwise copy.
 class Nccl : public OnGpus {
  protected:
-  Nccl() { setenv("PIROGUE_ALWAYS_NCCL", "1", 1); }
-  ~Nccl() override { unsetenv("PIROGUE_ALWAYS_NCCL"); }
   static int ranks() { return std::max(GetParam(), 2); }
+
+  const ScopedSetting always_{"PIROGUE_ALWAYS_NCCL"};
 };
 INSTANTIATE_TEST_SUITE_P(, Nccl, ::testing::ValuesIn(gpu_counts()), ::testing::PrintToStringParamName());
 
 TEST_P(Nccl, CarriesEveryKindOfMove) { expect_as_on_cpu(every_kind_of_move(ranks())); }
 
+TEST_P(Nccl, CarriesEveryKindOfMoveInGraphs) {
+  const ScopedSetting graphs("PIROGUE_NCCL_GRAPHS");
+  expect_as_on_cpu(every_kind_of_move(ranks()));
+}
+
 TEST_P(Nccl, ServesPlansInTurn) {
+  const ScopedSetting graphs("PIROGUE_NCCL_GRAPHS");
   const Program program = split_mlp(ranks());
   Session cpu{Model(program, kOnReference)};
   Session gpu{Model(program, kOnCuda)};

@@ -1,11 +1,14 @@
 #include "tests/cuda/device/file_processes.h"
 
+#include <gmock/gmock.h>
+
 #include <chrono>
 #include <fstream>
 #include <sstream>
 #include <thread>
 
 #include "interpreter/model_impl.h"
+#include "tests/support/errors.h"
 
 namespace pirogue::testing {
 namespace {
@@ -14,7 +17,8 @@ namespace fs = std::filesystem;
 
 class FileProcesses final : public ProcessGroup {
  public:
-  FileProcesses(fs::path folder, int rank, int size) : folder_(std::move(folder)), rank_(rank), size_(size) {
+  FileProcesses(fs::path folder, int rank, int size, std::function<void(std::string_view)> after_meeting)
+      : folder_(std::move(folder)), rank_(rank), size_(size), after_meeting_(std::move(after_meeting)) {
     fs::create_directories(folder_);
   }
 
@@ -43,6 +47,7 @@ class FileProcesses final : public ProcessGroup {
       text << std::ifstream(file_of(rank), std::ios::binary).rdbuf();
       all.push_back(text.str());
     }
+    if (after_meeting_) after_meeting_(purpose);
     return all;
   }
 
@@ -59,6 +64,7 @@ class FileProcesses final : public ProcessGroup {
   fs::path folder_;
   int rank_;
   int size_;
+  std::function<void(std::string_view)> after_meeting_;
   int run_ = 0;
   int step_ = 0;
 };
@@ -103,8 +109,9 @@ std::unique_ptr<Communicator> FileProcesses::make_communicator(double /*timeout_
 
 }  // namespace
 
-std::shared_ptr<ProcessGroup> make_file_processes(const fs::path& folder, int rank, int size) {
-  return std::make_shared<FileProcesses>(folder, rank, size);
+std::shared_ptr<ProcessGroup> make_file_processes(const fs::path& folder, int rank, int size,
+                                                  std::function<void(std::string_view)> after_meeting) {
+  return std::make_shared<FileProcesses>(folder, rank, size, std::move(after_meeting));
 }
 
 OwnRank::OwnRank(const Program& program, std::shared_ptr<ProcessGroup> processes, const Inputs& like,
@@ -165,6 +172,39 @@ void expect_own_rank_as_on_cpu(const Program& program, const InputMaker& make_in
     EXPECT_EQ(gpu.bytes_received(), cpu.bytes_received()[rank]);
   }
   processes->share("", "the end of a test");  // none ends NCCL while another still uses it
+}
+
+void expect_recovery_from(Stop stop, const fs::path& folder, int rank, double timeout_seconds) {
+  const std::shared_ptr<ProcessGroup> aside = make_file_processes(folder / "aside", rank, 2);
+  std::string_view last_meeting;
+  const auto stop_here = [&](std::string_view purpose) {
+    if (rank == 0 || last_meeting.empty() || purpose != last_meeting) return;
+    aside->share("", "the end of rank 0's abort");
+    throw PeerFailed();
+  };
+  Random random(5);
+  const Inputs inputs = mlp_inputs(2)(random);
+  const Tensor expected = Session(Model(split_mlp(2), kOnReference)).run(inputs)[0];
+  OwnRank gpu(split_mlp(2), make_file_processes(folder / "ranks", rank, 2, stop_here), inputs,
+              timeout_seconds);
+  const auto run_to_replay = [&] {
+    for (int run = 0; run < kRunsToReplay; ++run) expect_close(gpu.run(inputs).at("y"), expected);
+    aside->share("", "the end of the runs");
+  };
+
+  if (stop == Stop::BeforeAGraph) run_to_replay();
+  last_meeting = stop == Stop::BeforeTheStart       ? "starting NCCL"
+                 : stop == Stop::BeforeTheFirstCall ? "all_reduce"
+                                                    : "the start of a run";
+  if (rank == 0) {
+    const std::string place = stop == Stop::BeforeTheStart ? "starting NCCL" : "mlp.pir:9: all_reduce";
+    EXPECT_THAT(error_from([&] { gpu.run(inputs); }), ::testing::HasSubstr(place + ": rank 0 timed out"));
+    aside->share("", "the end of rank 0's abort");
+  } else {
+    EXPECT_THROW(gpu.run(inputs), PeerFailed);
+  }
+  last_meeting = {};
+  run_to_replay();
 }
 
 InputMaker mlp_inputs(int ranks) {

@@ -10,8 +10,10 @@
 
 namespace pirogue::testing {
 
-// `folder` must be new to this group.
-std::shared_ptr<ProcessGroup> make_file_processes(const std::filesystem::path& folder, int rank, int size);
+// `folder` must be new to this group. `after_meeting` is told the purpose of each meeting that all have come
+// to.
+std::shared_ptr<ProcessGroup> make_file_processes(const std::filesystem::path& folder, int rank, int size,
+                                                  std::function<void(std::string_view)> after_meeting = {});
 
 // This process's rank of `program` on a GPU.
 class OwnRank {
@@ -32,6 +34,12 @@ class OwnRank {
 // Every process calls it: each compares its own rank with that of the CPU's threads.
 void expect_own_rank_as_on_cpu(const Program& program, const InputMaker& make_inputs,
                                const std::shared_ptr<ProcessGroup>& processes);
+
+// Where a process stops. Each is just after a meeting on the host, so that its peer goes on into NCCL alone.
+enum class Stop : uint8_t { BeforeTheStart, BeforeTheFirstCall, BeforeAGraph };
+
+// Two processes call it. Rank 1 stops until rank 0 has timed out and aborted NCCL, and then both run again.
+void expect_recovery_from(Stop stop, const std::filesystem::path& folder, int rank, double timeout_seconds);
 
 // For split_mlp, in pieces.
 InputMaker mlp_inputs(int ranks);

@@ -92,6 +92,12 @@ Program every_kind_of_move(int ranks) {
   return Program::parse(meshes + " program {\n" + body + "}", "moves.pir");
 }
 
+InputMaker mlp_rows(int64_t rows) {
+  return [rows](Random& random) {
+    return Inputs{{"x", random_tensor(random, {DType::F32, {rows, 8}}, -1, 1)}};
+  };
+}
+
 Program split_mlp(int ranks) {
   Program program = Program::parse(fmt::format("mesh @m = [p = {}]", ranks) + R"(
     program {

@@ -5,6 +5,7 @@
 
 #include <gtest/gtest.h>
 
+#include <cstdlib>
 #include <functional>
 #include <string>
 #include <vector>
@@ -20,6 +21,18 @@ void use_gpus(int count);
 class OnGpus : public ::testing::TestWithParam<int> {
  protected:
   void SetUp() override { use_gpus(GetParam()); }
+};
+
+// Turns one of the back end's settings on, for the sessions that are made while it lives.
+class ScopedSetting {
+ public:
+  explicit ScopedSetting(const char* variable) : variable_(variable) { setenv(variable, "1", 1); }
+  ScopedSetting(const ScopedSetting&) = delete;
+  ScopedSetting& operator=(const ScopedSetting&) = delete;
+  ~ScopedSetting() { unsetenv(variable_); }
+
+ private:
+  const char* variable_;
 };
 
 inline constexpr CompileOptions kOnCuda = {.threads = 1, .device = Device::Cuda, .timeout_seconds = 60};
@@ -45,5 +58,6 @@ Program reshard_program(const std::string& meshes, const std::string& type, cons
 Program every_kind_of_move(int ranks);
 // A two-layer perceptron split by its hidden dim, on f32[?, 8].
 Program split_mlp(int ranks);
+InputMaker mlp_rows(int64_t rows);
 
 }  // namespace pirogue::testing

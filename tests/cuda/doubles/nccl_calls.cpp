@@ -135,10 +135,7 @@ Attempt start(const std::vector<NcclCall>& group) {
 
 ncclResult_t launch(std::vector<NcclCall> group) {
   const NcclCall first = group[0];
-  for (const NcclCall& call : group) {
-    if (call.member != first.member || call.stream != first.stream)
-      return nccl_rejected("the double takes one communicator and one stream in a group");
-  }
+  if (first.captured) ++nccl_state().calls["captured"];
   if (first.captured) first.stream->position.capture->graph.keepsakes.push_back(first.member->in_graphs);
   const int previous = switch_device(first.member->device);
   const cudaError_t status =
@@ -147,9 +144,43 @@ ncclResult_t launch(std::vector<NcclCall> group) {
   return status == cudaSuccess ? ncclSuccess : ncclUnhandledCudaError;
 }
 
+// The ranks that a group's calls need a connection with.
+std::set<int> peers_of(const std::vector<NcclCall>& group) {
+  std::set<int> peers;
+  for (const NcclCall& call : group) {
+    const bool is_message = call.function == "ncclSend" || call.function == "ncclRecv";
+    for (int rank = 0; rank < std::ssize(call.member->clique->devices); ++rank) {
+      if (!is_message || rank == call.peer) peers.insert(rank);
+    }
+  }
+  return peers;
+}
+
+// Leaves the launch to the communicator's job, which first waits for the peers that are new to it.
+ncclResult_t begin_launch(const std::vector<NcclCall>& group) {
+  Member* member = group[0].member.get();
+  cudaStream_t stream = group[0].stream;
+  for (const NcclCall& call : group) {
+    if (call.member.get() != member || call.stream != stream)
+      return nccl_rejected("the double takes one communicator and one stream in a group");
+  }
+  const std::set<int> peers = peers_of(group);
+  for (const int peer : peers) member->clique->connections.emplace(member->rank, peer);
+  const auto connect_and_launch = [=, uses = stream->uses] {
+    for (const int peer : peers) {
+      if (!member->clique->connections.contains({peer, member->rank})) return ncclInProgress;
+    }
+    if (stream->uses != uses || is_capturing(stream) != group[0].captured)
+      return nccl_rejected("a stream was used while a call on it was in progress");
+    return launch(group);
+  };
+  member->job = {group[0].captured ? Hang::CapturedLaunch : Hang::Launch, connect_and_launch};
+  return ncclInProgress;
+}
+
 ncclResult_t add(ncclComm_t comm, NcclCall call) {
   Lock lock = lock_runtime();
-  call.member = member_for(call.function.c_str(), comm);
+  call.member = ready_member_for(call.function.c_str(), comm);
   if (!call.member) return ncclInvalidArgument;
   if (call.peer < 0 || call.peer >= std::ssize(call.member->clique->devices))
     return nccl_rejected(call.function + " names a rank that does not exist");
@@ -184,7 +215,7 @@ ncclResult_t ncclGroupEnd() {
   for (const int device : group.devices_to_finish) {
     if (finish_device(lock, device) != cudaSuccess) return ncclUnhandledCudaError;
   }
-  return group.calls.empty() ? ncclSuccess : launch(std::move(group.calls));
+  return group.calls.empty() ? ncclSuccess : begin_launch(group.calls);
 }
 
 ncclResult_t ncclAllReduce(const void* from, void* to, size_t count, ncclDataType_t type,

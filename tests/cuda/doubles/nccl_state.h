@@ -5,6 +5,7 @@
 #include <nccl.h>
 
 #include <deque>
+#include <optional>
 
 #include "tests/cuda/doubles/nccl_double.h"
 #include "tests/cuda/doubles/runtime_state.h"
@@ -38,11 +39,21 @@ struct Clique {
   std::map<std::pair<int, int>, std::deque<CallRef>> sends;
   std::map<std::pair<int, int>, std::deque<CallRef>> receives;
 
+  std::set<std::pair<int, int>> connections;  // that a rank has asked for: from it, to a peer
+
   struct Split {
     std::map<int, std::pair<int, int>> colors_and_keys;  // by rank
     std::map<int, std::shared_ptr<Clique>> children;     // by color
   };
   std::map<int64_t, Split> splits;
+};
+
+// What NCCL's own thread is doing for a communicator.
+struct NcclJob {
+  Hang kind = Hang::None;
+  std::function<ncclResult_t()> attempt;  // gives ncclInProgress while it needs another rank
+  std::function<void()> on_abort;
+  bool was_polled = false;
 };
 
 struct Member {
@@ -53,6 +64,8 @@ struct Member {
   int64_t healthy_calls = 0;
   bool is_stuck = false;
   bool aborted = false;
+  std::optional<NcclJob> job;
+  ncclResult_t state = ncclSuccess;                            // of the last job
   std::shared_ptr<void> in_graphs = std::make_shared<char>();  // each graph with a call of its has a copy
 };
 
@@ -62,6 +75,8 @@ struct NcclState {
   std::map<std::string, int64_t> calls;
   Network network = Network::Working;
   int64_t healthy_calls = 0;
+  Hang hang = Hang::None;
+  int version = NCCL_VERSION_CODE;
 };
 NcclState& nccl_state();
 
@@ -76,5 +91,7 @@ OpenGroup& open_group();
 ncclResult_t nccl_rejected(const std::string& message);
 // Counts the call. Null, after a misuse, if there is no such communicator.
 std::shared_ptr<Member> member_for(const char* function, ncclComm_t comm);
+// The same, and null too if its last call has not been seen to succeed.
+std::shared_ptr<Member> ready_member_for(const char* function, ncclComm_t comm);
 
 }  // namespace pirogue::simulated

@@ -69,6 +69,7 @@ struct CUstream_st {
   int device = 0;
   bool blocking = true;  // it is ordered with the default stream
   pirogue::simulated::Position position;
+  int64_t uses = 0;  // work and events put on it
 };
 struct CUevent_st {
   int device = 0;

@@ -35,6 +35,7 @@ cudaError_t issue(cudaStream_t handle, Work work) {
   if (handle == nullptr) {
     if (const cudaError_t status = forbid_in_capture(work.what + " on the default stream")) return status;
   }
+  ++stream->uses;
   auto shared = std::make_shared<const Work>(std::move(work));
   Position& position = stream->position;
   if (!position.capture) {
@@ -152,8 +153,9 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t handle) {
   const Lock lock = lock_runtime();
-  const CUstream_st* stream = find_stream(handle);
+  CUstream_st* stream = find_stream(handle);
   if (stream == nullptr) return no_such_stream();
+  ++stream->uses;
   if (stream->device != event->device)
     return rejected(cudaErrorInvalidResourceHandle, "an event is recorded on another device's stream");
   event->position = stream->position;

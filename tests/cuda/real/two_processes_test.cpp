@@ -16,9 +16,18 @@ class TwoProcesses : public ::testing::Test {
     if (rank == nullptr || folder == nullptr)
       GTEST_SKIP() << "it needs PIROGUE_TEST_RANK and PIROGUE_TEST_FOLDER";
     const char* test = ::testing::UnitTest::GetInstance()->current_test_info()->name();
-    processes_ = make_file_processes(std::filesystem::path(folder) / test, std::stoi(rank), 2);
+    folder_ = std::filesystem::path(folder) / test;
+    processes_ = make_file_processes(folder_, std::stoi(rank), 2);
   }
 
+  // NCCL's first start in a process loads its kernels, which may take longer than the time-out.
+  void expect_recovery(Stop stop) {
+    constexpr double kTimeoutSeconds = 5;
+    expect_own_rank_as_on_cpu(split_mlp(2), mlp_inputs(2), processes_);
+    expect_recovery_from(stop, folder_, processes_->rank(), kTimeoutSeconds);
+  }
+
+  std::filesystem::path folder_;
   std::shared_ptr<ProcessGroup> processes_;
 };
 
@@ -30,6 +39,12 @@ TEST_F(TwoProcesses, MakeEveryKindOfMove) {
 TEST_F(TwoProcesses, RunASplitPerceptron) {
   expect_own_rank_as_on_cpu(split_mlp(2), mlp_inputs(2), processes_);
 }
+
+TEST_F(TwoProcesses, RecoverFromAPeerThatStopsBeforeAGraph) { expect_recovery(Stop::BeforeAGraph); }
+TEST_F(TwoProcesses, RecoverFromAPeerThatStopsBeforeTheFirstCall) {
+  expect_recovery(Stop::BeforeTheFirstCall);
+}
+TEST_F(TwoProcesses, RecoverFromAPeerThatStopsBeforeTheStart) { expect_recovery(Stop::BeforeTheStart); }
 
 }  // namespace
 }  // namespace pirogue::testing

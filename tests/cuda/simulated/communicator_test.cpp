@@ -1,13 +1,16 @@
 // Which of NCCL's calls are made, and what happens when they do not end.
 
 #include <gmock/gmock.h>
+#include <nccl.h>
 
 #include "tests/cuda/device/support.h"
 #include "tests/cuda/doubles/nccl_double.h"
+#include "tests/cuda/doubles/simulator.h"
 
 namespace pirogue::testing {
 namespace {
 
+using simulated::Hang;
 using simulated::nccl_calls;
 using ::testing::AllOf;
 using ::testing::ElementsAre;
@@ -66,6 +69,74 @@ TEST(GpuCommunicator, SplitsOnceForEachWayOfGroupingRanks) {
   EXPECT_EQ(nccl_calls("ncclCommSplit") - splits, 2 * 4);
 }
 
+TEST(GpuCommunicator, CapturesNcclsCallsAmongThreadsOnlyIfAsked) {
+  use_gpus(2);
+  const int64_t before = nccl_calls("captured");
+  expect_as_on_cpu(split_mlp(2), mlp_rows(3));
+  EXPECT_EQ(nccl_calls("captured"), before);
+  const ScopedSetting graphs("PIROGUE_NCCL_GRAPHS");
+  expect_as_on_cpu(split_mlp(2), mlp_rows(3));
+  EXPECT_EQ(nccl_calls("captured") - before, 2);
+}
+
+TEST(GpuCommunicator, RefusesAnNcclThatCannotAbortAGroup) {
+  use_gpus(2);
+  Session session{Model(split_mlp(2), kOnCuda)};
+  const Inputs inputs = {{"x", Tensor(DType::F32, {1, 8})}};
+  const int usual = simulated::exchange_nccl_version(NCCL_VERSION(2, 21, 5));
+  EXPECT_EQ(failure_of(session, inputs),
+            "ranks on several GPUs need NCCL 2.22.3 or later, and this is NCCL 2.21.5");
+  simulated::exchange_nccl_version(NCCL_VERSION(2, 22, 3));
+  EXPECT_NO_THROW(session.run(inputs));
+  simulated::exchange_nccl_version(usual);
+}
+
+// The message of a run in which such a call stays in progress. It must leave no communicator behind, and the
+// runs after it must work.
+std::string failure_with(Hang hang) {
+  use_gpus(4);
+  const int64_t before = simulated::nccl_communicators();
+  CompileOptions options = kOnCuda;
+  options.timeout_seconds = 2;
+  const Program program = two_gathers();
+  Session session{Model(program, options)};
+  Random random(1);
+  const Inputs inputs = random_inputs(program)(random);
+  if (hang == Hang::CapturedLaunch) session.run(inputs);
+  std::string failure;
+  {
+    const simulated::ScopedHang scope(hang);
+    failure = failure_of(session, inputs);
+  }
+  EXPECT_EQ(simulated::nccl_communicators(), before);
+  const Tensor expected = Session(Model(program, kOnReference)).run(inputs)[0];
+  for (int run = 0; run < kRunsToReplay; ++run) expect_close(session.run(inputs)[0], expected);
+  return failure;
+}
+
+auto timed_out_in(const std::string& place) {
+  return AllOf(HasSubstr(place), HasSubstr("timed out after 2 s"));
+}
+
+TEST(CallInProgress, TimesOutAtTheStart) {
+  EXPECT_THAT(failure_with(Hang::Start), timed_out_in("starting NCCL: rank"));
+}
+
+TEST(CallInProgress, TimesOutInASplit) {
+  EXPECT_THAT(failure_with(Hang::Split), timed_out_in("gather.pir:4: all_gather: rank"));
+}
+
+TEST(CallInProgress, TimesOutInALaunch) {
+  EXPECT_THAT(failure_with(Hang::Launch), timed_out_in("gather.pir:4: all_gather: rank"));
+}
+
+// The captures are given up with the exchanges' streams still forked, and CUDA says so as it drops them.
+TEST(CallInProgress, TimesOutInACapture) {
+  const ScopedSetting graphs("PIROGUE_NCCL_GRAPHS");
+  EXPECT_THAT(failure_with(Hang::CapturedLaunch), timed_out_in("gather.pir:4: all_gather: rank"));
+  EXPECT_THAT(simulated::take_misuses(), ::testing::Each(HasSubstr("unjoined")));
+}
+
 // By the number of GPUs and of earlier runs, which makes the stuck call a plain one, or one in a graph.
 class StuckNetwork : public ::testing::TestWithParam<std::tuple<int, int>> {
  protected:
@@ -73,6 +144,7 @@ class StuckNetwork : public ::testing::TestWithParam<std::tuple<int, int>> {
   static std::string failure_in(simulated::Network state, double timeout_seconds) {
     const auto [gpus, runs_before] = GetParam();
     use_gpus(gpus);
+    const ScopedSetting graphs("PIROGUE_NCCL_GRAPHS");
     const Program program = Program::parse(R"(mesh @m = [p = 4]
       program {
         %x = data() {name = "x"} : f32[4, 4] @m[p, _]

@@ -124,13 +124,14 @@ class NcclDouble : public ::testing::Test {
     simulated::set_machine({.devices = 2});
     ncclUniqueId id;
     ncclGetUniqueId(&id);
-    const auto join = [&](int rank) {
+    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+    config.blocking = 0;
+    for (const int rank : {1, 0}) {
       cudaSetDevice(rank);
       ranks_[rank] = {nullptr, make_stream(), allocate_on_device(64, "a test")};
-      ncclCommInitRank(&ranks_[rank].comm, 2, id, rank);
-    };
-    const std::jthread second(join, 1);
-    join(0);
+      ncclCommInitRankConfig(&ranks_[rank].comm, 2, id, rank, &config);
+    }
+    for (const int rank : {0, 1}) ASSERT_EQ(polled(rank), ncclSuccess);
   }
   void TearDown() override {
     for (const Rank& rank : ranks_) {
@@ -138,20 +139,62 @@ class NcclDouble : public ::testing::Test {
     }
   }
 
-  void all_reduce(int rank, size_t count, void* data = nullptr) {
+  // The state of the rank's last call, once it has had time to end.
+  ncclResult_t polled(int rank) {
+    ncclResult_t state = ncclInProgress;
+    for (int poll = 0; poll < 3; ++poll) ncclCommGetAsyncError(ranks_[rank].comm, &state);
+    return state;
+  }
+  ncclResult_t begin_all_reduce(int rank, size_t count, void* data = nullptr) {
     const Rank& mine = ranks_[rank];
-    ncclAllReduce(data != nullptr ? data : mine.memory.get(), mine.memory.get(), count, ncclInt32, ncclSum,
-                  mine.comm, mine.stream.get());
+    return ncclAllReduce(data != nullptr ? data : mine.memory.get(), mine.memory.get(), count, ncclInt32,
+                         ncclSum, mine.comm, mine.stream.get());
+  }
+  void all_reduce(int rank, size_t count, void* data = nullptr) {
+    begin_all_reduce(rank, count, data);
+    polled(rank);
   }
   std::vector<std::string> misuses_after_waiting() {
+    for (const int rank : {0, 1}) polled(rank);
     for (const Rank& rank : ranks_) cudaStreamSynchronize(rank.stream.get());
     return take_misuses();
+  }
+  // With an empty call, which leaves the memory as it is.
+  void connect() {
+    for (const int rank : {0, 1}) all_reduce(rank, 0);
+    ASSERT_THAT(misuses_after_waiting(), ElementsAre());
   }
 
   std::array<Rank, 2> ranks_;
 };
 
+TEST_F(NcclDouble, KeepsAFirstCallInProgressUntilThePeerMakesIt) {
+  EXPECT_EQ(begin_all_reduce(0, 1), ncclInProgress);
+  EXPECT_EQ(polled(0), ncclInProgress);
+  all_reduce(1, 1);
+  EXPECT_EQ(polled(0), ncclSuccess);
+  EXPECT_THAT(misuses_after_waiting(), ElementsAre());
+}
+
+TEST_F(NcclDouble, RejectsWhatFollowsACallInProgress) {
+  connect();
+  begin_all_reduce(0, 1);
+  begin_all_reduce(0, 1);
+  EXPECT_THAT(take_misuses(), one_misuse("before the communicator's last call has succeeded"));
+  cudaEventRecord(make_event().get(), ranks_[0].stream.get());
+  EXPECT_THAT(misuses_after_waiting(), one_misuse("a stream was used while a call on it was in progress"));
+}
+
+TEST_F(NcclDouble, RejectsABlockingCommunicator) {
+  ncclUniqueId id;
+  ncclGetUniqueId(&id);
+  ncclComm_t comm = nullptr;
+  ncclCommInitRankConfig(&comm, 1, id, 0, nullptr);
+  EXPECT_THAT(take_misuses(), one_misuse("cannot be aborted safely"));
+}
+
 TEST_F(NcclDouble, WaitsForEveryRank) {
+  connect();
   all_reduce(0, 1);
   EXPECT_EQ(cudaStreamQuery(ranks_[0].stream.get()), cudaErrorNotReady);
   all_reduce(1, 1);
@@ -175,14 +218,16 @@ TEST_F(NcclDouble, RejectsRanksThatDisagree) {
 }
 
 TEST_F(NcclDouble, RejectsHostMemoryAndAnotherGpusStream) {
+  connect();
   int host = 0;
   all_reduce(0, 1, &host);
   EXPECT_THAT(misuses_after_waiting(), one_misuse("not device memory"));
   ncclSend(ranks_[0].memory.get(), 1, ncclInt32, 1, ranks_[0].comm, ranks_[1].stream.get());
-  EXPECT_THAT(take_misuses(), one_misuse("another device's"));
+  EXPECT_THAT(misuses_after_waiting(), one_misuse("another device's"));
 }
 
 TEST_F(NcclDouble, RejectsAGraphOnOneSideAndAnAbortBeforeItsEnd) {
+  connect();
   const Owned<cudaGraphExec_t> graph = capture(ranks_[0].stream.get(), [&] { all_reduce(0, 1); });
   cudaGraphLaunch(graph.get(), ranks_[0].stream.get());
   all_reduce(1, 1);

@@ -33,6 +33,7 @@ simulated::Counts counts_of(const std::function<void()>& work) {
 }
 
 TEST(GpuExecutor, ReplaysAStaticProgramAsOneGraphARankAndWaitsOnce) {
+  const ScopedSetting graphs("PIROGUE_NCCL_GRAPHS");
   for (const int ranks : {1, 4}) {
     use_gpus(ranks);
     Session session{Model(split_mlp(ranks), kOnCuda)};

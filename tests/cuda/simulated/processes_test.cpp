@@ -26,11 +26,11 @@ void as_processes(int size, const std::function<void(const Group&)>& process) {
 TEST(Processes, UseNcclWhenEachHasItsOwnGpu) {
   for (const int size : {2, 3}) {
     use_gpus(size);
-    const int64_t starts = simulated::nccl_calls("ncclCommInitRank");
+    const int64_t starts = simulated::nccl_calls("ncclCommInitRankConfig");
     const Program program = every_kind_of_move(size);
     as_processes(
         size, [&](const Group& group) { expect_own_rank_as_on_cpu(program, random_inputs(program), group); });
-    EXPECT_EQ(simulated::nccl_calls("ncclCommInitRank") - starts, size);
+    EXPECT_EQ(simulated::nccl_calls("ncclCommInitRankConfig") - starts, size);
     as_processes(size, [&](const Group& group) {
       expect_own_rank_as_on_cpu(split_mlp(size), mlp_inputs(size), group);
     });
@@ -39,12 +39,12 @@ TEST(Processes, UseNcclWhenEachHasItsOwnGpu) {
 
 TEST(Processes, ThatShareAGpuExchangeThroughTheHost) {
   use_gpus(2);
-  const int64_t starts = simulated::nccl_calls("ncclCommInitRank");
+  const int64_t starts = simulated::nccl_calls("ncclCommInitRankConfig");
   const Program program = every_kind_of_move(3);
   as_processes(
       3, [&](const Group& group) { expect_own_rank_as_on_cpu(program, random_inputs(program), group); });
   as_processes(3, [&](const Group& group) { expect_own_rank_as_on_cpu(split_mlp(3), mlp_inputs(3), group); });
-  EXPECT_EQ(simulated::nccl_calls("ncclCommInitRank"), starts);
+  EXPECT_EQ(simulated::nccl_calls("ncclCommInitRankConfig"), starts);
 }
 
 TEST(Processes, AreReleasedFromAGraphByAPeerThatFails) {
@@ -65,6 +65,27 @@ TEST(Processes, AreReleasedFromAGraphByAPeerThatFails) {
                   ::testing::HasSubstr("mlp.pir:9: all_reduce: rank 1 timed out"));
     }
   });
+}
+
+TEST(Processes, CaptureNcclsCalls) {
+  use_gpus(2);
+  const int64_t before = simulated::nccl_calls("captured");
+  as_processes(2, [](const Group& group) { expect_own_rank_as_on_cpu(split_mlp(2), mlp_inputs(2), group); });
+  EXPECT_EQ(simulated::nccl_calls("captured") - before, 2);
+}
+
+TEST(Processes, TimeOutAndStartAfreshWhenAPeerStops) {
+  use_gpus(2);
+  const int64_t before = simulated::nccl_communicators();
+  for (const Stop stop : {Stop::BeforeTheStart, Stop::BeforeTheFirstCall, Stop::BeforeAGraph}) {
+    const Scratch scratch;
+    const auto process = [&](int rank) {
+      EXPECT_NO_THROW(expect_recovery_from(stop, scratch.path("job"), rank, 2));
+    };
+    const std::jthread second(process, 1);
+    process(0);
+  }
+  EXPECT_EQ(simulated::nccl_communicators(), before);
 }
 
 // NCCL's double does not reach other processes, so these share a simulated GPU.
