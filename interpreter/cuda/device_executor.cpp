@@ -15,6 +15,7 @@ DeviceExecutor::DeviceExecutor(int device, std::unique_ptr<DeviceCommunicator> c
     : device_(device),
       communicator_(std::move(communicator)),
       queue_(*communicator_, precision),
+      ports_(queue_),
       evaluator_(queue_) {}
 
 DeviceExecutor::~DeviceExecutor() {
@@ -28,7 +29,10 @@ void DeviceExecutor::use(const BoundProgram& program) {
   program_ = &static_cast<const DeviceProgram&>(program);
   memory_.use(*program_);
   queue_.use(program_->kernels, memory_.port_bytes() + (program_->is_static ? 0 : kDynamicTraffic));
-  stretches_ = &graphs_.use(*program_, memory_);
+  ports_.use(*program_, memory_);
+  std::vector<void*> addresses = memory_.addresses();
+  for (void* address : ports_.addresses()) addresses.push_back(address);
+  stretches_ = &graphs_.use(*program_, std::move(addresses));
   slots_.clear();
 }
 
@@ -65,7 +69,7 @@ void DeviceExecutor::run(const void* const* inputs, void* const* outputs) {
 
 // NCCL wants all ranks to capture a call, or to replay it, or none. They may differ in what they have kept.
 void DeviceExecutor::agree_on_run() {
-  const auto whole = program_->steps.empty() ? stretches_->end() : stretches_->find(program_->steps.data());
+  const auto whole = stretches_->find(program_->steps.data());
   const Stretch::Stage mine = whole == stretches_->end() ? Stretch::Stage::New : whole->second.stage();
   const auto [connected, is_static, stage] =
       communicator_->least({communicator_->is_connected(), program_->is_static, static_cast<uint8_t>(mine)});
@@ -80,28 +84,20 @@ void DeviceExecutor::agree_on_run() {
 
 void DeviceExecutor::feed(const void* const* inputs) {
   for (const auto& [id, tensor] : program_->loaded_on_host) variables_[id] = Variable::of(tensor);
-  for (size_t i = 0; i < program_->inputs.size(); ++i) {
-    const ValueId id = program_->inputs[i];
-    if (type(id).is_static()) {
-      queue_.upload(memory_.address_of(id), inputs[i], type(id).byte_size());
-    } else {
-      variables_[id] = Variable::of(slots_.at(id));
-    }
+  for (const ValueId id : program_->inputs) {
+    if (!type(id).is_static()) variables_[id] = Variable::of(slots_.at(id));
   }
+  ports_.feed(inputs);
 }
 
 void DeviceExecutor::collect(void* const* outputs) {
-  for (size_t i = 0; i < program_->outputs.size(); ++i) {
-    const ValueId id = program_->outputs[i];
-    if (!type(id).is_static()) {
-      slots_[id] = evaluator_.host_tensor(variables_.at(id));
-    } else if (outputs[i] != nullptr) {
-      queue_.download(outputs[i], memory_.address_of(id), type(id).byte_size());
-    }
+  for (const ValueId id : program_->outputs) {
+    if (!type(id).is_static()) slots_[id] = evaluator_.host_tensor(variables_.at(id));
   }
-  memory_.update_states(queue_.stream());
+  ports_.begin_downloads(outputs);
+  if (ports_.delays_states()) memory_.update_states(queue_.stream());
   variables_.clear();
-  queue_.wait();
+  ports_.finish(outputs);
   peers_may_wait_ = false;
   queue_.check_fault();
 }
@@ -135,7 +131,7 @@ void DeviceExecutor::run_steps(Steps steps) {
 }
 
 bool DeviceExecutor::can_capture(const DeviceStep& step) const {
-  return is_one_graph_ || step.kind == Kind::Kernel;
+  return is_one_graph_ || step.kind == Kind::Kernel || step.kind == Kind::Feed || step.kind == Kind::Collect;
 }
 
 size_t DeviceExecutor::run_stretch(Steps steps) {
@@ -167,27 +163,36 @@ size_t DeviceExecutor::run_stretch(Steps steps) {
 }
 
 void DeviceExecutor::run_step(const DeviceStep& step, bool capturing) {
+  if (step.op == nullptr) return dispatch(step, capturing);
+  located(step.op->location, step.op->name, [&] { dispatch(step, capturing); });
+}
+
+void DeviceExecutor::dispatch(const DeviceStep& step, bool capturing) {
   void* const* table = memory_.table().data();
-  located(step.op->location, step.op->name, [&] {
-    switch (step.kind) {
-      case Kind::Kernel:
-        return queue_.launch(step.index, table + step.operands, table + step.results, memory_.workspace());
-      case Kind::Exchange:
-        if (communicator_->goes_through_host()) return exchange_through_host(step);
-        return communicator_->start(program_->exchanges[step.index], table[step.operands],
-                                    table[step.results], memory_.scratch(), queue_.stream(), capturing);
-      case Kind::Await:
-        return communicator_->await(queue_.stream());
-      case Kind::Dynamic:
-        return run_dynamic(*step.op);
-      case Kind::If:
-        return run_branch(step);
-      case Kind::While:
-        return run_loop(step);
-      case Kind::Fail:
-        std::rethrow_exception(step.failure);
-    }
-  });
+  switch (step.kind) {
+    case Kind::Feed:
+      return ports_.enqueue_unpacking();
+    case Kind::Collect:
+      ports_.enqueue_packing();
+      if (!ports_.delays_states()) memory_.update_states(queue_.stream());
+      return;
+    case Kind::Kernel:
+      return queue_.launch(step.index, table + step.operands, table + step.results, memory_.workspace());
+    case Kind::Exchange:
+      if (communicator_->goes_through_host()) return exchange_through_host(step);
+      return communicator_->start(program_->exchanges[step.index], table[step.operands], table[step.results],
+                                  memory_.scratch(), queue_.stream(), capturing);
+    case Kind::Await:
+      return communicator_->await(queue_.stream());
+    case Kind::Dynamic:
+      return run_dynamic(*step.op);
+    case Kind::If:
+      return run_branch(step);
+    case Kind::While:
+      return run_loop(step);
+    case Kind::Fail:
+      std::rethrow_exception(step.failure);
+  }
 }
 
 void DeviceExecutor::exchange_through_host(const DeviceStep& step) {

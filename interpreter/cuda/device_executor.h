@@ -7,6 +7,7 @@
 
 #include "interpreter/cuda/evaluator.h"
 #include "interpreter/cuda/graphs.h"
+#include "interpreter/cuda/rank_ports.h"
 
 namespace pirogue::cuda {
 
@@ -40,6 +41,7 @@ class DeviceExecutor final : public Executor {
   // Runs the stretch that `steps` begins with, and gives its length.
   size_t run_stretch(Steps steps);
   void run_step(const DeviceStep& step, bool capturing);
+  void dispatch(const DeviceStep& step, bool capturing);
   void exchange_through_host(const DeviceStep& step);
 
   void run_dynamic(const Op& op);
@@ -54,6 +56,7 @@ class DeviceExecutor final : public Executor {
   std::unique_ptr<DeviceCommunicator> communicator_;
   RankQueue queue_;
   RankMemory memory_;
+  RankPorts ports_;
   Evaluator evaluator_;
   Graphs graphs_;
 

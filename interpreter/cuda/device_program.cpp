@@ -28,6 +28,8 @@ class DeviceProgram::Binder {
     program_.exchange_numbers = gpu_.context.upload(numbers);
     program_.loaded.resize(module_.values.size());
     program_.steps = bind_block(module_.body);
+    program_.steps.insert(program_.steps.begin(), {.kind = DeviceStep::Kind::Feed});
+    program_.steps.push_back({.kind = DeviceStep::Kind::Collect});
   }
 
  private:

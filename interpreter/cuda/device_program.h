@@ -29,6 +29,8 @@ struct BoundOp {
 // One thing that a rank does in a run.
 struct DeviceStep {
   enum class Kind : uint8_t {
+    Feed,     // the first step: unpacks the small inputs
+    Collect,  // the last: packs the small outputs and the fault, and updates the states
     Kernel,
     Exchange,  // starts it
     Await,     // what follows comes after the exchanges
@@ -38,8 +40,8 @@ struct DeviceStep {
     Fail,  // a region's op whose weights could not be loaded
   };
   Kind kind = Kind::Kernel;
-  const Op* op = nullptr;
-  size_t index = 0;  // of its kernel or its exchange
+  const Op* op = nullptr;  // null for Feed and Collect
+  size_t index = 0;        // of its kernel or its exchange
   // Where the addresses of its operands and its results start in the rank's table.
   size_t operands = 0;
   size_t results = 0;

@@ -10,10 +10,8 @@ void Stretch::go_back_to(Stage earlier) {
   if (earlier == Stage::New) has_run = false;
 }
 
-Stretches& Graphs::use(const DeviceProgram& program, const RankMemory& memory) {
+Stretches& Graphs::use(const DeviceProgram& program, std::vector<void*> addresses) {
   std::erase_if(by_program_, [](const auto& entry) { return entry.second.lifetime.expired(); });
-  std::vector<void*> addresses = memory.table();
-  addresses.insert(addresses.end(), {memory.workspace(), memory.scratch()});
   Entry& entry = by_program_[&program];
   if (entry.addresses != addresses) {
     for (auto& [first, stretch] : entry.stretches) stretch.go_back_to(Stretch::Stage::Warm);

@@ -4,7 +4,7 @@
 #include <map>
 #include <vector>
 
-#include "interpreter/cuda/rank_memory.h"
+#include "interpreter/cuda/device_program.h"
 
 namespace pirogue::cuda {
 
@@ -27,8 +27,8 @@ using Stretches = std::map<const DeviceStep*, Stretch>;
 // The graphs of the programs that a rank has run.
 class Graphs {
  public:
-  // Those of `program`, which are dropped if the memory is not where it was when they were captured.
-  Stretches& use(const DeviceProgram& program, const RankMemory& memory);
+  // Those of `program`, which are dropped if its memory's `addresses` have changed since their capture.
+  Stretches& use(const DeviceProgram& program, std::vector<void*> addresses);
   // Drops the graphs, and keeps what `use` has handed out.
   void clear();
 

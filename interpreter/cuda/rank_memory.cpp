@@ -33,7 +33,7 @@ void RankMemory::use(const DeviceProgram& program) {
     reserve(new_states, module.type(update.value).byte_size());
 
   const auto purpose = [&](const char* what) { return fmt::format("rank {}'s {}", *module.rank, what); };
-  ports_.reserve(static_cast<int64_t>(own), purpose("inputs and outputs"));
+  ports_.reserve(padded(static_cast<int64_t>(own)), purpose("inputs and outputs"));
   arena_.reserve(program.memory.arena_bytes, purpose("working values"));
   workspace_.reserve(std::max(program.workspace_bytes, static_cast<int64_t>(new_states)),
                      purpose("workspace"));
@@ -54,6 +54,27 @@ void* RankMemory::address_of(ValueId value) const {
   if (storage.kind == Storage::Kind::Output) base = ports_.data() + output_offsets_[storage.index];
   if (storage.kind == Storage::Kind::State) base = state_buffers_[storage.index];
   return base + storage.offset;
+}
+
+bool RankMemory::is_padded(ValueId value) const {
+  const Storage& storage = program_->memory.values[value];
+  return (storage.kind == Storage::Kind::Input || storage.kind == Storage::Kind::Output) &&
+         storage.offset == 0;
+}
+
+bool RankMemory::lies_in_replaced_state(ValueId value) const {
+  const std::vector<Storage>& storages = program_->memory.values;
+  const auto replaces_it = [&](const BoundProgram::StateUpdate& update) {
+    return storages[update.state].index == storages[value].index;
+  };
+  return storages[value].kind == Storage::Kind::State &&
+         std::any_of(program_->state_updates.begin(), program_->state_updates.end(), replaces_it);
+}
+
+std::vector<void*> RankMemory::addresses() const {
+  std::vector<void*> addresses = {ports_.data(), arena_.data(), workspace(), scratch()};
+  addresses.insert(addresses.end(), state_buffers_.begin(), state_buffers_.end());
+  return addresses;
 }
 
 // In two steps, since one state's new value may lie in another's buffer.

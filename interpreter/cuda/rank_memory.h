@@ -24,6 +24,12 @@ class RankMemory {
   void use(const DeviceProgram& program);
   // Of a static value.
   void* address_of(ValueId value) const;
+  // Whether it starts the memory of an input or an output, which is padded to kAlignment.
+  bool is_padded(ValueId value) const;
+  // Whether it lies where `update_states` writes.
+  bool lies_in_replaced_state(ValueId value) const;
+  // All that a graph of the program may hold.
+  std::vector<void*> addresses() const;
   // The address of each of the program's `addressed` values.
   const std::vector<void*>& table() const { return table_; }
   std::byte* workspace() const { return workspace_.data(); }

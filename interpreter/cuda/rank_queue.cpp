@@ -84,12 +84,15 @@ void RankQueue::download(void* to, const void* from, int64_t bytes) {
 
 void RankQueue::wait() {
   if (may_fault_) {
-    check(cudaMemcpyAsync(pinned_.get(), context_.fault_sink(1).fault, sizeof(Fault), cudaMemcpyDeviceToHost,
-                          stream()),
+    check(cudaMemcpyAsync(pinned_.get(), fault_on_gpu(), sizeof(Fault), cudaMemcpyDeviceToHost, stream()),
           "cudaMemcpyAsync from the GPU");
   }
+  wait_with_fault_in(pinned_.get());
+}
+
+void RankQueue::wait_with_fault_in(const std::byte* pinned) {
   communicator_.wait(stream());
-  if (may_fault_) std::memcpy(&fault_, pinned_.get(), sizeof(Fault));
+  if (may_fault_) std::memcpy(&fault_, pinned, sizeof(Fault));
   for (const Download& download : downloads_) copy_on_host(download.to, download.staged, download.bytes);
   downloads_.clear();
   staged_ = 0;

@@ -22,12 +22,17 @@ class RankQueue {
   // Launches another, and keeps it until it has run.
   void launch(BoundOp bound, const void* const* operands, void* const* results, void* workspace);
 
+  // On the rank's threads.
+  void copy_on_host(void* to, const void* from, int64_t bytes);
   // `from` is read before it returns.
   void upload(void* to, const void* from, int64_t bytes);
   // `to` is written by the next `wait`, at the latest.
   void download(void* to, const void* from, int64_t bytes);
   // Waits for all that has been issued, exchanges too.
   void wait();
+  // The same, where the work itself ends by copying `fault_on_gpu` to that pinned memory.
+  void wait_with_fault_in(const std::byte* pinned);
+  const Fault* fault_on_gpu() const { return context_.fault_sink(1).fault; }
   // Fails, at its op, if a kernel had met bad data by the last wait. `finish` does both.
   void check_fault();
   void finish();
@@ -44,7 +49,6 @@ class RankQueue {
 
   // Up to `bytes` of pinned memory, which stay taken until the next wait.
   std::span<std::byte> stage(int64_t bytes);
-  void copy_on_host(void* to, const void* from, int64_t bytes);
 
   DeviceCommunicator& communicator_;
   Stream stream_ = make_stream();

@@ -40,12 +40,62 @@ TEST(GpuExecutor, ReplaysAStaticProgramAsOneGraphARankAndWaitsOnce) {
     for (int run = 0; run < 2; ++run) session.run(rows(3));
     const simulated::Counts run = counts_of([&] { session.run(rows(3)); });
     EXPECT_EQ(run.graph_launches, ranks);
-    EXPECT_EQ(run.launches, 2 * ranks);  // the input's copy and the output's
+    EXPECT_EQ(run.launches, 0);
     EXPECT_LE(run.host_waits, ranks);
     EXPECT_EQ(run.captures, 0);
     EXPECT_EQ(run.allocations, 0);
-    EXPECT_EQ(run.bytes_to_device, ranks * 3 * 8 * sizeof(float));
   }
+}
+
+// Like a decoded token's: small inputs of odd sizes, a kernel that can meet bad data, and states that change
+// places.
+TEST(GpuExecutor, HasInputsOutputsStatesAndTheFaultInItsOneGraph) {
+  Session session{Model(Program::parse(R"(program {
+      %table = data() {name = "table"} : f32[3]
+      %ids = data() {name = "ids"} : i64[1]
+      %last = state() {name = "last"} : f32[1]
+      %before = state() {name = "before"} : f32[1]
+      %picked = gather(%table, %ids)
+      %sum = add(%picked, %before)
+      set_state(%last) {name = "before"}
+      set_state(%picked) {name = "last"}
+      fetch(%sum) {name = "sum"}
+      fetch(%picked) {name = "picked"}
+    })",
+                                       "token.pir"),
+                        kOnCuda)};
+  const auto inputs = [](int64_t id) {
+    return Inputs{{"table", Tensor::of<float>({3}, {1, 10, 100})}, {"ids", Tensor::of<int64_t>({1}, {id})}};
+  };
+  for (const int64_t id : {0, 1}) session.run(inputs(id));
+  const simulated::Counts runs = counts_of([&] {
+    expect_close(session.run(inputs(2))[0], Tensor::of<float>({1}, {101}));
+    expect_close(session.run(inputs(0))[0], Tensor::of<float>({1}, {11}));
+  });
+  EXPECT_EQ(runs.graph_launches, 2);
+  EXPECT_EQ(runs.host_waits, 2);
+  EXPECT_EQ(runs.launches, 0);
+  EXPECT_EQ(runs.captures + runs.allocations, 0);
+  EXPECT_THAT(failure_of(session, inputs(3)), HasSubstr("token.pir:6: gather"));
+}
+
+TEST(GpuExecutor, StagesOnlyLargeTensorsOutsideTheGraphAndThoseInParts) {
+  Session session{Model(Program::parse(R"(program {
+      %large = data() {name = "large"} : u8[5000000]
+      %small = data() {name = "small"} : f32[3]
+      %y = exp(%small)
+      fetch(%large) {name = "copy"}
+      fetch(%y) {name = "y"}
+    })"),
+                        kOnCuda)};
+  const Inputs inputs = {{"large", Tensor(DType::U8, {5000000})}, {"small", Tensor(DType::F32, {3})}};
+  for (int run = 0; run < 2; ++run) session.run(inputs);
+  const simulated::Counts run = counts_of([&] { session.run(inputs); });
+  EXPECT_EQ(run.launches, 2 + 2);
+  EXPECT_EQ(run.bytes_to_device, 5000000);
+  EXPECT_EQ(run.bytes_to_host, 5000000);
+  EXPECT_EQ(run.graph_launches, 1);
+  EXPECT_EQ(run.host_waits, 1);
 }
 
 TEST(GpuExecutor, KeepsTheGraphsOfPlansThatTakeTurns) {
@@ -119,7 +169,7 @@ TEST(GpuExecutor, KeepsAValueOfDynamicShapeOnTheGpuBetweenKernels) {
   const Inputs inputs = {{"x", Tensor(DType::F32, {1000})}, {"shape", Tensor::of<int64_t>({2}, {10, 100})}};
   expect_close(session.run(inputs)[0], Tensor::of<float>({}, {10}));
   const simulated::Counts run = counts_of([&] { session.run(inputs); });
-  EXPECT_EQ(run.bytes_to_host, 2 * sizeof(int64_t) + sizeof(float));
+  EXPECT_EQ(run.bytes_to_host, 2 * sizeof(int64_t));  // the shape; the output is packed by a kernel
   EXPECT_EQ(run.host_waits, 2);
 }
 
