@@ -22,10 +22,6 @@ BoundProgram::BoundProgram(Module program, bool nests)
   }
 }
 
-void Executor::record(Timeline* timeline) {
-  if (timeline != nullptr) fail("this device's ops cannot be timed one by one");
-}
-
 std::vector<int> RankSet::local() const {
   if (processes) return {processes->rank()};
   std::vector<int> ranks(count);

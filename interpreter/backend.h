@@ -1,11 +1,13 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "interpreter/comm/communicator.h"
 #include "ir/target.h"
+#include "kernels/cpu/machine_limits.h"
 #include "kernels/cpu/thread_pool.h"
 #include "passes/plan_memory.h"
 
@@ -61,8 +63,10 @@ class Executor {
   // Leaves the run after a failure, and releases the ranks that wait for this one.
   virtual void abandon() = 0;
 
-  // Has the next runs note what they do on `timeline`, or with null no longer. Not every back end can.
-  virtual void record(Timeline* timeline);
+  // Has the next runs note what they do on `timeline`, or with null no longer.
+  virtual void record(Timeline* timeline) = 0;
+  // The CUDA device that it runs on, if any.
+  virtual std::optional<int> gpu() const { return std::nullopt; }
 
   // An input or output that is not static.
   virtual Tensor& slot(ValueId value) = 0;
@@ -99,6 +103,10 @@ class Backend {
                                                    cpu::ThreadPool& load_pool) = 0;
   // One for each of `ranks.local()`. Several threads may call this at once.
   virtual std::vector<std::unique_ptr<Executor>> make_executors(const RankSet& ranks) = 0;
+  // Measures what the GPU of this process's first rank can do. Nothing, if the ranks run on the host.
+  virtual std::optional<cpu::MachineLimits> measure_gpu_limits(const RankSet& /*ranks*/) {
+    return std::nullopt;
+  }
 };
 
 }  // namespace pirogue

@@ -94,12 +94,17 @@ void Timeline::begin(int64_t entry) {
   open_.back().begin = now();
 }
 
-void Timeline::end() noexcept {
-  const int64_t end = now();
+void Timeline::add_op(const Module& module, const Op& op, int64_t begin, int64_t end) {
+  this->begin(entry_of(module, op));
+  open_.back().begin = begin;
+  this->end(end);
+}
+
+void Timeline::end(int64_t time) noexcept {
   const Open closed = open_.back();
   open_.pop_back();
-  const int64_t length = end - closed.begin;
-  if (closed.span < record_.spans.size()) record_.spans[closed.span] = {closed.begin, end, closed.entry};
+  const int64_t length = time - closed.begin;
+  if (closed.span < record_.spans.size()) record_.spans[closed.span] = {closed.begin, time, closed.entry};
   if (!open_.empty()) open_.back().nested += length;
   if (closed.entry != RankRecord::kWaiting) {
     ++record_.entries[closed.entry].calls;

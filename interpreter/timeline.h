@@ -48,6 +48,8 @@ class Timeline {
   static int64_t now();
 
   void add_run(int64_t begin) { record_.runs.push_back({begin, now()}); }
+  // An op that a device has timed, inside the spans that are open.
+  void add_op(const Module& module, const Op& op, int64_t begin, int64_t end);
 
   // Forgets the times so far, and keeps what spares later runs the work of describing their ops.
   void clear();
@@ -64,7 +66,7 @@ class Timeline {
   friend class TimedSpan;
   int64_t entry_of(const Module& module, const Op& op);
   void begin(int64_t entry);
-  void end() noexcept;
+  void end(int64_t time) noexcept;
 
   RankRecord record_;  // with the work of one call
   std::unordered_map<const Op*, int64_t> entries_;
@@ -80,7 +82,7 @@ class TimedSpan {
   TimedSpan(const TimedSpan&) = delete;
   TimedSpan& operator=(const TimedSpan&) = delete;
   ~TimedSpan() {
-    if (timeline_ != nullptr) timeline_->end();
+    if (timeline_ != nullptr) timeline_->end(Timeline::now());
   }
 
   // For a communicator, around each wait for another rank.

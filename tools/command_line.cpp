@@ -102,9 +102,6 @@ Exit status: 0 success, 1 the check or the run failed, 2 bad usage or bad input.
 RunOptions RunCommand::checked() {
   check_program_options(app, options);
   options.compile.device = device == "cuda" ? Device::Cuda : Device::Cpu;
-  if (device == "cuda" && (options.profile || options.trace))
-    fail("{} times ranks on the CPU only; on CUDA, use Nsight Systems",
-         options.profile ? "--profile" : "--trace");
   if (precision == "tf32") options.compile.precision = Precision::TF32;
   if (precision == "f16") options.compile.precision = Precision::F16;
   if (precision == "bf16") options.compile.precision = Precision::BF16;

@@ -58,6 +58,15 @@ std::string cost_columns(const Profile::Cost& cost, double all_ms) {
                      share ? fmt::format("{:.0f}%", 100 * *share) : "-");
 }
 
+std::string limits_text(const Profile& profile) {
+  const cpu::MachineLimits& limits = profile.thread_limits;
+  const std::string flops = limits.flops > 0 ? fmt::format("{:.1f} GFLOP/s, ", limits.flops / 1e9) : "";
+  if (profile.on_gpus)
+    return fmt::format("{}{:.1f} GB/s from memory, for each GPU", flops, limits.bytes / 1e9);
+  return fmt::format("{}{:.1f} GB/s from memory, {:.1f} GB/s from cache, for each thread", flops,
+                     limits.bytes / 1e9, limits.cached_bytes / 1e9);
+}
+
 std::string ranks_text(const Profile& profile) {
   std::string text = "rank   compute ms  communication ms  waiting ms  other ms\n";
   for (const Profile::Rank& rank : profile.ranks) {
@@ -117,7 +126,10 @@ std::optional<double> Profile::Cost::share_of_limit() const {
 }
 
 Profile::Profile(const Recording& recording, cpu::MachineLimits limits)
-    : runs(static_cast<int>(recording.runs.size())), run_ms(mean_ms(recording.runs)), thread_limits(limits) {
+    : runs(static_cast<int>(recording.runs.size())),
+      run_ms(mean_ms(recording.runs)),
+      on_gpus(recording.on_gpus),
+      thread_limits(limits) {
   const auto final_waits = recording.final_waits();
   std::map<std::string, Cost> by_kind;
   for (const RankRecord& record : recording.ranks) {
@@ -139,14 +151,9 @@ Profile::Profile(const Recording& recording, cpu::MachineLimits limits)
 }
 
 std::string profile_text(const Profile& profile) {
-  const cpu::MachineLimits& limits = profile.thread_limits;
-  return fmt::format(
-      "profile   {:.3f} ms a run, the mean of {}\nlimits    {}{:.1f} GB/s from memory, {:.1f} GB/s from "
-      "cache, for each "
-      "thread\n\n{}\n{}\n{}",
-      profile.run_ms, profile.runs,
-      limits.flops > 0 ? fmt::format("{:.1f} GFLOP/s, ", limits.flops / 1e9) : "", limits.bytes / 1e9,
-      limits.cached_bytes / 1e9, ranks_text(profile), kinds_text(profile), slowest_ops_text(profile));
+  return fmt::format("profile   {:.3f} ms a run, the mean of {}\nlimits    {}\n\n{}\n{}\n{}", profile.run_ms,
+                     profile.runs, limits_text(profile), ranks_text(profile), kinds_text(profile),
+                     slowest_ops_text(profile));
 }
 
 }  // namespace pirogue::tools

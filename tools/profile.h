@@ -43,7 +43,8 @@ struct Profile {
 
   int runs = 0;
   double run_ms = 0;
-  cpu::MachineLimits thread_limits;
+  bool on_gpus = false;
+  cpu::MachineLimits thread_limits;  // or a GPU's
   std::vector<Rank> ranks;
   std::vector<Kind> kinds;  // summed over the ranks; the slowest first
   std::vector<Op> ops;      // rank by rank, in the order in which they ran

@@ -67,10 +67,11 @@ std::vector<std::vector<RankRecord::Span>> Recording::final_waits() const {
 }
 
 Recording record_runs(const Model& model, Session& session, const Inputs& inputs, int count) {
+  Recording recording{.on_gpus = executors_of(session)[0]->gpu().has_value()};
   Recorder recorder(session);
   session.run(inputs);
+  if (recording.on_gpus) session.run(inputs);  // the second captures the graphs
   for (Timeline& timeline : recorder.timelines()) timeline.clear();
-  Recording recording;
   for (int run = 0; run < count; ++run) {
     const int64_t begin = Timeline::now();
     session.run(inputs);
@@ -80,7 +81,7 @@ Recording record_runs(const Model& model, Session& session, const Inputs& inputs
   for (const int rank : ranks.local()) {
     RankRecord& record = recording.ranks.emplace_back(recorder.timelines()[recording.ranks.size()].record());
     record.rank = rank;
-    record.threads = ranks.threads_of(rank);
+    record.threads = recording.on_gpus ? 1 : ranks.threads_of(rank);
   }
   if (ranks.processes) recording.ranks = shared_records(std::move(recording.ranks[0]), *ranks.processes);
   return recording;
@@ -88,6 +89,7 @@ Recording record_runs(const Model& model, Session& session, const Inputs& inputs
 
 cpu::MachineLimits measure_thread_limits(const Model& model) {
   const RankSet ranks = ranks_of(model);
+  if (const auto on_gpu = model.impl()->machine().backend->measure_gpu_limits(ranks)) return *on_gpu;
   int threads = 0;
   for (const int rank : ranks.local()) threads += ranks.threads_of(rank);
   cpu::ThreadPool pool(std::min(threads, static_cast<int>(std::thread::hardware_concurrency())));

@@ -2,6 +2,7 @@
 
 #include "interpreter/comm/process_group.h"
 #include "interpreter/cuda/device_executor.h"
+#include "interpreter/cuda/gpu_limits.h"
 #include "interpreter/cuda/overlap.h"
 #include "kernels/cuda/status.h"
 
@@ -41,6 +42,11 @@ class CudaBackend final : public Backend {
       executors.push_back(std::make_unique<DeviceExecutor>(device, std::move(communicator), precision_));
     }
     return executors;
+  }
+
+  std::optional<cpu::MachineLimits> measure_gpu_limits(const RankSet& ranks) override {
+    const OnDevice scope(place(ranks).device_of(ranks.local()[0]));
+    return measure_limits(precision_);
   }
 
  private:

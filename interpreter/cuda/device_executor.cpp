@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "interpreter/timeline.h"
 #include "ir/host_tensor.h"
 #include "kernels/cuda/status.h"
 
@@ -33,7 +34,13 @@ void DeviceExecutor::use(const BoundProgram& program) {
   std::vector<void*> addresses = memory_.addresses();
   for (void* address : ports_.addresses()) addresses.push_back(address);
   stretches_ = &graphs_.use(*program_, std::move(addresses));
+  timed_stretches_.clear();
   slots_.clear();
+}
+
+void DeviceExecutor::record(Timeline* timeline) {
+  timeline_ = communicator_->host().timeline = timeline;
+  timed_stretches_.clear();
 }
 
 void DeviceExecutor::set_state(const std::string& name, Tensor local) {
@@ -54,6 +61,7 @@ Tensor DeviceExecutor::state(const std::string& name) {
 }
 
 void DeviceExecutor::run(const void* const* inputs, void* const* outputs) {
+  const int64_t begin = timeline_ != nullptr ? Timeline::now() : 0;
   peers_may_wait_ = true;
   const OnDevice scope(device_);
   std::unique_lock<std::mutex> turn;
@@ -65,6 +73,7 @@ void DeviceExecutor::run(const void* const* inputs, void* const* outputs) {
   feed(inputs);
   run_steps(program_->steps);
   collect(outputs);
+  if (timeline_ != nullptr) timeline_->add_run(begin);
 }
 
 // NCCL wants all ranks to capture a call, or to replay it, or none. They may differ in what they have kept.
@@ -78,7 +87,7 @@ void DeviceExecutor::agree_on_run() {
     communicator_->connect();
   }
   communicator_->prepare(*program_);
-  is_one_graph_ = is_static != 0 && communicator_->can_capture();
+  is_one_graph_ = is_static != 0 && communicator_->can_capture() && timeline_ == nullptr;
   if (is_one_graph_) (*stretches_)[program_->steps.data()].go_back_to(static_cast<Stretch::Stage>(stage));
 }
 
@@ -124,7 +133,11 @@ void DeviceExecutor::run_steps(Steps steps) {
     if (can_capture(steps[0])) {
       steps = steps.subspan(run_stretch(steps));
     } else {
-      run_step(steps[0], false);
+      if (timeline_ != nullptr && steps[0].kind != Kind::Await) {
+        run_on_host_clock(steps[0]);
+      } else {
+        run_step(steps[0], false);
+      }
       steps = steps.subspan(1);
     }
   }
@@ -135,31 +148,64 @@ bool DeviceExecutor::can_capture(const DeviceStep& step) const {
 }
 
 size_t DeviceExecutor::run_stretch(Steps steps) {
-  Stretch& stretch = (*stretches_)[steps.data()];
+  Stretch& stretch = (timeline_ != nullptr ? timed_stretches_ : *stretches_)[steps.data()];
   if (stretch.length == 0) {
     const auto fits = [&](const DeviceStep& step) { return can_capture(step); };
     stretch.length = std::find_if_not(steps.begin(), steps.end(), fits) - steps.begin();
   }
   steps = steps.first(stretch.length);
-  // A lone kernel starts no sooner as a graph.
-  if (!stretch.has_run || steps.size() == 1) {
-    for (const DeviceStep& step : steps) run_step(step, false);
+  if (timeline_ != nullptr && !stretch.clock) stretch.clock.emplace(steps.size() + 1);
+  const int64_t launched = stretch.clock ? Timeline::now() : 0;
+  // A lone kernel starts no sooner as a graph, but only there do its marks leave out the host's launch.
+  if (!stretch.has_run || (steps.size() == 1 && !stretch.clock)) {
+    enqueue_stretch(steps, stretch, false);
     stretch.has_run = true;
-    return steps.size();
+  } else {
+    if (!stretch.graph)
+      stretch.graph = capture(queue_.stream(), [&] { enqueue_stretch(steps, stretch, true); });
+    launch_graph(stretch);
   }
-  if (!stretch.graph) {
-    stretch.graph = capture(queue_.stream(), [&] {
-      for (const DeviceStep& step : steps) run_step(step, true);
-      if (is_one_graph_) communicator_->join(queue_.stream());
-    });
+  if (stretch.clock) note_times(steps, *stretch.clock, launched);
+  return steps.size();
+}
+
+void DeviceExecutor::enqueue_stretch(Steps steps, const Stretch& stretch, bool capturing) {
+  if (stretch.clock) stretch.clock->mark(0, queue_.stream(), capturing);
+  for (size_t i = 0; i < steps.size(); ++i) {
+    run_step(steps[i], capturing);
+    if (stretch.clock) stretch.clock->mark(i + 1, queue_.stream(), capturing);
   }
+  if (capturing && is_one_graph_) communicator_->join(queue_.stream());
+}
+
+void DeviceExecutor::launch_graph(const Stretch& stretch) {
   if (is_one_graph_) communicator_->meet_threads();
   check(cudaGraphLaunch(stretch.graph.get(), queue_.stream()), "cudaGraphLaunch");
-  if (is_one_graph_) {
-    communicator_->meet_threads();
-    for (const DeviceExchange& exchange : program_->exchanges) communicator_->count(exchange);
+  if (!is_one_graph_) return;
+  communicator_->meet_threads();
+  for (const DeviceExchange& exchange : program_->exchanges) communicator_->count(exchange);
+}
+
+// The two clocks are matched at the stretch's end, which the host waits for. No exchange is under way.
+void DeviceExecutor::note_times(Steps steps, const StreamClock& clock, int64_t launched) {
+  check(cudaStreamSynchronize(queue_.stream()), "cudaStreamSynchronize");
+  const int64_t end = Timeline::now();
+  const auto time_at = [&](size_t mark) {
+    return std::max(end - clock.nanoseconds_between(mark, steps.size()), launched);
+  };
+  int64_t begin = time_at(0);
+  for (size_t i = 0; i < steps.size(); ++i) {
+    const int64_t next = time_at(i + 1);
+    if (steps[i].op != nullptr) timeline_->add_op(program_->module, *steps[i].op, begin, next);
+    begin = next;
   }
-  return steps.size();
+}
+
+// For a step that the host takes part in. The GPU is idle before it, and is waited for after it.
+void DeviceExecutor::run_on_host_clock(const DeviceStep& step) {
+  const TimedSpan span(timeline_, program_->module, *step.op);
+  run_step(step, false);
+  queue_.wait();
 }
 
 void DeviceExecutor::run_step(const DeviceStep& step, bool capturing) {

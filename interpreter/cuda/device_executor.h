@@ -24,6 +24,8 @@ class DeviceExecutor final : public Executor {
   void reset() override { communicator_->reset(); }
   void run(const void* const* inputs, void* const* outputs) override;
   void abandon() override;
+  void record(Timeline* timeline) override;
+  std::optional<int> gpu() const override { return device_; }
   Tensor& slot(ValueId value) override { return slots_[value]; }
   cpu::ThreadPool& pool() override { return communicator_->pool(); }
   int64_t bytes_received() const override { return communicator_->bytes_received(); }
@@ -40,6 +42,10 @@ class DeviceExecutor final : public Executor {
   bool can_capture(const DeviceStep& step) const;
   // Runs the stretch that `steps` begins with, and gives its length.
   size_t run_stretch(Steps steps);
+  void enqueue_stretch(Steps steps, const Stretch& stretch, bool capturing);
+  void launch_graph(const Stretch& stretch);
+  void note_times(Steps steps, const StreamClock& clock, int64_t launched);
+  void run_on_host_clock(const DeviceStep& step);
   void run_step(const DeviceStep& step, bool capturing);
   void dispatch(const DeviceStep& step, bool capturing);
   void exchange_through_host(const DeviceStep& step);
@@ -59,6 +65,8 @@ class DeviceExecutor final : public Executor {
   RankPorts ports_;
   Evaluator evaluator_;
   Graphs graphs_;
+  Timeline* timeline_ = nullptr;
+  Stretches timed_stretches_;  // of the current program, in place of its usual ones while runs are recorded
 
   const DeviceProgram* program_ = nullptr;
   Stretches* stretches_ = nullptr;

@@ -2,9 +2,11 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <vector>
 
 #include "interpreter/cuda/device_program.h"
+#include "interpreter/cuda/stream_clock.h"
 
 namespace pirogue::cuda {
 
@@ -18,6 +20,7 @@ struct Stretch {
 
   size_t length = 0;  // 0 until it is first met
   bool has_run = false;
+  std::optional<StreamClock> clock;  // while runs are recorded: a mark before each step, and one after all
   Owned<cudaGraphExec_t> graph;
 };
 

@@ -48,9 +48,9 @@ Stream make_stream() { return stream_with_priority(0); }
 // Lower is sooner, and CUDA clamps the number to the device's range.
 Stream make_urgent_stream() { return stream_with_priority(-1); }
 
-Event make_event() {
+Event make_event(unsigned flags) {
   cudaEvent_t event = nullptr;
-  check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "cudaEventCreateWithFlags");
+  check(cudaEventCreateWithFlags(&event, flags), "cudaEventCreateWithFlags");
   return Event(event);
 }
 

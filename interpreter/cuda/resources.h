@@ -44,7 +44,7 @@ using Event = Owned<cudaEvent_t>;
 // Neither is ordered with the default stream. The GPU starts an urgent stream's blocks before others.
 Stream make_stream();
 Stream make_urgent_stream();
-Event make_event();
+Event make_event(unsigned flags = cudaEventDisableTiming);
 
 // Never null, even for no bytes. `purpose` is for the message when there is too little.
 std::shared_ptr<std::byte> allocate_on_device(int64_t bytes, std::string_view purpose);

@@ -26,7 +26,7 @@ if(NOT TARGET pirogue_gpt2)
   list(FILTER program_tests EXCLUDE REGEX "/models_test\\.cpp$")
 endif()
 pirogue_cuda_test_objects(cuda_program_tests ${program_tests})
-target_link_libraries(cuda_program_tests PUBLIC $<TARGET_NAME_IF_EXISTS:pirogue_gpt2>)
+target_link_libraries(cuda_program_tests PUBLIC pirogue_tools $<TARGET_NAME_IF_EXISTS:pirogue_gpt2>)
 
 file(GLOB real_tests CONFIGURE_DEPENDS real/*.cpp)
 pirogue_cuda_test_objects(cuda_real_tests ${real_tests})

@@ -110,8 +110,6 @@ TEST_F(Tools, TracesEveryRankOnItsOwnTrack) {
 }
 
 TEST_F(Tools, RefusesATraceThatItCannotMake) {
-  expect_refusal("pir-run roll.pir --input random --trace t.json --device cuda",
-                 "--trace times ranks on the CPU only");
   const Outcome outcome = run("pir-run roll.pir --input random --trace absent/t.json");
   EXPECT_NE(outcome.status, 0);
   EXPECT_THAT(outcome.err, HasSubstr("absent/t.json"));

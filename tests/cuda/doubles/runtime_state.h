@@ -2,9 +2,11 @@
 
 // What the parts of the runtime's double share. All of it is guarded by `Runtime::mutex`.
 
+#include <chrono>
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <thread>
 
@@ -72,8 +74,10 @@ struct CUstream_st {
   int64_t uses = 0;  // work and events put on it
 };
 struct CUevent_st {
+  using Time = std::optional<std::chrono::steady_clock::time_point>;
   int device = 0;
   pirogue::simulated::Position position;
+  std::shared_ptr<Time> reached;  // null if it was made without timing
 };
 struct CUgraph_st : pirogue::simulated::Graph {};
 struct CUgraphExec_st : pirogue::simulated::Graph {};

@@ -140,8 +140,9 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
 }
 cudaError_t cudaStreamQuery(cudaStream_t stream) { return wait_for(stream, "cudaStreamQuery", false); }
 
-cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
   *event = new CUevent_st{current_device()};
+  if ((flags & cudaEventDisableTiming) == 0) (*event)->reached = std::make_shared<CUevent_st::Time>();
   return cudaSuccess;
 }
 
@@ -161,6 +162,30 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t handle) {
   event->position = stream->position;
   if (!stream->position.capture)
     event->position.task = add_task(stream->device, nullptr, predecessors(*stream));
+  return cudaSuccess;
+}
+
+// Only an external record becomes a node of a graph, and so has a time.
+cudaError_t cudaEventRecordWithFlags(cudaEvent_t event, cudaStream_t stream, unsigned flags) {
+  const Lock lock = lock_runtime();
+  const bool is_external = flags == cudaEventRecordExternal;
+  if (is_external && !is_capturing(stream))
+    return rejected(cudaErrorIllegalState, "an external record outside a capture");
+  if (event->reached) event->reached->reset();
+  if (event->reached && is_external == is_capturing(stream)) {
+    const auto note_time = [reached = event->reached] { *reached = std::chrono::steady_clock::now(); };
+    if (const cudaError_t status = enqueue(stream, "an event", note_time)) return status;
+  }
+  return is_external ? cudaSuccess : cudaEventRecord(event, stream);
+}
+
+cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t first, cudaEvent_t second) {
+  const Lock lock = lock_runtime();
+  if (!first->reached || !second->reached)
+    return rejected(cudaErrorInvalidResourceHandle, "an event without timing is timed");
+  if (!*first->reached || !*second->reached)
+    return rejected(cudaErrorNotReady, "an event is timed before it is reached");
+  *milliseconds = std::chrono::duration<float, std::milli>(**second->reached - **first->reached).count();
   return cudaSuccess;
 }
 
