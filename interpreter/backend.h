@@ -42,7 +42,18 @@ class BoundProgram {
   std::vector<StateUpdate> state_updates;
 };
 
-// Runs one rank, and owns its working memory and its states. All that it is handed and gives is on the host.
+// Where the buffers that an executor's `run` is handed lie, in the program's order. Empty lists mean the
+// host.
+struct PortPlaces {
+  enum class Place : uint8_t { Host, Gpu, Nowhere };  // nobody wants an output that is nowhere
+  std::vector<Place> inputs;
+  std::vector<Place> outputs;
+
+  bool operator==(const PortPlaces&) const = default;
+};
+
+// Runs one rank, and owns its working memory and its states. All that it is handed and gives is on the host,
+// unless `place_ports` says otherwise.
 class Executor {
  public:
   virtual ~Executor() = default;
@@ -67,6 +78,8 @@ class Executor {
   virtual void record(Timeline* timeline) = 0;
   // The CUDA device that it runs on, if any.
   virtual std::optional<int> gpu() const { return std::nullopt; }
+  // For the next runs of the current program, on an executor that has a GPU.
+  virtual void place_ports(const PortPlaces& /*places*/) {}
 
   // An input or output that is not static.
   virtual Tensor& slot(ValueId value) = 0;

@@ -12,14 +12,18 @@ namespace pirogue {
 class OutputMemory {
  public:
   // An uninitialised tensor.
-  Tensor take(const Type& type) {
+  Tensor take(const Type& type) { return take(type, allocate_bytes); }
+
+  // The same, in memory of another kind. Every call must give the same kind.
+  template <class Allocate>
+  Tensor take(const Type& type, const Allocate& allocate) {
     const int64_t bytes = type.byte_size();
     const auto is_reusable = [&](const Block& block) {
       return block.bytes >= bytes && block.bytes <= 2 * bytes && is_sole_owner(block.data);
     };
     if (!is_reusable(kept_[0])) {
       std::swap(kept_[0], kept_[1]);
-      if (!is_reusable(kept_[0])) kept_[0] = {allocate_bytes(bytes), bytes};
+      if (!is_reusable(kept_[0])) kept_[0] = {allocate(bytes), bytes};
     }
     return Tensor::wrap(type.dtype, type.shape, kept_[0].data.get(), kept_[0].data);
   }

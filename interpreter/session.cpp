@@ -1,6 +1,7 @@
 #include <atomic>
 #include <cstring>
 
+#include "interpreter/device_runs.h"
 #include "interpreter/fingerprint.h"
 #include "interpreter/model_impl.h"
 #include "interpreter/output_gather.h"
@@ -76,6 +77,21 @@ class Session::Impl {
     return on_job(inputs, [&] { return ranks().run_sharded(inputs); });
   }
 
+  std::vector<DeviceTensor> run_on_device(const DeviceInputs& inputs, const Inputs& addressed, void* stream) {
+    if (!device_runs_) {
+      if (!ranks().executors()[0]->gpu())
+        fail("run_on_device needs a model on Device::Cuda, and this one is on the CPU");
+      device_runs_.emplace(ranks(), job_ != nullptr);
+    }
+    prepare(addressed);
+    const auto run = [&] {
+      return device_runs_->run(
+          *ranks().plan(), inputs, stream,
+          [&](const Inputs& fed, std::vector<Tensor>& outputs) { run_into(fed, outputs); });
+    };
+    return job_ == nullptr ? run() : on_job(addressed, run);
+  }
+
   std::vector<int64_t> bytes_received() const {
     std::vector<int64_t> bytes = ranks().bytes_received();
     if (job_ == nullptr) return bytes;
@@ -134,14 +150,15 @@ class Session::Impl {
 
   Job::Impl* job_;  // the model holds it
   std::shared_ptr<Work> work_;
+  std::optional<DeviceRuns> device_runs_;
 };
 
 namespace {
 
 // Runs one of a session's public functions, while no other thread can.
 template <class Body>
-auto session_call(const std::unique_ptr<Session::Impl>& session, const Body& body) {
-  if (!session) fail("this session has been moved from");
+auto session_call(Session::Impl* session, const Body& body) {
+  if (session == nullptr) fail("this session has been moved from");
   if (session->is_busy.exchange(true, std::memory_order_acquire))
     fail("this session is in use on another thread; give each thread a session of its own");
   struct Release {
@@ -168,7 +185,7 @@ Session::Session(Session&&) noexcept = default;
 Session& Session::operator=(Session&&) noexcept = default;
 
 void Session::prepare(const Inputs& inputs) {
-  session_call(impl_, [&] { impl_->prepare(inputs); });
+  session_call(impl_.get(), [&] { impl_->prepare(inputs); });
 }
 
 std::vector<Tensor> Session::run(const Inputs& inputs) {
@@ -178,19 +195,26 @@ std::vector<Tensor> Session::run(const Inputs& inputs) {
 }
 
 void Session::run_into(const Inputs& inputs, std::vector<Tensor>& outputs) {
-  session_call(impl_, [&] { impl_->run_into(inputs, outputs); });
+  session_call(impl_.get(), [&] { impl_->run_into(inputs, outputs); });
 }
 
 std::vector<ShardedTensor> Session::run_sharded(const Inputs& inputs) {
-  return session_call(impl_, [&] { return impl_->run_sharded(inputs); });
+  return session_call(impl_.get(), [&] { return impl_->run_sharded(inputs); });
 }
 
 void Session::reset_state() {
-  session_call(impl_, [&] { impl_->ranks().reset_state(); });
+  session_call(impl_.get(), [&] { impl_->ranks().reset_state(); });
 }
 
 std::vector<int64_t> Session::bytes_received() const {
-  return session_call(impl_, [&] { return impl_->bytes_received(); });
+  return session_call(impl_.get(), [&] { return impl_->bytes_received(); });
+}
+
+std::vector<DeviceTensor> run_on_device(Session& session, const DeviceInputs& inputs, void* stream) {
+  const Inputs addressed = api_call([&] { return with_device_addresses(inputs); });
+  session.prepare(addressed);  // which refuses a session that has been moved from
+  return session_call(&session.impl(),
+                      [&] { return session.impl().run_on_device(inputs, addressed, stream); });
 }
 
 std::vector<Executor*> executors_of(Session& session) { return session.impl().ranks().executors(); }

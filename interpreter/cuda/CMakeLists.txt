@@ -1,4 +1,4 @@
-# The plug-in has its own copy of the libraries and of the CUDA runtime, and exports one function.
+# The plug-in has its own copy of the libraries and of the CUDA runtime, and exports two functions.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(pirogue_cuda MODULE ${sources})
 target_link_libraries(pirogue_cuda PRIVATE pirogue_interpreter pirogue_cuda_kernels CUDA::cudart_static

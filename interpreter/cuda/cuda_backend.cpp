@@ -1,4 +1,4 @@
-// The CUDA back end, and the one symbol that its plug-in exports.
+// The CUDA back end, and the symbol by which its plug-in makes one.
 
 #include "interpreter/comm/process_group.h"
 #include "interpreter/cuda/device_executor.h"

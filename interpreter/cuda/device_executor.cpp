@@ -30,12 +30,19 @@ void DeviceExecutor::use(const BoundProgram& program) {
   program_ = &static_cast<const DeviceProgram&>(program);
   memory_.use(*program_);
   queue_.use(program_->kernels, memory_.port_bytes() + (program_->is_static ? 0 : kDynamicTraffic));
-  ports_.use(*program_, memory_);
+  arranged_for_.reset();
+  slots_.clear();
+}
+
+// It is left to the run, which alone knows where its tensors are. Doing it twice would drop the graphs.
+void DeviceExecutor::arrange_ports() {
+  arranged_for_.reset();
+  ports_.use(*program_, memory_, places_);
   std::vector<void*> addresses = memory_.addresses();
   for (void* address : ports_.addresses()) addresses.push_back(address);
   stretches_ = &graphs_.use(*program_, std::move(addresses));
   timed_stretches_.clear();
-  slots_.clear();
+  arranged_for_ = places_;
 }
 
 void DeviceExecutor::record(Timeline* timeline) {
@@ -65,11 +72,10 @@ void DeviceExecutor::run(const void* const* inputs, void* const* outputs) {
   peers_may_wait_ = true;
   const OnDevice scope(device_);
   std::unique_lock<std::mutex> turn;
+  if (!program_->exchanges.empty()) turn = communicator_->take_turn();
+  if (arranged_for_ != places_) arrange_ports();
   is_one_graph_ = false;
-  if (!program_->exchanges.empty()) {
-    turn = communicator_->take_turn();
-    agree_on_run();
-  }
+  if (!program_->exchanges.empty()) agree_on_run();
   feed(inputs);
   run_steps(program_->steps);
   collect(outputs);

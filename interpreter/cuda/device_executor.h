@@ -26,6 +26,7 @@ class DeviceExecutor final : public Executor {
   void abandon() override;
   void record(Timeline* timeline) override;
   std::optional<int> gpu() const override { return device_; }
+  void place_ports(const PortPlaces& places) override { places_ = places; }
   Tensor& slot(ValueId value) override { return slots_[value]; }
   cpu::ThreadPool& pool() override { return communicator_->pool(); }
   int64_t bytes_received() const override { return communicator_->bytes_received(); }
@@ -34,6 +35,7 @@ class DeviceExecutor final : public Executor {
   using Steps = std::span<const DeviceStep>;
 
   const Type& type(ValueId value) const { return program_->module.type(value); }
+  void arrange_ports();
   void agree_on_run();
   void feed(const void* const* inputs);
   void collect(void* const* outputs);
@@ -69,6 +71,8 @@ class DeviceExecutor final : public Executor {
   Stretches timed_stretches_;  // of the current program, in place of its usual ones while runs are recorded
 
   const DeviceProgram* program_ = nullptr;
+  PortPlaces places_;
+  std::optional<PortPlaces> arranged_for_;  // those that `ports_` and `stretches_` suit
   Stretches* stretches_ = nullptr;
   bool is_one_graph_ = false;  // exchanges and all
   bool peers_may_wait_ = false;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kernels/cuda/status.h"
+
 namespace pirogue::cuda {
 namespace {
 
@@ -27,16 +29,17 @@ void enqueue_together(const std::vector<ByteCopy>& copies, cudaStream_t stream) 
 
 }  // namespace
 
-std::vector<RankPorts::Port> RankPorts::ports_of(const Values& values, const DeviceProgram& program,
-                                                 const RankMemory& memory) {
+std::vector<RankPorts::Port> RankPorts::ports_of(const Values& values, const std::vector<Place>& places,
+                                                 const DeviceProgram& program, const RankMemory& memory) {
   std::vector<Port> ports;
   for (size_t index = 0; index < values.size(); ++index) {
     const Type& type = program.module.type(values[index]);
-    if (!type.is_static() || type.size() == 0) continue;
+    const Place place = places.empty() ? Place::Host : places[index];
+    if (!type.is_static() || type.size() == 0 || place == Place::Nowhere) continue;
     const int64_t bytes = type.byte_size();
     const int64_t whole_packets = (bytes + kPacketBytes - 1) / kPacketBytes * kPacketBytes;
     ports.push_back({index, memory.address_of(values[index]), bytes,
-                     memory.is_padded(values[index]) ? whole_packets : bytes});
+                     memory.is_padded(values[index]) ? whole_packets : bytes, place});
   }
   std::stable_sort(ports.begin(), ports.end(),
                    [](const Port& a, const Port& b) { return a.bytes < b.bytes; });
@@ -45,22 +48,23 @@ std::vector<RankPorts::Port> RankPorts::ports_of(const Values& values, const Dev
 
 int64_t RankPorts::room_for(std::span<const Port> ports) {
   int64_t bytes = 0;
-  for (const Port& port : ports) bytes += port.bytes <= kMostPackedBytes ? padded(port.bytes) : 0;
+  for (const Port& port : ports)
+    bytes += port.place == Place::Host && port.bytes <= kMostPackedBytes ? padded(port.bytes) : 0;
   return std::min(bytes, kMostPackedBytes);
 }
 
 void RankPorts::pack(std::span<Port> ports, std::byte* room) {
   int64_t used = 0;
   for (Port& port : ports) {
-    if (used + port.bytes > kMostPackedBytes) return;
+    if (port.place != Place::Host || used + port.bytes > kMostPackedBytes) continue;
     port.packed = room + used;
     used += padded(port.bytes);
   }
 }
 
-void RankPorts::use(const DeviceProgram& program, const RankMemory& memory) {
-  inputs_ = ports_of(program.inputs, program, memory);
-  outputs_ = ports_of(program.outputs, program, memory);
+void RankPorts::use(const DeviceProgram& program, const RankMemory& memory, const PortPlaces& places) {
+  inputs_ = ports_of(program.inputs, places.inputs, program, memory);
+  outputs_ = ports_of(program.outputs, places.outputs, program, memory);
   if (const int64_t wanted = kAlignment + room_for(inputs_) + room_for(outputs_); wanted > capacity_) {
     pinned_ = allocate_pinned(wanted);
     capacity_ = wanted;
@@ -80,10 +84,18 @@ std::vector<void*> RankPorts::addresses() const {
   return addresses;
 }
 
+// The caller's tensor may be on another GPU, which CUDA tells by its address.
+void RankPorts::copy_between_gpus(void* to, const void* from, int64_t bytes) const {
+  check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, queue_.stream()),
+        "cudaMemcpyAsync of a device tensor");
+}
+
 void RankPorts::feed(const void* const* inputs) {
   for (const Port& port : inputs_) {
     if (port.packed != nullptr) {
       queue_.copy_on_host(port.packed, inputs[port.index], port.bytes);
+    } else if (port.place == Place::Gpu) {
+      copy_between_gpus(port.on_gpu, inputs[port.index], port.bytes);
     } else {
       queue_.upload(port.on_gpu, inputs[port.index], port.bytes);
     }
@@ -108,8 +120,12 @@ void RankPorts::enqueue_packing() const {
 
 void RankPorts::begin_downloads(void* const* outputs) {
   for (const Port& port : outputs_) {
-    if (port.packed == nullptr && outputs[port.index] != nullptr)
+    if (port.packed != nullptr || outputs[port.index] == nullptr) continue;
+    if (port.place == Place::Gpu) {
+      copy_between_gpus(outputs[port.index], port.on_gpu, port.bytes);
+    } else {
       queue_.download(outputs[port.index], port.on_gpu, port.bytes);
+    }
   }
 }
 

@@ -58,9 +58,10 @@ cudaError_t free_when_idle(void* pointer, Memory kind) {
   return status;
 }
 
-void require_side(const void* pointer, size_t bytes, Memory kind, std::string_view what) {
-  if (kind == Memory::Device) require_device(pointer, bytes, what);
-  if (kind != Memory::Pinned) return;
+// Only a copy that is left to tell its kind by the addresses is let reach another device.
+void require_side(const void* pointer, size_t bytes, Memory kind, bool any_device, std::string_view what) {
+  if (kind == Memory::Device && !any_device) require_device(pointer, bytes, what);
+  if (kind == Memory::Pageable) return;
   const Allocation* allocation = find_allocation(pointer, bytes);
   if (allocation == nullptr || allocation->kind != kind)
     throw Misuse(std::string(what) + " leaves its buffer");
@@ -113,6 +114,16 @@ cudaError_t cudaMalloc(void** pointer, size_t bytes) { return allocate(pointer, 
 cudaError_t cudaFree(void* pointer) { return free_when_idle(pointer, Memory::Device); }
 cudaError_t cudaMallocHost(void** pointer, size_t bytes) { return allocate(pointer, bytes, Memory::Pinned); }
 cudaError_t cudaFreeHost(void* pointer) { return free_when_idle(pointer, Memory::Pinned); }
+
+cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* pointer) {
+  const Lock lock = lock_runtime();
+  *attributes = {};
+  if (const Allocation* allocation = find_allocation(pointer, 0)) {
+    attributes->type = allocation->kind == Memory::Device ? cudaMemoryTypeDevice : cudaMemoryTypeHost;
+    attributes->device = allocation->device;
+  }
+  return cudaSuccess;
+}
 
 cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
   const Lock lock = lock_runtime();
@@ -168,8 +179,8 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
   if (from_kind == Memory::Pageable)
     staged.assign(static_cast<const std::byte*>(from), static_cast<const std::byte*>(from) + bytes);
   const cudaError_t status = enqueue(stream, "a copy", [=, staged = std::move(staged)] {
-    require_side(to, bytes, to_kind, "its destination");
-    require_side(from, bytes, from_kind, "its source");
+    require_side(to, bytes, to_kind, kind == cudaMemcpyDefault, "its destination");
+    require_side(from, bytes, from_kind, kind == cudaMemcpyDefault, "its source");
     std::memcpy(to, staged.empty() ? from : staged.data(), bytes);
     if (from_kind != Memory::Device) runtime().counts.bytes_to_device += static_cast<int64_t>(bytes);
     if (to_kind != Memory::Device) runtime().counts.bytes_to_host += static_cast<int64_t>(bytes);

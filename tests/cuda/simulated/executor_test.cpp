@@ -8,6 +8,7 @@
 #include "interpreter/cuda/overlap.h"
 #include "interpreter/model_impl.h"
 #include "kernels/cuda/kernel.h"
+#include "pirogue/device_tensor.h"
 #include "tests/cuda/device/support.h"
 #include "tests/cuda/doubles/simulator.h"
 #include "tests/support/errors.h"
@@ -96,6 +97,23 @@ TEST(GpuExecutor, StagesOnlyLargeTensorsOutsideTheGraphAndThoseInParts) {
   EXPECT_EQ(run.bytes_to_host, 5000000);
   EXPECT_EQ(run.graph_launches, 1);
   EXPECT_EQ(run.host_waits, 1);
+}
+
+TEST(GpuExecutor, KeepsDeviceTensorsOffTheHostAndAllocatesNothingWhenWarm) {
+  const ScopedSetting graphs("PIROGUE_NCCL_GRAPHS");
+  for (const int ranks : {1, 2}) {
+    use_gpus(ranks);
+    Session session{Model(split_mlp(ranks), kOnCuda)};
+    DeviceTensor x(Tensor(DType::F32, {3, 8}));
+    const auto step = [&] { x = run_on_device(session, {{"x", x}})[0]; };
+    for (int run = 0; run < 2; ++run) step();
+    const simulated::Counts run = counts_of(step);
+    EXPECT_EQ(run.graph_launches, ranks);
+    EXPECT_EQ(run.launches, ranks + 1);  // each rank's copy of the input, and one of the output
+    EXPECT_EQ(run.captures + run.allocations, 0);
+    EXPECT_EQ(run.bytes_to_device, 0);
+    EXPECT_EQ(run.bytes_to_host, ranks > 1 ? ranks * sizeof(int32_t) : 0);  // the exchange's progress
+  }
 }
 
 TEST(GpuExecutor, KeepsTheGraphsOfPlansThatTakeTurns) {

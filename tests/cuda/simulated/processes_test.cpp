@@ -4,6 +4,7 @@
 
 #include <thread>
 
+#include "pirogue/device_tensor.h"
 #include "pirogue/job.h"
 #include "tests/cuda/device/file_processes.h"
 #include "tests/cuda/doubles/nccl_double.h"
@@ -100,6 +101,8 @@ TEST(UnderMpirun, AJobRunsOnCuda) {
     const Inputs inputs = {{"x", random_tensor(random, {DType::F32, {rows, 8}}, -1, 1)}};
     expect_close(gpu.run(inputs)[0], cpu.run(inputs)[0]);
     EXPECT_EQ(gpu.bytes_received(), cpu.bytes_received());
+    const DeviceTensor x(std::get<Tensor>(inputs.at("x")));
+    expect_close(run_on_device(gpu, {{"x", x}})[0].to_host(), cpu.run(inputs)[0]);
   }
 }
 
