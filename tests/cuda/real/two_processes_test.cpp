@@ -22,7 +22,7 @@ class TwoProcesses : public ::testing::Test {
 
   // NCCL's first start in a process loads its kernels, which may take longer than the time-out.
   void expect_recovery(Stop stop) {
-    constexpr double kTimeoutSeconds = 5;
+    constexpr double kTimeoutSeconds = 15;  // a restart must fit in it too, on a GPU that other tests share
     expect_own_rank_as_on_cpu(split_mlp(2), mlp_inputs(2), processes_);
     expect_recovery_from(stop, folder_, processes_->rank(), kTimeoutSeconds);
   }
