@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "interpreter/timeline.h"
 #include "ir/host_tensor.h"
 #include "kernels/cuda/status.h"
 
@@ -15,6 +16,7 @@ DeviceExecutor::DeviceExecutor(int device, std::unique_ptr<DeviceCommunicator> c
     : device_(device),
       communicator_(std::move(communicator)),
       queue_(*communicator_, precision),
+      ports_(queue_),
       evaluator_(queue_) {}
 
 DeviceExecutor::~DeviceExecutor() {
@@ -28,8 +30,24 @@ void DeviceExecutor::use(const BoundProgram& program) {
   program_ = &static_cast<const DeviceProgram&>(program);
   memory_.use(*program_);
   queue_.use(program_->kernels, memory_.port_bytes() + (program_->is_static ? 0 : kDynamicTraffic));
-  stretches_ = &graphs_.use(*program_, memory_);
+  arranged_for_.reset();
   slots_.clear();
+}
+
+// It is left to the run, which alone knows where its tensors are. Doing it twice would drop the graphs.
+void DeviceExecutor::arrange_ports() {
+  arranged_for_.reset();
+  ports_.use(*program_, memory_, places_);
+  std::vector<void*> addresses = memory_.addresses();
+  for (void* address : ports_.addresses()) addresses.push_back(address);
+  stretches_ = &graphs_.use(*program_, std::move(addresses));
+  timed_stretches_.clear();
+  arranged_for_ = places_;
+}
+
+void DeviceExecutor::record(Timeline* timeline) {
+  timeline_ = communicator_->host().timeline = timeline;
+  timed_stretches_.clear();
 }
 
 void DeviceExecutor::set_state(const std::string& name, Tensor local) {
@@ -50,22 +68,23 @@ Tensor DeviceExecutor::state(const std::string& name) {
 }
 
 void DeviceExecutor::run(const void* const* inputs, void* const* outputs) {
+  const int64_t begin = timeline_ != nullptr ? Timeline::now() : 0;
   peers_may_wait_ = true;
   const OnDevice scope(device_);
   std::unique_lock<std::mutex> turn;
+  if (!program_->exchanges.empty()) turn = communicator_->take_turn();
+  if (arranged_for_ != places_) arrange_ports();
   is_one_graph_ = false;
-  if (!program_->exchanges.empty()) {
-    turn = communicator_->take_turn();
-    agree_on_run();
-  }
+  if (!program_->exchanges.empty()) agree_on_run();
   feed(inputs);
   run_steps(program_->steps);
   collect(outputs);
+  if (timeline_ != nullptr) timeline_->add_run(begin);
 }
 
 // NCCL wants all ranks to capture a call, or to replay it, or none. They may differ in what they have kept.
 void DeviceExecutor::agree_on_run() {
-  const auto whole = program_->steps.empty() ? stretches_->end() : stretches_->find(program_->steps.data());
+  const auto whole = stretches_->find(program_->steps.data());
   const Stretch::Stage mine = whole == stretches_->end() ? Stretch::Stage::New : whole->second.stage();
   const auto [connected, is_static, stage] =
       communicator_->least({communicator_->is_connected(), program_->is_static, static_cast<uint8_t>(mine)});
@@ -74,34 +93,26 @@ void DeviceExecutor::agree_on_run() {
     communicator_->connect();
   }
   communicator_->prepare(*program_);
-  is_one_graph_ = is_static != 0 && communicator_->can_capture();
+  is_one_graph_ = is_static != 0 && communicator_->can_capture() && timeline_ == nullptr;
   if (is_one_graph_) (*stretches_)[program_->steps.data()].go_back_to(static_cast<Stretch::Stage>(stage));
 }
 
 void DeviceExecutor::feed(const void* const* inputs) {
   for (const auto& [id, tensor] : program_->loaded_on_host) variables_[id] = Variable::of(tensor);
-  for (size_t i = 0; i < program_->inputs.size(); ++i) {
-    const ValueId id = program_->inputs[i];
-    if (type(id).is_static()) {
-      queue_.upload(memory_.address_of(id), inputs[i], type(id).byte_size());
-    } else {
-      variables_[id] = Variable::of(slots_.at(id));
-    }
+  for (const ValueId id : program_->inputs) {
+    if (!type(id).is_static()) variables_[id] = Variable::of(slots_.at(id));
   }
+  ports_.feed(inputs);
 }
 
 void DeviceExecutor::collect(void* const* outputs) {
-  for (size_t i = 0; i < program_->outputs.size(); ++i) {
-    const ValueId id = program_->outputs[i];
-    if (!type(id).is_static()) {
-      slots_[id] = evaluator_.host_tensor(variables_.at(id));
-    } else if (outputs[i] != nullptr) {
-      queue_.download(outputs[i], memory_.address_of(id), type(id).byte_size());
-    }
+  for (const ValueId id : program_->outputs) {
+    if (!type(id).is_static()) slots_[id] = evaluator_.host_tensor(variables_.at(id));
   }
-  memory_.update_states(queue_.stream());
+  ports_.begin_downloads(outputs);
+  if (ports_.delays_states()) memory_.update_states(queue_.stream());
   variables_.clear();
-  queue_.wait();
+  ports_.finish(outputs);
   peers_may_wait_ = false;
   queue_.check_fault();
 }
@@ -128,66 +139,112 @@ void DeviceExecutor::run_steps(Steps steps) {
     if (can_capture(steps[0])) {
       steps = steps.subspan(run_stretch(steps));
     } else {
-      run_step(steps[0], false);
+      if (timeline_ != nullptr && steps[0].kind != Kind::Await) {
+        run_on_host_clock(steps[0]);
+      } else {
+        run_step(steps[0], false);
+      }
       steps = steps.subspan(1);
     }
   }
 }
 
 bool DeviceExecutor::can_capture(const DeviceStep& step) const {
-  return is_one_graph_ || step.kind == Kind::Kernel;
+  return is_one_graph_ || step.kind == Kind::Kernel || step.kind == Kind::Feed || step.kind == Kind::Collect;
 }
 
 size_t DeviceExecutor::run_stretch(Steps steps) {
-  Stretch& stretch = (*stretches_)[steps.data()];
+  Stretch& stretch = (timeline_ != nullptr ? timed_stretches_ : *stretches_)[steps.data()];
   if (stretch.length == 0) {
     const auto fits = [&](const DeviceStep& step) { return can_capture(step); };
     stretch.length = std::find_if_not(steps.begin(), steps.end(), fits) - steps.begin();
   }
   steps = steps.first(stretch.length);
-  // A lone kernel starts no sooner as a graph.
-  if (!stretch.has_run || steps.size() == 1) {
-    for (const DeviceStep& step : steps) run_step(step, false);
+  if (timeline_ != nullptr && !stretch.clock) stretch.clock.emplace(steps.size() + 1);
+  const int64_t launched = stretch.clock ? Timeline::now() : 0;
+  // A lone kernel starts no sooner as a graph, but only there do its marks leave out the host's launch.
+  if (!stretch.has_run || (steps.size() == 1 && !stretch.clock)) {
+    enqueue_stretch(steps, stretch, false);
     stretch.has_run = true;
-    return steps.size();
+  } else {
+    if (!stretch.graph)
+      stretch.graph = capture(queue_.stream(), [&] { enqueue_stretch(steps, stretch, true); });
+    launch_graph(stretch);
   }
-  if (!stretch.graph) {
-    stretch.graph = capture(queue_.stream(), [&] {
-      for (const DeviceStep& step : steps) run_step(step, true);
-      if (is_one_graph_) communicator_->join(queue_.stream());
-    });
-  }
-  if (is_one_graph_) communicator_->meet_threads();
-  check(cudaGraphLaunch(stretch.graph.get(), queue_.stream()), "cudaGraphLaunch");
-  if (is_one_graph_) {
-    communicator_->meet_threads();
-    for (const DeviceExchange& exchange : program_->exchanges) communicator_->count(exchange);
-  }
+  if (stretch.clock) note_times(steps, *stretch.clock, launched);
   return steps.size();
 }
 
+void DeviceExecutor::enqueue_stretch(Steps steps, const Stretch& stretch, bool capturing) {
+  if (stretch.clock) stretch.clock->mark(0, queue_.stream(), capturing);
+  for (size_t i = 0; i < steps.size(); ++i) {
+    run_step(steps[i], capturing);
+    if (stretch.clock) stretch.clock->mark(i + 1, queue_.stream(), capturing);
+  }
+  if (capturing && is_one_graph_) communicator_->join(queue_.stream());
+}
+
+void DeviceExecutor::launch_graph(const Stretch& stretch) {
+  if (is_one_graph_) communicator_->meet_threads();
+  check(cudaGraphLaunch(stretch.graph.get(), queue_.stream()), "cudaGraphLaunch");
+  if (!is_one_graph_) return;
+  communicator_->meet_threads();
+  for (const DeviceExchange& exchange : program_->exchanges) communicator_->count(exchange);
+}
+
+// The two clocks are matched at the stretch's end, which the host waits for. No exchange is under way.
+void DeviceExecutor::note_times(Steps steps, const StreamClock& clock, int64_t launched) {
+  check(cudaStreamSynchronize(queue_.stream()), "cudaStreamSynchronize");
+  const int64_t end = Timeline::now();
+  const auto time_at = [&](size_t mark) {
+    return std::max(end - clock.nanoseconds_between(mark, steps.size()), launched);
+  };
+  int64_t begin = time_at(0);
+  for (size_t i = 0; i < steps.size(); ++i) {
+    const int64_t next = time_at(i + 1);
+    if (steps[i].op != nullptr) timeline_->add_op(program_->module, *steps[i].op, begin, next);
+    begin = next;
+  }
+}
+
+// For a step that the host takes part in. The GPU is idle before it, and is waited for after it.
+void DeviceExecutor::run_on_host_clock(const DeviceStep& step) {
+  const TimedSpan span(timeline_, program_->module, *step.op);
+  run_step(step, false);
+  queue_.wait();
+}
+
 void DeviceExecutor::run_step(const DeviceStep& step, bool capturing) {
+  if (step.op == nullptr) return dispatch(step, capturing);
+  located(step.op->location, step.op->name, [&] { dispatch(step, capturing); });
+}
+
+void DeviceExecutor::dispatch(const DeviceStep& step, bool capturing) {
   void* const* table = memory_.table().data();
-  located(step.op->location, step.op->name, [&] {
-    switch (step.kind) {
-      case Kind::Kernel:
-        return queue_.launch(step.index, table + step.operands, table + step.results, memory_.workspace());
-      case Kind::Exchange:
-        if (communicator_->goes_through_host()) return exchange_through_host(step);
-        return communicator_->start(program_->exchanges[step.index], table[step.operands],
-                                    table[step.results], memory_.scratch(), queue_.stream(), capturing);
-      case Kind::Await:
-        return communicator_->await(queue_.stream());
-      case Kind::Dynamic:
-        return run_dynamic(*step.op);
-      case Kind::If:
-        return run_branch(step);
-      case Kind::While:
-        return run_loop(step);
-      case Kind::Fail:
-        std::rethrow_exception(step.failure);
-    }
-  });
+  switch (step.kind) {
+    case Kind::Feed:
+      return ports_.enqueue_unpacking();
+    case Kind::Collect:
+      ports_.enqueue_packing();
+      if (!ports_.delays_states()) memory_.update_states(queue_.stream());
+      return;
+    case Kind::Kernel:
+      return queue_.launch(step.index, table + step.operands, table + step.results, memory_.workspace());
+    case Kind::Exchange:
+      if (communicator_->goes_through_host()) return exchange_through_host(step);
+      return communicator_->start(program_->exchanges[step.index], table[step.operands], table[step.results],
+                                  memory_.scratch(), queue_.stream(), capturing);
+    case Kind::Await:
+      return communicator_->await(queue_.stream());
+    case Kind::Dynamic:
+      return run_dynamic(*step.op);
+    case Kind::If:
+      return run_branch(step);
+    case Kind::While:
+      return run_loop(step);
+    case Kind::Fail:
+      std::rethrow_exception(step.failure);
+  }
 }
 
 void DeviceExecutor::exchange_through_host(const DeviceStep& step) {

@@ -7,6 +7,7 @@
 
 #include "interpreter/cuda/evaluator.h"
 #include "interpreter/cuda/graphs.h"
+#include "interpreter/cuda/rank_ports.h"
 
 namespace pirogue::cuda {
 
@@ -23,6 +24,9 @@ class DeviceExecutor final : public Executor {
   void reset() override { communicator_->reset(); }
   void run(const void* const* inputs, void* const* outputs) override;
   void abandon() override;
+  void record(Timeline* timeline) override;
+  std::optional<int> gpu() const override { return device_; }
+  void place_ports(const PortPlaces& places) override { places_ = places; }
   Tensor& slot(ValueId value) override { return slots_[value]; }
   cpu::ThreadPool& pool() override { return communicator_->pool(); }
   int64_t bytes_received() const override { return communicator_->bytes_received(); }
@@ -31,6 +35,7 @@ class DeviceExecutor final : public Executor {
   using Steps = std::span<const DeviceStep>;
 
   const Type& type(ValueId value) const { return program_->module.type(value); }
+  void arrange_ports();
   void agree_on_run();
   void feed(const void* const* inputs);
   void collect(void* const* outputs);
@@ -39,7 +44,12 @@ class DeviceExecutor final : public Executor {
   bool can_capture(const DeviceStep& step) const;
   // Runs the stretch that `steps` begins with, and gives its length.
   size_t run_stretch(Steps steps);
+  void enqueue_stretch(Steps steps, const Stretch& stretch, bool capturing);
+  void launch_graph(const Stretch& stretch);
+  void note_times(Steps steps, const StreamClock& clock, int64_t launched);
+  void run_on_host_clock(const DeviceStep& step);
   void run_step(const DeviceStep& step, bool capturing);
+  void dispatch(const DeviceStep& step, bool capturing);
   void exchange_through_host(const DeviceStep& step);
 
   void run_dynamic(const Op& op);
@@ -54,10 +64,15 @@ class DeviceExecutor final : public Executor {
   std::unique_ptr<DeviceCommunicator> communicator_;
   RankQueue queue_;
   RankMemory memory_;
+  RankPorts ports_;
   Evaluator evaluator_;
   Graphs graphs_;
+  Timeline* timeline_ = nullptr;
+  Stretches timed_stretches_;  // of the current program, in place of its usual ones while runs are recorded
 
   const DeviceProgram* program_ = nullptr;
+  PortPlaces places_;
+  std::optional<PortPlaces> arranged_for_;  // those that `ports_` and `stretches_` suit
   Stretches* stretches_ = nullptr;
   bool is_one_graph_ = false;  // exchanges and all
   bool peers_may_wait_ = false;

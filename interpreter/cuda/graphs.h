@@ -2,9 +2,11 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <vector>
 
-#include "interpreter/cuda/rank_memory.h"
+#include "interpreter/cuda/device_program.h"
+#include "interpreter/cuda/stream_clock.h"
 
 namespace pirogue::cuda {
 
@@ -18,6 +20,7 @@ struct Stretch {
 
   size_t length = 0;  // 0 until it is first met
   bool has_run = false;
+  std::optional<StreamClock> clock;  // while runs are recorded: a mark before each step, and one after all
   Owned<cudaGraphExec_t> graph;
 };
 
@@ -27,8 +30,8 @@ using Stretches = std::map<const DeviceStep*, Stretch>;
 // The graphs of the programs that a rank has run.
 class Graphs {
  public:
-  // Those of `program`, which are dropped if the memory is not where it was when they were captured.
-  Stretches& use(const DeviceProgram& program, const RankMemory& memory);
+  // Those of `program`, which are dropped if its memory's `addresses` have changed since their capture.
+  Stretches& use(const DeviceProgram& program, std::vector<void*> addresses);
   // Drops the graphs, and keeps what `use` has handed out.
   void clear();
 

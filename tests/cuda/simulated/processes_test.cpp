@@ -4,6 +4,7 @@
 
 #include <thread>
 
+#include "pirogue/device_tensor.h"
 #include "pirogue/job.h"
 #include "tests/cuda/device/file_processes.h"
 #include "tests/cuda/doubles/nccl_double.h"
@@ -26,11 +27,11 @@ void as_processes(int size, const std::function<void(const Group&)>& process) {
 TEST(Processes, UseNcclWhenEachHasItsOwnGpu) {
   for (const int size : {2, 3}) {
     use_gpus(size);
-    const int64_t starts = simulated::nccl_calls("ncclCommInitRank");
+    const int64_t starts = simulated::nccl_calls("ncclCommInitRankConfig");
     const Program program = every_kind_of_move(size);
     as_processes(
         size, [&](const Group& group) { expect_own_rank_as_on_cpu(program, random_inputs(program), group); });
-    EXPECT_EQ(simulated::nccl_calls("ncclCommInitRank") - starts, size);
+    EXPECT_EQ(simulated::nccl_calls("ncclCommInitRankConfig") - starts, size);
     as_processes(size, [&](const Group& group) {
       expect_own_rank_as_on_cpu(split_mlp(size), mlp_inputs(size), group);
     });
@@ -39,12 +40,12 @@ TEST(Processes, UseNcclWhenEachHasItsOwnGpu) {
 
 TEST(Processes, ThatShareAGpuExchangeThroughTheHost) {
   use_gpus(2);
-  const int64_t starts = simulated::nccl_calls("ncclCommInitRank");
+  const int64_t starts = simulated::nccl_calls("ncclCommInitRankConfig");
   const Program program = every_kind_of_move(3);
   as_processes(
       3, [&](const Group& group) { expect_own_rank_as_on_cpu(program, random_inputs(program), group); });
   as_processes(3, [&](const Group& group) { expect_own_rank_as_on_cpu(split_mlp(3), mlp_inputs(3), group); });
-  EXPECT_EQ(simulated::nccl_calls("ncclCommInitRank"), starts);
+  EXPECT_EQ(simulated::nccl_calls("ncclCommInitRankConfig"), starts);
 }
 
 TEST(Processes, AreReleasedFromAGraphByAPeerThatFails) {
@@ -67,6 +68,27 @@ TEST(Processes, AreReleasedFromAGraphByAPeerThatFails) {
   });
 }
 
+TEST(Processes, CaptureNcclsCalls) {
+  use_gpus(2);
+  const int64_t before = simulated::nccl_calls("captured");
+  as_processes(2, [](const Group& group) { expect_own_rank_as_on_cpu(split_mlp(2), mlp_inputs(2), group); });
+  EXPECT_EQ(simulated::nccl_calls("captured") - before, 2);
+}
+
+TEST(Processes, TimeOutAndStartAfreshWhenAPeerStops) {
+  use_gpus(2);
+  const int64_t before = simulated::nccl_communicators();
+  for (const Stop stop : {Stop::BeforeTheStart, Stop::BeforeTheFirstCall, Stop::BeforeAGraph}) {
+    const Scratch scratch;
+    const auto process = [&](int rank) {
+      EXPECT_NO_THROW(expect_recovery_from(stop, scratch.path("job"), rank, 2));
+    };
+    const std::jthread second(process, 1);
+    process(0);
+  }
+  EXPECT_EQ(simulated::nccl_communicators(), before);
+}
+
 // NCCL's double does not reach other processes, so these share a simulated GPU.
 TEST(UnderMpirun, AJobRunsOnCuda) {
   const std::optional<Job> job = Job::launched();
@@ -79,6 +101,8 @@ TEST(UnderMpirun, AJobRunsOnCuda) {
     const Inputs inputs = {{"x", random_tensor(random, {DType::F32, {rows, 8}}, -1, 1)}};
     expect_close(gpu.run(inputs)[0], cpu.run(inputs)[0]);
     EXPECT_EQ(gpu.bytes_received(), cpu.bytes_received());
+    const DeviceTensor x(std::get<Tensor>(inputs.at("x")));
+    expect_close(run_on_device(gpu, {{"x", x}})[0].to_host(), cpu.run(inputs)[0]);
   }
 }
 
