@@ -19,31 +19,15 @@ bool is_among(std::string_view name, std::initializer_list<std::string_view> nam
 // lose its meaning in 16 bits, and stays in f32.
 bool keeps_range(const Op& op) {
   if (op.name == "multiply") return op.operands[0] != op.operands[1];
-  const bool moves = op.def->has(kView) || is_among(op.name, {"assign", "concat", "expand", "flip", "gather",
-                                                              "index_select", "pad", "pad3d", "reshard", "roll", "slice",
-                                                              "strided_slice", "tile", "transpose", "where"});
-  return moves || is_among(op.name, {"add",
-                                     "bilinear_interp",
-                                     "clip",
-                                     "gelu",
-                                     "hardsigmoid",
-                                     "hardswish",
-                                     "layer_norm",
-                                     "leaky_relu",
-                                     "maximum",
-                                     "mean",
-                                     "minimum",
-                                     "nearest_interp",
-                                     "pool2d",
-                                     "prelu",
-                                     "relu",
-                                     "relu6",
-                                     "scale",
-                                     "sigmoid",
-                                     "silu",
-                                     "subtract",
-                                     "swish",
-                                     "tanh"});
+  const bool moves =
+      op.def->has(kView) ||
+      is_among(op.name, {"assign", "concat", "expand", "flip", "gather", "index_select", "pad", "pad3d",
+                         "reshard", "roll", "slice", "strided_slice", "tile", "transpose", "where"});
+  return moves || op.name.ends_with("_interp") ||
+         is_among(op.name,
+                  {"add",     "clip",    "gelu",    "hardsigmoid", "hardswish", "layer_norm", "leaky_relu",
+                   "maximum", "mean",    "minimum", "pool2d",      "prelu",     "relu",       "relu6",
+                   "scale",   "sigmoid", "silu",    "subtract",    "swish",     "tanh"});
 }
 
 class Converter {

@@ -22,6 +22,11 @@ class CudaBackend final : public Backend {
     const int device = placement.device_of(*program.rank);
     const OnDevice scope(device);
     if (!gpus_[device]) gpus_[device] = std::make_unique<Gpu>(precision_);
+    // Ranks must choose alike, for their replicas to agree. A model that meets ever more shapes would spend
+    // longer on timing than it gains.
+    constexpr int kMostTimedPlans = 4;
+    gpus_[device]->context.times_methods =
+        ranks.count == 1 && ++plans_ <= kMostTimedPlans && !is_set("PIROGUE_NO_TIMING");
     overlap_exchanges(program);
     return std::make_unique<DeviceProgram>(std::move(program), placement, *gpus_[device], load_pool);
   }
@@ -59,6 +64,7 @@ class CudaBackend final : public Backend {
 
   Precision precision_;
   Target target_;
+  int64_t plans_ = 0;
   std::vector<std::unique_ptr<Gpu>> gpus_;  // by device; made when first needed
 };
 

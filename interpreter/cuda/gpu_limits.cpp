@@ -5,9 +5,9 @@
 #include <limits>
 
 #include "interpreter/cuda/device_program.h"
-#include "interpreter/cuda/stream_clock.h"
 #include "ir/text.h"
 #include "kernels/cuda/status.h"
+#include "kernels/cuda/stream_clock.h"
 
 namespace pirogue::cuda {
 namespace {

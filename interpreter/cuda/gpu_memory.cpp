@@ -3,7 +3,7 @@
 #include "interpreter/gpu_memory.h"
 
 #include "interpreter/cuda/gpus.h"
-#include "interpreter/cuda/resources.h"
+#include "kernels/cuda/resources.h"
 #include "kernels/cuda/status.h"
 
 namespace pirogue::cuda {

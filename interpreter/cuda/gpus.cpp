@@ -4,17 +4,13 @@
 #include <cstdlib>
 
 #include "interpreter/comm/process_group.h"
+#include "kernels/cuda/context.h"
 #include "kernels/cuda/status.h"
 
 namespace pirogue::cuda {
 namespace {
 
 std::string version_string(int version) { return fmt::format("{}.{}", version / 1000, version % 1000 / 10); }
-
-bool is_set(const char* variable) {
-  const char* value = std::getenv(variable);
-  return value != nullptr && std::string_view(value) == "1";
-}
 
 }  // namespace
 
@@ -34,12 +30,6 @@ int count_gpus() {
   const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
   fail_run("cannot run on CUDA: the NVIDIA driver finds no GPU{}",
            visible != nullptr ? fmt::format(" (CUDA_VISIBLE_DEVICES is '{}')", visible) : "");
-}
-
-std::string describe_gpu(int device) {
-  cudaDeviceProp properties{};
-  check(cudaGetDeviceProperties(&properties, device), "cudaGetDeviceProperties");
-  return fmt::format("GPU {} ({})", device, static_cast<const char*>(properties.name));
 }
 
 Placement::Placement(const RankSet& ranks, int gpus)

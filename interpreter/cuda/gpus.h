@@ -8,8 +8,6 @@ namespace pirogue::cuda {
 
 // How many GPUs this process sees: at least one. Fails, saying why, if there is no driver or no GPU.
 int count_gpus();
-// "GPU 0 (NVIDIA H100)".
-std::string describe_gpu(int device);
 
 // Which GPU each rank runs on. Ranks that are threads are dealt out in blocks, so that neighbours share one.
 class Placement {

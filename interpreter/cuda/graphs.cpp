@@ -1,8 +1,5 @@
 #include "interpreter/cuda/graphs.h"
 
-#include "kernels/cuda/capture_mutex.h"
-#include "kernels/cuda/status.h"
-
 namespace pirogue::cuda {
 
 void Stretch::go_back_to(Stage earlier) {
@@ -23,27 +20,6 @@ Stretches& Graphs::use(const DeviceProgram& program, std::vector<void*> addresse
 
 void Graphs::clear() {
   for (auto& [program, entry] : by_program_) entry.stretches.clear();
-}
-
-Owned<cudaGraphExec_t> capture(cudaStream_t stream, const std::function<void()>& enqueue) {
-  const std::shared_lock capturing(capture_mutex());
-  // In the default mode, other ranks' threads could not even allocate meanwhile.
-  check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal), "cudaStreamBeginCapture");
-  std::exception_ptr failure;
-  try {
-    enqueue();
-  } catch (...) {
-    failure = std::current_exception();
-  }
-  cudaGraph_t captured = nullptr;
-  const cudaError_t status = cudaStreamEndCapture(stream, &captured);
-  const Owned<cudaGraph_t> graph(status == cudaSuccess ? captured : nullptr);
-  if (failure) std::rethrow_exception(failure);
-  check(status, "cudaStreamEndCapture");
-  cudaGraphExec_t instance = nullptr;
-  check(cudaGraphInstantiateWithFlags(&instance, graph.get(), cudaGraphInstantiateFlagUseNodePriority),
-        "cudaGraphInstantiate");
-  return Owned<cudaGraphExec_t>(instance);
 }
 
 }  // namespace pirogue::cuda

@@ -6,7 +6,8 @@
 #include <vector>
 
 #include "interpreter/cuda/device_program.h"
-#include "interpreter/cuda/stream_clock.h"
+#include "kernels/cuda/capture.h"
+#include "kernels/cuda/stream_clock.h"
 
 namespace pirogue::cuda {
 
@@ -43,8 +44,5 @@ class Graphs {
   };
   std::map<const DeviceProgram*, Entry> by_program_;
 };
-
-// What `enqueue` puts on `stream`, and on the streams that it forks and joins, as a graph.
-Owned<cudaGraphExec_t> capture(cudaStream_t stream, const std::function<void()>& enqueue);
 
 }  // namespace pirogue::cuda

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <set>
 
-#include "interpreter/cuda/resources.h"
+#include "kernels/cuda/resources.h"
 
 namespace pirogue::cuda {
 namespace {

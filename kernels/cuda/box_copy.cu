@@ -24,6 +24,7 @@ __device__ __forceinline__ void copy_items(const StridedBox& box, int64_t block,
 template <class Item>
 __global__ void __launch_bounds__(kBlock)
     copy_box(const __grid_constant__ StridedBox box, const Shift shift) {
+  await_earlier_kernels();
   auto* to = static_cast<Item*>(box.to);
   if (shift.position.index.data != nullptr) {
     const int64_t position = read_position(shift.position);
@@ -40,6 +41,7 @@ struct Boxes {
 
 template <class Item>
 __global__ void __launch_bounds__(kBlock) copy_boxes(const __grid_constant__ Boxes all) {
+  await_earlier_kernels();
   int index = 0;
   while (blockIdx.x >= all.ends[index]) ++index;
   const StridedBox& box = all.boxes[index];
@@ -102,7 +104,8 @@ __global__ void __launch_bounds__(kBlock) fill_items(Item* to, const Item value,
 void launch_copy(const StridedBox& box, int64_t item_bytes, const Shift& shift, cudaStream_t stream) {
   // An empty box still has its position checked.
   const int64_t blocks = box.count > 0 ? blocks_for_items(box.count) : 1;
-  with_bits(item_bytes, [&]<class Item>(Item) { launch(copy_box<Item>, {blocks}, stream, box, shift); });
+  with_bits(item_bytes,
+            [&]<class Item>(Item) { launch_early(copy_box<Item>, {blocks}, stream, box, shift); });
 }
 
 void launch_copies(const StridedBox* boxes, int count, int64_t item_bytes, cudaStream_t stream) {
@@ -113,7 +116,7 @@ void launch_copies(const StridedBox* boxes, int count, int64_t item_bytes, cudaS
     blocks += blocks_for_items(boxes[i].count);
     all.ends[i] = static_cast<uint32_t>(blocks);
   }
-  with_bits(item_bytes, [&]<class Item>(Item) { launch(copy_boxes<Item>, {blocks}, stream, all); });
+  with_bits(item_bytes, [&]<class Item>(Item) { launch_early(copy_boxes<Item>, {blocks}, stream, all); });
 }
 
 void launch_transpose(const StridedBox& box, int64_t item_bytes, cudaStream_t stream) {

@@ -132,6 +132,7 @@ __global__ void __launch_bounds__(WalkItems<kCount, kSlots>::kThreads)
   using Chain = Steps<Wide<T>>;
   using Held = Slots<T, kWidth, kCount, kSlots>;
   const WalkItems<kCount, kSlots> items(walk);
+  await_earlier_kernels();
   if (items.count == 0) return;
   Held slots;
 #pragma unroll
@@ -174,8 +175,8 @@ __global__ void __launch_bounds__(WalkItems<kCount, kSlots>::kThreads)
 
 template <class T, int kWidth, int kCount, int kSlots>
 void launch_as(const Walk& walk, const Steps<Wide<T>>& steps, FaultSink fault, cudaStream_t stream) {
-  launch(run_chain<T, kWidth, kCount, kSlots>, WalkItems<kCount, kSlots>::grid_for(walk), stream, walk, steps,
-         fault);
+  launch_early(run_chain<T, kWidth, kCount, kSlots>, WalkItems<kCount, kSlots>::grid_for(walk), stream, walk,
+               steps, fault);
 }
 
 }  // namespace

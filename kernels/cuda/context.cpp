@@ -8,6 +8,11 @@
 
 namespace pirogue::cuda {
 
+bool is_set(const char* variable) {
+  const char* value = std::getenv(variable);
+  return value != nullptr && std::string_view(value) == "1";
+}
+
 // Freeing fails only on a device that has failed already, which another call has reported.
 
 Context::Context(cudaStream_t stream, Precision precision) : stream_(stream), precision_(precision) {
@@ -34,8 +39,7 @@ std::shared_ptr<void> Context::upload(const void* data, size_t bytes) {
 
 void Context::note_fallback(std::string_view call) {
   ++fallbacks_;
-  const char* shown = std::getenv("PIROGUE_SHOW_FALLBACKS");
-  if (shown != nullptr && std::string_view(shown) == "1")
+  if (is_set("PIROGUE_SHOW_FALLBACKS"))
     fmt::print(stderr, "pirogue: fall-back to a plain kernel: {}\n", call);
 }
 

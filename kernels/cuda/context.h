@@ -14,6 +14,9 @@
 
 namespace pirogue::cuda {
 
+// Whether an environment variable is 1.
+bool is_set(const char* variable);
+
 // What the kernels of one rank share. One thread at a time uses it, with the rank's device current.
 class Context {
  public:
@@ -25,6 +28,10 @@ class Context {
   cudaStream_t stream() const { return stream_; }
   Precision precision() const { return precision_; }
   int multiprocessors() const { return multiprocessors_; }
+
+  // Whether binders choose among the methods for a product by timing them. The choice, and with it the last
+  // bits of the results, may then differ from one context to the next.
+  bool times_methods = false;
 
   // A copy in device memory, for a table that a kernel keeps. It waits for the stream, so it is for binders.
   std::shared_ptr<void> upload(const void* data, size_t bytes);

@@ -68,6 +68,7 @@ __device__ __forceinline__ void write_number(void* data, DType dtype, int64_t at
 
 __global__ void __launch_bounds__(kBlock)
     convert_any(const void* from, DType from_type, void* to, DType to_type, int64_t count) {
+  await_earlier_kernels();
   const int64_t at = thread_number();
   if (at < count) write_number(to, to_type, at, read_number(from, from_type, at));
 }
@@ -75,6 +76,7 @@ __global__ void __launch_bounds__(kBlock)
 template <class From, class To, int kWidth>
 __global__ void __launch_bounds__(kBlock) convert_packets(const From* from, To* to, int64_t count) {
   const auto convert = [](From value) { return narrow<To>(static_cast<Wide<To>>(widen(value))); };
+  await_earlier_kernels();
   move_items(
       blockIdx.x, count / kWidth, [&](int64_t item) { return load_bits<kWidth>(from + item * kWidth); },
       [&](int64_t item, const Bits<sizeof(From) * kWidth>& bits) {
@@ -91,8 +93,8 @@ __global__ void __launch_bounds__(kBlock) convert_packets(const From* from, To* 
 template <class From, class To>
 void launch_packets(const void* from, void* to, int64_t count, cudaStream_t stream) {
   constexpr int kWidth = sizeof(From) > sizeof(To) ? kPacketSize<From> : kPacketSize<To>;
-  launch(convert_packets<From, To, kWidth>, {blocks_for_items(divide_up(count, kWidth))}, stream,
-         static_cast<const From*>(from), static_cast<To*>(to), count);
+  launch_early(convert_packets<From, To, kWidth>, {blocks_for_items(divide_up(count, kWidth))}, stream,
+               static_cast<const From*>(from), static_cast<To*>(to), count);
 }
 
 struct CommonPair {
@@ -121,7 +123,7 @@ void convert_elements(const void* from, DType from_type, void* to, DType to_type
     if (pair.from == from_type && pair.to == to_type && are_aligned(16, from, to))
       return pair.launch(from, to, count, stream);
   }
-  launch(convert_any, thread_each(count), stream, from, from_type, to, to_type, count);
+  launch_early(convert_any, thread_each(count), stream, from, from_type, to, to_type, count);
 }
 
 }  // namespace pirogue::cuda

@@ -62,10 +62,12 @@ __device__ __forceinline__ Wide<T> finish_statistics(const LineShare& share, con
   return 1 / std::sqrt(variance + norm.epsilon);
 }
 
-// The variance is that of the centred values: the mean of squares less the squared mean would cancel.
+// The variance is that of the centred values: the mean of squares less the squared mean would cancel. The
+// mean is found in two steps, the second from what the first leaves, so that a flat row comes to exactly 0.
 template <class T, int kWidth>
 __global__ void __launch_bounds__(kMostThreads)
     layer_norm_held(const LineShare share, int64_t length, const LayerNorm<T> norm) {
+  await_earlier_kernels();
   // With few rows the time is all waiting, so the weights are asked for beside the row, not after it.
   if (blockIdx.x == 0) {
     constexpr int kCacheLine = 128 / sizeof(T);
@@ -76,14 +78,16 @@ __global__ void __launch_bounds__(kMostThreads)
   }
   const int64_t start = share.line() * length;
   HeldRow<T, kWidth> row(share, norm.x + start, length, 0);
-  float sum = 0;
-  row.for_each([&](float value, int, int) { sum += value; });
-  const float mean = share.reduce(sum, Plus()) / static_cast<float>(length);
-  float squares = 0;
-  row.for_each([&](float& value, int packet, int) {
-    value = row.has(packet) ? value - mean : 0;
-    squares += value * value;
-  });
+  float mean = 0, squares = 0;
+#pragma unroll
+  for (int step = 0; step < 2; ++step) {
+    float sum = 0;
+    row.for_each([&](float value, int, int) { sum += value; });
+    const float part = share.reduce(sum, Plus()) / static_cast<float>(length);
+    row.for_each([&](float& value, int packet, int) { value = row.has(packet) ? value - part : 0; });
+    mean += std::isfinite(mean) ? part : 0;
+  }
+  row.for_each([&](float value, int, int) { squares += value * value; });
   const float inverse =
       finish_statistics(share, norm, mean, share.reduce(squares, Plus()) / static_cast<float>(length));
   row.for_each([&](float& value, int, int) { value *= inverse; });
@@ -98,15 +102,19 @@ __global__ void __launch_bounds__(kMostThreads)
     layer_norm_streamed(const LineShare share, const Lines lines, const LayerNorm<T> norm) {
   const StreamedLine<T> line(share, lines, Divider());
   const auto length = static_cast<Wide<T>>(lines.length);
-  Wide<T> sum = 0;
-  line.for_each(norm.x, [&](Wide<T> value, int64_t) { sum += value; });
-  const Wide<T> mean = share.reduce(sum, Plus()) / length;
-  Wide<T> squares = 0;
-  line.for_each(norm.x, [&](Wide<T> value, int64_t) { squares += (value - mean) * (value - mean); });
-  const Wide<T> inverse = finish_statistics(share, norm, mean, share.reduce(squares, Plus()) / length);
+  const auto mean_of = [&](auto term) {
+    Wide<T> sum = 0;
+    line.for_each(norm.x, [&](Wide<T> value, int64_t) { sum += term(value); });
+    return share.reduce(sum, Plus()) / length;
+  };
+  const Wide<T> rough = mean_of([](Wide<T> value) { return value; });
+  const Wide<T> rest = mean_of([&](Wide<T> value) { return std::isfinite(rough) ? value - rough : 0; });
+  const auto centred = [&](Wide<T> value) { return value - rough - rest; };
+  const Wide<T> inverse = finish_statistics(
+      share, norm, rough + rest, mean_of([&](Wide<T> value) { return centred(value) * centred(value); }));
   const int64_t start = share.line() * lines.length;
   line.for_each(norm.x, [&](Wide<T> value, int64_t at) {
-    value = (value - mean) * inverse;
+    value = centred(value) * inverse;
     if (norm.scale != nullptr) value *= widen(norm.scale[at - start]);
     if (norm.bias != nullptr) value += widen(norm.bias[at - start]);
     norm.result[at] = narrow<T>(value);
@@ -172,8 +180,8 @@ void launch_layer_norm(const Lines& lines, const LayerNorm<T>& norm, cudaStream_
             : 1;
     if (can_hold(lines, width)) {
       const LineShare share = share_held(lines, width);
-      return launch(width > 1 ? layer_norm_held<T, kPacketSize<T>> : layer_norm_held<T, 1>, share.grid(),
-                    stream, share, lines.length, norm);
+      return launch_early(width > 1 ? layer_norm_held<T, kPacketSize<T>> : layer_norm_held<T, 1>,
+                          share.grid(), stream, share, lines.length, norm);
     }
   }
   const LineShare share = share_streamed(lines);

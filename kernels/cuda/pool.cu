@@ -68,11 +68,52 @@ __global__ void pool_windows(const __grid_constant__ Pooling pooling, const T* x
       is_whole ? pixel : pooling.row_places[pixel / width] + pooling.column_places[pixel % width]);
 }
 
+// A thread for each packet of channels, where they come last.
+template <class T>
+__global__ void __launch_bounds__(kBlock)
+    pool_channels(const __grid_constant__ Pooling pooling, const T* x, T* out) {
+  constexpr int kCount = kPacketSize<T>;
+  await_earlier_kernels();
+  const int64_t at = thread_number() * kCount;
+  if (at >= pooling.output.size()) return;
+  const ImagePlace place = pooling.output.place_of(at);
+  const PoolSpan rows = pooling.rows[place.y], columns = pooling.columns[place.x];
+  const T* plane = x + pooling.input.plane(place.image, place.channel);
+  const bool is_empty = rows.size == 0 || columns.size == 0;
+  float results[kCount];
+#pragma unroll
+  for (float& result : results) result = !pooling.is_max ? 0 : is_empty ? -FLT_MAX : -INFINITY;
+  for (int64_t row = rows.begin; row < rows.begin + rows.size; ++row) {
+    const T* line = plane + (row * pooling.input.width + columns.begin) * pooling.input.channels;
+#pragma unroll 3
+    for (int column = 0; column < static_cast<int>(columns.size); ++column) {
+      float values[kCount];
+      load_widened(line + column * pooling.input.channels, values);
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) {
+        const bool wins = values[i] > results[i] || scalar::is_nan(values[i]);
+        results[i] = !pooling.is_max ? results[i] + values[i] : wins ? values[i] : results[i];
+      }
+    }
+  }
+  const auto divisor = static_cast<float>(pooling.is_max ? 1 : rows.divisor * columns.divisor);
+  Packet<T, kCount> packet;
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) packet[i] = narrow<T>(divisor == 0 ? 0 : results[i] / divisor);
+  store_packet(out + at, packet);
+}
+
 }  // namespace
 
 template <class T>
 void launch_pooling(const Pooling& pooling, const T* x, T* out, int32_t* places, cudaStream_t stream) {
   constexpr int64_t kPixelsPerLane = 32;
+  if constexpr (sizeof(T) <= 4) {
+    if (places == nullptr && pooling.largest_window <= kPixelsPerLane && pooling.input.pixel_stride > 1 &&
+        widest_access(x, out, pooling.input.channels * sizeof(T)) == 16)
+      return launch_early(pool_channels<T>, thread_each(pooling.output.size() / kPacketSize<T>), stream,
+                          pooling, x, out);
+  }
   int team_bits = 0;
   while (1 << team_bits < kWarp && kPixelsPerLane << team_bits < pooling.largest_window) ++team_bits;
   launch(pool_windows<T>, thread_each(pooling.output.size() << team_bits), stream, pooling, x, out, places,

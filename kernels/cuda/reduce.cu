@@ -59,6 +59,7 @@ __global__ void __launch_bounds__(kBlock, 3)
   const int thread = static_cast<int>(threadIdx.x) & (threads - 1);
   const int64_t stretch = thread_number() >> log_threads;
   const bool exists = stretch < fold.outer * fold.parts;
+  await_earlier_kernels();
   Wide<T> total = identity;
   if (exists) {
     const Divider::Result place = parts.divide(stretch);
@@ -90,6 +91,7 @@ template <class Op, class T, int kWidth>
 __global__ void __launch_bounds__(kBlock)
     fold_columns(const Fold fold, const T* x, void* result, const Wide<T> identity, const Divider plane,
                  int whole_rounds) {
+  await_earlier_kernels();
   const int64_t at = thread_number() * kWidth;
   if (at >= fold.outer * plane.divisor()) return;
   const Divider::Result place = plane.divide(at);
@@ -113,15 +115,15 @@ void launch_as(const Fold& fold, const T* x, void* result, Wide<T> identity, cud
     const auto part_length = static_cast<int>(divide_up(fold.length, fold.parts * 64) * 64);
     const int threads = power_of_two_for(
         divide_up(scalar::minimum<int64_t>(part_length, fold.length), kPacketSize<T> * kBatch), kBlock);
-    return launch(fold_rows<Op, T>, thread_each(fold.outer * fold.parts * threads), stream, fold, x, result,
-                  identity, Divider(fold.parts), part_length, __builtin_ctz(threads));
+    return launch_early(fold_rows<Op, T>, thread_each(fold.outer * fold.parts * threads), stream, fold, x,
+                        result, identity, Divider(fold.parts), part_length, __builtin_ctz(threads));
   }
   constexpr int kWidth = sizeof(T) == 2 || sizeof(T) == 4 ? kPacketSize<T> : 1;
   const int width = fold.inner % kWidth == 0 && are_aligned(16, x) ? kWidth : 1;
   const int64_t plane = fold.parts * fold.inner;
-  launch(width > 1 ? fold_columns<Op, T, kWidth> : fold_columns<Op, T, 1>,
-         thread_each(fold.outer * plane / width), stream, fold, x, result, identity, Divider(plane),
-         static_cast<int>(fold.length / fold.parts));
+  launch_early(width > 1 ? fold_columns<Op, T, kWidth> : fold_columns<Op, T, 1>,
+               thread_each(fold.outer * plane / width), stream, fold, x, result, identity, Divider(plane),
+               static_cast<int>(fold.length / fold.parts));
 }
 
 }  // namespace

@@ -85,7 +85,7 @@ pirogue_cuda_test_objects(cuda_checked_backend ${backend_sources})
 target_compile_options(cuda_checked_backend PRIVATE -g1 -fsanitize=address)
 file(GLOB simulated_tests CONFIGURE_DEPENDS simulated/*.cpp)
 if(NOT TARGET gpu_measures)
-  list(FILTER simulated_tests EXCLUDE REGEX "/bench_test\\.cpp$")
+  list(FILTER simulated_tests EXCLUDE REGEX "/(bench|decoding)_test\\.cpp$")
 endif()
 pirogue_cuda_test_objects(cuda_simulated_tests ${simulated_tests})
 pirogue_emulated_test_program(cuda_backend_tests cuda_program_tests cuda_simulated_tests cuda_checked_backend

@@ -1,5 +1,6 @@
 // How products and convolutions use cuBLASLt and cuDNN, and do without them.
 
+#include "kernels/cuda/products/method.h"
 #include "tests/cuda/doubles/math_libraries.h"
 #include "tests/cuda/kernels/fused_programs.h"
 
@@ -11,8 +12,9 @@ using simulated::Support;
 using LibraryUse = DeviceTest;
 
 TEST_F(LibraryUse, ResultsStayWhateverTheLibrariesRefuse) {
-  const KernelLibrary kernels = on_device();
   for (const Support support : {Support::NoEpilogues, Support::NothingWhenRun, Support::Nothing}) {
+    set_precision(Precision::F32);  // a new context has chosen no methods yet
+    const KernelLibrary kernels = on_device();
     const simulated::ScopedSupport scope(support);
     library_calls() = {};
     for (const FusedProgram& program : fused_programs()) {
@@ -23,7 +25,34 @@ TEST_F(LibraryUse, ResultsStayWhateverTheLibrariesRefuse) {
     expect_as_reference("einsum", R"(bf16[3, 5, 6], bf16[6, 3, 4] {equation = "hts,shd->thd"})");
     EXPECT_EQ(library_calls().with_epilogue, 0);
     EXPECT_EQ(library_calls().plain > 0, support == Support::NoEpilogues);
+    EXPECT_EQ(context().fallbacks() > 0, support != Support::NoEpilogues);
   }
+}
+
+TEST_F(LibraryUse, AReluThatDropsNansIsNotUsed) {
+  const simulated::ScopedSupport scope(Support::ReluDropsNans);
+  EXPECT_EQ(relu_of_nan_difference(on_device()), "");
+}
+
+TEST_F(LibraryUse, TimingPassesOverAMethodThatRefusesAndChoosesOnce) {
+  int calls[2] = {};
+  const auto method = [&](int index) {
+    return cuda::only({[&, index](const cuda::ProductOperands&, void*, cuda::Context&) {
+                         ++calls[index];
+                         return index == 1;
+                       },
+                       static_cast<size_t>(index)});
+  };
+  const auto chosen = [&](const std::string& key) {
+    return cuda::choose_method({key, DType::F32, 4, 4}, {method(0), method(1)}, context())->workspace_bytes;
+  };
+  EXPECT_EQ(chosen("untimed"), 0);
+  EXPECT_EQ(calls[0] + calls[1], 0);
+  context().times_methods = true;
+  EXPECT_EQ(chosen("timed"), 1);
+  const int tried = calls[0] + calls[1];
+  EXPECT_EQ(chosen("timed"), 1);
+  EXPECT_EQ(calls[0] + calls[1], tried);
 }
 
 TEST_F(LibraryUse, EachFormIsOneCall) {

@@ -277,7 +277,7 @@ __device__ __forceinline__ bool store_row(const float (&sums)[Products::kSums], 
 
 // The blocks along y split the keys.
 template <class T, int kSize>
-__global__ void __launch_bounds__(kTileThreads, kSize <= 64 ? 3 : 2)
+__global__ void __launch_bounds__(kTileThreads, kSize <= 64 && kIsHalf<T> ? 3 : 2)
     attend_by_tiles(const __grid_constant__ Attention op, const KeySplits splits,
                     const __grid_constant__ Divider group, bool packed) {
   using Products = ProductsFor<T, kSize>;

@@ -29,10 +29,10 @@ __device__ __forceinline__ void normalize_row(const RowNorm& norm, const T* x, T
     });
     return reduce_threads(sum, Plus(), threads) / static_cast<float>(length);
   };
-  // Centred on its first element, a flat row has a mean of exactly 0.
-  const float origin = norm.centred && length > 0 ? widen(x[0]) : 0;
-  const float mean = norm.centred ? mean_of([&](float value) { return value - origin; }) : 0;
-  const auto centred = [&](float value) { return value - origin - mean; };
+  // In two steps, as in normalize.cu.
+  const float rough = norm.centred ? mean_of([](float value) { return value; }) : 0;
+  const float rest = norm.centred ? mean_of([&](float value) { return value - rough; }) : 0;
+  const auto centred = [&](float value) { return value - rough - rest; };
   const float inverse =
       1 / std::sqrt(mean_of([&](float value) { return centred(value) * centred(value); }) + norm.epsilon);
   for_each_packet([&](const float(&values)[kWidth], int at) {

@@ -1,7 +1,10 @@
 // Convolutions: plain, transposed, fused and deformable.
 
+#include <utility>
+
 #include "ir/ops/fused.h"
 #include "kernels/cuda/products/convolve.h"
+#include "kernels/cuda/products/cublas.h"
 #include "kernels/cuda/products/cudnn.h"
 #include "kernels/cuda/products/product.h"
 #include "kernels/cuda/status.h"
@@ -28,43 +31,41 @@ ConvShape shape_of(const ConvGeometry& conv, FilterOrder order) {
       order == FilterOrder::IOHW};
 }
 
-// cuDNN, with the copies that put the operands in the form that it takes.
-class StagedConvolution {
+// The copies that put a convolution's operands in the form that cuDNN takes.
+class Staging {
  public:
-  StagedConvolution(const Signature& op, ConvGeometry conv, FilterOrder order, Context& context) {
-    const bool transposed = order == FilterOrder::IOHW;
+  Staging(const Signature& op, const ConvGeometry& conv, FilterOrder order) : conv_(conv) {
     const DType dtype = op.result().dtype;
-    if (!transposed) pad_evenly(conv, dtype);
-    library_ = CudnnConvolution::choose(conv, transposed, dtype, context);
-    if (!library_) return;
-    workspace_bytes_ = library_->workspace_bytes();
-    padded_bytes_ = padding_ ? conv.input.type(dtype).byte_size() : 0;
-    padded_offset_ = reserve(workspace_bytes_, padded_bytes_);
+    if (order != FilterOrder::IOHW) pad_evenly(conv_, dtype);
+    padded_bytes_ = padding_ ? conv_.input.type(dtype).byte_size() : 0;
     if (conv.input.channels_last && order != FilterOrder::OHWI) {
       const Shape& dims = op.operand(1).shape;
       const int64_t taps = dims[2] * dims[3];
       const Shape turned = {dims[0], taps, dims[1]};
       turning_ = BoxCopy(turned, {0, {dims[1] * taps, 1, taps}}, {0, strides_of(turned)}, byte_size(dtype));
-      turned_offset_ = reserve(workspace_bytes_, turning_->bytes());
     }
   }
 
-  size_t workspace_bytes() const { return workspace_bytes_; }
+  // After the copies.
+  const ConvGeometry& geometry() const { return conv_; }
 
-  // As CudnnConvolution::enqueue.
-  std::optional<Epilogue> enqueue(ProductOperands operands, const KernelArgs& args) const {
-    if (!library_) return std::nullopt;
-    auto* workspace = static_cast<std::byte*>(args.workspace);
-    if (padding_) {
-      check(cudaMemsetAsync(workspace + padded_offset_, 0, padded_bytes_, args.stream), "cudaMemsetAsync");
-      padding_->enqueue(operands.x, workspace + padded_offset_, args.stream);
-      operands.x = workspace + padded_offset_;
-    }
-    if (turning_) {
-      turning_->enqueue(operands.y, workspace + turned_offset_, args.stream);
-      operands.y = workspace + turned_offset_;
-    }
-    return library_->enqueue(operands, workspace, args.context);
+  Method before(Method method) const {
+    const size_t padded_offset = reserve(method.workspace_bytes, padded_bytes_);
+    const size_t turned_offset = reserve(method.workspace_bytes, turning_ ? turning_->bytes() : 0);
+    method.enqueue = [*this, inner = std::move(method.enqueue), padded_offset, turned_offset](
+                         ProductOperands operands, void* workspace, Context& context) {
+      if (padding_) {
+        std::byte* padded = static_cast<std::byte*>(workspace) + padded_offset;
+        check(cudaMemsetAsync(padded, 0, padded_bytes_, context.stream()), "cudaMemsetAsync");
+        padding_->enqueue(std::exchange(operands.x, padded), padded, context.stream());
+      }
+      if (turning_) {
+        std::byte* turned = static_cast<std::byte*>(workspace) + turned_offset;
+        turning_->enqueue(std::exchange(operands.y, turned), turned, context.stream());
+      }
+      return inner(operands, workspace, context);
+    };
+    return method;
   }
 
  private:
@@ -74,7 +75,7 @@ class StagedConvolution {
     int64_t leading[2] = {};
     for (int index = 0; index < 2; ++index) {
       SlidingAxis& axis = conv.axes[index];
-      if (CudnnConvolution::is_evenly_padded(axis, false)) continue;
+      if (is_evenly_padded(axis, false)) continue;
       const int64_t common = std::min(axis.pad_before, axis.pad_after);
       leading[index] = axis.pad_before - common;
       axis.input += axis.pad_before + axis.pad_after - 2 * common;
@@ -87,14 +88,69 @@ class StagedConvolution {
     padding_ = BoxCopy(own, {0, strides_of(own)}, {offset, strides_of(padded)}, byte_size(dtype));
   }
 
-  std::optional<CudnnConvolution> library_;
-  size_t workspace_bytes_ = 0;
+  ConvGeometry conv_;
   std::optional<BoxCopy> padding_;
-  size_t padded_offset_ = 0;
   size_t padded_bytes_ = 0;
   std::optional<BoxCopy> turning_;
-  size_t turned_offset_ = 0;
 };
+
+bool is_plain_product(const ConvGeometry& conv, FilterOrder order) {
+  const auto is_pointwise = [](const SlidingAxis& axis) {
+    return axis.kernel == 1 && axis.stride == 1 && axis.input == axis.output;
+  };
+  return order == FilterOrder::OHWI && conv.groups == 1 && is_pointwise(conv.axes[0]) &&
+         is_pointwise(conv.axes[1]);
+}
+
+// Our kernel for the tensor cores, if it takes the convolution.
+template <class T>
+std::optional<Method> tiled_method(const ConvGeometry& conv, FilterOrder order) {
+  if constexpr (kIsHalf<T>) {
+    const ConvShape shape = shape_of(conv, order);
+    const auto fits = [](const SlidingAxis& axis) {
+      return axis.input > 0 &&
+             axis.input + axis.pad_before + axis.pad_after + axis.span() < kLargestTiledSide;
+    };
+    if (order != FilterOrder::OHWI || !fits(conv.axes[0]) || !fits(conv.axes[1]) ||
+        conv.groups > kMostTiledGroups || shape.filter.output == 0 || shape.filter.output > kLargestTiledSide)
+      return std::nullopt;
+    return Method{[shape](const ProductOperands& operands, void* /*workspace*/, Context& context) {
+                    launch_tiled_convolution<T>(shape, operands, context.stream());
+                    return true;
+                  },
+                  0, false, "own"};
+  }
+  return std::nullopt;
+}
+
+std::optional<Method> choose_convolution(const Signature& op, const ConvGeometry& conv, FilterOrder order,
+                                         const std::optional<Method>& tiled, Context& context) {
+  const DType dtype = op.result().dtype;
+  const Epilogue epilogue = epilogue_of(op);
+  std::vector<MethodSource> sources;
+  if (is_plain_product(conv, order)) {
+    const int64_t pixels = conv.input.batch * conv.input.height * conv.input.width;
+    sources = cublas_methods(dense_product(pixels, conv.output.channels, conv.input.channels, true), dtype,
+                             epilogue, context.precision() == Precision::TF32, context);
+  }
+  const Staging staging(op, conv, order);
+  for (const MethodSource& source :
+       cudnn_methods(staging.geometry(), order == FilterOrder::IOHW, dtype, epilogue, context)) {
+    sources.emplace_back([source, &staging] {
+      const std::optional<Method> method = source();
+      return method ? std::optional(staging.before(*method)) : std::nullopt;
+    });
+  }
+  // Untimed, ours goes first where the sums are so short that memory is most of the cost.
+  constexpr int64_t kLongestShortSum = 256;
+  const bool is_short = op.operand(1).size() <= kLongestShortSum * conv.output.channels;
+  if (tiled) sources.insert(is_short ? sources.begin() : sources.end(), only(*tiled));
+  const std::string key = fmt::format("{} {} {} {}{}", op.def->name, to_string(op.operand(0)),
+                                      to_string(op.operand(1)), to_string(op.attrs), describe(epilogue));
+  return choose_method({key, dtype, std::max(op.operand(0).byte_size(), op.operand(1).byte_size()),
+                        op.result().byte_size(), epilogue},
+                       sources, context);
+}
 
 ProductOperands operands_of(const KernelArgs& args, const Epilogue& epilogue) {
   return {args.operands[0], args.operands[1], args.results[0], epilogue.with_operands(args)};
@@ -103,20 +159,19 @@ ProductOperands operands_of(const KernelArgs& args, const Epilogue& epilogue) {
 std::optional<Kernel> bind_convolution(const Signature& op, const ConvGeometry& conv, FilterOrder order,
                                        Context& context) {
   return for_element_type<F16, BF16, float, double>(op.result().dtype, [&]<class T>(T) {
-    const StagedConvolution library(op, conv, order, context);
-    auto enqueue = [library, shape = shape_of(conv, order), epilogue = epilogue_of(op),
+    const std::optional<Method> tiled = tiled_method<T>(conv, order);
+    const std::optional<Method> chosen = choose_convolution(op, conv, order, tiled, context);
+    auto enqueue = [chosen, tiled, shape = shape_of(conv, order), epilogue = epilogue_of(op),
                     call = fmt::format("{} of {} by {}", op.def->name, to_string(op.operand(0)),
                                        to_string(op.operand(1)))](const KernelArgs& args) {
       const ProductOperands operands = operands_of(args, epilogue);
-      if (const std::optional<Epilogue> rest = library.enqueue(operands, args)) {
-        launch_epilogue<T>(*rest, operands.out, shape.output.size(), shape.output.channels, args.stream);
-      } else {
-        const bool aligned = widest_access(operands.x, operands.y, operands.out) == 16;
-        args.context.note_fallback(fmt::format("cuDNN refuses {}{}", aligned ? "" : "an unaligned ", call));
-        launch_direct_convolution<T>(shape, operands, args.stream);
-      }
+      if (chosen && chosen->enqueue(operands, args.workspace, args.context)) return;
+      if (tiled && tiled->enqueue(operands, args.workspace, args.context)) return;
+      const bool aligned = widest_access(operands.x, operands.y, operands.out) == 16;
+      args.context.note_fallback(fmt::format("cuDNN refuses {}{}", aligned ? "" : "an unaligned ", call));
+      launch_direct_convolution<T>(shape, operands, args.stream);
     };
-    return Kernel{std::move(enqueue), library.workspace_bytes()};
+    return Kernel{std::move(enqueue), chosen ? chosen->workspace_bytes : 0};
   });
 }
 
@@ -130,15 +185,7 @@ std::optional<Kernel> bind_transposed(const Signature& op, Context& context) {
 
 std::optional<Kernel> bind_fused(const Signature& op, Context& context) {
   if (op.attrs.integer("panel_width") != 0 || !op.attrs.flag("transposed")) return std::nullopt;
-  const ConvGeometry conv = fused_conv_geometry(op);
-  const auto is_pointwise = [](const SlidingAxis& axis) {
-    return axis.kernel == 1 && axis.stride == 1 && axis.input == axis.output;
-  };
-  if (conv.groups > 1 || !is_pointwise(conv.axes[0]) || !is_pointwise(conv.axes[1])) {
-    return bind_convolution(op, conv, FilterOrder::OHWI, context);
-  }
-  const int64_t pixels = conv.input.batch * conv.input.height * conv.input.width;
-  return bind_as_product(op, dense_product(pixels, conv.output.channels, conv.input.channels, true), context);
+  return bind_convolution(op, fused_conv_geometry(op), FilterOrder::OHWI, context);
 }
 
 // Memory is all its cost, so one pass with the whole epilogue beats the library and a second pass.

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "kernels/common/neighbours.h"
 #include "kernels/cuda/products/convolve.h"
 #include "kernels/cuda/products/epilogue.cuh"
@@ -20,20 +22,6 @@ __device__ __forceinline__ int64_t source_of(const ConvAxis& axis, int64_t size,
   return input >= 0 && input < size ? input : kOutside;
 }
 
-// Calls `visit(tap, pixel)` for the taps of a result's window that meet the image.
-template <class Visit>
-__device__ __forceinline__ void for_each_tap(const ConvShape& shape, const ImagePlace& place, bool transposed,
-                                             const Visit& visit) {
-  for (int64_t tap_y = 0; tap_y < shape.down.kernel; ++tap_y) {
-    const int64_t row = source_of(shape.down, shape.input.height, place.y, tap_y, transposed);
-    if (row == kOutside) continue;
-    for (int64_t tap_x = 0; tap_x < shape.across.kernel; ++tap_x) {
-      const int64_t column = source_of(shape.across, shape.input.width, place.x, tap_x, transposed);
-      if (column != kOutside) visit(tap_y * shape.across.kernel + tap_x, row * shape.input.width + column);
-    }
-  }
-}
-
 template <class T>
 __global__ void convolve_directly(const __grid_constant__ ConvShape shape, const ProductOperands operands) {
   const int64_t at = thread_number();
@@ -45,33 +33,64 @@ __global__ void convolve_directly(const __grid_constant__ ConvShape shape, const
   const T* filter =
       static_cast<const T*>(operands.y) + group * shape.filter.group + output * shape.filter.output;
   Wide<T> sum[1] = {};
-  for_each_tap(shape, place, shape.transposed, [&](int64_t tap, int64_t pixel) {
-    const T* inputs = planes + pixel * shape.input.pixel_stride;
-    const T* weights = filter + tap * shape.filter.tap;
-    Wide<T> part = 0;
-    for (int64_t i = 0; i < shape.group_inputs; ++i)
-      part += widen(inputs[i * shape.input.channel_stride]) * widen(weights[i * shape.filter.input]);
-    sum[0] += part;
-  });
+  for (int64_t tap_y = 0; tap_y < shape.down.kernel; ++tap_y) {
+    const int64_t row = source_of(shape.down, shape.input.height, place.y, tap_y, shape.transposed);
+    for (int64_t tap_x = 0; row != kOutside && tap_x < shape.across.kernel; ++tap_x) {
+      const int64_t column = source_of(shape.across, shape.input.width, place.x, tap_x, shape.transposed);
+      if (column == kOutside) continue;
+      const T* inputs = planes + (row * shape.input.width + column) * shape.input.pixel_stride;
+      const T* weights = filter + (tap_y * shape.across.kernel + tap_x) * shape.filter.tap;
+      Wide<T> part = 0;
+      for (int64_t i = 0; i < shape.group_inputs; ++i)
+        part += widen(inputs[i * shape.input.channel_stride]) * widen(weights[i * shape.filter.input]);
+      sum[0] += part;
+    }
+  }
   store_finished(operands.epilogue, sum, static_cast<T*>(operands.out), at, place.channel);
 }
 
-// A thread for each packet of channels.
-template <class T>
-__global__ void convolve_channels(const __grid_constant__ ConvShape shape, const ProductOperands operands) {
+// A thread for each packet of channels. It starts the loads of kTaps taps along a row of the window together,
+// and with a window of 3 by 3 those of all its rows.
+template <class T, int kTaps>
+__global__ void __launch_bounds__(kBlock, 2)
+    convolve_channels(const __grid_constant__ ConvShape shape,
+                      const __grid_constant__ ProductOperands operands) {
   constexpr int kCount = kPacketSize<T>;
+  await_earlier_kernels();
   const int64_t at = thread_number() * kCount;
   if (at >= shape.output.size()) return;
   const ImagePlace place = shape.output.place_of(at);
+  const auto height = static_cast<unsigned>(shape.input.height),
+             width = static_cast<unsigned>(shape.input.width);
+  const auto top = static_cast<int>(place.y * shape.down.stride.divisor() - shape.down.pad_before);
+  const auto left = static_cast<int>(place.x * shape.across.stride.divisor() - shape.across.pad_before);
+  const auto channels = static_cast<int>(shape.input.channels);
+  const int rows = kTaps == 3 ? 3 : static_cast<int>(shape.down.kernel);
+  const int columns = kTaps == 3 ? 3 : static_cast<int>(shape.across.kernel);
   const T* planes = static_cast<const T*>(operands.x) + shape.input.plane(place.image, place.channel);
   const T* filter = static_cast<const T*>(operands.y) + place.channel;
   float sums[kCount] = {};
-  for_each_tap(shape, place, false, [&](int64_t tap, int64_t pixel) {
-    const Packet<T, kCount> inputs = load_packet<kCount>(planes + pixel * shape.input.channels);
-    const Packet<T, kCount> weights = load_packet<kCount>(filter + tap * shape.input.channels);
+#pragma unroll(kTaps == 3 ? 3 : 1)
+  for (int tap_y = 0; tap_y < rows; ++tap_y) {
+    const unsigned y = top + tap_y * static_cast<int>(shape.down.dilation);
+#pragma unroll 1
+    for (int first = 0; first < columns; first += kTaps) {
+      Bits<16> inputs[kTaps] = {}, weights[kTaps] = {};
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) sums[i] += widen(inputs[i]) * widen(weights[i]);
-  });
+      for (int i = 0; i < kTaps; ++i) {
+        const unsigned x =
+            left + static_cast<unsigned>(first + i) * static_cast<unsigned>(shape.across.dilation);
+        if (y >= height || x >= width || first + i >= columns) continue;
+        inputs[i] = load_bits<kCount>(planes + (y * width + x) * channels);
+        weights[i] = load_bits<kCount>(filter + (tap_y * columns + first + i) * channels);
+      }
+#pragma unroll
+      for (int n = 0; n < kTaps * kCount; ++n) {
+        sums[n % kCount] += widen(packet_of<T, kCount>(inputs[n / kCount])[n % kCount]) *
+                            widen(packet_of<T, kCount>(weights[n / kCount])[n % kCount]);
+      }
+    }
+  }
   store_finished(operands.epilogue, sums, static_cast<T*>(operands.out), at, place.channel);
 }
 
@@ -103,11 +122,20 @@ void launch_direct_convolution(const ConvShape& shape, const ProductOperands& op
 template <class T>
 void launch_depthwise_convolution(const ConvShape& shape, const ProductOperands& operands,
                                   cudaStream_t stream) {
+  // The kernel counts within one image, and within the filter, in 32 bits.
+  const auto reach = [](const ConvAxis& axis, int64_t outputs) {
+    return outputs * axis.stride.divisor() + axis.kernel * axis.dilation + axis.pad_before;
+  };
+  const int64_t largest =
+      std::max({shape.input.plane(1, 0), shape.down.kernel * shape.across.kernel * shape.input.channels,
+                reach(shape.down, shape.output.height), reach(shape.across, shape.output.width)});
   if (shape.output.channels % kPacketSize<T> != 0 || !are_aligned(16, operands.x, operands.y, operands.out) ||
-      !has_aligned_operands(operands.epilogue)) {
+      !has_aligned_operands(operands.epilogue) || largest > INT32_MAX) {
     return launch_direct_convolution<T>(shape, operands, stream);
   }
-  launch(convolve_channels<T>, thread_each(shape.output.size() / kPacketSize<T>), stream, shape, operands);
+  launch_early(
+      shape.down.kernel == 3 && shape.across.kernel == 3 ? convolve_channels<T, 3> : convolve_channels<T, 5>,
+      thread_each(shape.output.size() / kPacketSize<T>), stream, shape, operands);
 }
 
 template <class T>

@@ -40,6 +40,13 @@ struct ConvShape {
 template <class T>
 void launch_direct_convolution(const ConvShape& shape, const ProductOperands& operands, cudaStream_t stream);
 
+// On the tensor cores, for the channels last and a filter of [outputs, height, width, inputs]. T is F16 or
+// BF16. The padded image's sides and the filter's size for one output are below the first limit.
+inline constexpr int kLargestTiledSide = 1 << 29;
+inline constexpr int kMostTiledGroups = 65535;
+template <class T>
+void launch_tiled_convolution(const ConvShape& shape, const ProductOperands& operands, cudaStream_t stream);
+
 // For the channels last, each a group of its own, and a filter of [height, width, channels]. T is F16, BF16
 // or float.
 template <class T>

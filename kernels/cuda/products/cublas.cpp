@@ -11,7 +11,7 @@
 #include <utility>
 
 #include "ir/error.h"
-#include "kernels/cuda/capture_mutex.h"
+#include "kernels/cuda/capture.h"
 #include "kernels/cuda/element.h"
 
 namespace pirogue::cuda {
@@ -72,18 +72,36 @@ bool fits_the_library(const ProductShape& shape) {
   return std::min(sizes) > 0 && std::max(sizes) <= INT32_MAX;
 }
 
-}  // namespace
+constexpr int kMostAlgorithms = 4;
+
+// How much of the epilogue the library is asked for. It always adds the residual.
+enum class Fusing : uint8_t { Nothing, Bias, Activation };
+
+struct CublasProduct {
+  ProductShape shape;
+  DType dtype;
+  bool tf32;
+  Fusing fusing;
+  int rank = 0;  // among the algorithms that the library advises
+
+  // The library's GELU is the one with tanh, of no stated precision: the GPU's own tanh has only 11 bits.
+  bool takes_activation(const Epilogue& epilogue) const {
+    const bool rounds_anyway = tf32 || byte_size(dtype) == 2;
+    return epilogue.activates_first() &&
+           (epilogue.is_relu() || (epilogue.activation == Epilogue::kGeluTanh && rounds_anyway));
+  }
+};
 
 // The descriptors of one call. They live where it does, and need no destroying.
-class CublasProduct::Call {
+class CublasCall {
  public:
-  Call(const CublasProduct& product, const ProductOperands& operands, bool fuses)
+  CublasCall(const CublasProduct& product, const ProductOperands& operands)
       : product_(product), operands_(operands), rest_(operands.epilogue) {
-    const ProductShape& shape = product.shape_;
-    const bool wide = product.dtype_ == DType::F64;
-    const cublasComputeType_t compute = wide            ? CUBLAS_COMPUTE_64F
-                                        : product.tf32_ ? CUBLAS_COMPUTE_32F_FAST_TF32
-                                                        : CUBLAS_COMPUTE_32F;
+    const ProductShape& shape = product.shape;
+    const bool wide = product.dtype == DType::F64;
+    const cublasComputeType_t compute = wide           ? CUBLAS_COMPUTE_64F
+                                        : product.tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32
+                                                       : CUBLAS_COMPUTE_32F;
     check_cublas(cublasLtMatmulDescInit(&operation_, compute, wide ? CUDA_R_64F : CUDA_R_32F),
                  "cublasLtMatmulDescInit");
     set<int32_t>(operation_, CUBLASLT_MATMUL_DESC_TRANSA, shape.y.transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
@@ -92,17 +110,17 @@ class CublasProduct::Call {
     describe(x_, shape.x, shape.rows, shape.depth);
     describe(out_, shape.out, shape.rows, shape.columns);
     rest_.residual = nullptr;
-    if (fuses) take_bias_and_activation();
+    if (product.fusing != Fusing::Nothing) take_bias_and_activation();
   }
-  Call(const Call&) = delete;
-  Call& operator=(const Call&) = delete;
+  CublasCall(const CublasCall&) = delete;
+  CublasCall& operator=(const CublasCall&) = delete;
 
   const Epilogue& rest() const { return rest_; }
   size_t workspace_bytes() const { return choice_.workspaceSize; }
 
-  // Returns whether there is an algorithm.
-  bool choose(cublasLtHandle_t handle, size_t workspace_limit) {
-    const ProductShape& shape = product_.shape_;
+  // Returns how many algorithms there are, and takes that of the product's rank, or else the last.
+  int choose(cublasLtHandle_t handle, size_t workspace_limit) {
+    const ProductShape& shape = product_.shape;
     cublasLtMatmulPreferenceOpaque_t preference;
     check_cublas(cublasLtMatmulPreferenceInit(&preference), "cublasLtMatmulPreferenceInit");
     set<uint64_t>(preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, workspace_limit);
@@ -114,11 +132,14 @@ class CublasProduct::Call {
     set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment(addend(), shape.out));
     set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment(operands_.out, shape.out));
     int found = 0;
-    const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(handle, &operation_, &y_, &x_, &out_, &out_,
-                                                                 &preference, 1, &choice_, &found);
-    if (status == CUBLAS_STATUS_NOT_SUPPORTED) return false;
+    cublasLtMatmulHeuristicResult_t advice[kMostAlgorithms];
+    const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
+        handle, &operation_, &y_, &x_, &out_, &out_, &preference, product_.rank + 1, advice, &found);
+    if (status == CUBLAS_STATUS_NOT_SUPPORTED) return 0;
     check_cublas(status, "cublasLtMatmulAlgoGetHeuristic");
-    return found > 0 && choice_.state == CUBLAS_STATUS_SUCCESS;
+    if (found == 0 || advice[found - 1].state != CUBLAS_STATUS_SUCCESS) return 0;
+    choice_ = advice[found - 1];
+    return found;
   }
 
   // Returns false if the library refuses the algorithm after all.
@@ -126,7 +147,7 @@ class CublasProduct::Call {
     const float narrow[] = {0, 1};
     const double wide[] = {0, 1};
     const auto number = [&](int value) {
-      return product_.dtype_ == DType::F64 ? static_cast<const void*>(&wide[value]) : &narrow[value];
+      return product_.dtype == DType::F64 ? static_cast<const void*>(&wide[value]) : &narrow[value];
     };
     const cublasStatus_t status = cublasLtMatmul(
         handle, &operation_, number(1), operands_.y, &y_, operands_.x, &x_,
@@ -145,18 +166,18 @@ class CublasProduct::Call {
   // That of every matrix of the batch, up to the 16 bytes that any algorithm needs. So the choice, and with
   // it the rounding, is the same wherever an aligned tensor lies.
   uint32_t alignment(const void* address, const MatrixLayout& layout) const {
-    const int64_t step = product_.shape_.batch > 1 ? layout.batch_stride * byte_size(product_.dtype_) : 0;
+    const int64_t step = product_.shape.batch > 1 ? layout.batch_stride * byte_size(product_.dtype) : 0;
     return static_cast<uint32_t>(widest_access(address, step));
   }
 
   void describe(cublasLtMatrixLayoutOpaque_t& described, const MatrixLayout& layout, int64_t height,
                 int64_t width) const {
     check_cublas(
-        cublasLtMatrixLayoutInit(&described, cublas_type(product_.dtype_), layout.transposed ? height : width,
+        cublasLtMatrixLayoutInit(&described, cublas_type(product_.dtype), layout.transposed ? height : width,
                                  layout.transposed ? width : height, layout.stride),
         "cublasLtMatrixLayoutInit");
-    if (product_.shape_.batch == 1) return;
-    set(described, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, static_cast<int32_t>(product_.shape_.batch));
+    if (product_.shape.batch == 1) return;
+    set(described, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, static_cast<int32_t>(product_.shape.batch));
     set<int64_t>(described, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, layout.batch_stride);
   }
 
@@ -167,11 +188,10 @@ class CublasProduct::Call {
       set(operation_, CUBLASLT_MATMUL_DESC_BIAS_POINTER, std::exchange(rest_.bias, nullptr));
       taken = CUBLASLT_EPILOGUE_BIAS;
     }
-    // The library's GELU is the one with tanh, of no stated precision: the GPU's own tanh has only 11 bits.
-    const bool rounds_anyway = product_.tf32_ || byte_size(product_.dtype_) == 2;
-    const bool is_gelu = rest_.activation == Epilogue::kGeluTanh && rounds_anyway;
-    if (rest_.activates_first() && (rest_.is_relu() || is_gelu)) {
-      taken |= is_gelu ? CUBLASLT_EPILOGUE_GELU : CUBLASLT_EPILOGUE_RELU;
+    // Only the algorithms for aligned operands have been tried on NaNs.
+    const bool aligned = widest_access(operands_.x, operands_.y, operands_.out, addend()) == 16;
+    if (product_.fusing == Fusing::Activation && aligned) {
+      taken |= rest_.is_relu() ? CUBLASLT_EPILOGUE_RELU : CUBLASLT_EPILOGUE_GELU;
       rest_.activation = Epilogue::kNone;
     }
     if (taken != 0) set(operation_, CUBLASLT_MATMUL_DESC_EPILOGUE, taken);
@@ -185,49 +205,65 @@ class CublasProduct::Call {
   cublasLtMatmulHeuristicResult_t choice_{};
 };
 
-CublasProduct::CublasProduct(const ProductShape& shape, DType dtype, const Epilogue& epilogue,
-                             bool allow_tf32, Context& context)
-    : shape_(shape), dtype_(dtype), tf32_(allow_tf32 && dtype == DType::F32) {
-  const void* anywhere = stand_in_address();
-  CublasProduct first_part = *this;
-  first_part.shape_.batch = std::min(shape.batch, kLongestBatch);
-  const auto call = first_part.prepare({anywhere, anywhere, const_cast<void*>(anywhere), epilogue},
-                                       kMostWorkspaceBytes, context);
-  if (call) workspace_bytes_ = call->workspace_bytes();
-}
-
-std::unique_ptr<CublasProduct::Call> CublasProduct::prepare(const ProductOperands& operands,
-                                                            size_t workspace_limit, Context& context) const {
-  if (!fits_the_library(shape_)) return nullptr;
-  for (const bool fuses : {true, false}) {
-    auto call = std::make_unique<Call>(*this, operands, fuses);
-    if (call->choose(context.resource<CublasHandle>().handle, workspace_limit)) return call;
-  }
-  return nullptr;
-}
-
-// The algorithm is chosen here because only here are the addresses known. The library caches its choices, and
-// a graph replays them.
-std::optional<Epilogue> CublasProduct::enqueue(const ProductOperands& operands, void* workspace,
-                                               Context& context) const {
-  CublasProduct part = *this;
-  Epilogue rest;
+// The library is asked again here because only here are the addresses known. It caches its advice, and a
+// graph replays the call.
+bool enqueue_product(const CublasProduct& product, size_t workspace_bytes, const ProductOperands& operands,
+                     void* workspace, Context& context) {
+  const ProductShape& shape = product.shape;
+  cublasLtHandle_t handle = context.resource<CublasHandle>().handle;
+  CublasProduct part = product;
   // A batch of several has no epilogue.
-  for (int64_t first = 0; first < shape_.batch; first += kLongestBatch) {
-    part.shape_.batch = std::min(shape_.batch - first, kLongestBatch);
+  for (int64_t first = 0; first < shape.batch; first += kLongestBatch) {
+    part.shape.batch = std::min(shape.batch - first, kLongestBatch);
     const auto offset = [&](const MatrixLayout& layout) {
-      return first * layout.batch_stride * byte_size(dtype_);
+      return first * layout.batch_stride * byte_size(product.dtype);
     };
-    const auto call =
-        part.prepare({static_cast<const std::byte*>(operands.x) + offset(shape_.x),
-                      static_cast<const std::byte*>(operands.y) + offset(shape_.y),
-                      static_cast<std::byte*>(operands.out) + offset(shape_.out), operands.epilogue},
-                     workspace_bytes_, context);
-    if (!call || !call->enqueue(context.resource<CublasHandle>().handle, workspace, context.stream()))
-      return std::nullopt;
-    rest = call->rest();
+    CublasCall call(part, {static_cast<const std::byte*>(operands.x) + offset(shape.x),
+                           static_cast<const std::byte*>(operands.y) + offset(shape.y),
+                           static_cast<std::byte*>(operands.out) + offset(shape.out), operands.epilogue});
+    if (call.choose(handle, workspace_bytes) == 0 || !call.enqueue(handle, workspace, context.stream()))
+      return false;
+    enqueue_epilogue(product.dtype, call.rest(), operands.out, shape.rows * shape.columns, shape.columns,
+                     context.stream());
   }
-  return rest;
+  return true;
+}
+
+// If the library has no algorithm with a bias, it may have one without.
+MethodSource algorithms_of(CublasProduct product, const Epilogue& epilogue, Context& context) {
+  return [product, epilogue, &context]() mutable -> std::optional<Method> {
+    const void* anywhere = stand_in_address();
+    for (; product.rank < kMostAlgorithms; product.fusing = Fusing::Nothing) {
+      CublasProduct part = product;
+      part.shape.batch = std::min(part.shape.batch, kLongestBatch);
+      CublasCall call(part, {anywhere, anywhere, const_cast<void*>(anywhere), epilogue});
+      const int found = call.choose(context.resource<CublasHandle>().handle, kMostWorkspaceBytes);
+      if (found > product.rank) {
+        // With less room, the library would rank the later algorithms differently.
+        const size_t bytes = product.rank == 0 ? call.workspace_bytes() : kMostWorkspaceBytes;
+        const Method method{std::bind_front(enqueue_product, product, bytes), bytes,
+                            product.fusing == Fusing::Activation && epilogue.is_relu(),
+                            fmt::format("lt{}{}", "NBA"[static_cast<int>(product.fusing)], product.rank)};
+        ++product.rank;
+        return method;
+      }
+      if (product.rank > 0 || product.fusing != Fusing::Bias) break;
+    }
+    return std::nullopt;
+  };
+}
+
+}  // namespace
+
+std::vector<MethodSource> cublas_methods(const ProductShape& shape, DType dtype, const Epilogue& epilogue,
+                                         bool allow_tf32, Context& context) {
+  if (!fits_the_library(shape)) return {};
+  CublasProduct product{shape, dtype, allow_tf32 && dtype == DType::F32, Fusing::Bias};
+  std::vector<MethodSource> sources = {algorithms_of(product, epilogue, context)};
+  product.fusing = Fusing::Activation;
+  if (product.takes_activation(epilogue))
+    sources.insert(sources.begin(), algorithms_of(product, epilogue, context));
+  return sources;
 }
 
 }  // namespace pirogue::cuda

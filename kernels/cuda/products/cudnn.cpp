@@ -3,62 +3,32 @@
 
 #include "kernels/cuda/products/cudnn.h"
 
-#include <cudnn.h>
-
 #include <algorithm>
 #include <mutex>
 
-#include "ir/error.h"
-#include "kernels/cuda/capture_mutex.h"
+#include "kernels/cuda/capture.h"
 #include "kernels/cuda/element.h"
+#include "kernels/cuda/products/cudnn_descriptor.h"
 
 namespace pirogue::cuda {
 namespace {
 
-void check_cudnn(cudnnStatus_t status, const char* call) {
-  if (status != CUDNN_STATUS_SUCCESS) fail_run("{} failed: {}", call, cudnnGetErrorString(status));
-}
+constexpr int64_t kMostCudnnWorkspace = 256 << 20;
 
-// Fails on every other error.
-bool is_supported(cudnnStatus_t status, const char* call) {
-  if (CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED) return false;
-  check_cudnn(status, call);
-  return true;
-}
-
-template <class Pointer, cudnnStatus_t (*kCreate)(Pointer*), cudnnStatus_t (*kDestroy)(Pointer)>
-class Owned {
- public:
-  explicit Owned(const char* call = "making a cuDNN descriptor") { check_cudnn(kCreate(&pointer_), call); }
-  Owned(const Owned&) = delete;
-  Owned& operator=(const Owned&) = delete;
-  // This fails only on a device that has failed already, which another call has reported.
-  ~Owned() { kDestroy(pointer_); }
-
-  operator Pointer() const { return pointer_; }
-
- private:
-  Pointer pointer_ = nullptr;
-};
-
-using TensorDescriptor =
-    Owned<cudnnTensorDescriptor_t, cudnnCreateTensorDescriptor, cudnnDestroyTensorDescriptor>;
-using FilterDescriptor =
-    Owned<cudnnFilterDescriptor_t, cudnnCreateFilterDescriptor, cudnnDestroyFilterDescriptor>;
-using WindowDescriptor =
-    Owned<cudnnConvolutionDescriptor_t, cudnnCreateConvolutionDescriptor, cudnnDestroyConvolutionDescriptor>;
-using ActivationDescriptor =
-    Owned<cudnnActivationDescriptor_t, cudnnCreateActivationDescriptor, cudnnDestroyActivationDescriptor>;
-
-cudnnStatus_t destroy_handle(cudnnHandle_t handle) {
-  const std::unique_lock no_captures(capture_mutex());
-  return cudnnDestroy(handle);
-}
-
-struct CudnnHandle : Owned<cudnnHandle_t, cudnnCreate, destroy_handle> {
-  explicit CudnnHandle(Context& context) : Owned("cudnnCreate") {
-    check_cudnn(cudnnSetStream(*this, context.stream()), "cudnnSetStream");
+// Plans keep the handle that they were made with.
+struct CudnnHandle {
+  explicit CudnnHandle(Context& context) {
+    cudnnHandle_t made = nullptr;
+    check_cudnn(cudnnCreate(&made), "cudnnCreate");
+    // This fails only on a device that has failed already, which another call has reported.
+    handle.reset(made, [](cudnnHandle_t old) {
+      const std::unique_lock no_captures(capture_mutex());
+      cudnnDestroy(old);
+    });
+    check_cudnn(cudnnSetStream(made, context.stream()), "cudnnSetStream");
   }
+
+  std::shared_ptr<cudnnContext> handle;
 };
 
 cudnnDataType_t cudnn_type(DType dtype) {
@@ -68,214 +38,307 @@ cudnnDataType_t cudnn_type(DType dtype) {
                                 : CUDNN_DATA_DOUBLE;
 }
 
-cudnnTensorFormat_t format_of(const Image& image) {
-  return image.channels_last ? CUDNN_TENSOR_NHWC : CUDNN_TENSOR_NCHW;
-}
+// The numbers by which a graph and its calls know the tensors. Values between its ops come after these.
+enum CudnnTensor : int64_t { kImageId = 1, kFilterId, kResultId, kBiasId, kResidualId, kFirstInnerId };
 
-// For the library's widest accesses. Takes addresses and distances in bytes.
-template <class... Ts>
-bool all_aligned(Ts... values) {
-  return widest_access(values...) == 16;
-}
+// One of the equal parts of a batch.
+struct CudnnProblem {
+  ConvGeometry part;
+  int64_t parts;
+  bool transposed;
+  DType dtype;
+  bool tf32;
+  Epilogue fused;  // a bias, and perhaps a residual and a ReLU; or empty
+};
 
-}  // namespace
-
-// The descriptors for one part of the batch. Each call has its own, since ranks share a kernel.
-class CudnnConvolution::Call {
+class CudnnGraphBuilder {
  public:
-  Call(const CudnnConvolution& conv, Context& context)
-      : conv_(conv), handle_(context.resource<CudnnHandle>()) {
-    const ConvGeometry& part = conv.part_;
-    const SlidingAxis& down = part.axes[0];
-    const SlidingAxis& across = part.axes[1];
-    describe(input_, part.input);
-    describe(output_, part.output);
-    const int64_t outer = conv.transposed_ ? part.input.channels : part.output.channels;
-    const int64_t inner = conv.transposed_ ? part.output.channels : part.input.channels;
-    check_cudnn(cudnnSetFilter4dDescriptor(filter_, cudnn_type(conv.dtype_), format_of(part.input), outer,
-                                           inner / part.groups, down.kernel, across.kernel),
-                "cudnnSetFilter4dDescriptor");
-    check_cudnn(cudnnSetConvolution2dDescriptor(
-                    window_, down.pad_before, across.pad_before, down.stride, across.stride, down.dilation,
-                    across.dilation, CUDNN_CROSS_CORRELATION,
-                    conv.dtype_ == DType::F64 ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT),
-                "cudnnSetConvolution2dDescriptor");
-    check_cudnn(cudnnSetConvolutionGroupCount(window_, part.groups), "cudnnSetConvolutionGroupCount");
-    // The default rounds f32 to TF32.
-    const cudnnMathType_t math = byte_size(conv.dtype_) == 2                ? CUDNN_TENSOR_OP_MATH
-                                 : conv.dtype_ == DType::F32 && !conv.tf32_ ? CUDNN_FMA_MATH
-                                                                            : CUDNN_DEFAULT_MATH;
-    check_cudnn(cudnnSetConvolutionMathType(window_, math), "cudnnSetConvolutionMathType");
-  }
+  explicit CudnnGraphBuilder(const CudnnProblem& problem)
+      : problem_(problem), sums_(problem.dtype == DType::F64 ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT) {}
 
-  // These three return whether the library takes the call.
-
-  bool find_workspace(size_t& bytes) const {
-    if (conv_.transposed_) {
-      return is_supported(cudnnGetConvolutionBackwardDataWorkspaceSize(handle_, filter_, input_, window_,
-                                                                       output_, backward_algorithm(), &bytes),
-                          "cudnnGetConvolutionBackwardDataWorkspaceSize");
+  std::optional<CudnnDescriptor> build(cudnnHandle_t handle) {
+    const Image& output = problem_.part.output;
+    const Epilogue& fused = problem_.fused;
+    // In this order they are a pattern that the library has compiled kernels for.
+    CudnnDescriptor value = result(fused.is_empty());
+    add_convolution(value);
+    if (fused.residual != nullptr)
+      value = add_pointwise(CUDNN_POINTWISE_ADD, value, tensor(kResidualId, output), false);
+    if (fused.bias != nullptr) {
+      value =
+          add_pointwise(CUDNN_POINTWISE_ADD, value,
+                        tensor(kBiasId, {1, output.channels, 1, 1, output.channels_last}), !fused.is_relu());
     }
-    return is_supported(cudnnGetConvolutionForwardWorkspaceSize(handle_, input_, filter_, window_, output_,
-                                                                forward_algorithm(), &bytes),
-                        "cudnnGetConvolutionForwardWorkspaceSize");
+    if (fused.is_relu()) add_pointwise(CUDNN_POINTWISE_RELU_FWD, value, std::nullopt, true);
+    CudnnDescriptor graph(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
+    graph.link(CUDNN_ATTR_OPERATIONGRAPH_OPS, ops_)
+        .set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, handle);
+    return graph.finalize() ? std::optional(graph) : std::nullopt;
   }
 
-  // Leaves in the epilogue what it has not done.
-  bool enqueue_plain(ProductOperands& operands, void* workspace) const {
-    const bool adds = operands.epilogue.residual == operands.out;
-    const bool taken =
-        conv_.transposed_
-            ? is_supported(
-                  cudnnConvolutionBackwardData(handle_, number(true), filter_, operands.y, input_, operands.x,
-                                               window_, backward_algorithm(), workspace,
-                                               conv_.workspace_bytes_, number(adds), output_, operands.out),
-                  "cudnnConvolutionBackwardData")
-            : is_supported(
-                  cudnnConvolutionForward(handle_, number(true), input_, operands.x, filter_, operands.y,
-                                          window_, forward_algorithm(), workspace, conv_.workspace_bytes_,
-                                          number(adds), output_, operands.out),
-                  "cudnnConvolutionForward");
-    if (taken && adds) operands.epilogue.residual = nullptr;
-    return taken;
+ private:
+  CudnnDescriptor tensor(int64_t id, const Image& image) const {
+    const bool is_inner = id >= kFirstInnerId;
+    const Shape strides = {image.batch_stride(), image.channel_stride(), image.width * image.pixel_stride(),
+                           image.pixel_stride()};
+    return CudnnDescriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
+        .set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, is_inner ? sums_ : cudnn_type(problem_.dtype))
+        .set(CUDNN_ATTR_TENSOR_DIMENSIONS, CUDNN_TYPE_INT64,
+             Shape{image.batch, image.channels, image.height, image.width})
+        .set(CUDNN_ATTR_TENSOR_STRIDES, CUDNN_TYPE_INT64, strides)
+        .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, CUDNN_TYPE_INT64, id)
+        .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, CUDNN_TYPE_INT64, int64_t{16})
+        .set(CUDNN_ATTR_TENSOR_IS_VIRTUAL, CUDNN_TYPE_BOOLEAN, is_inner)
+        .finalized();
   }
 
-  bool enqueue_fused(ProductOperands& operands, void* workspace) const {
-    Epilogue& epilogue = operands.epilogue;
-    if (!can_fuse(epilogue)) return false;
-    const bool rectifies = epilogue.is_relu();
-    TensorDescriptor bias;
-    describe(bias, {1, conv_.part_.output.channels, 1, 1, conv_.part_.output.channels_last});
-    ActivationDescriptor activation;
-    check_cudnn(cudnnSetActivationDescriptor(activation,
-                                             rectifies ? CUDNN_ACTIVATION_RELU : CUDNN_ACTIVATION_IDENTITY,
-                                             CUDNN_PROPAGATE_NAN, 0),
-                "cudnnSetActivationDescriptor");
-    const bool adds = epilogue.residual != nullptr;
-    if (!is_supported(cudnnConvolutionBiasActivationForward(
-                          handle_, number(true), input_, operands.x, filter_, operands.y, window_,
-                          forward_algorithm(), workspace, conv_.workspace_bytes_, number(adds), output_,
-                          adds ? epilogue.residual : operands.out, bias, epilogue.bias, activation, output_,
-                          operands.out),
-                      "cudnnConvolutionBiasActivationForward")) {
+  CudnnDescriptor result(bool is_last) {
+    return tensor(is_last ? kResultId : next_id_++, problem_.part.output);
+  }
+
+  CudnnDescriptor window() const {
+    const auto both = [&](int64_t SlidingAxis::*field) {
+      return Shape{problem_.part.axes[0].*field, problem_.part.axes[1].*field};
+    };
+    return CudnnDescriptor(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR)
+        .set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, sums_)
+        .set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, CUDNN_CROSS_CORRELATION)
+        .set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, CUDNN_TYPE_INT64, int64_t{2})
+        .set(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, CUDNN_TYPE_INT64, both(&SlidingAxis::pad_before))
+        .set(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, CUDNN_TYPE_INT64, both(&SlidingAxis::pad_before))
+        .set(CUDNN_ATTR_CONVOLUTION_DILATIONS, CUDNN_TYPE_INT64, both(&SlidingAxis::dilation))
+        .set(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, CUDNN_TYPE_INT64, both(&SlidingAxis::stride))
+        .finalized();
+  }
+
+  // The library tells the groups from the image's channels and the filter's.
+  void add_convolution(const CudnnDescriptor& sums) {
+    const ConvGeometry& part = problem_.part;
+    const bool back = problem_.transposed;
+    const Image filter{(back ? part.input : part.output).channels,
+                       (back ? part.output : part.input).channels / part.groups, part.axes[0].kernel,
+                       part.axes[1].kernel, part.input.channels_last};
+    CudnnDescriptor op(back ? CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR
+                            : CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR);
+#define PIROGUE_EITHER(forward, backward)                      \
+  (back ? CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_##backward \
+        : CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_##forward)
+    op.link(PIROGUE_EITHER(X, DY), {tensor(kImageId, part.input)})
+        .link(PIROGUE_EITHER(W, W), {tensor(kFilterId, filter)})
+        .link(PIROGUE_EITHER(Y, DX), {sums})
+        .link(PIROGUE_EITHER(CONV_DESC, CONV_DESC), {window()});
+    set_factor(op, PIROGUE_EITHER(ALPHA, ALPHA), 1);
+    set_factor(op, PIROGUE_EITHER(BETA, BETA), 0);
+#undef PIROGUE_EITHER
+    ops_.push_back(op.finalized());
+  }
+
+  void set_factor(CudnnDescriptor& op, cudnnBackendAttributeName_t name, float value) const {
+    sums_ == CUDNN_DATA_DOUBLE ? op.set(name, CUDNN_TYPE_DOUBLE, double{value})
+                               : op.set(name, CUDNN_TYPE_FLOAT, value);
+  }
+
+  CudnnDescriptor add_pointwise(cudnnPointwiseMode_t mode, const CudnnDescriptor& x,
+                                const std::optional<CudnnDescriptor>& term, bool is_last) {
+    CudnnDescriptor formula(CUDNN_BACKEND_POINTWISE_DESCRIPTOR),
+        op(CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR);
+    formula.set(CUDNN_ATTR_POINTWISE_MODE, CUDNN_TYPE_POINTWISE_MODE, mode)
+        .set(CUDNN_ATTR_POINTWISE_MATH_PREC, CUDNN_TYPE_DATA_TYPE, sums_);
+    const CudnnDescriptor y = result(is_last);
+    op.link(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR, {formula.finalized()})
+        .link(CUDNN_ATTR_OPERATION_POINTWISE_XDESC, {x})
+        .link(CUDNN_ATTR_OPERATION_POINTWISE_YDESC, {y});
+    set_factor(op, CUDNN_ATTR_OPERATION_POINTWISE_ALPHA1, 1);
+    set_factor(op, CUDNN_ATTR_OPERATION_POINTWISE_ALPHA2, 1);
+    if (term) op.link(CUDNN_ATTR_OPERATION_POINTWISE_BDESC, {*term});
+    ops_.push_back(op.finalized());
+    return y;
+  }
+
+  const CudnnProblem& problem_;
+  cudnnDataType_t sums_;
+  std::vector<CudnnDescriptor> ops_;
+  int64_t next_id_ = kFirstInnerId;
+};
+
+// Engines that are compiled when they are first met would add seconds to a model's start.
+bool is_acceptable(const CudnnDescriptor& config, const CudnnProblem& problem) {
+  const std::vector<CudnnDescriptor> engine =
+      config.parts(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1);
+  if (engine.empty()) return false;
+  constexpr int64_t kMostNotes = 32;
+  const bool keeps_f32 = problem.dtype == DType::F32 && !problem.tf32;
+  for (const auto note : engine[0].values<cudnnBackendNumericalNote_t>(
+           CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, kMostNotes)) {
+    if (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE ? keeps_f32 : note != CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP)
       return false;
+  }
+  const auto behaviour = engine[0].values<cudnnBackendBehaviorNote_t>(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE,
+                                                                      CUDNN_TYPE_BEHAVIOR_NOTE, kMostNotes);
+  return std::find(behaviour.begin(), behaviour.end(), CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) ==
+         behaviour.end();
+}
+
+class CudnnPlan {
+ public:
+  CudnnPlan(const CudnnProblem& problem, std::shared_ptr<cudnnContext> handle, CudnnDescriptor plan)
+      : problem_(problem), handle_(std::move(handle)), plan_(std::move(plan)) {}
+
+  bool enqueue(const ProductOperands& operands, void* workspace, Context& context) const {
+    const Epilogue& given = operands.epilogue;
+    const bool fuses = !problem_.fused.is_empty();
+    if (widest_access(operands.x, operands.y, operands.out) < 16) return false;
+    if (fuses && widest_access(given.bias, given.residual) < 16) return false;
+    const Image& output = problem_.part.output;
+    const int64_t input_bytes = problem_.part.input.type(problem_.dtype).byte_size();
+    const int64_t output_bytes = output.type(problem_.dtype).byte_size();
+    for (int64_t index = 0; index < problem_.parts; ++index) {
+      std::vector<int64_t> ids;
+      std::vector<const void*> addresses;
+      const auto give = [&](CudnnTensor id, const void* address, int64_t part_bytes) {
+        ids.push_back(id);
+        addresses.push_back(static_cast<const std::byte*>(address) + index * part_bytes);
+      };
+      give(kImageId, operands.x, input_bytes);
+      give(kFilterId, operands.y, 0);
+      give(kResultId, operands.out, output_bytes);
+      if (fuses) give(kBiasId, given.bias, 0);
+      if (fuses && given.residual != nullptr) give(kResidualId, given.residual, output_bytes);
+      if (!execute(ids, addresses, workspace, context)) return false;
     }
-    epilogue = {};
+    if (!fuses) {
+      enqueue_epilogue(problem_.dtype, given, operands.out,
+                       problem_.parts * output.batch * output.batch_stride(), output.channels,
+                       context.stream());
+    }
     return true;
   }
 
  private:
-  // Only where the library documents it, and where it spares us a pass over the result.
-  bool can_fuse(const Epilogue& epilogue) const {
-    const bool does_all =
-        epilogue.scale == nullptr && (epilogue.is_relu() || epilogue.activation == Epilogue::kNone);
-    return does_all && epilogue.bias != nullptr && all_aligned(epilogue.bias, epilogue.residual) &&
-           !conv_.transposed_ && conv_.part_.groups == 1 &&
-           (conv_.dtype_ == DType::F32 || conv_.dtype_ == DType::F16) &&
-           forward_algorithm() == CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM;
+  bool execute(const std::vector<int64_t>& ids, const std::vector<const void*>& addresses, void* workspace,
+               Context& context) const {
+    CudnnDescriptor call(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
+    call.set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, ids)
+        .set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, addresses)
+        .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, workspace);
+    if (!call.finalize()) return false;
+    cudnnHandle_t handle = context.resource<CudnnHandle>().handle.get();
+    const std::lock_guard lock(in_use_);
+    const cudnnStatus_t status = cudnnBackendExecute(handle, plan_.get(), call.get());
+    // These two come before anything is launched.
+    const auto category = CUDNN_STATUS_CATEGORY(status);
+    if (category == CUDNN_STATUS_NOT_SUPPORTED || category == CUDNN_STATUS_BAD_PARAM) return false;
+    check_cudnn(status, "cudnnBackendExecute");
+    return true;
   }
 
-  cudnnConvolutionFwdAlgo_t forward_algorithm() const {
-    return static_cast<cudnnConvolutionFwdAlgo_t>(conv_.algorithm_);
-  }
-  cudnnConvolutionBwdDataAlgo_t backward_algorithm() const {
-    return static_cast<cudnnConvolutionBwdDataAlgo_t>(conv_.algorithm_);
-  }
-
-  // 1 or 0, in the type of the library's scaling factors.
-  const void* number(bool is_one) const {
-    static constexpr float kNarrow[] = {0, 1};
-    static constexpr double kWide[] = {0, 1};
-    return conv_.dtype_ == DType::F64 ? static_cast<const void*>(&kWide[is_one ? 1 : 0])
-                                      : &kNarrow[is_one ? 1 : 0];
-  }
-
-  void describe(const TensorDescriptor& tensor, const Image& image) const {
-    check_cudnn(cudnnSetTensor4dDescriptor(tensor, format_of(image), cudnn_type(conv_.dtype_), image.batch,
-                                           image.channels, image.height, image.width),
-                "cudnnSetTensor4dDescriptor");
-  }
-
-  const CudnnConvolution& conv_;
-  cudnnHandle_t handle_;
-  TensorDescriptor input_, output_;
-  FilterDescriptor filter_;
-  WindowDescriptor window_;
+  CudnnProblem problem_;
+  std::shared_ptr<cudnnContext> handle_;
+  CudnnDescriptor plan_;
+  mutable std::mutex in_use_;  // ranks share a plan, and not every engine is safe for that
 };
 
-bool CudnnConvolution::is_evenly_padded(const SlidingAxis& axis, bool transposed) {
+// The engines that the library advises, and if none of them will do, its general ones.
+class CudnnEngines {
+ public:
+  CudnnEngines(const CudnnProblem& problem, Context& context) : problem_(problem), context_(context) {}
+
+  std::optional<Method> operator()() {
+    for (;;) {
+      while (next_ < configs_.size()) {
+        std::optional<Method> method = plan(configs_[next_++]);
+        if (!method) continue;
+        modes_.clear();
+        return method;
+      }
+      if (modes_.empty()) return std::nullopt;
+      ask(modes_.back());
+      modes_.pop_back();
+    }
+  }
+
+ private:
+  void ask(cudnnBackendHeurMode_t mode) {
+    constexpr int64_t kMostConfigs = 48;
+    next_ = 0;
+    configs_.clear();
+    const std::optional<CudnnDescriptor> graph = CudnnGraphBuilder(problem_).build(handle().get());
+    if (!graph) return;
+    CudnnDescriptor advice(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
+    advice.link(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, {*graph})
+        .set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, mode);
+    if (advice.finalize())
+      configs_ =
+          advice.parts(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, kMostConfigs);
+  }
+
+  std::optional<Method> plan(const CudnnDescriptor& config) {
+    if (!is_acceptable(config, problem_)) return std::nullopt;
+    CudnnDescriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
+    // Later versions deprecate this attribute, which the earlier ones need.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+    plan.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, handle().get());
+#pragma GCC diagnostic pop
+    if (!plan.link(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, {config}).finalize()) return std::nullopt;
+    const int64_t bytes =
+        plan.values<int64_t>(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1).at(0);
+    if (bytes > kMostCudnnWorkspace) return std::nullopt;
+    return Method{std::bind_front(&CudnnPlan::enqueue, std::make_shared<CudnnPlan>(problem_, handle(), plan)),
+                  static_cast<size_t>(bytes), problem_.fused.is_relu(),
+                  fmt::format("dnn{}{}", problem_.fused.is_empty() ? "P" : "F", next_)};
+  }
+
+  const std::shared_ptr<cudnnContext>& handle() { return context_.resource<CudnnHandle>().handle; }
+
+  CudnnProblem problem_;
+  Context& context_;
+  std::vector<cudnnBackendHeurMode_t> modes_ = {CUDNN_HEUR_MODE_FALLBACK,
+                                                CUDNN_HEUR_MODE_A};  // the last first
+  std::vector<CudnnDescriptor> configs_;
+  size_t next_ = 0;
+};
+
+}  // namespace
+
+bool is_evenly_padded(const SlidingAxis& axis, bool transposed) {
   const int64_t room = (transposed ? axis.output : axis.input) + 2 * axis.pad_before - axis.span();
   return axis.pad_before >= 0 && room >= 0 &&
          room / axis.stride + 1 == (transposed ? axis.input : axis.output);
 }
 
-std::optional<CudnnConvolution> CudnnConvolution::choose(const ConvGeometry& geometry, bool transposed,
-                                                         DType dtype, Context& context,
-                                                         int64_t most_elements) {
+std::vector<MethodSource> cudnn_methods(const ConvGeometry& geometry, bool transposed, DType dtype,
+                                        const Epilogue& epilogue, Context& context, int64_t most_elements) {
   const int64_t input = geometry.input.batch_stride(), output = geometry.output.batch_stride();
   const int64_t weights = geometry.input.channels / geometry.groups * geometry.output.channels *
                           geometry.axes[0].kernel * geometry.axes[1].kernel;
   if (std::min({input, output, geometry.input.batch}) == 0 ||
       std::max({input, output, weights}) > most_elements)
-    return std::nullopt;
+    return {};
   for (const SlidingAxis& axis : geometry.axes) {
     const int64_t padded = std::max(axis.input, axis.output) + 2 * axis.pad_before;
-    if (!is_evenly_padded(axis, transposed) || padded > kMostElements) return std::nullopt;
+    if (!is_evenly_padded(axis, transposed) || padded > kMostCudnnElements) return {};
   }
 
-  CudnnConvolution conv;
   int64_t images = std::min(geometry.input.batch, most_elements / std::max(input, output));
   const auto starts_aligned = [&](int64_t elements) {
-    return all_aligned(images * elements * byte_size(dtype));
+    return images * elements * byte_size(dtype) % 16 == 0;
   };
   if (images < geometry.input.batch) {
     while (images > 0 &&
            (geometry.input.batch % images != 0 || !starts_aligned(input) || !starts_aligned(output)))
       --images;
-    if (images == 0) return std::nullopt;
+    if (images == 0) return {};
   }
-  conv.part_ = geometry;
-  conv.part_.input.batch = conv.part_.output.batch = images;
-  conv.parts_ = geometry.input.batch / images;
-  conv.transposed_ = transposed;
-  conv.dtype_ = dtype;
-  conv.tf32_ = context.precision() == Precision::TF32;
-
-  // The faster first. Backward algorithm 0 adds in no fixed order.
-  const std::vector<int> algorithms = transposed
-                                          ? std::vector<int>{CUDNN_CONVOLUTION_BWD_DATA_ALGO_1}
-                                          : std::vector<int>{CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM,
-                                                             CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM};
-  for (const int algorithm : algorithms) {
-    conv.algorithm_ = algorithm;
-    if (Call(conv, context).find_workspace(conv.workspace_bytes_)) return conv;
-  }
-  return std::nullopt;
-}
-
-std::optional<Epilogue> CudnnConvolution::enqueue(const ProductOperands& operands, void* workspace,
-                                                  Context& context) const {
-  if (!all_aligned(operands.x, operands.y, operands.out)) return std::nullopt;
-  const Call call(*this, context);
-  const int64_t input_bytes = part_.input.type(dtype_).byte_size(),
-                output_bytes = part_.output.type(dtype_).byte_size();
-  std::optional<bool> fuses;  // as the first part turns out
-  Epilogue rest = operands.epilogue;
-  for (int64_t index = 0; index < parts_; ++index) {
-    ProductOperands part = operands;
-    part.x = static_cast<const std::byte*>(part.x) + index * input_bytes;
-    part.out = static_cast<std::byte*>(part.out) + index * output_bytes;
-    const void*& residual = part.epilogue.residual;
-    if (residual != nullptr) residual = static_cast<const std::byte*>(residual) + index * output_bytes;
-    if (!fuses) {
-      fuses = call.enqueue_fused(part, workspace);
-      if (!*fuses && !call.enqueue_plain(part, workspace)) return std::nullopt;
-      rest = part.epilogue;
-    } else if (!(*fuses ? call.enqueue_fused(part, workspace) : call.enqueue_plain(part, workspace))) {
-      fail_run("cuDNN took one part of a batch, and refused an equal one");
-    }
-  }
-  return rest;
+  CudnnProblem plain{geometry, geometry.input.batch / images, transposed, dtype,
+                     context.precision() == Precision::TF32};
+  plain.part.input.batch = plain.part.output.batch = images;
+  const bool can_fuse = epilogue.bias != nullptr && epilogue.scale == nullptr &&
+                        (epilogue.is_relu() || epilogue.activation == Epilogue::kNone);
+  if (!can_fuse) return {CudnnEngines(plain, context)};
+  CudnnProblem fused = plain;
+  fused.fused = epilogue;
+  return {CudnnEngines(fused, context), CudnnEngines(plain, context)};
 }
 
 }  // namespace pirogue::cuda

@@ -1,45 +1,22 @@
 #pragma once
 
-#include <optional>
-
 #include "ir/ops/sliding.h"
-#include "kernels/cuda/context.h"
-#include "kernels/cuda/products/multiply.h"
+#include "kernels/cuda/products/method.h"
 
 namespace pirogue::cuda {
 
-// A convolution of floats through cuDNN, by an algorithm that is deterministic and adds the plain products:
-// no FFT and no Winograd. The filter has the images' layout: with the channels last, its dim 1 comes last.
-class CudnnConvolution {
- public:
-  // cuDNN counts a tensor's elements in 32 bits.
-  static constexpr int64_t kMostElements = INT32_MAX;
+// cuDNN counts a tensor's elements in 32 bits.
+inline constexpr int64_t kMostCudnnElements = INT32_MAX;
 
-  // Whether the window gives the same results with `pad_before` on both sides, as cuDNN has it.
-  static bool is_evenly_padded(const SlidingAxis& axis, bool transposed);
+// Whether the window gives the same results with `pad_before` on both sides, as cuDNN's quick engines need.
+bool is_evenly_padded(const SlidingAxis& axis, bool transposed);
 
-  // Nothing if the library cannot do it. A batch of over `most_elements` is done in equal parts.
-  static std::optional<CudnnConvolution> choose(const ConvGeometry& geometry, bool transposed, DType dtype,
-                                                Context& context, int64_t most_elements = kMostElements);
-
-  size_t workspace_bytes() const { return workspace_bytes_; }
-
-  // x is the image and y the filter. Returns what is left to do of the epilogue. If the library does not take
-  // these addresses, it does and returns nothing.
-  std::optional<Epilogue> enqueue(const ProductOperands& operands, void* workspace, Context& context) const;
-
- private:
-  class Call;
-
-  CudnnConvolution() = default;
-
-  ConvGeometry part_;
-  int64_t parts_ = 1;
-  bool transposed_ = false;
-  DType dtype_ = DType::F32;
-  bool tf32_ = false;
-  int algorithm_ = 0;
-  size_t workspace_bytes_ = 0;
-};
+// cuDNN's ways to do a convolution of floats: with the epilogue if it has that one, and then without. They
+// are deterministic and add the plain products: no FFT and no Winograd. x is the image and y the filter,
+// which has the image's layout: with the channels last, its dim 1 comes last. A batch of over `most_elements`
+// is done in equal parts.
+std::vector<MethodSource> cudnn_methods(const ConvGeometry& geometry, bool transposed, DType dtype,
+                                        const Epilogue& epilogue, Context& context,
+                                        int64_t most_elements = kMostCudnnElements);
 
 }  // namespace pirogue::cuda

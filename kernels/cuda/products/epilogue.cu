@@ -5,6 +5,7 @@ namespace {
 
 template <class T, int kCount>
 __global__ void finish_sums(const Epilogue epilogue, T* out, int64_t count, const Divider columns) {
+  await_earlier_kernels();
   const int64_t at = thread_number() * kCount;
   if (at >= count) return;
   const Packet<T, kCount> packet = load_packet<kCount>(out + at);
@@ -22,8 +23,8 @@ void launch_epilogue(const Epilogue& epilogue, void* sums, int64_t count, int64_
   if (epilogue.is_empty()) return;
   constexpr int kCount = kPacketSize<T>;
   const bool wide = columns % kCount == 0 && are_aligned(16, sums) && has_aligned_operands(epilogue);
-  launch(wide ? finish_sums<T, kCount> : finish_sums<T, 1>, thread_each(wide ? count / kCount : count),
-         stream, epilogue, static_cast<T*>(sums), count, Divider(columns));
+  launch_early(wide ? finish_sums<T, kCount> : finish_sums<T, 1>, thread_each(wide ? count / kCount : count),
+               stream, epilogue, static_cast<T*>(sums), count, Divider(columns));
 }
 
 template void launch_epilogue<F16>(const Epilogue&, void*, int64_t, int64_t, cudaStream_t);

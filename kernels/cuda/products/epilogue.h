@@ -14,7 +14,7 @@ namespace cuda {
 struct KernelArgs;
 
 // What a fused op does to its sums: activation(sum + bias + residual) * scale + shift, or with `scale_first`
-// the activation last. The operands have the result's type, and any may be null. The residual may be the
+// the activation last. The operands have the result's type, and any may be null. The residual is not the
 // result. The others have a number for each column, which is the result's last dim.
 struct Epilogue {
   enum Activation : uint8_t {

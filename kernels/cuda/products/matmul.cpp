@@ -2,6 +2,7 @@
 
 #include "ir/ops/fused.h"
 #include "kernels/common/product_plan.h"
+#include "kernels/cuda/products/cublas.h"
 #include "kernels/cuda/products/product.h"
 #include "kernels/cuda/status.h"
 
@@ -71,13 +72,7 @@ std::optional<Kernel> bind_product(const Signature& op, Context& context) {
 std::optional<Kernel> bind_fused_matmul(const Signature& op, Context& context) {
   if (op.attrs.integer("panel_width") != 0) return std::nullopt;
   const Shape& x = op.operand(kInput).shape;
-  return bind_as_product(op, dense_product(x[0], op.result().shape[1], x[1], op.attrs.flag("transposed")),
-                         context);
-}
-
-}  // namespace
-
-std::optional<Kernel> bind_as_product(const Signature& op, const ProductShape& shape, Context& context) {
+  const ProductShape shape = dense_product(x[0], op.result().shape[1], x[1], op.attrs.flag("transposed"));
   const Epilogue epilogue = epilogue_of(op);
   return for_element_type<F16, BF16, float>(op.result().dtype, [&]<class T>(T) {
     const Product<T> product(shape, epilogue, context);
@@ -88,6 +83,25 @@ std::optional<Kernel> bind_as_product(const Signature& op, const ProductShape& s
     };
     return Kernel{std::move(enqueue), product.workspace_bytes()};
   });
+}
+
+}  // namespace
+
+std::optional<Method> choose_product_method(const ProductShape& shape, DType dtype, const Epilogue& epilogue,
+                                            bool exact, Context& context) {
+  std::string key = fmt::format("{} {} {} {} {}{}{}", to_string(dtype), shape.batch, shape.rows,
+                                shape.columns, shape.depth, exact ? " exact" : "", describe(epilogue));
+  const auto bytes_of = [&](const MatrixLayout& layout, int64_t height, int64_t width) {
+    key += fmt::format(" {},{},{}", layout.stride, layout.transposed, layout.batch_stride);
+    return ((shape.batch - 1) * layout.batch_stride + (layout.transposed ? width : height) * layout.stride) *
+           static_cast<int64_t>(byte_size(dtype));
+  };
+  const int64_t x = bytes_of(shape.x, shape.rows, shape.depth),
+                y = bytes_of(shape.y, shape.depth, shape.columns);
+  const int64_t out = bytes_of(shape.out, shape.rows, shape.columns);
+  const bool allow_tf32 = !exact && context.precision() == Precision::TF32;
+  return choose_method({key, dtype, std::max(x, y), out, epilogue},
+                       cublas_methods(shape, dtype, epilogue, allow_tf32, context), context);
 }
 
 void add_matmul_kernels(KernelLibrary& library) {

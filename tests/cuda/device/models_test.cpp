@@ -1,7 +1,10 @@
+#include <gmock/gmock.h>
+
 #include <filesystem>
 
 #include "frontend/data/random.h"
 #include "tests/cuda/device/support.h"
+#include "tests/cuda/device/toy_llama.h"
 #include "tests/examples/toy_gpt2.h"
 #include "tests/support/published.h"
 
@@ -43,6 +46,21 @@ TEST_P(Models, Gpt2DecodesWithItsCacheOnTheGpu) {
   for (const gpt2::Ids& ids : std::vector<gpt2::Ids>{{5, 100, 0}, {37}, {37}, {64}, {12, 88, 2}, {51}})
     expect_close(gpu.append(ids), cpu.append(ids));
   EXPECT_EQ(gpu.plans_compiled(), 2);
+}
+
+TEST_P(Models, LlamaDecodesSeveralTextsAsOnOneCpu) {
+  Session cpu{Model(toy_llama(2, DType::F32, 2), kOnReference)};
+  Session gpu{Model(toy_llama(2, DType::F32, 2, ranks() == 1 ? "" : "dp=2,tp=2"), kOnCuda)};
+  Random random(1);
+  int64_t position = 0;
+  for (const int64_t tokens : {5, 1, 1, 1, 2}) {
+    const Inputs inputs = {{"ids", random_tensor(random, {DType::I64, {2, tokens}}, 0, 50)},
+                           {"position", Tensor::of<int64_t>({}, {position})}};
+    expect_close(gpu.run(inputs)[0], cpu.run(inputs)[0]);
+    position += tokens;
+  }
+  const Inputs beyond = {{"ids", Tensor(DType::I64, {2, 1})}, {"position", Tensor::of<int64_t>({}, {12})}};
+  EXPECT_THAT(failure_of(gpu, beyond), ::testing::HasSubstr("1 rows at position 12 do not fit in 12"));
 }
 
 TEST_P(Models, ASmallConvolutionalNetworkSplitByRows) {

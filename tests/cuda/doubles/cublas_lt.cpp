@@ -209,7 +209,8 @@ struct Multiplication {
   }
 
   double activated(double x) const {
-    if (problem.operation.has(CUBLASLT_EPILOGUE_RELU)) return std::max(x, 0.0);
+    if (problem.operation.has(CUBLASLT_EPILOGUE_RELU))
+      return library_support() == Support::ReluDropsNans ? std::fmax(x, 0.0) : std::max(x, 0.0);
     if (!problem.operation.has(CUBLASLT_EPILOGUE_GELU)) return x;
     return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
   }

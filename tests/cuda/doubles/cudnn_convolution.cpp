@@ -1,14 +1,78 @@
 // The convolutions of cuDNN's double. The forward ones lead from x to y, and the backward one from y to x.
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstring>
+#include <optional>
+#include <utility>
 
 #include "tests/cuda/doubles/cudnn_descriptors.h"
 
 namespace pirogue::simulated {
 namespace {
 
-using Tensor = cudnnTensorStruct;
+cudaDataType_t runtime_type(cudnnDataType_t type) {
+  if (type == CUDNN_DATA_HALF) return CUDA_R_16F;
+  if (type == CUDNN_DATA_BFLOAT16) return CUDA_R_16BF;
+  require(type == CUDNN_DATA_FLOAT || type == CUDNN_DATA_DOUBLE, "the double knows only real floats");
+  return type == CUDNN_DATA_FLOAT ? CUDA_R_32F : CUDA_R_64F;
+}
+
+// Of a filter, n is the outputs and c the inputs of a group.
+struct Tensor {
+  int64_t id = 0, n = 0, c = 0, h = 0, w = 0;
+  cudaDataType_t type = CUDA_R_32F;
+  bool channels_last = false;
+  bool is_virtual = false;
+
+  Tensor() = default;
+  explicit Tensor(const Descriptor& described)
+      : id(described.one<int64_t>(CUDNN_ATTR_TENSOR_UNIQUE_ID)),
+        type(runtime_type(described.one<cudnnDataType_t>(CUDNN_ATTR_TENSOR_DATA_TYPE))),
+        is_virtual(described.one<uint8_t>(CUDNN_ATTR_TENSOR_IS_VIRTUAL) != 0) {
+    const auto dims = described.all<int64_t>(CUDNN_ATTR_TENSOR_DIMENSIONS);
+    const auto strides = described.all<int64_t>(CUDNN_ATTR_TENSOR_STRIDES);
+    n = dims.at(0), c = dims.at(1), h = dims.at(2), w = dims.at(3);
+    require(n > 0 && c > 0 && h > 0 && w > 0, "a size is not positive");
+    require(static_cast<double>(n) * c * h * w <= INT32_MAX, "a tensor has 2^31 elements or more");
+    channels_last = strides == std::vector{h * w * c, int64_t{1}, w * c, c};
+    require(channels_last || strides == std::vector{c * h * w, h * w, w, int64_t{1}},
+            "a tensor is not dense");
+    require(described.one<int64_t>(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT) == 16, "the double knows one alignment");
+  }
+
+  std::array<int64_t, 4> dims() const { return {n, c, h, w}; }
+  int64_t size() const { return n * c * h * w; }
+  size_t bytes() const { return size() * element_bytes(type); }
+};
+
+struct Window {
+  struct Axis {
+    int64_t padding = 0, stride = 0, dilation = 0;
+  };
+
+  Axis down, across;
+  bool flips = false;
+  cudaDataType_t compute = CUDA_R_32F;
+  int64_t groups = 1;
+
+  Window() = default;
+  explicit Window(const Descriptor& described)
+      : flips(described.one<cudnnConvolutionMode_t>(CUDNN_ATTR_CONVOLUTION_CONV_MODE) == CUDNN_CONVOLUTION),
+        compute(runtime_type(described.one<cudnnDataType_t>(CUDNN_ATTR_CONVOLUTION_COMP_TYPE))) {
+    const auto paddings = described.all<int64_t>(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS);
+    require(paddings == described.all<int64_t>(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS),
+            "the paddings are uneven");
+    for (const int index : {0, 1}) {
+      Axis& axis = index == 0 ? down : across;
+      axis = {paddings.at(index), described.all<int64_t>(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES).at(index),
+              described.all<int64_t>(CUDNN_ATTR_CONVOLUTION_DILATIONS).at(index)};
+      require(axis.padding >= 0, "a padding is negative");
+      require(axis.stride > 0 && axis.dilation > 0, "a stride or a dilation is not positive");
+    }
+  }
+};
 
 // Calls `visit(offset, offset with the channels last)` for each element.
 template <class Visit>
@@ -35,50 +99,71 @@ void write_channels_last(const Tensor& tensor, const std::vector<double>& values
   write_elements(stored.data(), data, tensor.type, tensor.size());
 }
 
+// A graph: a convolution, and then perhaps the addition of z, that of a bias, and a ReLU.
 struct Problem {
-  cudaStream_t stream;
   Tensor x, w, y;
-  cudnnConvolutionStruct window;
-  bool backward;
-  int algorithm;
+  std::optional<Tensor> z, bias;
+  Window window;
+  bool backward = false;
+  bool rectifies = false;
 
-  Problem(cudnnHandle_t handle, const Tensor* input, const Tensor* filter,
-          const cudnnConvolutionStruct* described, const Tensor* output, bool is_backward, int chosen)
-      : backward(is_backward), algorithm(chosen) {
-    require(handle != nullptr && input != nullptr && filter != nullptr && described != nullptr &&
-                output != nullptr,
-            "a descriptor is null");
-    require(handle->device == current_device(), "the handle is another device's");
-    stream = handle->stream;
-    x = *input, w = *filter, y = *output, window = *described;
-    require(x.n > 0 && w.n > 0 && y.n > 0 && window.down.stride > 0, "a descriptor was not set");
+  explicit Problem(const Descriptor& graph) {
+    const auto ops = graph.all<const Descriptor*>(CUDNN_ATTR_OPERATIONGRAPH_OPS);
+    const Descriptor& first = *ops.at(0);
+    backward = first.type == CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR;
+#define PIROGUE_EITHER(forward, back)                          \
+  (backward ? CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_##back \
+            : CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_##forward)
+    x = Tensor(first.part(PIROGUE_EITHER(X, DX)));
+    w = Tensor(first.part(PIROGUE_EITHER(W, W)));
+    y = Tensor(first.part(PIROGUE_EITHER(Y, DY)));
+    window = Window(first.part(PIROGUE_EITHER(CONV_DESC, CONV_DESC)));
+    require(
+        factor(first, PIROGUE_EITHER(ALPHA, ALPHA)) == 1 && factor(first, PIROGUE_EITHER(BETA, BETA)) == 0,
+        "the double does not scale");
+#undef PIROGUE_EITHER
+    for (size_t i = 1; i < ops.size(); ++i) follow_with(*ops[i]);
+    require(!y.is_virtual && !x.is_virtual, "the graph has no result");
     require(x.type == w.type && x.type == y.type, "the tensors' types differ");
     require(window.compute == (x.type == CUDA_R_64F ? CUDA_R_64F : CUDA_R_32F),
             "the double sums only in f32, or for f64 in f64");
-    require(x.c == w.c * window.groups && y.c == w.n && w.n % window.groups == 0,
+    window.groups = x.c / w.c;
+    require(x.c % w.c == 0 && y.c == w.n && w.n % window.groups == 0,
             "the channels do not match the filter and the groups");
-    const auto outputs = [](int64_t size, int64_t taps, const cudnnConvolutionStruct::Axis& axis) {
+    const auto outputs = [](int64_t size, int64_t taps, const Window::Axis& axis) {
       const int64_t room = size + 2 * axis.padding - ((taps - 1) * axis.dilation + 1);
       return room < 0 ? 0 : 1 + room / axis.stride;
     };
     require(y.n == x.n && y.h == outputs(x.h, w.h, window.down) && y.w == outputs(x.w, w.w, window.across),
             "y has the wrong size");
-    require(backward ? algorithm == CUDNN_CONVOLUTION_BWD_DATA_ALGO_1
-                     : algorithm == CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM ||
-                           algorithm == CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM,
-            "the double has only the algorithms that are deterministic and add the plain products");
   }
 
-  bool is_supported() const {
-    const bool one_layout = x.channels_last == w.channels_last && y.channels_last == w.channels_last;
-    return library_support() != Support::Nothing &&
-           (one_layout || (!backward && !w.channels_last && window.groups == 1));
+  double factor(const Descriptor& op, cudnnBackendAttributeName_t name) const {
+    return window.compute == CUDA_R_64F ? op.one<double>(name) : op.one<float>(name);
   }
 
-  bool allows_tf32() const { return window.math != CUDNN_FMA_MATH; }
-  size_t workspace_bytes() const {
-    return !backward && algorithm == CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM ? 0 : 4 * y.h * y.w + 100;
+  void follow_with(const Descriptor& op) {
+    require(!backward && !rectifies && y.is_virtual &&
+                Tensor(op.part(CUDNN_ATTR_OPERATION_POINTWISE_XDESC)).id == y.id,
+            "an op does not follow the one before");
+    require(y.type == window.compute, "a value between ops is rounded");
+    const Tensor result(op.part(CUDNN_ATTR_OPERATION_POINTWISE_YDESC));
+    require(result.dims() == y.dims() && result.id != y.id, "a pointwise op has the wrong result");
+    y = result;
+    const auto mode = op.part(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR)
+                          .one<cudnnPointwiseMode_t>(CUDNN_ATTR_POINTWISE_MODE);
+    rectifies = mode == CUDNN_POINTWISE_RELU_FWD;
+    if (rectifies) return;
+    // With one pixel, z looks like a bias.
+    if (bias && !z) z = std::exchange(bias, std::nullopt);
+    require(mode == CUDNN_POINTWISE_ADD && !bias, "the double lacks this op");
+    const Tensor term(op.part(CUDNN_ATTR_OPERATION_POINTWISE_BDESC));
+    (term.size() == term.c ? bias : z) = term;
+    require(term.type == x.type && term.c == y.c && (!z || z->dims() == y.dims()),
+            "z or the bias does not suit y");
   }
+
+  int64_t workspace_bytes(Engine engine) const { return engine == Engine::Plain ? 0 : 4 * y.h * y.w + 100; }
 
   // Calls `visit(offset in x, offset in w, offset in y)`, with the channels last, for each run of w.c
   // products.
@@ -103,14 +188,12 @@ struct Problem {
   }
 };
 
-// result = activation(alpha * convolution + beta * addend + bias).
 struct Convolution {
   Problem problem;
-  const void *source, *filter, *addend;
-  void *result, *workspace;
-  const void* bias = nullptr;
-  cudnnActivationStruct activation{CUDNN_ACTIVATION_IDENTITY};
-  double alpha = 0, beta = 0;
+  Engine engine;
+  bool drops_nans = library_support() == Support::ReluDropsNans;
+  const void *source = nullptr, *filter = nullptr, *addend = nullptr, *bias = nullptr;
+  void *result = nullptr, *workspace = nullptr;
 
   const Tensor& from() const { return problem.backward ? problem.y : problem.x; }
   const Tensor& to() const { return problem.backward ? problem.x : problem.y; }
@@ -121,41 +204,51 @@ struct Convolution {
       require(reinterpret_cast<uintptr_t>(address) % 16 == 0, "an address is not aligned to 16 bytes");
     require_device(source, from().bytes(), "the input");
     require_device(filter, problem.w.bytes(), "the filter");
-    require_device(addend, to().bytes(), "z");
+    if (problem.z) require_device(addend, to().bytes(), "z");
     require_device(result, to().bytes(), "the result");
-    require_device(workspace, problem.workspace_bytes(), "the workspace");
+    require_device(workspace, problem.workspace_bytes(engine), "the workspace");
     if (bias != nullptr) require_device(bias, to().c * element_bytes(to().type), "the bias");
     const auto is_apart = [&](const void* data, size_t bytes) {
       return bytes == 0 || (!overlap(data, bytes, source, from().bytes()) &&
                             !overlap(data, bytes, filter, problem.w.bytes()));
     };
-    require(is_apart(result, to().bytes()) && is_apart(workspace, problem.workspace_bytes()),
+    require(is_apart(result, to().bytes()) && is_apart(workspace, problem.workspace_bytes(engine)),
             "the result or the workspace overlaps an operand");
-    require(addend == result || !overlap(addend, to().bytes(), result, to().bytes()),
+    require(!problem.z || addend == result || !overlap(addend, to().bytes(), result, to().bytes()),
             "z and y overlap, but are not the same");
   }
 
-  cudnnStatus_t submit(const void* given_alpha, const void* given_beta, size_t workspace_bytes) {
-    require(memory_of(given_alpha) != Memory::Device && memory_of(given_beta) != Memory::Device,
-            "scaling factors must be on the host");
-    read_elements(given_alpha, problem.window.compute, false, &alpha, 1);
-    read_elements(given_beta, problem.window.compute, false, &beta, 1);
-    require(workspace_bytes >= problem.workspace_bytes(), "the workspace is too small");
+  cudnnStatus_t submit(cudnnHandle_t handle, const Descriptor& call) {
+    require(handle->device == current_device(), "the handle is another device's");
+    require(engine >= Engine::TensorCores,
+            "the engine is not deterministic, adds other terms, or must be compiled");
+    const auto ids = call.all<int64_t>(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS);
+    const auto addresses = call.all<void*>(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS);
+    size_t used = 0;
+    const auto address_of = [&](const Tensor& tensor) {
+      const size_t index = std::find(ids.begin(), ids.end(), tensor.id) - ids.begin();
+      require(index < addresses.size(), "a tensor has no address");
+      ++used;
+      return addresses[index];
+    };
+    source = address_of(from()), filter = address_of(problem.w), result = address_of(to());
+    if (problem.z) addend = address_of(*problem.z);
+    if (problem.bias) bias = address_of(*problem.bias);
+    require(used == ids.size(), "an address is for no tensor");
+    workspace = call.one<void*>(CUDNN_ATTR_VARIANT_PACK_WORKSPACE);
     check_memory();
-    const Support support = library_support();
-    if (!problem.is_supported() || support == Support::NothingWhenRun) return CUDNN_STATUS_NOT_SUPPORTED;
-    if (bias != nullptr && support == Support::NoEpilogues) return CUDNN_STATUS_NOT_SUPPORTED_GRAPH_PATTERN;
+    if (library_support() == Support::NothingWhenRun) return CUDNN_STATUS_NOT_SUPPORTED;
     ++(bias != nullptr ? library_calls().with_epilogue : library_calls().plain);
-    return enqueue(problem.stream, "a cuDNN convolution", *this) == cudaSuccess
+    return enqueue(handle->stream, "a cuDNN convolution", *this) == cudaSuccess
                ? CUDNN_STATUS_SUCCESS
                : CUDNN_STATUS_EXECUTION_FAILED;
   }
 
   void operator()() const {
     check_memory();
-    if (problem.workspace_bytes() > 0) std::memset(workspace, 0xff, problem.workspace_bytes());
-    const std::vector<double> in = read_channels_last(from(), source, problem.allows_tf32());
-    const std::vector<double> weights = read_channels_last(problem.w, filter, problem.allows_tf32());
+    if (problem.workspace_bytes(engine) > 0) std::memset(workspace, 0xff, problem.workspace_bytes(engine));
+    const std::vector<double> in = read_channels_last(from(), source, engine == Engine::TensorCores);
+    const std::vector<double> weights = read_channels_last(problem.w, filter, engine == Engine::TensorCores);
     std::vector<double> sums(to().size()), biases(to().c);
     const int64_t run = problem.w.c;
     problem.for_each_run([&](int64_t x, int64_t w, int64_t y) {
@@ -163,96 +256,38 @@ struct Convolution {
       for (int64_t i = 0; problem.backward && i < run; ++i) sums[x + i] += in[y] * weights[w + i];
     });
     const std::vector<double> old =
-        beta != 0 ? read_channels_last(to(), addend, false) : std::vector<double>(sums.size());
+        problem.z ? read_channels_last(to(), addend, false) : std::vector<double>(sums.size());
     if (bias != nullptr) read_elements(bias, to().type, false, biases.data(), to().c);
     for (size_t at = 0; at < sums.size(); ++at) {
-      const double value = alpha * sums[at] + beta * old[at] + biases[at % biases.size()];
-      const bool passes = activation.mode == CUDNN_ACTIVATION_IDENTITY || value > 0 ||
-                          (activation.keeps_nan && std::isnan(value));
+      const double value = sums[at] + old[at] + biases[at % biases.size()];
+      const bool passes = !problem.rectifies || value > 0 || (!drops_nans && std::isnan(value));
       sums[at] = passes ? value : 0;
     }
     write_channels_last(to(), sums, result);
   }
 };
 
-cudnnStatus_t find_workspace(const Problem& problem, size_t* bytes) {
-  if (!problem.is_supported()) return CUDNN_STATUS_NOT_SUPPORTED;
-  *bytes = problem.workspace_bytes();
-  return CUDNN_STATUS_SUCCESS;
+}  // namespace
+
+bool is_supported(const Descriptor& graph) {
+  const Problem problem(graph);
+  return library_support() != Support::Nothing &&
+         !(problem.bias && library_support() == Support::NoEpilogues);
 }
 
-}  // namespace
+int64_t workspace_bytes_of(const Descriptor& graph, Engine engine) {
+  return Problem(graph).workspace_bytes(engine);
+}
+
 }  // namespace pirogue::simulated
 
-using namespace pirogue::simulated;
-
-cudnnStatus_t cudnnGetConvolutionForwardWorkspaceSize(cudnnHandle_t handle, cudnnTensorDescriptor_t x,
-                                                      cudnnFilterDescriptor_t w,
-                                                      cudnnConvolutionDescriptor_t window,
-                                                      cudnnTensorDescriptor_t y,
-                                                      cudnnConvolutionFwdAlgo_t algorithm, size_t* bytes) {
+cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t plan,
+                                  cudnnBackendDescriptor_t call) {
+  using namespace pirogue::simulated;
   return cudnn_call(__func__, [&] {
-    return find_workspace({handle, x, w, window, y, false, algorithm}, bytes);
-  });
-}
-
-cudnnStatus_t cudnnGetConvolutionBackwardDataWorkspaceSize(cudnnHandle_t handle, cudnnFilterDescriptor_t w,
-                                                           cudnnTensorDescriptor_t y,
-                                                           cudnnConvolutionDescriptor_t window,
-                                                           cudnnTensorDescriptor_t x,
-                                                           cudnnConvolutionBwdDataAlgo_t algorithm,
-                                                           size_t* bytes) {
-  return cudnn_call(__func__, [&] {
-    return find_workspace({handle, x, w, window, y, true, algorithm}, bytes);
-  });
-}
-
-cudnnStatus_t cudnnConvolutionForward(cudnnHandle_t handle, const void* alpha,
-                                      cudnnTensorDescriptor_t x_shape, const void* x,
-                                      cudnnFilterDescriptor_t w_shape, const void* w,
-                                      cudnnConvolutionDescriptor_t window,
-                                      cudnnConvolutionFwdAlgo_t algorithm, void* workspace,
-                                      size_t workspace_bytes, const void* beta,
-                                      cudnnTensorDescriptor_t y_shape, void* y) {
-  return cudnn_call(__func__, [&] {
-    const Problem problem(handle, x_shape, w_shape, window, y_shape, false, algorithm);
-    return Convolution{problem, x, w, y, y, workspace}.submit(alpha, beta, workspace_bytes);
-  });
-}
-
-cudnnStatus_t cudnnConvolutionBackwardData(cudnnHandle_t handle, const void* alpha,
-                                           cudnnFilterDescriptor_t w_shape, const void* w,
-                                           cudnnTensorDescriptor_t y_shape, const void* y,
-                                           cudnnConvolutionDescriptor_t window,
-                                           cudnnConvolutionBwdDataAlgo_t algorithm, void* workspace,
-                                           size_t workspace_bytes, const void* beta,
-                                           cudnnTensorDescriptor_t x_shape, void* x) {
-  return cudnn_call(__func__, [&] {
-    const Problem problem(handle, x_shape, w_shape, window, y_shape, true, algorithm);
-    return Convolution{problem, y, w, x, x, workspace}.submit(alpha, beta, workspace_bytes);
-  });
-}
-
-cudnnStatus_t cudnnConvolutionBiasActivationForward(
-    cudnnHandle_t handle, const void* alpha, cudnnTensorDescriptor_t x_shape, const void* x,
-    cudnnFilterDescriptor_t w_shape, const void* w, cudnnConvolutionDescriptor_t window,
-    cudnnConvolutionFwdAlgo_t algorithm, void* workspace, size_t workspace_bytes, const void* beta,
-    cudnnTensorDescriptor_t z_shape, const void* z, cudnnTensorDescriptor_t bias_shape, const void* bias,
-    cudnnActivationDescriptor_t activation, cudnnTensorDescriptor_t y_shape, void* y) {
-  return cudnn_call(__func__, [&] {
-    const Problem problem(handle, x_shape, w_shape, window, y_shape, false, algorithm);
-    require(z_shape != nullptr && bias_shape != nullptr && bias != nullptr && activation != nullptr,
-            "z, the bias and the activation are required");
-    require(*z_shape == problem.y, "z must be described as y is");
-    require(bias_shape->c == problem.w.n && bias_shape->size() == problem.w.n &&
-                bias_shape->type == problem.y.type,
-            "the bias must be [1, outputs, 1, 1], of y's type");
-    require(problem.y.type != CUDA_R_16BF, "this call has no bf16");
-    require(activation->mode == CUDNN_ACTIVATION_RELU ||
-                (activation->mode == CUDNN_ACTIVATION_IDENTITY &&
-                 algorithm == CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM),
-            "the activation must be ReLU, or with IMPLICIT_PRECOMP_GEMM the identity");
-    return Convolution{problem, x, w, z, y, workspace, bias, *activation}.submit(alpha, beta,
-                                                                                 workspace_bytes);
+    const auto &planned = *static_cast<Descriptor*>(plan), &given = *static_cast<Descriptor*>(call);
+    require(planned.is_final && given.is_final, "a descriptor is not finalized");
+    const Descriptor& config = planned.part(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG);
+    return Convolution{Problem(*config.graph), config.engine}.submit(handle, given);
   });
 }

@@ -14,6 +14,7 @@ namespace pirogue::simulated {
 // The real libraries say only at run time what they support, and it differs between GPUs and versions.
 enum class Support : uint8_t {
   Everything,
+  ReluDropsNans,
   NoEpilogues,
   NothingWhenRun,  // though asking beforehand succeeds
   Nothing,

@@ -1,9 +1,9 @@
 // The doubles of cuBLASLt and cuDNN give results that were worked out by hand, and refuse misuse.
 
 #include <cublasLt.h>
-#include <cudnn.h>
 #include <gmock/gmock.h>
 
+#include "kernels/cuda/products/cudnn.h"
 #include "tests/cuda/doubles/simulator.h"
 #include "tests/cuda/kernels/harness.h"
 
@@ -133,119 +133,66 @@ class CudnnDouble : public LibraryDouble {
  protected:
   void SetUp() override {
     LibraryDouble::SetUp();
-    cudnnCreate(&handle_);
-    cudnnSetStream(handle_, stream());
-    for (cudnnTensorDescriptor_t* tensor : {&x_shape_, &y_shape_, &bias_shape_})
-      cudnnCreateTensorDescriptor(tensor);
-    cudnnCreateFilterDescriptor(&filter_);
-    cudnnCreateConvolutionDescriptor(&window_);
-    cudnnCreateActivationDescriptor(&activation_);
     reset();
-  }
-
-  void TearDown() override {
-    for (cudnnTensorDescriptor_t tensor : {x_shape_, y_shape_, bias_shape_})
-      cudnnDestroyTensorDescriptor(tensor);
-    cudnnDestroyFilterDescriptor(filter_);
-    cudnnDestroyConvolutionDescriptor(window_);
-    cudnnDestroyActivationDescriptor(activation_);
-    cudnnDestroy(handle_);
-    LibraryDouble::TearDown();
-  }
-
-  static cudnnStatus_t describe(cudnnTensorDescriptor_t tensor, int width,
-                                cudnnDataType_t type = CUDNN_DATA_FLOAT) {
-    return cudnnSetTensor4dDescriptor(tensor, CUDNN_TENSOR_NCHW, type, 1, 1, 1, width);
   }
 
   void reset() {
-    describe(x_shape_, 4);
-    describe(y_shape_, 3);
-    describe(bias_shape_, 1);
-    cudnnSetFilter4dDescriptor(filter_, CUDNN_DATA_FLOAT, CUDNN_TENSOR_NCHW, 1, 1, 1, 2);
-    cudnnSetConvolution2dDescriptor(window_, 0, 0, 1, 1, 1, 1, CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT);
-    cudnnSetConvolutionGroupCount(window_, 1);
-    cudnnSetActivationDescriptor(activation_, CUDNN_ACTIVATION_RELU, CUDNN_PROPAGATE_NAN, 0);
-    x_ = on_gpu({1, 2, 4, 1 + 0x1p-12F});
-    w_ = on_gpu({-1, 2});
-    y_ = on_gpu({10, 20, 0});
+    conv_ = {{1, 1, 1, 4}, {1, 1, 1, 3}, 1, {{1, 1}, {4, 3, 2}}};
+    operands_ = {on_gpu({1, 2, 4, 1 + 0x1p-12F}), on_gpu({-1, 2}), y_ = on_gpu({0, 0, 0})};
     workspace_ = on_gpu(std::vector<float>(256));
-    workspace_bytes_ = 1024;
-    algorithm_ = CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM;
   }
 
-  cudnnStatus_t forward() {
-    return cudnnConvolutionForward(handle_, &kOne, x_shape_, x_, filter_, w_, window_, algorithm_, workspace_,
-                                   workspace_bytes_, &kZero, y_shape_, y_);
+  bool convolve(bool transposed = false) {
+    const std::optional<cuda::Method> method =
+        cuda::cudnn_methods(conv_, transposed, DType::F32, operands_.epilogue, context())[0]();
+    return method && method->enqueue(operands_, workspace_, context());
   }
 
-  cudnnStatus_t backward(cudnnConvolutionBwdDataAlgo_t algorithm) {
-    return cudnnConvolutionBackwardData(handle_, &kOne, filter_, w_, y_shape_, y_, window_, algorithm,
-                                        workspace_, workspace_bytes_, &kZero, x_shape_, x_);
-  }
-
-  cudnnStatus_t fused() {
-    return cudnnConvolutionBiasActivationForward(handle_, &kOne, x_shape_, x_, filter_, w_, window_,
-                                                 algorithm_, workspace_, workspace_bytes_, &kOne, y_shape_,
-                                                 y_, bias_shape_, on_gpu({0.5}), activation_, y_shape_, y_);
-  }
-
-  void expect_refused(cudnnStatus_t status, const std::string& rule) {
-    expect_misuse(status == CUDNN_STATUS_BAD_PARAM, rule);
+  void expect_refused(const std::string& rule) {
+    EXPECT_FALSE(convolve()) << rule;
+    EXPECT_THAT(take_misuses(), ::testing::Contains(HasSubstr(rule)));
     reset();
   }
 
-  cudnnHandle_t handle_ = nullptr;
-  cudnnTensorDescriptor_t x_shape_ = nullptr, y_shape_ = nullptr, bias_shape_ = nullptr;
-  cudnnFilterDescriptor_t filter_ = nullptr;
-  cudnnConvolutionDescriptor_t window_ = nullptr;
-  cudnnActivationDescriptor_t activation_ = nullptr;
-  float *x_ = nullptr, *w_ = nullptr, *y_ = nullptr, *workspace_ = nullptr;
-  size_t workspace_bytes_ = 0;
-  cudnnConvolutionFwdAlgo_t algorithm_{};
+  ConvGeometry conv_;
+  cuda::ProductOperands operands_{};
+  float *y_ = nullptr, *workspace_ = nullptr;
 };
 
-TEST_F(CudnnDouble, ConvolvesInTf32UnlessToldNotTo) {
-  ASSERT_EQ(fused(), CUDNN_STATUS_SUCCESS);
-  EXPECT_THAT(read(y_, 3), ElementsAre(13.5, 26.5, 0));
-  ASSERT_EQ(forward(), CUDNN_STATUS_SUCCESS);
-  EXPECT_THAT(read(y_, 3), ElementsAre(3, 6, -2));
-  ASSERT_EQ(backward(CUDNN_CONVOLUTION_BWD_DATA_ALGO_1), CUDNN_STATUS_SUCCESS);
-  EXPECT_THAT(read(x_, 4), ElementsAre(-3, 0, 14, -4));
-  reset();
-  cudnnSetConvolutionMathType(window_, CUDNN_FMA_MATH);
-  ASSERT_EQ(forward(), CUDNN_STATUS_SUCCESS);
+TEST_F(CudnnDouble, ConvolvesInTf32OnTheTensorCores) {
+  ASSERT_TRUE(convolve());
   EXPECT_THAT(read(y_, 3), ElementsAre(3, 6, -2 + 0x1p-11F));
+  set_precision(Precision::TF32);
+  operands_.epilogue = {.bias = on_gpu({0.5}),
+                        .residual = on_gpu({10, 20, 0}),
+                        .activation = cuda::Epilogue::kClip,
+                        .beta = INFINITY};
+  ASSERT_TRUE(convolve());
+  EXPECT_THAT(read(y_, 3), ElementsAre(13.5, 26.5, 0));
+  operands_.epilogue = {};
+  ASSERT_TRUE(convolve());
+  EXPECT_THAT(read(y_, 3), ElementsAre(3, 6, -2));
+  conv_ = {{1, 1, 1, 3}, {1, 1, 1, 4}, 1, {{1, 1}, {3, 4, 2}}};
+  float* x = on_gpu({0, 0, 0, 0});
+  operands_ = {y_, operands_.y, x};
+  ASSERT_TRUE(convolve(true));
+  EXPECT_THAT(read(x, 4), ElementsAre(-3, 0, 14, -4));
 }
 
 TEST_F(CudnnDouble, RefusesMisuse) {
   alignas(16) float on_host[4] = {};
-  expect_refused(describe(x_shape_, 0), "not positive");
-  expect_refused(
-      cudnnSetTensor4dDescriptor(x_shape_, CUDNN_TENSOR_NCHW, CUDNN_DATA_HALF, 2, 1024, 1024, 1024), "2^31");
-  expect_refused(
-      cudnnSetConvolution2dDescriptor(window_, -1, 0, 1, 1, 1, 1, CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT),
-      "negative");
-  expect_refused(backward(CUDNN_CONVOLUTION_BWD_DATA_ALGO_0), "deterministic");
-  describe(y_shape_, 2);
-  expect_refused(forward(), "wrong size");
-  describe(y_shape_, 3, CUDNN_DATA_HALF);
-  expect_refused(forward(), "types differ");
-  cudnnSetConvolutionGroupCount(window_, 2);
-  expect_refused(forward(), "groups");
-  workspace_bytes_ = 8;
-  expect_refused(forward(), "workspace is too small");
-  x_ = on_host;
-  expect_refused(forward(), "not device memory");
-  x_ = workspace_ + 201;
-  expect_refused(forward(), "not aligned");
-  y_ = x_;
-  expect_refused(forward(), "overlaps");
-  describe(bias_shape_, 3);
-  expect_refused(fused(), "the bias must be");
-  cudnnSetActivationDescriptor(activation_, CUDNN_ACTIVATION_IDENTITY, CUDNN_PROPAGATE_NAN, 0);
-  algorithm_ = CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM;
-  expect_refused(fused(), "must be ReLU");
+  conv_.output.width = 2;
+  expect_refused("wrong size");
+  conv_.input.channels = 3;
+  conv_.groups = 2;
+  expect_refused("groups");
+  operands_.x = on_host;
+  expect_refused("not device memory");
+  workspace_ += 1;
+  expect_refused("not aligned");
+  operands_.x = y_ = on_gpu({0, 0, 0, 0});
+  operands_.out = y_;
+  expect_refused("overlaps");
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "tests/cuda/kernels/fused_programs.h"
 
+#include <cmath>
 #include <map>
 
 #include "ir/emitter.h"
@@ -19,8 +20,9 @@ Module parsed(std::string body, DType dtype) {
   return parse_module("program {\n" + body + "\nfetch(%y) {name = \"y\"}\n}", "test.pir");
 }
 
-// Inputs depend only on their names, and are exact in every float type. One called "positive" is so.
-Tensor result_of(const Module& module, const KernelLibrary& kernels) {
+// Inputs depend only on their names. One called "positive" is so, and one called "spoiled" starts with a NaN.
+// Those of f32 use all their bits, so that a product in TF32 shows. The others are exact in 16 bits.
+Tensor result_of(const Module& module, DType tested, const KernelLibrary& kernels) {
   cpu::ThreadPool pool(1);
   std::map<ValueId, Tensor> values;
   for (const Op& op : module.body.ops) {
@@ -30,8 +32,13 @@ Tensor result_of(const Module& module, const KernelLibrary& kernels) {
       const Type& type = module.type(op.results[0]);
       Random random(std::hash<std::string>()(name));
       const double least = name == "positive" ? 1 : -0.5;
-      values[op.results[0]] = converted(
-          testing::random_tensor(random, {DType::F32, type.shape}, least, least + 1.125), type.dtype);
+      Tensor tensor = testing::random_tensor(random, {DType::F32, type.shape}, least, least + 1.125);
+      if (tested == DType::F32) {
+        for (float& value : tensor.values<float>())
+          value *= 1 + static_cast<float>(random.between(1, 4095)) * 0x1p-22F;
+      }
+      if (name == "spoiled") tensor.values<float>()[0] = NAN;
+      values[op.results[0]] = converted(tensor, type.dtype);
     } else if (op.name == "constant") {
       values[op.results[0]] = *op.attrs.at("value").get_if<Tensor>();
     } else {
@@ -130,8 +137,27 @@ std::string difference_when_fused(const FusedProgram& program, DType dtype, cons
     if (!op.def->has(kStructural) && !op.def->has(kView) && !load_time[op.results[0]]) ops.push_back(op.name);
   }
   if (ops != program.ops) return "it becomes\n" + print_module(module);
-  const Tensor expected = converted(result_of(parsed(program.body, DType::F64), reference_kernels()), dtype);
-  return ops_test::difference(result_of(module, kernels), expected).substr(0, 400);
+  const Tensor expected =
+      converted(result_of(parsed(program.body, DType::F64), dtype, reference_kernels()), dtype);
+  return ops_test::difference(result_of(module, dtype, kernels), expected).substr(0, 400);
+}
+
+std::string relu_of_nan_difference(const KernelLibrary& kernels) {
+  const std::string ending = weight("b", "32") + "%s = add(%p, %b)\n%y = relu(%s)";
+  const auto convolution = [&](const char* filter) {
+    return FusedProgram{input("spoiled", "1, 4, 4, 32") + weight("w", filter) +
+                            "%p = conv2d(%spoiled, %w) {data_format = \"NHWC\"}\n" + ending,
+                        {"fused_conv2d"}};
+  };
+  std::string found;
+  for (const FusedProgram& program : {FusedProgram{input("spoiled", "16, 32") + weight("w", "32, 32") +
+                                                       "%p = matmul(%spoiled, %w)\n" + ending,
+                                                   {"fused_matmul"}},
+                                      convolution("32, 32, 1, 1"), convolution("32, 32, 3, 3")}) {
+    for (const DType dtype : {DType::F32, DType::F16, DType::BF16})
+      found += difference_when_fused(program, dtype, kernels);
+  }
+  return found;
 }
 
 }  // namespace pirogue::device_test

@@ -21,5 +21,7 @@ const std::vector<FusedProgram>& fused_programs();
 // Fuses the program for CUDA, and runs it op by op with `kernels`. Returns how that differs from the program
 // as it is written, in f64 on the reference kernels; empty if it does not.
 std::string difference_when_fused(const FusedProgram& program, DType dtype, const KernelLibrary& kernels);
+// The same for products and convolutions that end in a ReLU, and whose input has a NaN.
+std::string relu_of_nan_difference(const KernelLibrary& kernels);
 
 }  // namespace pirogue::device_test

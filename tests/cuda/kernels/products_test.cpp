@@ -59,7 +59,8 @@ TEST_F(Products, OfHalvesSumInF32) {
     EXPECT_EQ(difference_of({"matmul", {converted(x, dtype), converted(y, dtype)}}), "");
 }
 
-// TF32 would lose the 2^-12 of each element.
+// TF32 would lose the 2^-12 of each element. The sizes are those for which the libraries like the tensor
+// cores.
 TEST_F(Products, OfF32KeepAllTheirBits) {
   const auto filled = [](const Shape& shape) {
     Tensor tensor(DType::F32, shape);
@@ -69,6 +70,11 @@ TEST_F(Products, OfF32KeepAllTheirBits) {
   EXPECT_EQ(difference_of({"matmul", {filled({64, 64}), filled({64, 64})}}), "");
   EXPECT_EQ(difference_of({"conv2d", {filled({1, 32, 8, 8}), filled({32, 32, 3, 3})}}), "");
   EXPECT_EQ(difference_of({"conv2d_transpose", {filled({1, 32, 8, 8}), filled({32, 32, 3, 3})}}), "");
+  context().times_methods = true;
+  EXPECT_EQ(difference_of({"matmul", {filled({128, 96}), filled({96, 128})}}), "");
+  EXPECT_EQ(
+      difference_of({"conv2d", {filled({1, 8, 8, 32}), filled({32, 32, 3, 3})}, {{"data_format", "NHWC"}}}),
+      "");
   set_precision(Precision::TF32);
   EXPECT_EQ(difference_of({"einsum", {filled({64, 64})}, {{"equation", "ab->a"}}}), "");
 }
@@ -108,54 +114,61 @@ TEST_F(Products, FuseWithTheirEpilogues) {
   }
 }
 
-TEST_F(Products, MayOverwriteTheirResidual) {
-  const Attrs window = {{"kernel_size", Ints{3, 1}},
-                        {"strides", Ints{1, 1}},
-                        {"dilations", Ints{1, 1}},
-                        {"paddings", Ints{1, 0}},
-                        {"groups", 1}};
-  std::vector<Answer> uses = {
-      {"fused_matmul", {random({1, 64}), random({1, 8, 64}), random({8}), random({1, 8})}},
-      {"fused_matmul", {random({9, 5}), random({1, 8, 5}), random({8}), random({9, 8})}},
-      {"fused_conv2d",
-       {random({1, 4, 4, 4}), random({1, 8, 12}), random({8}), random({1, 4, 4, 8})},
-       window}};
-  for (Answer& use : uses) {
-    for (const char* activation : {"none", "tanh"}) {
-      use.attrs.set("columns", 8);
-      use.attrs.set("panel_width", 0);
-      use.attrs.set("transposed", true);
-      use.attrs.set("activation", activation);
-      const Tensor apart = ops_test::run(use, on_device())[0];
+// Timing may choose any method, where otherwise the first is always taken.
+TEST_F(Products, FuseByWhicheverMethodIsQuickest) {
+  context().times_methods = true;
+  const KernelLibrary kernels = on_device();
+  for (size_t i = 0; i < fused_programs().size(); i += 3) {
+    for (const DType dtype : {DType::F32, DType::F16})
+      EXPECT_EQ(difference_when_fused(fused_programs()[i], dtype, kernels), "") << fused_programs()[i].body;
+  }
+  EXPECT_EQ(context().fallbacks(), 0);
+}
 
-      const cuda::Kernel kernel = *cuda::device_kernels().bind(signature_of(use), context());
-      std::vector<std::shared_ptr<void>> memory;
-      std::vector<const void*> operands(7);
-      for (size_t i = 0; i < use.operands.size(); ++i)
-        operands[i] = memory.emplace_back(upload(*use.operands[i])).get();
-      void* const result = memory.back().get();
-      const auto workspace = context().upload(std::vector<char>(kernel.workspace_bytes));
-      kernel.enqueue(
-          {operands.data(), &result, workspace.get(), stream(), context().fault_sink(1), context()});
-      EXPECT_EQ(ops_test::difference(download(result, DType::F32, apart.shape()), apart), "")
-          << use.op << activation;
+TEST_F(Products, ConvolveOverSeveralTiles) {
+  const auto expect = [&](const char* image, const char* filter, const char* attrs, const char* ending) {
+    const FusedProgram program{
+        input("x", image) + weight("w", filter) + "%small = scale(%w) {scale = 0.125}\n" +
+            fmt::format("%s = conv2d(%x, %small) {{data_format = \"NHWC\", {}}}\n{}", attrs, ending),
+        {"fused_conv2d"}};
+    for (const Placement placement : {Placement::Aligned, Placement::Unaligned}) {
+      for (const DType dtype : {DType::F16, DType::BF16})
+        EXPECT_EQ(difference_when_fused(program, dtype, on_device(placement)), "") << program.body;
     }
+  };
+  expect("2, 9, 8, 16", "72, 16, 3, 3", "paddings = [1, 1]", "%y = relu6(%s)");
+  expect("1, 19, 21, 3", "24, 3, 7, 7", "paddings = [3, 2, 3, 1], strides = [2, 2]", "%y = hardswish(%s)");
+  expect("1, 10, 9, 48", "20, 24, 1, 2", "groups = 2, dilations = [1, 3], strides = [1, 2]",
+         "%y = sigmoid(%s)");
+  expect("1, 5, 5, 72", "8, 72, 3, 3", "paddings = [1, 1]", "%y = relu(%s)");
+}
+
+TEST_F(Products, ConvolveEachChannelWithWideWindows) {
+  for (const char* filter : {"16, 1, 5, 5", "16, 1, 2, 7"}) {
+    const FusedProgram program{
+        input("x", "2, 7, 9, 16") + weight("w", filter) +
+            R"(%y = conv2d(%x, %w) {data_format = "NHWC", groups = 16, paddings = [2, 3], strides = [2, 1]})",
+        {"fused_depthwise_conv2d"}};
+    for (const DType dtype : {DType::F32, DType::F16})
+      EXPECT_EQ(difference_when_fused(program, dtype, on_device()), "");
   }
 }
+
+TEST_F(Products, KeepANanThroughTheirRelu) { EXPECT_EQ(relu_of_nan_difference(on_device()), ""); }
 
 TEST_F(Products, ConvolveABatchThatIsTooLargeInParts) {
   const Answer use{"conv2d", {random({6, 2, 5, 5}), random({4, 2, 3, 3})}};
   const ConvGeometry geometry = conv_geometry(signature_of(use));
   // Three images fit, but the second three would not be aligned.
-  const auto conv = cuda::CudnnConvolution::choose(geometry, false, DType::F32, context(), 150);
+  const auto conv = cuda::cudnn_methods(geometry, false, DType::F32, {}, context(), 150).at(0)();
   ASSERT_TRUE(conv);
   const Tensor expected = ops_test::run(use)[0];
   const auto x = upload(*use.operands[0]), filter = upload(*use.operands[1]),
              out = upload(Tensor(DType::F32, expected.shape()));
-  const auto workspace = context().upload(std::vector<char>(conv->workspace_bytes()));
+  const auto workspace = context().upload(std::vector<char>(conv->workspace_bytes));
   ASSERT_TRUE(conv->enqueue({x.get(), filter.get(), out.get()}, workspace.get(), context()));
   EXPECT_EQ(ops_test::difference(download(out.get(), DType::F32, expected.shape()), expected), "");
-  EXPECT_FALSE(cuda::CudnnConvolution::choose(geometry, false, DType::F32, context(), 49));
+  EXPECT_TRUE(cuda::cudnn_methods(geometry, false, DType::F32, {}, context(), 49).empty());
 }
 
 }  // namespace

@@ -141,6 +141,26 @@ TEST_F(Sizes, OfSoftmaxAndNorms) {
              R"(T[3, 5, 9, 16], T[16], T[16] in 1..2, none, T[16] {data_format = "NHWC"})");
 }
 
+TEST_F(Sizes, LayerNormOfAFlatRowIsZero) {
+  for (const int64_t length : {768, 777, 20001}) {
+    Tensor flat(DType::F32, {2, length});
+    std::fill(flat.values<float>().begin(), flat.values<float>().end(), 1000.1F);
+    const Tensor result = ops_test::run({"layer_norm", {flat}, {{"begin_norm_axis", 1}}}, on_device())[0];
+    EXPECT_EQ(to_doubles(result), Floats(2 * length, 0.0)) << length;
+  }
+}
+
+TEST_F(Sizes, OfPoolsWithTheChannelsLast) {
+  for (const char* kind : {"max", "avg"}) {
+    const std::string attrs = fmt::format(
+        R"([2, 7, 6, 16] {{kernel_size = [3, 2], strides = [2, 1], paddings = [1, 2], data_format = "NHWC", pooling_type = "{}"}})",
+        kind);
+    expect_for(usual_, "pool2d", "T" + attrs);
+    for (const double value : {NAN, -INFINITY})
+      expect_with("pool2d", "f32" + attrs, 0, 3, value < 0 ? 16 : 100, value);
+  }
+}
+
 TEST_F(Sizes, OfAttentionInDecoding) {
   for (const char* position : {"0..1", "130..131", "399..400"})
     expect_for(floats_, "attention",

@@ -25,7 +25,7 @@ TEST(GpuBench, TimesEveryKernelAndReshard) {
 TEST(GpuBench, LeavesTheModelsResultsForThePeer) {
   const Scratch scratch;
   for (const auto& [section, columns] :
-       {std::pair{measure_gpt2, 211}, {measure_llama, 211}, {measure_images, 1000}}) {
+       {std::pair{&measure_gpt2, 211}, {measure_llama, 211}, {measure_images, 1000}}) {
     for (const Measure& measure : measures_of(section, scratch.folder()))
       EXPECT_EQ(read_npy(scratch.path(measure.name + ".npy")).shape(), (Shape{1, columns}));
   }

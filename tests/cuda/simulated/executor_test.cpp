@@ -10,7 +10,7 @@
 #include "kernels/cuda/kernel.h"
 #include "pirogue/device_tensor.h"
 #include "tests/cuda/device/support.h"
-#include "tests/cuda/doubles/simulator.h"
+#include "tests/cuda/simulated/counts.h"
 #include "tests/support/errors.h"
 
 namespace pirogue::testing {
@@ -21,17 +21,6 @@ using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
 Inputs rows(int64_t count) { return {{"x", Tensor(DType::F32, {count, 8})}}; }
-
-simulated::Counts counts_of(const std::function<void()>& work) {
-  const simulated::Counts before = simulated::counts();
-  work();
-  simulated::Counts counts = simulated::counts();
-  using simulated::Counts;
-  for (const auto field : {&Counts::launches, &Counts::captures, &Counts::graph_launches, &Counts::host_waits,
-                           &Counts::allocations, &Counts::bytes_to_device, &Counts::bytes_to_host})
-    counts.*field -= before.*field;
-  return counts;
-}
 
 TEST(GpuExecutor, ReplaysAStaticProgramAsOneGraphARankAndWaitsOnce) {
   const ScopedSetting graphs("PIROGUE_NCCL_GRAPHS");

@@ -9,6 +9,9 @@
 
 namespace pirogue::testing {
 
+// To time the ways to do a product is to run each many times over, which is slow in the emulation.
+const ScopedSetting kUntimed("PIROGUE_NO_TIMING");
+
 std::vector<int> gpu_counts() { return {1, 2, 4}; }
 void use_gpus(int count) { simulated::set_machine({.devices = count}); }
 

@@ -1,10 +1,10 @@
-#include "interpreter/cuda/resources.h"
+#include "kernels/cuda/resources.h"
 
 #include <algorithm>
 #include <limits>
 
-#include "interpreter/cuda/gpus.h"
 #include "ir/bytes_text.h"
+#include "ir/error.h"
 #include "kernels/cuda/status.h"
 
 namespace pirogue::cuda {
@@ -35,6 +35,12 @@ Stream stream_with_priority(int priority) {
 }
 
 }  // namespace
+
+std::string describe_gpu(int device) {
+  cudaDeviceProp properties{};
+  check(cudaGetDeviceProperties(&properties, device), "cudaGetDeviceProperties");
+  return fmt::format("GPU {} ({})", device, static_cast<const char*>(properties.name));
+}
 
 OnDevice::OnDevice(int device) : previous_(current_device()), switched_(previous_ != device) {
   check(cudaSetDevice(device), "cudaSetDevice");

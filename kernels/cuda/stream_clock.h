@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "interpreter/cuda/resources.h"
+#include "kernels/cuda/resources.h"
 
 namespace pirogue::cuda {
 

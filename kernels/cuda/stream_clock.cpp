@@ -1,4 +1,4 @@
-#include "interpreter/cuda/stream_clock.h"
+#include "kernels/cuda/stream_clock.h"
 
 #include <cmath>
 

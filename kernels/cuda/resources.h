@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <string_view>
 
 namespace pirogue::cuda {
@@ -14,6 +15,9 @@ namespace pirogue::cuda {
 // That of cudaMalloc, which the parts of a buffer keep to.
 inline constexpr int64_t kAlignment = 256;
 constexpr int64_t padded(int64_t bytes) { return (bytes + kAlignment - 1) / kAlignment * kAlignment; }
+
+// "GPU 0 (NVIDIA H100)".
+std::string describe_gpu(int device);
 
 // Makes a device the thread's current one, and then puts the caller's back.
 class OnDevice {

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <functional>
 #include <shared_mutex>
+
+#include "kernels/cuda/resources.h"
 
 namespace pirogue::cuda {
 
@@ -10,5 +13,8 @@ inline std::shared_mutex& capture_mutex() {
   static std::shared_mutex mutex;  // as the GPUs are, it is the whole process's
   return mutex;
 }
+
+// What `enqueue` puts on `stream`, and on the streams that it forks and joins, as a graph.
+Owned<cudaGraphExec_t> capture(cudaStream_t stream, const std::function<void()>& enqueue);
 
 }  // namespace pirogue::cuda
