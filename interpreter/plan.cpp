@@ -5,6 +5,7 @@
 #include "interpreter/comm/job_impl.h"
 #include "interpreter/cpu_backend.h"
 #include "interpreter/fingerprint.h"
+#include "interpreter/loader.h"
 #include "interpreter/pieces.h"
 #include "ir/alignment.h"
 #include "ir/text.h"
@@ -113,7 +114,10 @@ PassContext context_for(const KernelLibrary& kernels, std::map<std::string, Type
     cpu::ThreadPool pool(1);
     return evaluate(reference_kernels(), op, operands, pool);
   };
-  return {.inputs = std::move(inputs), .evaluate = fold, .target = kernels.target};
+  const auto load = [&kernels](const Module& module, const Values& values) {
+    return load_values(module, values, kernels, 1);
+  };
+  return {.inputs = std::move(inputs), .evaluate = fold, .target = kernels.target, .load = load};
 }
 
 Plan make_plan(Module global, const Machine& machine, Verify verify, const std::vector<Module>& saved) {

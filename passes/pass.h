@@ -15,12 +15,16 @@ namespace pirogue {
 using Evaluator =
     std::function<std::vector<Tensor>(const Signature& op, const std::vector<Tensor>& operands)>;
 
+// Computes values of a program that follow from its parameters and constants alone.
+using LoadValues = std::function<std::vector<Tensor>(const Module& module, const Values& values)>;
+
 // What passes are told from outside the program.
 struct PassContext {
   std::map<std::string, Type> inputs;  // by name; an input with no entry keeps its declared type
   Evaluator evaluate;
   Target target;
   int rank = 0;  // whose program `partition` makes
+  LoadValues load;
 };
 
 // The pipeline, in order. docs/architecture.md says what each pass does.

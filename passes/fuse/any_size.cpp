@@ -129,7 +129,7 @@ std::optional<Module> fuse_for_any_size(const Module& canonical, const PassConte
     if (has_folded_a_guess(canonical, module)) return std::nullopt;
     expand_dropouts_and_global_pools(module);
     choose_layout(module, context.target, Sizes::Open);
-    fuse(module, context.target, Sizes::Open);
+    fuse(module, context, Sizes::Open);
     make_packed_weights_parameters(module, load);
   } catch (const Error&) {
     return std::nullopt;  // it may lie in a branch that no size takes; if not, a size's own plan reports it

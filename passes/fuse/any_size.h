@@ -10,9 +10,6 @@
 
 namespace pirogue {
 
-// Computes values of a program that follow from its parameters and constants alone.
-using LoadValues = std::function<std::vector<Tensor>(const Module& module, const Values& values)>;
-
 // `canonical` with its convolutions laid out and fused, and their packed weights as its parameters. Nothing
 // unless it is an imported program with no mesh, which takes images and convolves.
 std::optional<Module> fuse_for_any_size(const Module& canonical, const PassContext& context,

@@ -74,6 +74,7 @@ class ChainGrower {
     if (*role == Role::Residual) has_residual_ = true;
     // The kernels scale before the activation or after it, not both.
     if (*role == Role::AppliedToSums && scaled_first_) return std::nullopt;
+    if (*role == Role::AppliedToSums) has_applied_ = true;
     if (*role == Role::Activation) {
       scaled_first_ = past_folding_;
       activated_ = true;
@@ -103,6 +104,8 @@ class ChainGrower {
     const bool is_gate =
         target_.joined_rows > 0 && !adds && !load_time_[term] && is_as_large(module_.type(term), own);
     if (!by_column || is_gate) return std::nullopt;
+    // What a run gives may be infinite, so it cannot be merged with an earlier factor or shift.
+    if (!adds && !load_time_[term] && has_applied_) return std::nullopt;
     if (!adds) return multiplied(load_time_[term]);
     return past_folding_ ? Role::AppliedToSums : Role::FoldedIntoWeights;
   }
@@ -146,16 +149,18 @@ class ChainGrower {
   bool reordered_ = false;
   bool has_residual_ = false;
   bool past_folding_ = false;
+  bool has_applied_ = false;
   bool activated_ = false;
   bool scaled_first_ = false;
 };
 
 class ChainFinder {
  public:
-  ChainFinder(const Module& module, const Target& target, Sizes sizes)
+  ChainFinder(const Module& module, const Target& target, Sizes sizes, const std::vector<bool>& huge)
       : module_(module),
         target_(target),
         sizes_(sizes),
+        huge_(huge),
         uses_(count_uses(module)),
         load_time_(find_load_time_values(module)) {}
 
@@ -190,6 +195,7 @@ class ChainFinder {
       const Op& reader = *readers[end];
       // A product of weights is made at load, and must not be drawn into the run.
       if (load_time_[end] && !reader.results.empty() && !load_time_[reader.results[0]]) break;
+      if (!reader.results.empty() && huge_[reader.results[0]]) break;
       std::optional<Chain::Link> link = grower.link_for(reader, end);
       if (!link) break;
       chain.links.push_back(std::move(*link));
@@ -201,15 +207,17 @@ class ChainFinder {
   const Module& module_;
   const Target& target_;
   Sizes sizes_;
+  const std::vector<bool>& huge_;
   std::vector<int> uses_;
   std::vector<bool> load_time_;
 };
 
 }  // namespace
 
-std::vector<Chain> find_chains(const Module& module, const Target& target, Sizes sizes) {
+std::vector<Chain> find_chains(const Module& module, const Target& target, Sizes sizes,
+                               const std::vector<bool>& huge) {
   std::vector<Chain> chains;
-  ChainFinder(module, target, sizes).search(module.body, chains);
+  ChainFinder(module, target, sizes, huge).search(module.body, chains);
   return chains;
 }
 

@@ -29,7 +29,8 @@ struct Chain {
   bool has_load_time_weights = false;
 };
 
-// The chains of every block. No op is in two, and none spans blocks.
-std::vector<Chain> find_chains(const Module& module, const Target& target, Sizes sizes);
+// The chains of every block. No op is in two, and none spans blocks or has an op whose result `huge` marks.
+std::vector<Chain> find_chains(const Module& module, const Target& target, Sizes sizes,
+                               const std::vector<bool>& huge);
 
 }  // namespace pirogue

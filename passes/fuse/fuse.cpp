@@ -1,5 +1,5 @@
-// Replaces each chain with one fused op on packed weights. The pass never sees a weight's elements: it writes
-// their scaling and packing as ops, which the interpreter runs once, at load.
+// Replaces each chain with one fused op on packed weights. It writes their scaling and packing as ops, which
+// the interpreter runs once, at load.
 
 #include <algorithm>
 
@@ -9,6 +9,7 @@
 #include "passes/fuse/decoder.h"
 #include "passes/fuse/facts.h"
 #include "passes/fuse/hoist.h"
+#include "passes/fuse/huge_factors.h"
 #include "passes/fuse/lower.h"
 #include "passes/fuse/stages.h"
 #include "passes/pass.h"
@@ -68,7 +69,10 @@ class ColumnMap {
  public:
   // With `exact` it is worked out in f32, and otherwise in the product's type.
   ColumnMap(Emitter& emitter, const Type& product, const ExactWeights* exact = nullptr)
-      : emitter_(emitter), exact_(exact), columns_(product.shape.back()), dtype_(exact != nullptr ? DType::F32 : product.dtype) {}
+      : emitter_(emitter),
+        exact_(exact),
+        columns_(product.shape.back()),
+        dtype_(exact != nullptr ? DType::F32 : product.dtype) {}
 
   ValueId factor = kNoValue;
   ValueId shift = kNoValue;
@@ -144,10 +148,13 @@ class ChainEmitter {
   void gather_epilogue() {
     const Shape& shape = emitter_.type(product_.results[0]).shape;
     const DType dtype = emitter_.type(product_.results[0]).dtype;
-    const bool folds_at_load = std::all_of(chain_.links.begin(), chain_.links.end(), [&](const Chain::Link& link) {
-      return link.role != Role::FoldedIntoWeights || link.op.name == "scale" || exact_.is_known(link.op.operands[link.other]);
-    });
-    ColumnMap folded(emitter_, emitter_.type(product_.results[0]), folds_at_load && dtype != DType::F32 ? &exact_ : nullptr);
+    const bool folds_at_load =
+        std::all_of(chain_.links.begin(), chain_.links.end(), [&](const Chain::Link& link) {
+          return link.role != Role::FoldedIntoWeights || link.op.name == "scale" ||
+                 exact_.is_known(link.op.operands[link.other]);
+        });
+    ColumnMap folded(emitter_, emitter_.type(product_.results[0]),
+                     folds_at_load && dtype != DType::F32 ? &exact_ : nullptr);
     ColumnMap applied(emitter_, emitter_.type(product_.results[0]));
     FusedActivation activation;
     ValueId residual = kNoValue;
@@ -244,17 +251,20 @@ class ChainEmitter {
 
 }  // namespace
 
-void fuse(Module& module, const PassContext& context) { fuse(module, context.target, Sizes::Known); }
+void fuse(Module& module, const PassContext& context) { fuse(module, context, Sizes::Known); }
 
-void fuse(Module& module, const Target& target, Sizes sizes) {
+void fuse(Module& module, const PassContext& context, Sizes sizes) {
+  const Target& target = context.target;
   if (!target.fuses) return;
   hoist_out_of_loops(module);
   if (target.fuses_layers) {
     fuse_norms_and_rotations(module);
     fuse_cache_writes(module);
   }
-  lower_for_fusion(module, target, sizes);
-  std::vector<Chain> chains = find_chains(module, target, sizes);
+  std::vector<bool> huge = find_huge_factors(module, context.load);
+  lower_for_fusion(module, target, sizes, huge);
+  huge.resize(module.values.size());
+  std::vector<Chain> chains = find_chains(module, target, sizes, huge);
   const ExactWeights exact(module);
   std::unordered_map<ValueId, std::pair<Chain*, Chain::Link*>> links_by_result;
   for (Chain& chain : chains) {

@@ -147,7 +147,7 @@ std::optional<ValueId> lower_transposed_convolution(const Op& op, Emitter& emitt
 
 }  // namespace
 
-void lower_for_fusion(Module& module, const Target& target, Sizes sizes) {
+void lower_for_fusion(Module& module, const Target& target, Sizes sizes, const std::vector<bool>& huge) {
   const std::vector<bool> load_time = find_load_time_values(module);
   // The rewriter replaces operands before it shows an op, so the choice is noted by the op's result.
   std::vector<bool> weights_come_first(module.values.size());
@@ -160,7 +160,7 @@ void lower_for_fusion(Module& module, const Target& target, Sizes sizes) {
     if (!is_fusable(module, op, target, sizes)) return std::nullopt;
     std::optional<ValueId> result;
     if (op.name == "batch_norm") {
-      result = lower_batch_norm(op, emitter);
+      if (!huge[op.results[0]]) result = lower_batch_norm(op, emitter);
     } else if (op.name == "conv2d_transpose") {
       result = lower_transposed_convolution(op, emitter);
     } else if (op.name == "matmul" || op.name == "bmm" || (op.name == "einsum" && op.operands.size() == 2)) {
