@@ -63,8 +63,12 @@ def main() -> int:
         else:
             for theirs in {"gpt2": peer.gpt2, "llama": peer.llama, "images": peer.images}[options.section]():
                 mine, expected = ours[theirs.name], theirs.result.numpy()
-                error = np.abs(np.load(f"{folder}/{theirs.name}.npy") - expected).max() / np.abs(expected).max()
-                is_right = error <= next(TOLERANCES[word] for word in theirs.name.split() if word in TOLERANCES)
+                error = (
+                    np.abs(np.load(f"{folder}/{theirs.name}.npy") - expected).max() / np.abs(expected).max()
+                )
+                is_right = error <= next(
+                    TOLERANCES[word] for word in theirs.name.split() if word in TOLERANCES
+                )
                 agreed &= bool(is_right)
                 verdict = "met" if theirs.graph >= GRAPH_AIM * mine.microseconds else "missed"
                 details = [against("eager", theirs.eager, mine), against("CUDA graph", theirs.graph, mine)]

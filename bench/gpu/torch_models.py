@@ -85,7 +85,7 @@ LLAMAS = [
 
 
 class Llama(Generated):
-    """Products of one input are joined, the residuals are added by the products, and the angles are a table."""
+    """Products of one input are joined, products add the residuals, and the angles are a table."""
 
     def __init__(self, device: str, sizes: LlamaSizes) -> None:
         super().__init__(device, torch.bfloat16)
@@ -148,7 +148,13 @@ class Classifier(Generated):
         return channels // 8 if self.small and channels > 3 else channels
 
     def layer(
-        self, inputs: int, outputs: int, kernel: int, stride: int = 1, depthwise: bool = False, gain: float = 1
+        self,
+        inputs: int,
+        outputs: int,
+        kernel: int,
+        stride: int = 1,
+        depthwise: bool = False,
+        gain: float = 1,
     ) -> Layer:
         inputs, outputs = 1 if depthwise else self.narrowed(inputs), self.narrowed(outputs)
         weights = self.exact((outputs, inputs, kernel, kernel), 0, math.sqrt(6 / (inputs * kernel**2)))

@@ -138,7 +138,8 @@ class Peer:
             result.copy_(model(fed).float(), non_blocking=True)
 
         def median(work: Work) -> float:
-            return self.median_microseconds(work if is_pinned else lambda: (feed(), work()), 21)
+            steps = [work] if is_pinned else [feed, work]
+            return self.median_microseconds(lambda: [one() for one in steps], 21)
 
         eager = median(step)
         return Timing(name, eager, median(self.as_graph(step)), result)

@@ -2,7 +2,6 @@
 
 // What every .cu file needs: launching, element types, wide accesses, sums over warps and blocks, and faults.
 
-#include <cstdlib>
 #include <cstring>
 
 #include "kernels/cuda/divider.h"
@@ -29,11 +28,6 @@ struct Grid {
 
 // A thread for each of `count` items. The last block may have threads to spare.
 inline Grid thread_each(int64_t count) { return {divide_up(count, kBlock)}; }
-
-inline int knob(const char* name, int fallback) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? std::atoi(value) : fallback;
-}
 
 template <class... Parameters, class... Arguments>
 void launch_with(cudaLaunchAttribute* attribute, void (*kernel)(Parameters...), const Grid& grid,
@@ -73,8 +67,8 @@ void launch_early(void (*kernel)(Parameters...), const Grid& grid, cudaStream_t 
   cudaLaunchAttribute early{};
   early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
   early.val.programmaticStreamSerializationAllowed = 1;
-  launch_with(compiled.ptxVersion >= 90 && CUDART_VERSION >= 12030 && knob("EARLY", 1) ? &early : nullptr,
-              kernel, grid, stream, arguments...);
+  launch_with(compiled.ptxVersion >= 90 && CUDART_VERSION >= 12030 ? &early : nullptr, kernel, grid, stream,
+              arguments...);
 }
 
 // The thread's number among all along x.

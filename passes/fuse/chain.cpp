@@ -188,6 +188,15 @@ class ChainFinder {
   }
 
  private:
+  bool is_gate_of_many_rows(const Chain& chain, const std::vector<const Op*>& readers) const {
+    const Op& product = chain.links[0].op;
+    const Op* reader = readers[chain.links.back().op.results[0]];
+    return target_.fuses_chains && product.name == "matmul" &&
+           module_.type(product.results[0]).shape[0] > target_.joined_rows &&
+           chain.links.back().role == Role::Activation && reader != nullptr && reader->name == "multiply" &&
+           module_.type(reader->results[0]) == module_.type(chain.links.back().op.results[0]);
+  }
+
   Chain chain_from(const Op& product, const std::vector<const Op*>& readers) const {
     Chain chain{{{product, Role::Product}}, load_time_[product.operands[1]]};
     ChainGrower grower(module_, target_, sizes_, load_time_, product);
@@ -200,6 +209,8 @@ class ChainFinder {
       if (!link) break;
       chain.links.push_back(std::move(*link));
     }
+    // The gate is an elementwise kernel anyway, which does the activation for nothing.
+    if (is_gate_of_many_rows(chain, readers)) chain.links.pop_back();
     while (chain.links.back().role == Role::Move) chain.links.pop_back();
     return chain;
   }

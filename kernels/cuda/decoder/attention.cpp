@@ -45,18 +45,15 @@ Kernel attention_kernel(const Attention& op, int multiprocessors) {
   auto launch = launch_attention_by_rows<T>;
   if constexpr (!std::is_same_v<T, double>) {
     const int rows = narrow_dim(int64_t{op.queries} * op.heads / std::max(op.key_heads, 1));
-    if (rows > (std::getenv("TILES") ? 0 : 1) && op.size <= kLargestTiledSize &&
-        !(op.queries == 1 && std::getenv("ROWS"))) {
+    if (rows > 1 && op.size <= kLargestTiledSize) {
       blocks = blocks_by_tiles<T>(op);
       launch = launch_attention_by_tiles<T>;
     }
   }
   const int64_t wanted =
       std::min<int64_t>(4 * multiprocessors, Context::kCounters) / std::max<int64_t>(blocks.count, 1);
-  const auto splits = static_cast<int>(
-      std::max<int64_t>(std::min({op.keys / kFewestKeysInASplit, wanted,
-                                  std::getenv("SPLITS") ? std::atol(std::getenv("SPLITS")) : kMostSplits}),
-                        1));
+  const auto splits =
+      static_cast<int>(std::max<int64_t>(std::min({op.keys / kFewestKeysInASplit, wanted, kMostSplits}), 1));
   const auto enqueue = [op, splits, launch](const KernelArgs& args) {
     launch(placed(op, args), {splits, args.workspace, args.context.counters()}, args.stream);
   };

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "kernels/cuda/decoder/row_norm.cuh"
 #include "kernels/cuda/decoder/thin_products.h"
 #include "kernels/cuda/products/epilogue.cuh"
@@ -6,6 +8,10 @@ namespace pirogue::cuda {
 namespace {
 
 constexpr int kThinBlock = 128;
+// For a multiprocessor. They have enough bytes in flight, and leave room for the next kernel to start.
+constexpr int kThinBlocksEach = 4;
+// Of a column. What all warps ask for then fits in the second-level cache.
+constexpr int kMostBytesAhead = 8 << 10;
 
 // The warp multiplies each row of x by one column, and lane r gets the sum of row r. Its lanes ask for
 // several packets before they use any, which hides memory's latency.
@@ -65,21 +71,21 @@ __device__ __forceinline__ ThinColumn column_numbered(const ThinProducts& produc
 // The warps take the results' columns in turn. The weights of each are asked for while the one before is
 // multiplied, and the first while the kernel before this one ends.
 template <class T, int kRows, int kWidth>
-__global__ void __launch_bounds__(kThinBlock, 4)
-    multiply_columns(const __grid_constant__ ThinProducts products, int64_t columns, int ahead_bytes,
-                     int next_bytes) {
+__global__ void __launch_bounds__(kThinBlock, kThinBlocksEach)
+    multiply_columns(const __grid_constant__ ThinProducts products, int64_t columns) {
   const int lane = static_cast<int>(threadIdx.x) % kWarp;
   const auto weights_of = [&](int part, int64_t column) {
     return static_cast<const T*>(products.parts[part].weights) + column * products.parts[part].stride;
   };
-  const auto ask_for = [&](int64_t number, int bytes) {
-    if (kWidth == 1 || lane != 0 || number >= columns || bytes == 0) return;
+  const auto ask_for = [&](int64_t number) {
+    if (kWidth == 1 || lane != 0 || number >= columns) return;
     const auto [part, column] = column_numbered(products, number);
+    const int bytes = scalar::minimum<int>(products.depth, kMostBytesAhead / sizeof(T)) * sizeof(T);
     prefetch_to_l2(weights_of(part, column), bytes);
     if (products.gated) prefetch_to_l2(weights_of(1, column), bytes);
   };
   const int64_t first = thread_number() / kWarp, warps = int64_t{gridDim.x} * (kThinBlock / kWarp);
-  ask_for(first, ahead_bytes);
+  ask_for(first);
   if (kWidth > 1 && thread_number() == 0) {
     if (products.norm.scale != nullptr) prefetch_to_l2(products.norm.scale, products.depth * sizeof(float));
     if (products.norm.bias != nullptr) prefetch_to_l2(products.norm.bias, products.depth * sizeof(float));
@@ -102,7 +108,7 @@ __global__ void __launch_bounds__(kThinBlock, 4)
 
 #pragma unroll 1
   for (int64_t number = first; number < columns; number += warps) {
-    ask_for(number + warps, next_bytes);
+    ask_for(number + warps);
     const ThinColumn place = column_numbered(products, number);
     const int64_t at = lane * products.parts[place.part].out_stride + place.column;
     float result = 1;
@@ -135,29 +141,18 @@ void launch_thin_products(const ThinProducts& products, int multiprocessors, cud
   int64_t columns = 0;
   for (int i = 0; i < (products.gated ? 1 : products.count); ++i) columns += products.parts[i].columns;
   const int64_t blocks =
-      std::min<int64_t>(divide_up(columns * kWarp, kThinBlock), multiprocessors * knob("THIN_BLOCKS", 4));
+      std::min<int64_t>(divide_up(columns * kWarp, kThinBlock), multiprocessors * kThinBlocksEach);
   const size_t shared_bytes = products.normalizes ? sizeof(T) * products.rows * products.depth : 0;
   const auto kernel = !lies_in_packets<T>(products) ? multiply_columns<T, ThinProducts::kMostRows, 1>
                       : products.rows == 1          ? multiply_columns<T, 1, kPacketSize<T>>
                                            : multiply_columns<T, ThinProducts::kMostRows, kPacketSize<T>>;
-  const int64_t bytes = products.depth * sizeof(T);
-  launch_early(kernel, {blocks, kThinBlock, shared_bytes}, stream, products, columns,
-               static_cast<int>(std::min<int64_t>(bytes, knob("AHEAD", 8192))),
-               static_cast<int>(std::min<int64_t>(bytes, knob("NEXT", 8192))));
+  launch_early(kernel, {blocks, kThinBlock, shared_bytes}, stream, products, columns);
 }
 
 template <class T>
 bool launch_thin_product(const ProductShape& shape, const ProductOperands& operands, int multiprocessors,
                          cudaStream_t stream) {
-  // Shorter columns would leave most lanes idle. Much longer ones than there are would leave most of the GPU
-  // so.
-  constexpr int64_t kLeastDepth = 64, kMostDepthPerColumn = 64;
-  if (shape.batch != 1 || shape.rows == 0 || shape.rows > ThinProducts::kMostRows || shape.x.transposed ||
-      !shape.y.transposed)
-    return false;
-  if (shape.depth < kLeastDepth ||
-      shape.depth > std::min<int64_t>(kMostDepthPerColumn * shape.columns, 1 << 30))
-    return false;
+  if (!is_thin(shape, sizeof(T))) return false;
   const ThinProducts products{.x = operands.x,
                               .x_stride = shape.x.stride,
                               .rows = static_cast<int>(shape.rows),

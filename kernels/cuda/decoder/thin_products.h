@@ -40,7 +40,18 @@ struct ThinProducts {
 template <class T>
 void launch_thin_products(const ThinProducts& products, int multiprocessors, cudaStream_t stream);
 
-// The same for a lone product, if that is quicker than the library. Returns whether it is.
+// Whether that kernel is quicker than the library for a lone product of aligned operands.
+inline bool is_thin(const ProductShape& shape, int64_t element_bytes) {
+  // Shorter columns would leave most lanes idle. Much longer ones than there are would leave most of the GPU
+  // so.
+  constexpr int64_t kLeastDepth = 64, kMostDepthPerColumn = 64;
+  return element_bytes <= 4 && shape.batch == 1 && shape.rows > 0 && shape.rows <= ThinProducts::kMostRows &&
+         !shape.x.transposed && shape.y.transposed && shape.depth >= kLeastDepth &&
+         shape.depth <= kMostDepthPerColumn * shape.columns && shape.depth <= 1 << 30 &&
+         (shape.depth | shape.x.stride | shape.y.stride) * element_bytes % 16 == 0;
+}
+
+// Launches it for such a product, and returns whether it has.
 template <class T>
 bool launch_thin_product(const ProductShape& shape, const ProductOperands& operands, int multiprocessors,
                          cudaStream_t stream);

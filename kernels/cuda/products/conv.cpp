@@ -115,10 +115,9 @@ std::optional<Method> tiled_method(const ConvGeometry& conv, FilterOrder order) 
         conv.groups > kMostTiledGroups || shape.filter.output == 0 || shape.filter.output > kLargestTiledSide)
       return std::nullopt;
     return Method{[shape](const ProductOperands& operands, void* /*workspace*/, Context& context) {
-                    launch_tiled_convolution<T>(shape, operands, context.stream());
-                    return true;
-                  },
-                  0, false, "own"};
+      launch_tiled_convolution<T>(shape, operands, context.stream());
+      return true;
+    }};
   }
   return std::nullopt;
 }

@@ -242,8 +242,7 @@ MethodSource algorithms_of(CublasProduct product, const Epilogue& epilogue, Cont
         // With less room, the library would rank the later algorithms differently.
         const size_t bytes = product.rank == 0 ? call.workspace_bytes() : kMostWorkspaceBytes;
         const Method method{std::bind_front(enqueue_product, product, bytes), bytes,
-                            product.fusing == Fusing::Activation && epilogue.is_relu(),
-                            fmt::format("lt{}{}", "NBA"[static_cast<int>(product.fusing)], product.rank)};
+                            product.fusing == Fusing::Activation && epilogue.is_relu()};
         ++product.rank;
         return method;
       }

@@ -285,8 +285,7 @@ class CudnnEngines {
         plan.values<int64_t>(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1).at(0);
     if (bytes > kMostCudnnWorkspace) return std::nullopt;
     return Method{std::bind_front(&CudnnPlan::enqueue, std::make_shared<CudnnPlan>(problem_, handle(), plan)),
-                  static_cast<size_t>(bytes), problem_.fused.is_relu(),
-                  fmt::format("dnn{}{}", problem_.fused.is_empty() ? "P" : "F", next_)};
+                  static_cast<size_t>(bytes), problem_.fused.is_relu()};
   }
 
   const std::shared_ptr<cudnnContext>& handle() { return context_.resource<CudnnHandle>().handle; }

@@ -89,6 +89,12 @@ std::optional<Kernel> bind_fused_matmul(const Signature& op, Context& context) {
 
 std::optional<Method> choose_product_method(const ProductShape& shape, DType dtype, const Epilogue& epilogue,
                                             bool exact, Context& context) {
+  const bool allow_tf32 = !exact && context.precision() == Precision::TF32;
+  const std::vector<MethodSource> sources = cublas_methods(shape, dtype, epilogue, allow_tf32, context);
+  if (sources.empty()) return std::nullopt;
+  // The library then serves only unaligned operands, which is not worth a trial.
+  if (is_thin(shape, byte_size(dtype))) return sources.back()();
+
   std::string key = fmt::format("{} {} {} {} {}{}{}", to_string(dtype), shape.batch, shape.rows,
                                 shape.columns, shape.depth, exact ? " exact" : "", describe(epilogue));
   const auto bytes_of = [&](const MatrixLayout& layout, int64_t height, int64_t width) {
@@ -99,9 +105,7 @@ std::optional<Method> choose_product_method(const ProductShape& shape, DType dty
   const int64_t x = bytes_of(shape.x, shape.rows, shape.depth),
                 y = bytes_of(shape.y, shape.depth, shape.columns);
   const int64_t out = bytes_of(shape.out, shape.rows, shape.columns);
-  const bool allow_tf32 = !exact && context.precision() == Precision::TF32;
-  return choose_method({key, dtype, std::max(x, y), out, epilogue},
-                       cublas_methods(shape, dtype, epilogue, allow_tf32, context), context);
+  return choose_method({key, dtype, std::max(x, y), out, epilogue}, sources, context);
 }
 
 void add_matmul_kernels(KernelLibrary& library) {

@@ -84,8 +84,17 @@ class Trial {
   Buffer nans_, result_, workspace_;
 };
 
+// Timing must not be what a model runs out of memory on.
+bool has_room_for(const MethodProblem& problem) {
+  constexpr int64_t kForWorkspaces = 512 << 20;
+  size_t free = 0, total = 0;
+  check(cudaMemGetInfo(&free, &total), "cudaMemGetInfo");
+  return static_cast<int64_t>(free) > problem.operand_bytes + 2 * problem.result_bytes + kForWorkspaces;
+}
+
 std::optional<Method> try_methods(const MethodProblem& problem, const std::vector<MethodSource>& sources,
                                   Context& context) {
+  const bool times = context.times_methods && has_room_for(problem);
   Trial trial(problem, context);
   std::vector<Method> methods;
   for (const MethodSource& source : sources) {
@@ -93,22 +102,19 @@ std::optional<Method> try_methods(const MethodProblem& problem, const std::vecto
       std::optional<Method> method = source();
       if (!method) break;
       if (method->may_drop_nans && !trial.keeps_nans(*method)) continue;
-      if (!context.times_methods) return method;
+      if (!times) return method;
       methods.push_back(std::move(*method));
     }
   }
   if (methods.size() == 1) return methods[0];
   std::optional<Method> best;
   int64_t least = INT64_MAX;
-  std::string shown;
   for (const Method& method : methods) {
     const std::optional<int64_t> time = trial.nanoseconds_of(method);
-    shown += fmt::format(" {}={:.1f}", method.name, time.value_or(-3000) / 3000.0);
     if (!time || *time >= least) continue;
     least = *time;
     best = method;
   }
-  if (std::getenv("METHODS")) fmt::print(stderr, "M {}:{}\n", problem.key, shown);
   return best;
 }
 

@@ -19,7 +19,6 @@ struct Method {
   size_t workspace_bytes = 0;
   // A library's ReLU may turn a NaN into 0. Such a method is tried on NaNs before it is trusted.
   bool may_drop_nans = false;
-  std::string name;
 };
 
 // Makes methods of one kind as they are asked for, the likeliest first, until there are no more.

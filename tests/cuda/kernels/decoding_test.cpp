@@ -118,6 +118,12 @@ TEST_F(Decoding, JoinsProductsWithTheirNormAndGate) {
   }
 }
 
+TEST_F(Decoding, LeavesTheGateOfManyRowsToOneElementwiseKernel) {
+  expect_fused(input("x", "5, 8") + weight("u", "8, 8") + weight("w", "8, 8") +
+                   "%p = matmul(%x, %u)\n%a = silu(%p)\n%q = matmul(%x, %w)\n%y = multiply(%a, %q)",
+               {"fused_matmul", "silu", "fused_matmul", "multiply"});
+}
+
 TEST_F(Decoding, JoinsNothingThatOthersRead) {
   const std::string two =
       input("x", "1, 64") + weight("u", "64, 64") + weight("w", "64, 64") +
