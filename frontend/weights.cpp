@@ -48,7 +48,7 @@ std::string load_by_name(Module& module, const NamedTensors& file) {
   for (const Op* parameter : parameters) {
     const std::string& name = name_of(parameter);
     if (!file.has(name)) continue;
-    const Tensor stored = file.tensor(name);
+    const Tensor stored = file.tensor(name, weight_type(module, *parameter).dtype);
     const DType dtype = found.emplace_back(name, fitted(module, parameter, stored)).second.dtype();
     if (dtype == stored.dtype()) continue;
     conversions.push_back(fmt::format("holds {}, which is converted to {} for the parameter '{}'",

@@ -5,6 +5,7 @@
 #include "ir/control_flow.h"
 #include "ir/host_tensor.h"
 #include "ir/limits.h"
+#include "ir/op_def.h"
 
 namespace pirogue {
 namespace {
@@ -44,7 +45,7 @@ void replace_reads(OpenRegion& region, ValueId old, ValueId heir) {
 
 // Adds `op`, and puts its results at the places `kept` of `results`.
 Values add_at(Emitter& emitter, Op op, const std::vector<size_t>& kept, Values results) {
-  if (kept.empty()) return results;
+  if (kept.empty() && !has_effect(op)) return results;
   const Values made = emitter.add(std::move(op));
   for (size_t i = 0; i < kept.size(); ++i) results[kept[i]] = made[i];
   return results;
@@ -112,6 +113,16 @@ OpenRegion reopen(Block region) {
   Values yields = std::move(region.ops.back().operands);
   region.ops.pop_back();
   return {std::move(region), std::move(yields)};
+}
+
+bool has_effect(const Op& op) {
+  const auto any_has_effect = [](const Block& region) {
+    return std::any_of(region.ops.begin(), region.ops.end(), has_effect);
+  };
+  const OpDef* def =
+      op.def != nullptr ? op.def : find_op(std::string_view(op.name).substr(op.name.find('.') + 1));
+  return (def != nullptr && def->has(kHasEffect)) ||
+         std::any_of(op.regions.begin(), op.regions.end(), any_has_effect);
 }
 
 Values emit_if(Emitter& emitter, ValueId condition, OpenRegion then_branch, OpenRegion else_branch,

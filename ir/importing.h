@@ -38,6 +38,10 @@ struct OpenRegion {
 // Takes the `yield` off a finished region.
 OpenRegion reopen(Block region);
 
+// Whether `op`, or an op in its regions, must run though nothing reads its results. A legacy op has the
+// effect of ours of the same name.
+bool has_effect(const Op& op);
+
 // These make an `if` or a `while`, and return a value for each result that is `used`. Results that nothing
 // needs are left out, so they may have any types. Where one side has [1] and the other [], both get one
 // shape.

@@ -17,7 +17,8 @@ bool must_stay(const Op& op) {
                        [](const Op& inner) { return inner.name != "yield" && must_stay(inner); });
   };
   return op.def == nullptr || op.results.empty() || op.name == "data"sv || op.name == "state"sv ||
-         op.def->has(kCommunication) || std::any_of(op.regions.begin(), op.regions.end(), any_must_stay);
+         op.def->has(kCommunication) || op.def->has(kHasEffect) ||
+         std::any_of(op.regions.begin(), op.regions.end(), any_must_stay);
 }
 
 template <class Visit>

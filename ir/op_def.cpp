@@ -13,7 +13,7 @@ namespace {
 constexpr std::string_view kKindNames[] = {"true or false",      "an integer",        "a number",
                                            "a scalar",           "a string",          "an element type",
                                            "a list of integers", "a list of numbers", "a list of strings",
-                                           "a dense tensor",     "a sharding"};
+                                           "a dense tensor",     "a sharding",        "a list of numbers"};
 
 template <class T>
 std::optional<Attribute> if_holds(const Attribute& value) {
@@ -70,6 +70,9 @@ std::optional<Attribute> as_kind(const AttrDef& attr, const Attribute& value) {
       return if_holds<Tensor>(value);
     case AttrKind::Sharding:
       return if_holds<Sharding>(value);
+    case AttrKind::Numbers:
+      if (integer != nullptr) return Ints{*integer};
+      return ints != nullptr ? value : as_floats(value);
   }
   return std::nullopt;
 }
@@ -77,7 +80,8 @@ std::optional<Attribute> as_kind(const AttrDef& attr, const Attribute& value) {
 Attribute placeholder(const AttrDef& attr, const Type& type) {
   constexpr int64_t kLongestList = 1 << 16;
   const int64_t length = type.size();
-  const bool is_list = attr.kind == AttrKind::Ints || attr.kind == AttrKind::Floats;
+  const bool is_list =
+      attr.kind == AttrKind::Ints || attr.kind == AttrKind::Floats || attr.kind == AttrKind::Numbers;
   const bool is_number =
       attr.kind == AttrKind::Int || attr.kind == AttrKind::Float || attr.kind == AttrKind::Scalar;
   if (!is_list && !is_number) fail("the attribute '{}' must be constant", attr.name);
@@ -87,7 +91,7 @@ Attribute placeholder(const AttrDef& attr, const Type& type) {
   // A list of unknown length counts as one item.
   const size_t items = length == kDynamic ? 1 : length;
   if (attr.kind == AttrKind::Ints) return Ints(items, kUnknown);
-  if (attr.kind == AttrKind::Floats) return Floats(items, 1.0);
+  if (is_list) return Floats(items, 1.0);
   return attr.kind == AttrKind::Int ? Attribute(kUnknown) : Attribute(1.0);
 }
 
@@ -223,7 +227,8 @@ Attribute coerce(const AttrDef& attr, const Attribute& value) {
 
 Attribute attribute_from(const AttrDef& attr, const Tensor& tensor) {
   if (attr.kind == AttrKind::Ints) return whole_numbers(attr, tensor);
-  if (attr.kind == AttrKind::Floats) return to_doubles(tensor);
+  if (attr.kind == AttrKind::Numbers && is_integer(tensor.dtype())) return to_ints(tensor);
+  if (attr.kind == AttrKind::Floats || attr.kind == AttrKind::Numbers) return to_doubles(tensor);
   if (tensor.size() != 1) {
     fail("the attribute '{}' cannot come from a tensor of type {}", attr.name, to_string(type_of(tensor)));
   }

@@ -43,6 +43,7 @@ enum class AttrKind : uint8_t {
   Strings,
   Tensor,
   Sharding,
+  Numbers,  // Ints or Floats, kept as written, since a double does not hold every integer
 };
 
 struct AttrDef {
@@ -72,7 +73,12 @@ enum OpTrait : unsigned {
   // Its rule is asked even when operands give some attributes at run time, if the types are static.
   kRuleTakesRuntimeAttrs = 1U << 7,
   // As kUpdatesFirstOperand, for result 1 and operand 1.
-  kUpdatesSecondOperand = 1U << 15,
+  kUpdatesSecondOperand = 1U << 8,
+  // It runs in every run, though nothing reads its results.
+  kHasEffect = 1U << 9,
+  // Operand 0 is a batch of images, and they must have pixels. A rank's part of one may be all padding, so
+  // `specialize` checks this, and inference does not.
+  kNeedsPixels = 1U << 10,
 };
 
 // Everything about an op but its kernels.

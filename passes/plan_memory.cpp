@@ -155,8 +155,8 @@ class MemoryPlanner {
     const auto is_loaded = [&](ValueId id) {
       return id == kNoValue || buffer_of(id).storage.kind == Storage::Kind::Loaded;
     };
-    return !op.def->has(kStructural) && !op.def->has(kCommunication) && all_static(op) &&
-           std::all_of(op.operands.begin(), op.operands.end(), is_loaded);
+    return !op.def->has(kStructural) && !op.def->has(kCommunication) && !op.def->has(kHasEffect) &&
+           all_static(op) && std::all_of(op.operands.begin(), op.operands.end(), is_loaded);
   }
 
   std::optional<int64_t> view_offset(const Op& op) const {

@@ -4,6 +4,7 @@
 #include "ir/control_flow.h"
 #include "ir/host_tensor.h"
 #include "ir/inference.h"
+#include "ir/ops/sliding.h"
 #include "passes/expansion.h"
 #include "passes/fold.h"
 #include "passes/fold_into_weights.h"
@@ -69,6 +70,8 @@ class Specializer {
       for (Block& region : op.regions) run(region, &emitter);
     }
     if (op.def->infer != nullptr || !op.regions.empty()) set_types(op, emitter.check(op));
+    if (op.def->has(kNeedsPixels))
+      located(op.location, op.name, [&] { require_pixels(signature_of(module_, op)); });
     if (try_fold(op, emitter, context_.evaluate, kLargestShapeValue) || expand(op, emitter)) return;
     emitter.keep(std::move(op));
   }

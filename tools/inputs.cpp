@@ -130,19 +130,22 @@ void GivenInputs::add_input(const Assignment& assignment, Notes& notes) {
   if (assignment.input == nullptr && inputs_.contains(value) && !is_there(value))
     fail("--input {0}: write it as {0}=FILE.npy or {0}=random", value);
   const MappedFile file(value);
-  if (!NpzFile::recognises(file.bytes())) return target("--input", assignment).take(value, read_npy(file));
+  if (!NpzFile::recognises(file.bytes())) {
+    Given& given = target("--input", assignment);
+    return given.take(value, read_npy(file, given.declared.dtype));
+  }
   const NpzFile arrays(file);
   if (assignment.input == nullptr && inputs_.size() > 1) return add_arrays(arrays, value, notes);
   Given& given = target("--input", assignment);
   const std::string& array = array_for(given.name, arrays, value);
-  given.take(array_source(array, value), arrays.tensor(array));
+  given.take(array_source(array, value), arrays.tensor(array, given.declared.dtype));
 }
 
 void GivenInputs::add_arrays(const NpzFile& arrays, const std::string& path, Notes& notes) {
   Strings unused;
   for (const std::string& array : arrays.names()) {
     if (const auto found = inputs_.find(array); found != inputs_.end()) {
-      found->second.take(array_source(array, path), arrays.tensor(array));
+      found->second.take(array_source(array, path), arrays.tensor(array, found->second.declared.dtype));
     } else {
       unused.push_back(array);
     }

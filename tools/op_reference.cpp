@@ -33,7 +33,7 @@ such place. [adding-an-op.md](adding-an-op.md) tells how to add one.
 // In the order of AttrKind.
 constexpr std::string_view kKindNames[] = {"bool",    "integer",      "number",   "scalar",
                                            "string",  "element type", "integers", "numbers",
-                                           "strings", "tensor",       "sharding"};
+                                           "strings", "tensor",       "sharding", "numbers"};
 
 std::string joined(const Strings& items) {
   std::string text;
@@ -52,6 +52,7 @@ std::string_view device_note(const OpDef& op) {
   // The host's kernels of these two serve selected rows, and refuse rows with no sequence offsets.
   if (op.name == "add_n") return "With `--device cuda` it runs on the host if an operand is selected rows.";
   if (op.name == "sequence_pool") return "";
+  if (op.has(kHasEffect)) return "With `--device cuda` it runs on the host.";
   return "With `--device cuda` it runs on the host, since its sizes depend on data.";
 }
 

@@ -53,4 +53,16 @@ Tensor converted_faithfully(const Tensor& tensor, DType dtype) {
   return result;
 }
 
+Tensor from_unsigned(const Tensor& bits, std::optional<DType> wanted) {
+  const size_t width = 8 * byte_size(bits.dtype());
+  if (width == 16 && wanted == DType::BF16)
+    return Tensor::wrap(DType::BF16, bits.shape(), bits.data(), std::make_shared<Tensor>(bits));
+  std::vector<int64_t> numbers = to_ints(bits);
+  for (int64_t& number : numbers) {
+    if (number < 0 && width == 64) fail("the element {} does not fit in i64", static_cast<uint64_t>(number));
+    if (number < 0) number += int64_t{1} << width;
+  }
+  return converted(Tensor::of(bits.shape(), numbers), width == 16 ? DType::I32 : DType::I64);
+}
+
 }  // namespace pirogue

@@ -3,6 +3,7 @@
 #include <charconv>
 #include <cstring>
 
+#include "frontend/data/convert.h"
 #include "frontend/files/content.h"
 #include "ir/alignment.h"
 #include "ir/api_call.h"
@@ -125,17 +126,6 @@ Tensor in_row_major_order(const Tensor& stored) {
   return ordered;
 }
 
-// `bits` holds unsigned numbers under a signed type.
-Tensor widened(const Tensor& bits) {
-  const size_t width = 8 * byte_size(bits.dtype());
-  std::vector<int64_t> numbers = to_ints(bits);
-  for (int64_t& number : numbers) {
-    if (number < 0 && width == 64) fail("the element {} does not fit in i64", static_cast<uint64_t>(number));
-    if (number < 0) number += int64_t{1} << width;
-  }
-  return converted(Tensor::of(bits.shape(), numbers), width == 16 ? DType::I32 : DType::I64);
-}
-
 std::string header_of(const Tensor& tensor) {
   const auto is_its = [&](const ElementCode& known) { return known.stored == tensor.dtype(); };
   std::string dims;
@@ -158,14 +148,20 @@ Tensor read_npy(const std::string& path) {
   return api_call([&] { return read_npy(MappedFile(path)); });
 }
 
-Tensor read_npy(const MappedFile& file) {
+Tensor read_npy(const std::string& path, DType dtype) {
+  return api_call([&] {
+    return located(path, "", [&] { return converted_faithfully(read_npy(MappedFile(path), dtype), dtype); });
+  });
+}
+
+Tensor read_npy(const MappedFile& file, std::optional<DType> wanted) {
   if (!file.bytes().starts_with(kMagic)) refuse_content(file.bytes(), file.path(), "a .npy file");
   return located(file.path(), "", [&] {
     const Header header = read_header(file.bytes());
     Tensor tensor = aligned(file.tensor_at(header.data_offset, header.element.stored, header.shape));
     if (header.big_endian) tensor = with_bytes_swapped(tensor);
     if (header.fortran_order) tensor = in_row_major_order(tensor);
-    return header.element.widens ? widened(tensor) : tensor;
+    return header.element.widens ? from_unsigned(tensor, wanted) : tensor;
   });
 }
 

@@ -37,13 +37,13 @@ bool NpzFile::has(const std::string& name) const {
   return std::binary_search(names_.begin(), names_.end(), name);
 }
 
-Tensor NpzFile::tensor(const std::string& name) const {
+Tensor NpzFile::tensor(const std::string& name, std::optional<DType> wanted) const {
   if (!has(name)) {
     const std::string nearest = suggest(name, names_);
     fail_at(archive_.path(), "it has no array '{}'{}", name,
             nearest.empty() ? "; it has " + list_names(names_) : nearest);
   }
-  return read_npy(archive_.unpack(name + std::string(kArraySuffix)));
+  return read_npy(archive_.unpack(name + std::string(kArraySuffix)), wanted);
 }
 
 std::map<std::string, Tensor> read_npz(const std::string& path) { return named_tensors<NpzFile>(path); }

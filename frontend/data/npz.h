@@ -2,6 +2,7 @@
 
 // NumPy's archives of named arrays, as numpy.savez and numpy.savez_compressed write them.
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -21,8 +22,8 @@ class NpzFile {
   // Sorted.
   const std::vector<std::string>& names() const { return names_; }
   bool has(const std::string& name) const;
-  // Unpacks one array. Fails if there is none of that name.
-  Tensor tensor(const std::string& name) const;
+  // Unpacks one array. Fails if there is none of that name. `wanted` is as from_unsigned takes it.
+  Tensor tensor(const std::string& name, std::optional<DType> wanted = {}) const;
 
  private:
   ZipArchive archive_;

@@ -3,6 +3,7 @@
 #include <cstring>
 #include <nlohmann/json.hpp>
 
+#include "frontend/data/convert.h"
 #include "frontend/data/named_tensors.h"
 #include "frontend/files/ascii.h"
 #include "frontend/files/content.h"
@@ -20,7 +21,11 @@ namespace {
 // The file starts with the size of its JSON header.
 constexpr size_t kHeaderStart = sizeof(uint64_t);
 
+bool is_wide_unsigned(const std::string& name) { return name == "U16" || name == "U32" || name == "U64"; }
+
+// For a wide unsigned type, the signed one of its size.
 DType dtype_named(const std::string& name) {
+  if (is_wide_unsigned(name)) return *find_dtype("i" + name.substr(1));
   if (const std::optional<DType> dtype = find_dtype(in_lower_case(name))) return *dtype;
   fail("Pirogue has no element type {}", name);
 }
@@ -113,7 +118,7 @@ std::vector<std::string> SafetensorsFile::names() const {
   return names;
 }
 
-Tensor SafetensorsFile::tensor(const std::string& name) const {
+Tensor SafetensorsFile::tensor(const std::string& name, std::optional<DType> wanted) const {
   const auto found = entries_.find(name);
   if (found == entries_.end()) fail_at(path_, "it has no tensor '{}'{}", name, suggest(name, names()));
   const Entry& entry = found->second;
@@ -122,7 +127,8 @@ Tensor SafetensorsFile::tensor(const std::string& name) const {
     if (static_cast<size_t>(type.byte_size()) != entry.size) {
       fail("{} takes {} bytes, not {}", to_string(type), type.byte_size(), entry.size);
     }
-    return entry.file.tensor_at(entry.offset, type.dtype, type.shape);
+    const Tensor stored = entry.file.tensor_at(entry.offset, type.dtype, type.shape);
+    return is_wide_unsigned(entry.dtype) ? from_unsigned(stored, wanted) : stored;
   });
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,8 +23,9 @@ class SafetensorsFile {
 
   std::vector<std::string> names() const;
   bool has(const std::string& name) const { return entries_.contains(name); }
-  // Fails if there is no such tensor, or Pirogue lacks its element type.
-  Tensor tensor(const std::string& name) const;
+  // Fails if there is no such tensor, or Pirogue lacks its element type. `wanted` is as from_unsigned takes
+  // it.
+  Tensor tensor(const std::string& name, std::optional<DType> wanted = {}) const;
 
  private:
   struct Entry {

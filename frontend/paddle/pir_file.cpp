@@ -35,6 +35,8 @@ const Json& item(const Json& list, size_t index) {
 int64_t as_integer(const Json& json) {
   if (json.is_boolean()) return json.get<bool>() ? 1 : 0;
   if (!json.is_number_integer()) fail("an integer is needed where the file has another {}", json.type_name());
+  if (json.is_number_unsigned() && json.get<int64_t>() < 0)
+    fail("{} is out of range for i64", json.get<uint64_t>());
   return json.get<int64_t>();
 }
 

@@ -96,6 +96,12 @@ Values emit_full(const PirCall& call, Emitter& emitter) {
   return emit_as("full", call, emitter);
 }
 
+// Its other operand is only for Paddle to print.
+Values emit_assertion(const PirCall& call, Emitter& emitter) {
+  emitter.emit("assert", {tensor_at(call, 0)});
+  return {};
+}
+
 // The in-place form takes the tensor that it overwrites.
 Values emit_assign_value(const PirCall& call, Emitter& emitter) {
   return emitter.add(start_op(call, "assign_value"));
@@ -166,7 +172,7 @@ using Adapter = Values (*)(const PirCall&, Emitter&);
 // For the operators that are not simply ours, by their plain names.
 Adapter adapter_of(std::string_view name) {
   constexpr std::pair<std::string_view, Adapter> kAdapters[] = {
-      {"assert", [](const PirCall&, Emitter&) { return Values{}; }},
+      {"assert", emit_assertion},
       {"assign_array", pass_through},
       {"assign_out", pass_through},
       {"assign_value", emit_assign_value},

@@ -38,6 +38,9 @@ class PirReader {
     Emitter emitter(module_, module_.body);
     if (!read_ops(program_, emitter).empty()) fail("the program itself cannot yield");
     emit_fetches(emitter, std::move(fetches_.empty() ? shadow_outputs_ : fetches_));
+    std::map<ValueId, ValueId> last_values;
+    for (const auto& [value, cell] : parameter_cells_) last_values[value] = contents_of({cell})[0];
+    keep_between_runs(module_, std::move(last_values));
   }
 
  private:
@@ -196,6 +199,7 @@ class PirReader {
     if (!is_weight) source.attrs = {{"name", name}, {"flexible", true}, {"lod_level", declared.lod_level}};
     const ValueId value = emitter.add(std::move(source), {*declared.type})[0];
     define(op.results[0].id, {{dress(value, declared, name, emitter)}});
+    if (is_weight && depth_ == 0) parameter_cells_[value] = cells_.size() - 1;
   }
 
   void read_fetch(const PirOp& op, Emitter& /*emitter*/) {
@@ -323,6 +327,7 @@ class PirReader {
   std::set<int64_t> used_;  // the values that some op reads
   std::vector<PirOperand> cells_;
   std::unordered_map<int64_t, size_t> cell_by_id_;
+  std::map<ValueId, size_t> parameter_cells_;
   ValueId first_new_ = 0;  // values from here on were made for the op at hand
   int depth_ = 0;
   size_t operand_count_ = 0;

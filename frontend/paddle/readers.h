@@ -2,6 +2,7 @@
 
 // The parts of read_paddle_model.
 
+#include <map>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -24,5 +25,9 @@ struct Fetch {
   Location location;
 };
 void emit_fetches(Emitter& emitter, std::vector<Fetch> fetches);
+
+// Makes each run start from what the run before left in the persistable variables. `last_values` has, for the
+// result of each `parameter` op, that variable's value at the program's end.
+void keep_between_runs(Module& module, std::map<ValueId, ValueId> last_values);
 
 }  // namespace pirogue

@@ -11,6 +11,9 @@ namespace pirogue {
 
 // Reads a NumPy file of any version, byte order and dim order. Unsigned types that Pirogue lacks are widened.
 Tensor read_npy(const std::string& path);
+// The same as `dtype`, if no more than rounding is lost. For bf16, a file of u16 holds the bits, as Paddle
+// saves them.
+Tensor read_npy(const std::string& path, DType dtype);
 // Every array of a .npz file, by name.
 std::map<std::string, Tensor> read_npz(const std::string& path);
 // NumPy has no bf16, so that is written as f32.

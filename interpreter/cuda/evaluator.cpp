@@ -102,7 +102,8 @@ std::vector<Variable> Evaluator::evaluate(Signature op, const Operands& operands
     if (std::shared_ptr<const Kernel> kernel = bind(op))
       return run_kernel({&origin, std::move(kernel)}, op, operands);
   }
-  if (const HostKernel* on_host = reference_kernels().find_host(def.name); on_host != nullptr && !is_static) {
+  if (const HostKernel* on_host = reference_kernels().find_host(def.name);
+      on_host != nullptr && (!is_static || def.has(kHasEffect))) {
     fetch(operands);
     std::vector<Tensor> tensors;
     for (const Variable* operand : operands)

@@ -1,11 +1,13 @@
 // The ops whose elements the emitter can read, so that they can stand for attributes.
 
+#include "ir/ops/numbers.h"
 #include "ir/ops/support.h"
 
 namespace pirogue {
 namespace {
 
 Types infer_full(const Signature& op) {
+  require_fit(op, "value", op.attrs.dtype("dtype"));
   return {{op.attrs.dtype("dtype"), shape_from(op.attrs.ints("shape"))}};
 }
 
@@ -18,6 +20,7 @@ Rule full_rule(const Signature& op) {
 
 Types infer_full_int_array(const Signature& op) {
   if (op.is_runtime("value")) fail("its value must be constant");
+  require_fit(op, "value", op.attrs.dtype("dtype"));
   return {{op.attrs.dtype("dtype"), {static_cast<int64_t>(op.attrs.ints("value").size())}}};
 }
 
@@ -33,7 +36,8 @@ void declare_constant_ops(OpDefs& ops) {
   });
   ops.push_back({
       .name = "full",
-      .summary = "A tensor with one value everywhere, converted to `dtype` as by `cast`.",
+      .summary = "A tensor with one value everywhere. A float type rounds it; an integer type drops its "
+                 "fraction, and must hold the rest.",
       .attrs = {{"shape", AttrKind::Ints},
                 {"value", AttrKind::Scalar},
                 {"dtype", AttrKind::DType, DType::F32}},

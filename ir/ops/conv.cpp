@@ -141,6 +141,7 @@ void declare_forward(OpDefs& ops) {
           "layout; `paddings` is [h, w] or [top, bottom, left, right].",
       .operands = {"input", "filter"},
       .attrs = convolution_attrs(),
+      .traits = kNeedsPixels,
       .infer = [](const Signature& op) { return Types{conv_geometry(op).output.type(op.operand(0).dtype)}; },
       .rule = [](const Signature& op) { return convolution_rule(op, conv_geometry(op), false); },
       .examples =
@@ -171,6 +172,7 @@ void declare_transposed(OpDefs& ops) {
       .operands = {"x", "filter"},
       .attrs = convolution_attrs(),
       .attr_operands = {"output_size"},
+      .traits = kNeedsPixels,
       .infer =
           [](const Signature& op) {
             return Types{conv_transpose_geometry(op).output.type(op.operand(0).dtype)};
@@ -313,6 +315,7 @@ void declare_conv_ops(OpDefs& ops) {
                 {"deformable_groups", AttrKind::Int, 1},
                 {"groups", AttrKind::Int, 1},
                 {"im2col_step", AttrKind::Int, 64}},
+      .traits = kNeedsPixels,
       .infer = infer_deformable_conv,
       .rule = deformable_conv_rule,
       .examples =
@@ -328,6 +331,7 @@ void declare_conv_ops(OpDefs& ops) {
                 {"strides", AttrKind::Ints, Ints{1, 1}},
                 {"paddings", AttrKind::Ints, Ints{0, 0, 0, 0}},
                 {"dilations", AttrKind::Ints, Ints{1, 1}}},
+      .traits = kNeedsPixels,
       .infer = infer_unfold,
       .expand = expand_unfold,
       .examples = {"f32[$n, $c, $h, 5] {kernel_sizes = [3, 2], strides = [2, 1], paddings = [1, 0, 1, 2], "

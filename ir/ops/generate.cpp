@@ -3,12 +3,14 @@
 #include <cmath>
 
 #include "ir/host_tensor.h"
+#include "ir/ops/numbers.h"
 #include "ir/ops/support.h"
 
 namespace pirogue {
 namespace {
 
 constexpr double kLongest = 0x1p48;
+constexpr int64_t kLargestInF64 = int64_t{1} << 53;  // beyond it, f64 lacks some integers
 
 int64_t range_length(const Signature& op) {
   const auto* start = op.attrs.at("start").get_if<int64_t>();
@@ -31,12 +33,22 @@ int64_t range_length(const Signature& op) {
   return count > 0 ? static_cast<int64_t>(std::ceil(count)) : 0;
 }
 
+void require_range_to_fit(const Signature& op, int64_t length, DType dtype) {
+  require_fit(op, "start", dtype);
+  // Between two integers of 64 bits all fit, and a double could round the last of them out of range.
+  if (dtype == DType::I64 && op.attrs.at("end").get_if<int64_t>() != nullptr) return;
+  require_fit(op.attrs.number("start") + static_cast<double>(length - 1) * op.attrs.number("step"), dtype);
+}
+
 Types infer_arange(const Signature& op) {
   const DType dtype = op.attrs.dtype("dtype");
   if (!is_float(dtype) && !is_integer(dtype)) fail("it cannot count in {}", to_string(dtype));
   if (!op.runtime_attrs.empty()) return {{dtype, {kDynamic}}};
   const int64_t count = op.attrs.integer("count");
-  return {{dtype, {count >= 0 ? count : range_length(op)}}};
+  if (count >= 0) return {{dtype, {count}}};
+  const int64_t length = range_length(op);
+  if (length > 0) require_range_to_fit(op, length, dtype);
+  return {{dtype, {length}}};
 }
 
 Rule arange_rule(const Signature& op) {
@@ -51,6 +63,7 @@ Rule arange_rule(const Signature& op) {
 template <DType kDType>
 Types infer_shape(const Signature& op) {
   require_dense(op);
+  require_fit(op.operand(0).shape, kDType);
   return {{kDType, {op.operand(0).rank()}}};
 }
 
@@ -78,11 +91,14 @@ Values expand_as_full(Emitter& emitter, const Signature& op, const Values& /*ope
 Types infer_full_like(const Signature& op) {
   require_dense(op);
   const Type& x = op.operand(0);
-  return {{op.attrs.string("dtype").empty() ? x.dtype : op.attrs.dtype("dtype"), x.shape}};
+  const DType dtype = op.attrs.string("dtype").empty() ? x.dtype : op.attrs.dtype("dtype");
+  require_fit(op, "value", dtype);
+  return {{dtype, x.shape}};
 }
 
 Types infer_full_batch_size_like(const Signature& op) {
   require_dense(op);
+  require_fit(op, "value", op.attrs.dtype("dtype"));
   const Type& input = op.operand(0);
   Ints dims = op.attrs.ints("shape");
   const int from = wrap_axis(op.attrs.integer("input_dim_idx"), input.rank());
@@ -110,19 +126,25 @@ Rule full_with_tensor_rule(const Signature& op) {
 Types infer_assign_value(const Signature& op) {
   if (!op.runtime_attrs.empty()) fail("its shape and values must be constant");
   const Shape shape = shape_from(op.attrs.ints("shape"));
-  const auto count = static_cast<int64_t>(op.attrs.floats("values").size());
-  if (element_count(shape) != count) fail("{} values do not fill the shape {}", count, shape_string(shape));
+  require_filled(op.attrs.at("values"), shape, op.attrs.dtype("dtype"));
   return {{op.attrs.dtype("dtype"), shape}};
 }
 
 Values expand_assign_value(Emitter& emitter, const Signature& op, const Values& /*operands*/) {
-  const Tensor values = Tensor::of(op.attrs.ints("shape"), op.attrs.floats("values"));
-  return {emitter.constant(converted(values, op.attrs.dtype("dtype")))};
+  return {emitter.constant(
+      listed_tensor(op.attrs.at("values"), op.attrs.ints("shape"), op.attrs.dtype("dtype")))};
 }
 
 Types infer_linspace(const Signature& op) {
   if (!op.is_runtime("number") && op.attrs.integer("number") < 0) fail("its number must not be negative");
-  return {{op.attrs.dtype("dtype"), shape_from({op.attrs.integer("number")})}};
+  const DType dtype = op.attrs.dtype("dtype");
+  for (const char* name : {"start", "stop"}) {
+    require_fit(op, name, dtype);
+    const auto* end = op.attrs.at(name).get_if<int64_t>();
+    if (dtype == DType::I64 && end != nullptr && (*end > kLargestInF64 || *end < -kLargestInF64))
+      fail("it computes in f64, so {} must lie between -2^53 and 2^53, and {} does not", name, *end);
+  }
+  return {{dtype, shape_from({op.attrs.integer("number")})}};
 }
 
 // Each half counts from its own end, so that both ends are exact.
@@ -204,7 +226,7 @@ OpDef random_op(const char* name, const std::string& summary, AttrDef first, Att
 
 void declare_shape_ops(OpDefs& ops) {
   ops.push_back({.name = "shape",
-                 .summary = "The global shape of x, as i32.",
+                 .summary = "The global shape of x, as i32, which must hold its sizes.",
                  .operands = {"x"},
                  .infer = infer_shape<DType::I32>,
                  .expand = expand_shape<DType::I32>,
@@ -254,7 +276,7 @@ void declare_fill_ops(OpDefs& ops) {
   });
   ops.push_back({
       .name = "full_with_tensor",
-      .summary = "The one element of `value`, everywhere in `shape`.",
+      .summary = "The one element of `value`, converted as by `cast`, everywhere in `shape`.",
       .operands = {"value"},
       .attrs = {{"shape", AttrKind::Ints}, dtype},
       .attr_operands = {"shape"},
@@ -264,8 +286,8 @@ void declare_fill_ops(OpDefs& ops) {
   });
   ops.push_back({
       .name = "assign_value",
-      .summary = "`values`, in `shape`. For integers beyond 2^53, use `constant`.",
-      .attrs = {{"shape", AttrKind::Ints}, dtype, {"values", AttrKind::Floats}},
+      .summary = "`values`, in `shape`.",
+      .attrs = {{"shape", AttrKind::Ints}, dtype, {"values", AttrKind::Numbers}},
       .infer = infer_assign_value,
       .expand = expand_assign_value,
       .examples = {"{shape = [2, 2], values = [1.0, 2.0, 3.0, 4.0]}"},

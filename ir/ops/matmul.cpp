@@ -162,7 +162,7 @@ void declare_matmul_ops(OpDefs& ops) {
       .name = "addmm",
       .summary = "beta * input + alpha * matmul(x, y).",
       .operands = {"input", "x", "y"},
-      .attrs = {{"beta", AttrKind::Float, 1.0}, {"alpha", AttrKind::Float, 1.0}},
+      .attrs = {{"beta", AttrKind::Scalar, 1.0}, {"alpha", AttrKind::Scalar, 1.0}},
       .infer = infer_addmm,
       .expand = expand_addmm,
       .examples = {"f32[$j], f32[$i, $k], f32[$k, $j] {beta = 0.5, alpha = 2.0}"},

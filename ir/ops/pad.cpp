@@ -1,6 +1,7 @@
 // Padding with a constant, or with the tensor's own edges.
 
 #include "ir/ops/limits.h"
+#include "ir/ops/numbers.h"
 #include "ir/ops/selection.h"
 #include "ir/ops/sliding.h"
 #include "ir/ops/support.h"
@@ -41,6 +42,7 @@ void check_margin(const std::string& mode, Margin margin, int64_t size, int dim)
 }
 
 Types infer_pad(const Signature& op) {
+  require_fit(op, "pad_value", op.operand(0).dtype);
   require_dense(op);
   const std::string mode = mode_of(op);
   Type result{op.operand(0).dtype, op.operand(0).shape};

@@ -218,6 +218,7 @@ void declare_pool_ops(OpDefs& ops) {
                 {"counted_after", AttrKind::Ints, Ints{}},
                 {"part_of", AttrKind::Ints, Ints{}}},
       .attr_operands = {"kernel_size"},
+      .traits = kNeedsPixels,
       .infer = infer_pool,
       .rule = pool_rule,
       .expand = expand_pool,
@@ -247,6 +248,7 @@ void declare_pool_ops(OpDefs& ops) {
                 {"part_of", AttrKind::Ints, Ints{}},
                 {"row_places", AttrKind::Ints, Ints{}},
                 {"column_places", AttrKind::Ints, Ints{}}},
+      .traits = kNeedsPixels,
       .infer = infer_pool_with_index,
       .rule = pool_with_index_rule,
       .examples =

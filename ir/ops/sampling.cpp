@@ -53,6 +53,7 @@ void declare_sampling_ops(OpDefs& ops) {
       .attrs = {{"mode", AttrKind::String, "bilinear"},
                 {"padding_mode", AttrKind::String, "zeros"},
                 {"align_corners", AttrKind::Bool, true}},
+      .traits = kNeedsPixels,
       .infer = infer_grid_sample,
       .rule = [](const Signature& op) { return linear_in_image(Rule::einsum(op, "nc__,nhw_->nchw")); },
       .examples =
@@ -71,6 +72,7 @@ void declare_sampling_ops(OpDefs& ops) {
                 {"spatial_scale", AttrKind::Float, 1.0},
                 {"sampling_ratio", AttrKind::Int, -1},
                 {"aligned", AttrKind::Bool, false}},
+      .traits = kNeedsPixels,
       .infer = infer_roi_align,
       .rule = [](const Signature& op) { return linear_in_image(Rule::einsum(op, "_c__,__->_c__")); },
       .examples =

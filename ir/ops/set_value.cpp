@@ -2,6 +2,7 @@
 
 #include "ir/host_tensor.h"
 #include "ir/layout.h"
+#include "ir/ops/numbers.h"
 #include "ir/ops/selection.h"
 #include "ir/ops/support.h"
 
@@ -51,17 +52,13 @@ Types infer_set_value_with_tensor(const Signature& op) {
 Types infer_set_value(const Signature& op) {
   require_dense(op);
   const Ints& shape = op.attrs.ints("shape");
-  const size_t count = op.attrs.floats("values").size();
-  const bool negative = std::any_of(shape.begin(), shape.end(), [](int64_t size) { return size < 0; });
-  if (negative || element_count(shape) != static_cast<int64_t>(count))
-    fail("{} values do not fill the shape {}", count, list_string(shape));
+  require_filled(op.attrs.at("values"), shape, op.operand(0).dtype);
   assignment_with(op, shape);
   return {op.operand(0)};
 }
 
 Values expand_set_value(Emitter& emitter, const Signature& op, const Values& operands) {
-  const Tensor values =
-      converted(Tensor::of(op.attrs.ints("shape"), op.attrs.floats("values")), op.result().dtype);
+  const Tensor values = listed_tensor(op.attrs.at("values"), op.attrs.ints("shape"), op.result().dtype);
   Attrs attrs = op.attrs;
   attrs.erase("shape");
   attrs.erase("values");
@@ -172,7 +169,7 @@ void declare_set_value_ops(OpDefs& ops) {
                    "[1.5, -3.0]}"},
   };
   def.attrs.push_back({"shape", AttrKind::Ints, Ints{}});
-  def.attrs.push_back({"values", AttrKind::Floats});
+  def.attrs.push_back({"values", AttrKind::Numbers});
   ops.push_back(def);
 }
 

@@ -28,6 +28,12 @@ Image image_operand(const Signature& op) {
   return is_channels_last(op) ? Image{x[0], x[3], x[1], x[2], true} : Image{x[0], x[1], x[2], x[3], false};
 }
 
+void require_pixels(const Signature& op) {
+  const Image image = image_operand(op);
+  if (image.batch != 0 && (image.height == 0 || image.width == 0))
+    fail("the images of {} have no pixels", to_string(op.operand(0)));
+}
+
 void resolve_padding(const Signature& op, int axis, int64_t least, SlidingAxis& sliding) {
   const std::string algorithm =
       op.attrs.has("padding_algorithm") ? op.attrs.string("padding_algorithm") : "EXPLICIT";

@@ -30,6 +30,8 @@ struct Image {
 bool is_channels_last(const Signature& op);
 // Operand 0.
 Image image_operand(const Signature& op);
+// Fails if that has images, but they have no height or no width.
+void require_pixels(const Signature& op);
 
 // A window that slides along one dim. Output o reads the inputs o * stride + k * dilation - pad_before, for
 // each k below `kernel`. In a transposed convolution, input and output trade places in that formula, and the

@@ -1,11 +1,17 @@
 // Inputs, outputs, state and control flow.
 
-#include "ir/ops/declare.h"
+#include "ir/ops/support.h"
 
 namespace pirogue {
 namespace {
 
 Types no_results(const Signature&) { return {}; }
+
+Types infer_assert(const Signature& op) {
+  require_dense(op);
+  require_dtype(op, 0, {DType::Bool});
+  return {op.operand(0)};
+}
 
 }  // namespace
 
@@ -73,6 +79,16 @@ void declare_structural_ops(OpDefs& ops) {
                  "the next condition and their next values. The results are their last values.",
       .operands = {"condition", "carried*"},
       .traits = kStructural,
+  });
+  ops.push_back({
+      .name = "assert",
+      .summary = "Fails the run, with `message`, unless every element of the condition is true. It gives the "
+                 "condition, and runs though nothing reads that.",
+      .operands = {"condition"},
+      .attrs = {{"message", AttrKind::String, ""}},
+      .traits = kHasEffect,
+      .infer = infer_assert,
+      .examples = {R"(bool[$a] in 1..2 {message = "x is positive"})"},
   });
   ops.push_back({
       .name = "yield",

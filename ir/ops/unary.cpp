@@ -239,7 +239,7 @@ void declare_unary_ops(OpDefs& ops) {
       .name = "increment",
       .summary = "x + value.",
       .operands = {"x"},
-      .attrs = {{"value", AttrKind::Float, 1.0}},
+      .attrs = {{"value", AttrKind::Scalar, 1.0}},
       .traits = kRuleTakesRuntimeAttrs,
       .infer = infer_same<Domain::Real>,
       .rule = Rule::elementwise,

@@ -156,7 +156,11 @@ Attribute read_list(Lexer& lexer) {
     return ints;
   }
   Floats floats;
-  for (const Token& token : numbers) floats.push_back(convert<double>(lexer, token, "a number"));
+  for (const Token& token : numbers) {
+    floats.push_back(convert<double>(lexer, token, "a number"));
+    if (is_written_as_integer(token) && convert<long double>(lexer, token, "a number") != floats.back())
+      lexer.fail(token, fmt::format("{} would be rounded, since its list has floats", token.spelling));
+  }
   return floats;
 }
 

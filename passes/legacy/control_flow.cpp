@@ -128,7 +128,10 @@ void add_control_translations(Translations& translations) {
   for (const char* name : {"assign", "share_data", "memcpy", "memcpy_h2d", "memcpy_d2h"}) {
     translations[name] = [](LegacyOp& op) { op.give("Out", op.input("X")); };
   }
-  translations["assert"] = [](LegacyOp&) {};  // it has no result, so it is gone before it gets here
+  translations["assert"] = [](LegacyOp& op) {
+    op.inputs("Data");  // only for Paddle to print
+    op.emit("assert", {op.input("Cond")});
+  };
   translations["print"] = [](LegacyOp& op) { op.give("Out", op.input("In")); };
 }
 

@@ -1,6 +1,7 @@
 // Paddle's exporter threads every Python variable through the loops and branches around it, whether or not it
 // has a value. Most are never needed, and their types do not agree from one path to the next.
 
+#include "ir/importing.h"
 #include "passes/legacy/legacy_op.h"
 
 namespace pirogue {
@@ -23,11 +24,17 @@ class Liveness {
   explicit Liveness(const Module& module) : live_(module.values.size()), needs_(module.values.size()) {
     Values pending;
     walk(module.body, [&](const Op& op) {
-      if (threads_variables(op)) return link_variables(op);
+      if (threads_variables(op)) {
+        // Its conditions say whether, and how often, an effect inside it happens.
+        if (has_effect(op)) pending.push_back(op.operands[0]);
+        if (has_effect(op) && op.name == "legacy.while")
+          pending.push_back(op.regions[0].ops.back().operands[0]);
+        return link_variables(op);
+      }
       if (op.name == "yield") return;
       const Values read = values_read_by(op);
       // Whatever an op of ours reads is needed; `fetch` is one of them.
-      if (op.def != nullptr) pending.insert(pending.end(), read.begin(), read.end());
+      if (op.def != nullptr || has_effect(op)) pending.insert(pending.end(), read.begin(), read.end());
       for (const ValueId result : op.results) needs_[result] = read;
       for (const Block& region : op.regions) {
         if (region.ops.empty()) continue;
@@ -47,7 +54,8 @@ class Liveness {
   void prune(Block& block) const {
     std::erase_if(block.ops, [&](const Op& op) {
       const auto is_live = [&](ValueId value) { return live_[value]; };
-      return op.def == nullptr && std::none_of(op.results.begin(), op.results.end(), is_live);
+      return op.def == nullptr && !has_effect(op) &&
+             std::none_of(op.results.begin(), op.results.end(), is_live);
     });
     for (Op& op : block.ops) {
       if (threads_variables(op)) prune_variables(op);

@@ -2,8 +2,8 @@
 
 #include <charconv>
 
-#include "ir/host_tensor.h"
 #include "ir/importing.h"
+#include "ir/ops/numbers.h"
 #include "passes/legacy/legacy_op.h"
 
 namespace pirogue {
@@ -36,14 +36,6 @@ void translate_fill_batch_size_like(LegacyOp& op) {
   op.give("Out", Call(op, "full_batch_size_like", {op.input("Input")}).set("value", fill_value(op)).emit());
 }
 
-// It counts first, since `shape` may be vast.
-template <class T>
-Tensor listed_tensor(const Shape& shape, const std::vector<T>& numbers, DType dtype) {
-  if (element_count(shape) != std::ssize(numbers))
-    fail("{} values do not fill the shape {}", numbers.size(), shape_string(shape));
-  return converted(Tensor::of(shape, numbers), dtype);
-}
-
 // The numbers of `assign_value` or `set_value`: in a list named for their type, or since 2.5 in `values`.
 ValueId listed_values(LegacyOp& op, DType dtype) {
   const Shape shape = op.ints("shape");
@@ -52,13 +44,13 @@ ValueId listed_values(LegacyOp& op, DType dtype) {
     const Attribute* list = op.attrs().find(name);
     const Ints* ints = list != nullptr ? list->get_if<Ints>() : nullptr;
     const Floats* floats = list != nullptr ? list->get_if<Floats>() : nullptr;
-    if (ints != nullptr && !ints->empty()) return op.emitter().constant(listed_tensor(shape, *ints, dtype));
+    if (ints != nullptr && !ints->empty()) return op.emitter().constant(listed_tensor(*list, shape, dtype));
     if (floats != nullptr && !floats->empty()) {
-      if (!is_complex(dtype)) return op.emitter().constant(listed_tensor(shape, *floats, dtype));
+      if (!is_complex(dtype)) return op.emitter().constant(listed_tensor(*list, shape, dtype));
       return op.emit("assign_value", {}, {{"shape", shape}, {"dtype", dtype}, {"values", *floats}});
     }
   }
-  return op.emitter().constant(listed_tensor(shape, Ints{}, dtype));
+  return op.emitter().constant(listed_tensor(Ints{}, shape, dtype));
 }
 
 void translate_range(LegacyOp& op) {

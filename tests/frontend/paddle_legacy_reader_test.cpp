@@ -5,6 +5,7 @@
 #include <protozero/pbf_writer.hpp>
 
 #include "frontend/paddle/paddle.h"
+#include "ir/host_tensor.h"
 #include "ir/text.h"
 #include "pirogue/model.h"
 #include "tests/support/bytes.h"
@@ -247,6 +248,33 @@ TEST_F(LegacyReader, ListsAllTheOpsThatWeLack) {
   EXPECT_THAT(error_for(block(0, variable("x", {1}) + feed("x") + unary("warp") + unary("relu") +
                                      unary("blur") + unary("warp") + fetch("x"))),
               HasSubstr("2 ops that Pirogue lacks: blur (1), warp (2)"));
+}
+
+// Paddle 2.6's predictor gives the same three results.
+TEST_F(LegacyReader, KeepsAPersistableVariableThatTheProgramChanges) {
+  scratch_.write("m.pdmodel",
+                 block(0, variable("x", {2}) + variable("y", {2}) + variable("total", {2}, true) + feed("x") +
+                              op("elementwise_add", in("X", "total") + in("Y", "x") + out("Out", "total")) +
+                              op("elementwise_add", in("X", "total") + in("Y", "total") + out("Out", "y")) +
+                              fetch("y")));
+  scratch_.write("m.pdiparams", record({2}, {10, 10}));
+  for (const bool is_split : {false, true}) {
+    Program program = Program::load(scratch_.path("m"));
+    if (is_split) program.shard("x", Mesh::parse("p=2"), "[p]");
+    Session session{Model(program)};
+    const auto run = [&] { return to_doubles(session.run({{"x", Tensor::of<float>({2}, {1, 2})}})[0]); };
+    EXPECT_THAT(run(), ElementsAre(22, 24));
+    EXPECT_THAT(run(), ElementsAre(24, 28));
+    EXPECT_THAT(run(), ElementsAre(26, 32));
+    session.reset_state();
+    EXPECT_THAT(run(), ElementsAre(22, 24));
+  }
+}
+
+TEST_F(LegacyReader, NeedsNoStateForAPersistableVariableThatIsWrittenFirst) {
+  const std::string bytes = block(0, variable("x", {-1}) + variable("y", {-1}, true) + feed("x") +
+                                         op("relu", in("X", "x") + out("Out", "y")) + fetch("y"));
+  EXPECT_TRUE(ops_named(read_paddle_model(scratch_.write("m.pdmodel", bytes)), "state").empty());
 }
 
 }  // namespace

@@ -174,10 +174,10 @@ TEST_F(PirReader, RefusesFilesThatMakeNoSense) {
 }
 
 TEST_F(PirReader, RefusesALongVectorThatIsReadOverAndOver) {
-  // `assert` adds no op, which keeps the test small.
+  // `depend` adds no op, which keeps the test small.
   Strings ops = {data(1, tensor("[2]")),
                  op("0.combine", std::vector<int>(1 << 14, 1), 2, tagged("0.t_vec", "[]"))};
-  ops.resize(ops.size() + 1025, op("1.assert", {2}, 0, ""));
+  ops.resize(ops.size() + 1025, op("1.depend", {1, 2}, 0, ""));
   EXPECT_THAT(error_for(file_of(ops)), HasSubstr("may have 16777216 operands in all"));
 }
 
@@ -186,6 +186,41 @@ TEST_F(PirReader, RefusesEveryTruncation) {
   for (size_t size = 1; size < text.size(); ++size) {
     EXPECT_THAT(error_for(text.substr(0, size)), StartsWith(scratch_.path("m.json: byte "))) << size;
   }
+}
+
+TEST_F(PirReader, KeepsAParameterThatIsChangedInPlace) {
+  const std::string type = tensor("[2,2]");
+  const std::string parameter = fmt::format(R"({{"#":"p","A":[0,1,1,"total"],"O":{{"%":2,"TT":{}}}}})", type);
+  Program program = load(file_of({data(1, type), parameter, op("1.add_", {2, 1}, 3, type), fetch(3)}));
+  program.set_weight("total", Tensor::of<float>({2, 2}, {10, 20, 30, 40}));
+  Session session{Model(program)};
+  session.run({{"x", x_}});
+  const Tensor second = session.run({{"x", x_}})[0];
+  EXPECT_THAT(second.values<float>(), ElementsAre(12, 16, 36, 32));
+}
+
+TEST_F(PirReader, KeepsAnAssertionInABranchWithNoResults) {
+  const std::string flag = tensor("[1]", "bool");
+  const Program program = load(
+      file_of({data(1, flag, "checks"), data(2, flag, "holds"), data(3, tensor("[2,2]")),
+               op("1.if", {1}, 0, "", {}, {region({op("1.assert", {2}, 0, "")}), region({})}), fetch(3)}));
+  const auto error_with = [&](bool checks, bool holds) {
+    return error_from([&] {
+      run(program, {{"x", x_},
+                    {"checks", Tensor::of<bool>({1}, {checks})},
+                    {"holds", Tensor::of<bool>({1}, {holds})}});
+    });
+  };
+  EXPECT_EQ(error_with(true, true), "no error");
+  EXPECT_EQ(error_with(false, false), "no error");
+  EXPECT_THAT(error_with(true, false), HasSubstr("m.json: op 4 (assert): assert: the assertion failed"));
+}
+
+TEST_F(PirReader, RefusesAnIntegerBeyond64SignedBits) {
+  EXPECT_THAT(error_for(file_of({op("1.full_int_array", {}, 1, tensor("[1]", "i64"),
+                                    {attr("value", tagged("1.a_intarray", "[9223372036854775808]"))}),
+                                 fetch(1)})),
+              HasSubstr("9223372036854775808 is out of range for i64"));
 }
 
 }  // namespace

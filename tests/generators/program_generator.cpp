@@ -4,6 +4,7 @@
 
 #include "interpreter/compare.h"
 #include "ir/host_tensor.h"
+#include "ir/ops/sliding.h"
 #include "ir/text.h"
 #include "kernels/kernel.h"
 
@@ -160,6 +161,7 @@ bool ProgramGenerator::add(const OpDef& def, const std::string& example) {
   std::map<std::string, int64_t> sizes;
   Op op;
   op.name = def.name;
+  op.def = &def;
   op.location = fmt::format("generated:{}", module_.body.ops.size());
   for (const std::string& text :
        split(example.substr(0, example.find_last_not_of(' ', brace - 1) + 1).substr(0, brace), ", ")) {
@@ -174,6 +176,7 @@ bool ProgramGenerator::add(const OpDef& def, const std::string& example) {
   }
   try {
     op.attrs = parse_attrs(with_sizes(example.substr(brace), sizes, random_));
+    if (def.has(kNeedsPixels)) require_pixels(signature_of(module_, op));
     std::optional<std::vector<Versions>> results = compute(op);
     refusal_ = "its result is too large or too sensitive to rounding";
     if (!results) return false;

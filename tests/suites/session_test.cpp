@@ -45,6 +45,19 @@ TEST(ShardedTensor, SplitsUnevenlyReshardsAndGathers) {
   EXPECT_THROW(ShardedTensor(global, Mesh::parse("p=4"), "[p]"), Error);
 }
 
+TEST(Session, FailsOnAnAssertionAndGoesOn) {
+  Session session{model_of(Program::parse(R"(mesh @m = [p = 2]
+    program {
+      %x = data() {name = "x"} : f32[2] @m[p]
+      %finite = isfinite(%x)
+      assert(%finite)
+      fetch(%x) {name = "y"}
+    })"))};
+  EXPECT_THAT(error_of(session, {{"x", vector_of({1, INFINITY})}}),
+              HasSubstr("the assertion failed at element 1"));
+  EXPECT_THAT(floats(session.run({{"x", vector_of({1, 2})}})[0]), ElementsAre(1, 2));
+}
+
 TEST(Session, TakesShardedInputsAndKeepsOutputsSharded) {
   Session session{model_of(doubling())};
   const ShardedTensor x(vector_of({1, 2, 3, 4}), Mesh::parse("other=2"), "[other]");

@@ -6,6 +6,7 @@ namespace cpu {
 // One line for each family of kernels in this folder, in alphabetical order.
 #define PIROGUE_KERNEL_FAMILIES(FAMILY) \
   FAMILY(add_n)                         \
+  FAMILY(assertion)                     \
   FAMILY(attention)                     \
   FAMILY(binary)                        \
   FAMILY(boxes)                         \

@@ -118,6 +118,8 @@ TEST(PaddleAnswers, CoverEveryOp) {
       "sum_segments", "cumsum_segments", "local_part",
       // It only hands on its attribute.
       "constant",
+      // Paddle's has no result. See bad_data.txt.
+      "assert",
       // Their values are not Paddle's. See random_test.cpp.
       "uniform", "gaussian",
       // In Python a list of tensors never reaches a kernel. See list_test.cpp.
