@@ -1,5 +1,6 @@
 // Puts a ProgramDesc into SSA form. Each op becomes `legacy.<type>`, with the attributes that the file gives
-// it and two more, `input_slots` and `output_slots`, which name the slot of each operand and result.
+// it and two more, `input_slots` and `output_slots`, which name the slot of each operand and result. If
+// the file says that Paddle 1 or 3 wrote it, `paddle_release` is a third.
 //
 // A sub-block becomes a region, and the outer variables that it assigns become the op's results:
 //   legacy.while(condition, initial...)              takes the variables; yields the condition and them
@@ -12,6 +13,7 @@
 
 #include "frontend/paddle/program_desc.h"
 #include "frontend/paddle/readers.h"
+#include "ir/paddle_releases.h"
 
 namespace pirogue {
 namespace {
@@ -209,6 +211,9 @@ class LegacyReader {
     for (const auto& [name, value] : desc.attrs) {
       if (!is_bookkeeping(name)) op.attrs.set(name, value);
     }
+    const int64_t release = program_.release;
+    if (release > 0 && (release < paddle_release(2, 0) || release >= paddle_release(3, 0)))
+      op.attrs.set("paddle_release", release);
     if (desc.type == "while" || desc.type == "conditional_block" || desc.type == "conditional_block_infer") {
       read_control_flow(desc, std::move(op), emitter);
     } else {

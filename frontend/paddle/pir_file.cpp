@@ -5,6 +5,7 @@
 
 #include "frontend/files/json.h"
 #include "ir/limits.h"
+#include "ir/paddle_releases.h"
 
 namespace pirogue {
 namespace {
@@ -147,6 +148,19 @@ Reduction reduction_of(int64_t kind) {
 int small_integer(int64_t value, int64_t limit, std::string_view what) {
   if (value < 0 || value >= limit) fail("the {} {} is not between 0 and {}", what, value, limit - 1);
   return static_cast<int>(value);
+}
+
+// Paddle 3.0 writes version 1, and each release since has raised it. One that is in development writes 0.
+int64_t release_that_writes(int64_t version) {
+  constexpr int64_t kNewestVersion = 4;
+  if (version < 0) fail("there is no PIR version {}", version);
+  if (version > kNewestVersion) {
+    fail(
+        "the file has PIR version {}, which is newer than this Pirogue knows: it reads up to version {}, of "
+        "Paddle 3.{}",
+        version, kNewestVersion, kNewestVersion - 1);
+  }
+  return paddle_release(3, (version == 0 ? kNewestVersion : version) - 1);
 }
 
 class Decoder {
@@ -306,13 +320,14 @@ class Decoder {
 
 }  // namespace
 
-PirBlock decode_pir_file(std::string_view text, Module& module) {
+PirFile decode_pir_file(std::string_view text, Module& module) {
   const Json root = parse_json(text, module.source);
   return located(module.source, "", [&] {
     if (!root.contains("base_code") || member(root["base_code"], "magic") != "pir") {
       fail("this JSON is not a Paddle program: it has no \"base_code\" with the magic \"pir\"");
     }
-    return Decoder(module).region(item(member(member(root, "program"), "regions"), 0), 0);
+    const int64_t release = release_that_writes(as_integer(member(root["base_code"], "version")));
+    return PirFile{release, Decoder(module).region(item(member(member(root, "program"), "regions"), 0), 0)};
   });
 }
 

@@ -43,10 +43,15 @@ struct PirOp {
   Location location;
 };
 
+struct PirFile {
+  int64_t release = 0;  // of the Paddle that writes this version of the format; see ir/paddle_releases.h
+  PirBlock program;
+};
+
 // Declares the file's meshes in `module`, whose `source` names the file.
 //
 // From one version to the next, Paddle's patches only widen attributes or add some with neutral defaults. So
-// all are decoded alike, and an attribute from a still later version is refused where it is met.
-PirBlock decode_pir_file(std::string_view text, Module& module);
+// all that we know are decoded alike. A later one is refused, since its ops may mean something else.
+PirFile decode_pir_file(std::string_view text, Module& module);
 
 }  // namespace pirogue

@@ -4,6 +4,7 @@
 
 #include "ir/importing.h"
 #include "ir/op_def.h"
+#include "ir/paddle_releases.h"
 
 namespace pirogue {
 namespace {
@@ -75,7 +76,7 @@ void add_operands(const PirCall& call, Op& op, Emitter& emitter) {
 Values emit_as(std::string_view name, const PirCall& call, Emitter& emitter) {
   Op op = start_op(call, name);
   add_operands(call, op, emitter);
-  return emitter.add(std::move(op));
+  return add_as_in_release(call.release, std::move(op), emitter);
 }
 
 const PirTensor* declared_result(const PirCall& call) {

@@ -18,6 +18,7 @@ struct PirOperand {
 
 struct PirCall {
   const PirOp& op;
+  int64_t release = 0;  // of the Paddle that wrote it
   std::vector<PirOperand> operands;
 };
 

@@ -31,7 +31,8 @@ std::optional<int64_t> overwritten_by(const PirOp& op) {
 
 class PirReader {
  public:
-  PirReader(Module& module, const PirBlock& program) : module_(module), program_(program) {}
+  PirReader(Module& module, const PirFile& file)
+      : module_(module), program_(file.program), release_(file.release) {}
 
   void read() {
     survey();
@@ -172,7 +173,7 @@ class PirReader {
 
   void read_operator(const PirOp& op, Emitter& emitter) {
     if (!op.regions.empty()) fail("it takes no regions");
-    PirCall call{op};
+    PirCall call{op, release_};
     for (const int64_t id : op.operands) {
       operand_count_ += call.operands.emplace_back(operand(id)).values.size();
       if (operand_count_ > kMaxPaddleOperands)
@@ -324,6 +325,7 @@ class PirReader {
 
   Module& module_;
   const PirBlock& program_;
+  const int64_t release_;
   std::set<int64_t> used_;  // the values that some op reads
   std::vector<PirOperand> cells_;
   std::unordered_map<int64_t, size_t> cell_by_id_;
@@ -340,8 +342,8 @@ class PirReader {
 Module read_pir_program(std::string_view text, const std::string& source) {
   Module module;
   module.source = source;
-  const PirBlock program = decode_pir_file(text, module);
-  located(source, "", [&] { PirReader(module, program).read(); });
+  const PirFile file = decode_pir_file(text, module);
+  located(source, "", [&] { PirReader(module, file).read(); });
   return module;
 }
 

@@ -393,6 +393,18 @@ BlockDesc read_block(std::string_view bytes, size_t index, std::string& place) {
   return block;
 }
 
+int64_t read_release(std::string_view bytes) {
+  int64_t release = 0;
+  for (Fields field(bytes); field.next();) {
+    if (field.number() == 1) {
+      release = field.integer();
+    } else {
+      field.skip();
+    }
+  }
+  return release;
+}
+
 ProgramDesc read_program(std::string_view bytes, std::string& place) {
   ProgramDesc program;
   for (Fields field(bytes); field.next();) {
@@ -400,6 +412,8 @@ ProgramDesc read_program(std::string_view bytes, std::string& place) {
     place = is_block ? fmt::format("block {}", program.blocks.size()) : "after the blocks";
     if (is_block) {
       program.blocks.push_back(read_block(field.bytes(), program.blocks.size(), place));
+    } else if (field.number() == 4) {
+      program.release = read_release(field.bytes());
     } else {
       field.skip();
     }

@@ -41,6 +41,7 @@ struct BlockDesc {
 
 struct ProgramDesc {
   std::vector<BlockDesc> blocks;  // one at least
+  int64_t release = 0;  // of the Paddle that wrote it, as in ir/paddle_releases.h; 0 if the file does not say
 };
 
 // A ProgramDesc has no header, but always starts with block 0 and that block's index.

@@ -141,7 +141,7 @@ void declare_binary_ops(OpDefs& ops) {
   add("fmax", "The larger of x and y, passing over NaN.", real, {numbers[1]});
   add("fmin", "The smaller of x and y, passing over NaN.", real, {numbers[1]});
   add("atan2", "The angle whose tangent is x / y.", infer_binary<Domain::Float>, {divisors[0]});
-  add("equal", "x == y. As in Paddle, floats closer than 1e-8 are equal.", test, integers);
+  add("equal", "x == y.", test, integers);
   add("not_equal", "The opposite of `equal`.", test, integers);
   add("less_than", "x < y.", order, integers);
   add("less_equal", "x <= y.", order, integers);

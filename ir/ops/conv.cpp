@@ -138,7 +138,8 @@ void declare_forward(OpDefs& ops) {
       .name = "conv2d",
       .summary =
           "Convolution. The filter is [output channels, input channels / groups, height, width] in either "
-          "layout; `paddings` is [h, w] or [top, bottom, left, right].",
+          "layout; `paddings` is [h, w] or [top, bottom, left, right]. As in Paddle, `padding_algorithm` "
+          "SAME also sets the dilations to 1.",
       .operands = {"input", "filter"},
       .attrs = convolution_attrs(),
       .traits = kNeedsPixels,

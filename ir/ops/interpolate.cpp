@@ -236,7 +236,8 @@ void declare_interpolate_ops(OpDefs& ops) {
   ops.push_back(
       interpolation_op("bilinear_interp",
                        "As `nearest_interp`, from 2 by 2 pixels. They are taken at their centres only if "
-                       "`align_mode` is 0 and `align_corners` is false.",
+                       "`align_mode` is 0 and `align_corners` is false. As in Paddle, a dim that is resized "
+                       "to one pixel takes the first, and not the middle.",
                        examples));
   ops.push_back(interpolation_op("bicubic_interp", "As `nearest_interp`, from 4 by 4 pixels.", examples));
   for (const char* name : {"nearest_interp", "bilinear_interp"}) {

@@ -48,11 +48,14 @@ Rule linear_in_image(Rule rule) {
 void declare_sampling_ops(OpDefs& ops) {
   ops.push_back({
       .name = "grid_sample",
-      .summary = "Reads NCHW images at the (x, y) pairs in the grid, in which -1 and 1 are the edges.",
+      .summary = "Reads NCHW images at the (x, y) pairs in the grid, in which -1 and 1 are the edges. "
+                 "Halfway between two pixels the nearest is the even one, or with `halves_away` the one "
+                 "farther from pixel 0.",
       .operands = {"x", "grid"},
       .attrs = {{"mode", AttrKind::String, "bilinear"},
                 {"padding_mode", AttrKind::String, "zeros"},
-                {"align_corners", AttrKind::Bool, true}},
+                {"align_corners", AttrKind::Bool, true},
+                {"halves_away", AttrKind::Bool, false}},
       .traits = kNeedsPixels,
       .infer = infer_grid_sample,
       .rule = [](const Signature& op) { return linear_in_image(Rule::einsum(op, "nc__,nhw_->nchw")); },

@@ -177,8 +177,10 @@ void declare_exact_ops(OpDefs& ops) {
   add_unary(ops, "ceil", "Rounds up.", real).expand = expand_rounding;
   add_unary(ops, "floor", "Rounds down.", real).expand = expand_rounding;
   add_unary(ops, "trunc", "Rounds toward zero.", real).expand = expand_rounding;
-  add_unary(ops, "round", "Rounds floats to `decimals` places; halves go to the even neighbour.", real,
-            {{"decimals", AttrKind::Int, 0}})
+  add_unary(ops, "round",
+            "Rounds floats to `decimals` places. Halves go to the even neighbour, or with `halves_away` away "
+            "from zero.",
+            real, {{"decimals", AttrKind::Int, 0}, {"halves_away", AttrKind::Bool, false}})
       .expand = expand_rounding;
   add_unary(ops, "isfinite", "Whether x is neither infinite nor NaN.", test);
   add_unary(ops, "isinf", "Whether x is infinite.", test);

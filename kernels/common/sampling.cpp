@@ -14,7 +14,8 @@ GridSample::GridSample(const Signature& op)
       nearest(op.attrs.string("mode") == "nearest"),
       align_corners(op.attrs.flag("align_corners")),
       reflects(op.attrs.string("padding_mode") == "reflection"),
-      clamps(op.attrs.string("padding_mode") != "zeros") {}
+      clamps(op.attrs.string("padding_mode") != "zeros"),
+      halves_away(op.attrs.flag("halves_away")) {}
 
 RoiAlign::RoiAlign(const Signature& op)
     : images(op.operand(0).shape[0]),

@@ -21,6 +21,7 @@ struct GridSample {
   bool align_corners;
   bool reflects;
   bool clamps;
+  bool halves_away;
 
   // From [-1, 1] to pixels.
   PIROGUE_SCALAR double place(double coordinate, int64_t size) const {
@@ -32,7 +33,7 @@ struct GridSample {
       distance = extent - std::fabs(std::fmod(std::fabs(distance), 2 * extent) - extent);
     const double pixel =
         clamps ? scalar::maximum(scalar::minimum(low + distance, last), 0.0) : low + distance;
-    return nearest ? std::nearbyint(pixel) : pixel;
+    return nearest ? scalar::nearest_integer(pixel, halves_away) : pixel;
   }
 
   // Writes the channels `first`, `first + step` and so on of one point.

@@ -94,16 +94,6 @@ PIROGUE_SCALAR T minimum(T x, T y) {
   return x < y || is_nan(x) ? x : y;
 }
 
-// Paddle takes floats that are closer than 1e-8 as equal.
-template <class T>
-PIROGUE_SCALAR bool equal(T x, T y) {
-  if constexpr (std::is_floating_point_v<T>) {
-    return x == y || std::fabs(static_cast<double>(x - y)) < 1e-8;
-  } else {
-    return x == y;
-  }
-}
-
 // NaN passes through.
 template <class T>
 PIROGUE_SCALAR T clamp(T x, T low, T high) {
@@ -128,12 +118,18 @@ PIROGUE_SCALAR T gelu(T x, bool approximate) {
   return T(0.5) * x * (1 + signed_mass);
 }
 
-// Halves go to the even neighbour.
+// Halves go to the even neighbour, or else away from zero.
 template <class T>
-PIROGUE_SCALAR T round(T x, T decimals) {
-  if (decimals == 0) return std::rint(x);
+PIROGUE_SCALAR T nearest_integer(T x, bool halves_away) {
+  return halves_away ? std::round(x) : std::rint(x);
+}
+
+template <class T>
+PIROGUE_SCALAR T round(T x, T decimals, bool halves_away) {
+  if (decimals == 0) return nearest_integer(x, halves_away);
   const T unit = std::pow(T(10), std::fabs(decimals));
-  return decimals > 0 ? std::rint(x * unit) / unit : std::rint(x / unit) * unit;
+  return decimals > 0 ? nearest_integer(x * unit, halves_away) / unit
+                      : nearest_integer(x / unit, halves_away) * unit;
 }
 
 template <class T>
@@ -175,7 +171,7 @@ PIROGUE_SCALAR T log_odds(T x) {
   OP(mish, x * std::tanh(softplus(x, T(1), a)))                     \
   OP(reciprocal, 1 / x)                                             \
   OP(relu6, clamp(x, T(0), T(6)))                                   \
-  OP(round, round(x, a))                                            \
+  OP(round, round(x, a, b != 0))                                    \
   OP(rsqrt, 1 / std::sqrt(x))                                       \
   OP(selu, a * (x > 0 ? x : b * std::expm1(x)))                     \
   OP(sigmoid, sigmoid(x))                                           \
@@ -246,11 +242,11 @@ PIROGUE_SCALAR T log_odds(T x) {
 
 // From any type to bool.
 #define PIROGUE_BINARY_TESTS(OP)                                    \
-  OP(equal, equal(x, y))                                            \
+  OP(equal, x == y)                                                 \
   OP(logical_and, x != T(0) && y != T(0))                           \
   OP(logical_or, x != T(0) || y != T(0))                            \
   OP(logical_xor, (x != T(0)) != (y != T(0)))                       \
-  OP(not_equal, !equal(x, y))
+  OP(not_equal, x != y)
 
 // The forms of `scale`, on floats, integers and complex numbers.
 #define PIROGUE_SCALE_OPS(OP)                                       \

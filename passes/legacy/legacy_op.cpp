@@ -3,6 +3,7 @@
 #include "ir/host_tensor.h"
 #include "ir/importing.h"
 #include "ir/op_def.h"
+#include "ir/paddle_releases.h"
 
 namespace pirogue {
 namespace {
@@ -31,7 +32,9 @@ LegacyOp::LegacyOp(Op& op, Emitter& emitter, std::vector<bool> used)
       output_slots_(slots_of(op, "output_slots", op.results.size())),
       taken_(op.operands.size()),
       used_(std::move(used)),
-      results_(op.results.size(), kNoValue) {}
+      results_(op.results.size(), kNoValue),
+      heeded_{"input_slots", "output_slots"},
+      release_(integer("paddle_release", paddle_release(2, 6))) {}
 
 Values LegacyOp::inputs(std::string_view slot) {
   Values values;
@@ -58,25 +61,35 @@ ValueId LegacyOp::input(std::string_view slot) {
   return value;
 }
 
-bool LegacyOp::flag(std::string_view name, bool fallback) const {
-  return number(name, fallback ? 1 : 0) != 0;
+const Attribute* LegacyOp::attr(std::string_view name) {
+  const Attribute* value = op_.attrs.find(name);
+  if (value != nullptr) heeded_.emplace(name);
+  return value;
 }
 
-int64_t LegacyOp::integer(std::string_view name, int64_t fallback) const {
-  return attrs().has(name) ? attrs().integer(name) : fallback;
+bool LegacyOp::flag(std::string_view name, bool fallback) { return number(name, fallback ? 1 : 0) != 0; }
+
+int64_t LegacyOp::integer(std::string_view name, int64_t fallback) {
+  return attr(name) != nullptr ? op_.attrs.integer(name) : fallback;
 }
 
-double LegacyOp::number(std::string_view name, double fallback) const {
-  return attrs().has(name) ? attrs().number(name) : fallback;
+double LegacyOp::number(std::string_view name, double fallback) {
+  return attr(name) != nullptr ? op_.attrs.number(name) : fallback;
 }
 
-std::string LegacyOp::string(std::string_view name, std::string_view fallback) const {
-  return attrs().has(name) ? attrs().string(name) : std::string(fallback);
+std::string LegacyOp::string(std::string_view name, std::string_view fallback) {
+  return attr(name) != nullptr ? op_.attrs.string(name) : std::string(fallback);
 }
 
-Ints LegacyOp::ints(std::string_view name, Ints fallback) const {
-  if (!attrs().has(name)) return fallback;
-  return *coerce({std::string(name), AttrKind::Ints}, attrs().at(name)).get_if<Ints>();
+Ints LegacyOp::ints(std::string_view name, Ints fallback) {
+  const Attribute* value = attr(name);
+  if (value == nullptr) return fallback;
+  return *coerce({std::string(name), AttrKind::Ints}, *value).get_if<Ints>();
+}
+
+DType LegacyOp::dtype(std::string_view name) {
+  heeded_.emplace(name);
+  return op_.attrs.dtype(name);
 }
 
 int LegacyOp::output_count(std::string_view slot) const {
@@ -102,6 +115,10 @@ void LegacyOp::give_each(std::string_view slots, const Values& values) {
 }
 
 Values LegacyOp::finish() {
+  for (const auto& [name, value] : op_.attrs) {
+    if (!heeded_.contains(name))
+      require_harmless(std::string_view(op_.name).substr(op_.name.find('.') + 1), name, value);
+  }
   for (size_t i = 0; i < taken_.size(); ++i) {
     if (!taken_[i]) fail("Pirogue lacks the form of it that takes the input {}", input_slots_[i]);
   }
@@ -152,11 +169,13 @@ Call& Call::set_operand(std::string_view attr, ValueId value) {
 Call& Call::take(std::string_view attr, std::string_view sources) {
   bool found = false;
   for (const std::string_view source : split_words(sources, '|')) {
-    const Values tensors = legacy_.inputs(source);  // asked for in any case, so that it counts as heeded
-    if (found || (tensors.empty() && !legacy_.attrs().has(source))) continue;
+    // Both are asked for in any case, so that they count as heeded.
+    const Values tensors = legacy_.inputs(source);
+    const Attribute* given = legacy_.attr(source);
+    if (found || (tensors.empty() && given == nullptr)) continue;
     found = true;
     if (tensors.empty()) {
-      set(attr, legacy_.attrs().at(source));
+      set(attr, *given);
     } else {
       set_operand(attr, tensors.size() == 1 ? tensors[0] : emit_integer_list(legacy_.emitter(), tensors));
     }
@@ -177,6 +196,6 @@ ValueId Call::list_operand(std::string_view attr) {
   return legacy_.emit("full_int_array", {}, {{"value", op_.attrs.ints(attr)}});
 }
 
-Values Call::emit_all() { return legacy_.emitter().add(op_); }
+Values Call::emit_all() { return add_as_in_release(legacy_.release(), op_, legacy_.emitter()); }
 
 }  // namespace pirogue

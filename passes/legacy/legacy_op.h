@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <map>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -31,13 +32,17 @@ class LegacyOp {
   ValueId optional_input(std::string_view slot);
   ValueId input(std::string_view slot);
 
-  // Old files lack the attributes that were added after them, so each getter takes the default.
-  const Attrs& attrs() const { return op_.attrs; }
-  bool flag(std::string_view name, bool fallback) const;
-  int64_t integer(std::string_view name, int64_t fallback) const;
-  double number(std::string_view name, double fallback) const;
-  std::string string(std::string_view name, std::string_view fallback) const;
-  Ints ints(std::string_view name, Ints fallback = {}) const;
+  // An attribute counts as heeded once it is asked for. Null if the op lacks it.
+  const Attribute* attr(std::string_view name);
+  // Old files lack the attributes that were added after them, so these take the default.
+  bool flag(std::string_view name, bool fallback);
+  int64_t integer(std::string_view name, int64_t fallback);
+  double number(std::string_view name, double fallback);
+  std::string string(std::string_view name, std::string_view fallback);
+  Ints ints(std::string_view name, Ints fallback = {});
+  DType dtype(std::string_view name);
+  // Of the Paddle that wrote it; see ir/paddle_releases.h.
+  int64_t release() const { return release_; }
 
   int output_count(std::string_view slot) const;
   void give(std::string_view slot, const Values& values);
@@ -46,8 +51,8 @@ class LegacyOp {
   // the op lists there.
   void give_each(std::string_view slots, const Values& values);
 
-  // The values that replace the results. Fails if an operand was ignored, or a result that is read was not
-  // given.
+  // The values that replace the results. Fails if an operand or an attribute that may matter was ignored, or
+  // a result that is read was not given.
   Values finish();
 
  private:
@@ -58,6 +63,8 @@ class LegacyOp {
   std::vector<bool> taken_;  // by operand
   std::vector<bool> used_;
   Values results_;
+  std::set<std::string, std::less<>> heeded_;  // attributes
+  int64_t release_;
 };
 
 // One of our ops, made from a legacy one. It starts with the attributes that the two have in common.
@@ -86,6 +93,10 @@ class Call {
 
 // The parts of `text` between `separator`s.
 std::vector<std::string_view> split_words(std::string_view text, char separator = ' ');
+
+// Fails unless leaving out this attribute of a legacy op, which its translation has not read, changes
+// nothing.
+void require_harmless(std::string_view type, const std::string& name, const Attribute& value);
 
 // By the legacy op's type, without "legacy.".
 using Translations = std::map<std::string, std::function<void(LegacyOp&)>, std::less<>>;

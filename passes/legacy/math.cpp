@@ -29,12 +29,12 @@ void translate_binary(std::string_view name, LegacyOp& op) {
   } else {
     x = align(op, x, axis, op.rank(y));
   }
-  op.give("Out", op.emit(name, {x, y}));
+  op.give("Out", Call(op, name, {x, y}).emit());
 }
 
 void translate_reduction(std::string_view name, LegacyOp& op) {
   ValueId x = op.input("X");
-  if (op.attrs().has("out_dtype")) x = op.emit("cast", {x}, {{"dtype", op.attrs().dtype("out_dtype")}});
+  if (op.attr("out_dtype") != nullptr) x = op.emit("cast", {x}, {{"dtype", op.dtype("out_dtype")}});
   Call call(op, name, {x});
   call.set("axis", Ints{0}).take("axis", "dim|axis").take("keepdim", "keep_dim|keepdim");
   if (op.flag("reduce_all", false)) call.set("axis", Ints{});

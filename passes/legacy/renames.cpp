@@ -19,7 +19,7 @@ struct Rename {
 // From X to Out, under the same name.
 constexpr std::string_view kUnchanged =
     "abs acos acosh asin asinh atan atanh bitwise_not ceil celu channel_shuffle cos cosh cumprod cumsum elu "
-    "erf exp expm1 flip floor gelu log log10 log1p log2 log_softmax logical_not logit logsigmoid p_norm pad "
+    "erf exp expm1 floor gelu log log10 log1p log2 log_softmax logical_not logit logsigmoid p_norm pad "
     "pixel_shuffle pixel_unshuffle reciprocal relu round rsqrt selu shard_index sigmoid sign silu sin sinh "
     "softmax softplus softsign sqrt square stanh tan tanh tanh_shrink thresholded_relu trunc";
 
@@ -69,12 +69,13 @@ constexpr Rename kRenames[] = {
     {"expand_v2", "expand", "X", "Out", "shape=Shape|expand_shapes_tensor|shape"},
     {"fill_diagonal_tensor", "fill_diagonal_tensor", "X Y"},
     {"flatten_contiguous_range", "flatten"},
+    {"flip", "flip", "X", "Out", "axis=axis|dims"},
     {"meshgrid", "meshgrid", "X*", "Out*"},
     {"pad3d", "pad3d", "X", "Out", "paddings=Paddings|paddings pad_value=value"},
     {"reshape", "reshape", "X", "Out", "shape=ShapeTensor|Shape|shape"},
     {"reshape2", "reshape", "X", "Out", "shape=ShapeTensor|Shape|shape"},
     {"reverse", "flip"},
-    {"roll", "roll", "X", "Out", "shifts=ShiftsTensor|shifts"},
+    {"roll", "roll", "X", "Out", "shifts=ShiftsTensor|shifts axis=axis|dims"},
     {"shape", "shape", "Input"},
     {"shuffle_channel", "channel_shuffle", "X", "Out", "groups=group"},
     {"size", "numel", "Input"},
@@ -95,7 +96,6 @@ constexpr Rename kRenames[] = {
     {"index_select", "index_select", "X Index", "Out", "axis=dim"},
     {"lookup_table_v2", "embedding", "Ids W"},
     {"masked_select", "masked_select", "X Mask", "Y"},
-    {"one_hot_v2", "one_hot", "X", "Out", "num_classes=depth_tensor|depth"},
     {"put_along_axis", "put_along_axis", "Input Index Value", "Result",
      "axis=Axis reduce=Reduce include_self=Include_self"},
     {"scatter", "scatter", "X Ids Updates"},

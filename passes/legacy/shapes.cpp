@@ -4,6 +4,7 @@
 
 #include "ir/importing.h"
 #include "ir/ops/numbers.h"
+#include "ir/paddle_releases.h"
 #include "passes/legacy/legacy_op.h"
 
 namespace pirogue {
@@ -18,9 +19,10 @@ std::optional<Attribute> parse_as(const std::string& text) {
 }
 
 // `value` is only an f32, so Paddle also writes the number as text.
-Attribute fill_value(const LegacyOp& op) {
+Attribute fill_value(LegacyOp& op) {
+  const Attribute* rounded = op.attr("value");
   const std::string text = op.string("str_value", "");
-  if (text.empty()) return op.attrs().has("value") ? op.attrs().at("value") : 0;
+  if (text.empty()) return rounded != nullptr ? *rounded : 0;
   if (std::optional<Attribute> integer = parse_as<int64_t>(text)) return *integer;
   if (std::optional<Attribute> number = parse_as<double>(text)) return *number;
   fail("the value {} is not a number", to_string(Attribute(text)));
@@ -41,7 +43,7 @@ ValueId listed_values(LegacyOp& op, DType dtype) {
   const Shape shape = op.ints("shape");
   for (const std::string_view name :
        split_words("values fp32_values fp64_values fp16_values int32_values int64_values bool_values")) {
-    const Attribute* list = op.attrs().find(name);
+    const Attribute* list = op.attr(name);
     const Ints* ints = list != nullptr ? list->get_if<Ints>() : nullptr;
     const Floats* floats = list != nullptr ? list->get_if<Floats>() : nullptr;
     if (ints != nullptr && !ints->empty()) return op.emitter().constant(listed_tensor(*list, shape, dtype));
@@ -88,9 +90,10 @@ void translate_slice(LegacyOp& op) {
   op.give("Out", picks_item ? emit_list_item(op.emitter(), x, call.list_operand("starts")) : call.emit());
 }
 
-// Going backward, the old slices differ from Python's: an end of -1 means "through index 0", and a bound that
-// is too negative stops at 0, not before it. `set_value` has only the first of these.
+// Going backward, the slices of Paddle 2 differ from Python's: an end of -1 means "through index 0", and a
+// bound that is too negative stops at 0, not before it. `set_value` has only the first of these.
 void keep_old_bounds(LegacyOp& op, Call& call, ValueId x, std::string_view steps_attr, bool stops_at_zero) {
+  if (op.release() >= paddle_release(3, 0)) return;
   const Ints* steps = call.known_list(steps_attr);
   if (steps != nullptr && std::all_of(steps->begin(), steps->end(), [](int64_t step) { return step > 0; }))
     return;
@@ -124,10 +127,11 @@ void translate_set_value(LegacyOp& op) {
   const ValueId x = op.input("Input");
   ValueId values = op.optional_input("ValueTensor");
   if (values == kNoValue) values = listed_values(op, op.type(x).dtype);
+  op.attr("shape");  // of the listed values, if there are any
   Call call(op, "set_value_with_tensor", {x, values});
   call.take("starts", "StartsTensorList|starts").take("ends", "EndsTensorList|ends");
   call.take("steps", "StepsTensorList|steps");
-  if (!op.attrs().has("steps")) call.set("steps", Ints(op.ints("axes").size(), 1));
+  if (op.attr("steps") == nullptr) call.set("steps", Ints(op.ints("axes").size(), 1));
   keep_old_bounds(op, call, x, "steps", false);
   op.give("Out", call.emit());
 }
@@ -137,14 +141,20 @@ ValueId bare_ids(LegacyOp& op, std::string_view slot) {
   return op.emit("squeeze", {op.input(slot)}, {{"axis", -1}});
 }
 
+void give_one_hot(LegacyOp& op, ValueId ids) {
+  const ValueId hot = Call(op, "one_hot", {ids}).take("num_classes", "depth_tensor|depth").emit();
+  const DType dtype = op.attr("dtype") != nullptr ? op.dtype("dtype") : DType::F32;
+  op.give("Out", dtype == DType::F32 ? hot : op.emit("cast", {hot}, {{"dtype", dtype}}));
+}
+
 void translate_repeat_interleave(LegacyOp& op) {
   const ValueId x = op.input("X");
   const ValueId counts = op.optional_input("RepeatsTensor");
+  const int64_t count = op.integer("Repeats", 0);
   const int64_t axis = op.integer("dim", 0);
-  op.give("Out",
-          counts == kNoValue
-              ? op.emit("repeat_interleave", {x}, {{"repeats", op.integer("Repeats", 0)}, {"axis", axis}})
-              : op.emit("repeat_interleave_with_tensor_index", {x, counts}, {{"axis", axis}}));
+  op.give("Out", counts == kNoValue
+                     ? op.emit("repeat_interleave", {x}, {{"repeats", count}, {"axis", axis}})
+                     : op.emit("repeat_interleave_with_tensor_index", {x, counts}, {{"axis", axis}}));
 }
 
 // pad2d's paddings are top, bottom, left, right; pad3d's start with the last dim.
@@ -164,9 +174,7 @@ void translate_pad2d(LegacyOp& op) {
 }  // namespace
 
 void add_shape_translations(Translations& translations) {
-  translations["assign_value"] = [](LegacyOp& op) {
-    op.give("Out", listed_values(op, op.attrs().dtype("dtype")));
-  };
+  translations["assign_value"] = [](LegacyOp& op) { op.give("Out", listed_values(op, op.dtype("dtype"))); };
   translations["fill_constant"] = translations["empty"] = translate_fill_constant;
   translations["fill_constant_batch_size_like"] = translate_fill_batch_size_like;
   translations["fill_zeros_like"] = [](LegacyOp& op) {
@@ -176,9 +184,8 @@ void add_shape_translations(Translations& translations) {
   translations["lookup_table"] = [](LegacyOp& op) {
     op.give("Out", Call(op, "embedding", {bare_ids(op, "Ids"), op.input("W")}).emit());
   };
-  translations["one_hot"] = [](LegacyOp& op) {
-    op.give("Out", Call(op, "one_hot", {bare_ids(op, "X")}).take("num_classes", "depth_tensor|depth").emit());
-  };
+  translations["one_hot"] = [](LegacyOp& op) { give_one_hot(op, bare_ids(op, "X")); };
+  translations["one_hot_v2"] = [](LegacyOp& op) { give_one_hot(op, op.input("X")); };
   translations["pad2d"] = translate_pad2d;
   translations["range"] = translate_range;
   translations["repeat_interleave"] = translate_repeat_interleave;

@@ -25,21 +25,6 @@ const Translations& translations() {
   return all;
 }
 
-// Paddle's optimisers fold other ops into these attributes. An exported model has them all off.
-void refuse_fusions(const Op& op) {
-  const Attribute off[] = {false, "", Ints{}};
-  for (const std::string_view name :
-       split_words("fuse_relu fuse_brelu fuse_activation fuse_residual_connection fuse_with_relu "
-                   "fuse_relu_before_depthwise_conv fused_reshape_X fused_reshape_Y fused_reshape_Out "
-                   "fused_transpose_X fused_transpose_Y fused_transpose_Out padding_weights")) {
-    const Attribute* value = op.attrs.find(name);
-    if (value != nullptr && std::find(std::begin(off), std::end(off), *value) == std::end(off)) {
-      fail("{} = {} is the work of Paddle's optimiser; use the model as it was exported", name,
-           to_string(*value));
-    }
-  }
-}
-
 class Translator {
  public:
   explicit Translator(Module& module) : module_(module), uses_(count_uses(module)) {
@@ -54,7 +39,6 @@ class Translator {
 
   std::optional<Values> translate(Op& op, Emitter& emitter) {
     if (!op.name.starts_with(kPrefix)) return std::nullopt;
-    refuse_fusions(op);
     if (!op.regions.empty() && op.name != "legacy.while" && !op.name.starts_with("legacy.conditional_block"))
       fail("it takes no regions");
     std::vector<bool> used;

@@ -277,5 +277,18 @@ TEST_F(LegacyReader, NeedsNoStateForAPersistableVariableThatIsWrittenFirst) {
   EXPECT_TRUE(ops_named(read_paddle_model(scratch_.write("m.pdmodel", bytes)), "state").empty());
 }
 
+TEST_F(LegacyReader, AnOpMeansWhatItDidInTheReleaseThatTheFileNames) {
+  const auto rounded_by = [&](int64_t release) {
+    const std::string bytes = block(0, variable("x", {2}) + variable("y", {2}) + feed("x") +
+                                           op("round", in("X", "x") + out("Out", "y")) + fetch("y")) +
+                              nested(4, number(1, release));
+    Session session{Model(Program::load(scratch_.write("m.pdmodel", bytes)))};
+    return to_doubles(session.run({{"x", Tensor::of<float>({2}, {-4.5, 6.5})}})[0]);
+  };
+  for (const int64_t release : {0, 1006003, 2006002, 3000000})
+    EXPECT_THAT(rounded_by(release), ElementsAre(-5, 7));
+  EXPECT_THAT(rounded_by(3002002), ElementsAre(-4, 6));
+}
+
 }  // namespace
 }  // namespace pirogue

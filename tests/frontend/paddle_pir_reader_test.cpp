@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "ir/host_tensor.h"
 #include "ir/module.h"
 #include "pirogue/model.h"
 #include "tests/support/errors.h"
@@ -221,6 +222,43 @@ TEST_F(PirReader, RefusesAnIntegerBeyond64SignedBits) {
                                     {attr("value", tagged("1.a_intarray", "[9223372036854775808]"))}),
                                  fetch(1)})),
               HasSubstr("9223372036854775808 is out of range for i64"));
+}
+
+// The results are those of Paddle 3.0.0, 3.1.0, 3.2.2 and 3.3.0.
+TEST_F(PirReader, AnOpMeansWhatItDidInTheReleaseThatWroteIt) {
+  const std::string type = tensor("[-1]"), image = tensor("[1,1,1,5]"), grid = tensor("[1,1,2,2]");
+  const std::string nearest = attr("mode", tagged("0.a_str", "\"nearest\""));
+  for (int version = 1; version <= 4; ++version) {
+    SCOPED_TRACE(version);
+    const auto result_of = [&](const Strings& ops, const Inputs& inputs) {
+      return to_doubles(Session(Model(load(file_of(ops, version)))).run(inputs)[0]);
+    };
+    const auto unary = [&](const char* name, const std::vector<float>& x) {
+      return result_of({data(1, type), op(name, {1}, 2, type), fetch(2)},
+                       {{"x", Tensor::of({std::ssize(x)}, x)}});
+    };
+    const auto compared = [&](const char* name) {
+      return result_of({data(1, type), data(2, type, "y"), op(name, {1, 2}, 3, type), fetch(3)},
+                       {{"x", Tensor::of<float>({4}, {1e-9F, 2e-8F, INFINITY, NAN})},
+                        {"y", Tensor::of<float>({4}, {0, 0, INFINITY, NAN})}});
+    };
+    EXPECT_EQ(unary("1.round", {-2.5, 0.5, 1.5}), (version < 2 ? Floats{-3, 1, 2} : Floats{-2, 0, 2}));
+    EXPECT_EQ(unary("1.hardshrink", {-0.5, 0.5, 1.5}),
+              (version < 3 ? Floats{0, 0, 1.5} : Floats{-0.5, 0.5, 1.5}));
+    EXPECT_EQ(compared("1.equal"), (version < 2 ? Floats{1, 0, 1, 0} : Floats{0, 0, 1, 0}));
+    EXPECT_EQ(compared("1.not_equal"), (version < 2 ? Floats{0, 1, 0, 1} : Floats{1, 1, 0, 1}));
+    EXPECT_EQ(result_of({data(1, image), data(2, grid, "grid"),
+                         op("1.grid_sample", {1, 2}, 3, image, {nearest}), fetch(3)},
+                        {{"x", Tensor::of<float>({1, 1, 1, 5}, {0, 1, 2, 3, 4})},
+                         {"grid", Tensor::of<float>({1, 1, 2, 2}, {-0.75, -1, 0.25, -1})}}),
+              (version < 3 ? Floats{1, 3} : Floats{0, 2}));
+  }
+}
+
+TEST_F(PirReader, SaysThatAVersionIsNewerThanItKnows) {
+  EXPECT_THAT(
+      error_for(file_of({data(1, tensor("[2]")), fetch(1)}, 5)),
+      AllOf(HasSubstr("m.json: the file has PIR version 5, which is newer"), HasSubstr("up to version 4")));
 }
 
 }  // namespace

@@ -175,5 +175,41 @@ TEST(TranslateLegacy, VariablesWithNoValueAreNotCarried) {
               AllOf(HasSubstr(" while("), Not(HasSubstr("undefined_var"))));
 }
 
+TEST(TranslateLegacy, ReadsAttributesUnderTheirOldNames) {
+  const Tensor x = Tensor::of<float>({2, 2}, {1, 2, 3, 4});
+  EXPECT_THAT(run_on(unary("roll", "shifts = [1], dims = [0]", "f32[2, 2]"), x), ElementsAre(3, 4, 1, 2));
+  EXPECT_THAT(run_on(unary("flip", "dims = [1]", "f32[2, 2]"), x), ElementsAre(2, 1, 4, 3));
+}
+
+TEST(TranslateLegacy, OneHotHasTheElementTypeThatItAsksFor) {
+  EXPECT_EQ(
+      run(unary("one_hot_v2", R"(depth = 2, dtype = "i64")", "i64[1]"), {{"x", Tensor(DType::I64, {1})}})
+          .dtype(),
+      DType::I64);
+}
+
+TEST(TranslateLegacy, FollowsTheReleaseThatWroteTheOp) {
+  const Tensor x = Tensor::of<float>({2}, {-1, 1});
+  EXPECT_THAT(run_on(unary("leaky_relu", "alpha = 3.0, paddle_release = 1008005"), x), ElementsAre(-1, 3));
+  EXPECT_THAT(run_on(unary("leaky_relu", "alpha = 3.0"), x), ElementsAre(-3, 1));
+  const std::string backward =
+      "axes = [0], starts = [4], ends = [-100], strides = [-1], paddle_release = 3000000";
+  EXPECT_THAT(run_on(unary("strided_slice", backward, "f32[5]", "Input"), kFive), ElementsAre(4, 3, 2, 1, 0));
+}
+
+TEST(TranslateLegacy, AnAttributeThatItDoesNotReadMustBeHarmlessOrAtItsDefault) {
+  const auto error_with = [](const char* attrs) {
+    return error_from([&] { translated(unary("relu", attrs)); });
+  };
+  for (const char* attrs : {"Scale_y = 1.0, Scale_weights = [1.0]", "is_test = true, out_threshold = 2.5",
+                            R"(novel = false, count = 0, label = "", list = [])"}) {
+    EXPECT_EQ(error_with(attrs), "no error");
+  }
+  for (const char* attrs : {"Scale_y = 2.0", "Scale_y = 0.0", "fused_output_scale = 0.5", "head_number = 8",
+                            "novel = true", "list = [0]", "test = true", "overwrite = true"}) {
+    EXPECT_THAT(error_with(attrs), AllOf(HasSubstr("t.pir:3: legacy.relu: "), HasSubstr(attrs)));
+  }
+}
+
 }  // namespace
 }  // namespace pirogue
