@@ -10,6 +10,7 @@
 #include "frontend/paddle/program_desc.h"
 #include "frontend/weights.h"
 #include "ir/binary.h"
+#include "ir/file_watch.h"
 #include "ir/limits.h"
 #include "ir/text.h"
 #include "ir/text/encoding.h"
@@ -36,16 +37,8 @@ std::string printed_for_saving(const Module& module, const std::string& path) {
   return text;
 }
 
-}  // namespace
-
-Module read_text_program(std::string_view text, const std::string& source) {
-  Module module = parse_module(text, source);
-  require_portable(module);
-  return module;
-}
-
-Module read_program(const std::string& path) {
-  const MappedFile file(find_paddle_program(path));
+// `path` is as the user gave it.
+Module read_any_program(const MappedFile& file, const std::string& path) {
   const std::string_view bytes = file.bytes();
   if (bytes.empty()) fail_at(file.path(), "the file is empty");
   if (has_binary_identifier(bytes)) return read_pirb(file);
@@ -57,6 +50,21 @@ Module read_program(const std::string& path) {
   if (path.ends_with(".pirb")) return read_pirb(file);
   if (file.path() != path) return read_paddle_model(file);
   refuse_content(bytes, path, "a .pir, a .pirb or a Paddle model");
+}
+
+}  // namespace
+
+Module read_text_program(std::string_view text, const std::string& source) {
+  Module module = parse_module(text, source);
+  require_portable(module);
+  return module;
+}
+
+Module read_program(const std::string& path) {
+  const MappedFile file(find_paddle_program(path));
+  Module module;
+  read_then_check([&] { module = read_any_program(file, path); }, [&] { file.require_unchanged(); });
+  return module;
 }
 
 Strings load_weights_beside(Module& module, const std::string& path) {
@@ -80,12 +88,14 @@ void write_program(const Module& module, const std::string& path, AtomicFile& fi
   const bool is_binary = path.ends_with(".pirb");
   if (!is_binary && !path.ends_with(".pir")) fail_at(path, "a program is saved as .pir or as .pirb");
   require_portable(module);
+  FileWatch sources;
+  sources.add(module);
+  const auto write = [&] {
+    if (!is_binary) return file.write(printed_for_saving(module, path));
+    write_binary(module, [&](std::string_view bytes) { file.write(bytes); });
+  };
   try {
-    if (is_binary) {
-      write_binary(module, [&](std::string_view bytes) { file.write(bytes); });
-    } else {
-      file.write(printed_for_saving(module, path));
-    }
+    read_then_check(write, [&] { sources.require_unchanged(); });
     file.sync();
   } catch (const std::bad_alloc&) {
     throw Error(Error::Kind::RunFailed, "cannot write it: out of memory", path);

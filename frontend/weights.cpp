@@ -5,6 +5,7 @@
 #include "frontend/data/safetensors.h"
 #include "frontend/files/paths.h"
 #include "frontend/paddle/paddle.h"
+#include "ir/file_watch.h"
 #include "ir/suggest.h"
 
 namespace pirogue {
@@ -36,8 +37,10 @@ Tensor fitted(const Module& module, const Op* parameter, const Tensor& value) {
   Type given = type_of(value);
   if (given.kind == ValueKind::Dense) given.dtype = type.dtype;
   if (!compatible(type, given)) fail_to_fit(parameter, type, value);
-  return located({}, fmt::format("the parameter '{}'", name_of(parameter)),
-                 [&] { return converted_faithfully(value, type.dtype); });
+  Tensor weight = located({}, fmt::format("the parameter '{}'", name_of(parameter)),
+                          [&] { return converted_faithfully(value, type.dtype); });
+  require_file_unchanged(value);  // a converted copy is not watched later
+  return weight;
 }
 
 template <class NamedTensors>

@@ -1,10 +1,25 @@
 #include "interpreter/fingerprint.h"
 
 #include "interpreter/comm/fields.h"
-#include "interpreter/file_pages.h"
 #include "ir/api_call.h"
+#include "ir/checksum.h"
 
 namespace pirogue {
+
+namespace {
+
+// Two fields for each: its name, and what stands for its value.
+Strings describe_weights(const Module& module) {
+  Strings fields;
+  for (const auto& [name, weight] : module.weights) {
+    const std::string rows = weight.is_selected_rows() ? list_string(weight.rows()) : "";
+    fields.insert(fields.end(), {name, fmt::format("{}{} with the checksum {:016x}",
+                                                   to_string(type_of(weight)), rows, checksum(weight))});
+  }
+  return fields;
+}
+
+}  // namespace
 
 // FNV-1a.
 std::string fingerprint(std::string_view bytes) {
@@ -13,15 +28,8 @@ std::string fingerprint(std::string_view bytes) {
   return fmt::format("{:016x}", hash);
 }
 
-std::string fingerprint_of_weights(const Module& module, size_t sample_bytes) {
-  Strings samples;
-  for (const auto& [name, weight] : module.weights) {
-    const size_t size = std::min(weight.byte_size(), sample_bytes);
-    const char* middle = static_cast<const char*>(weight.data()) + (weight.byte_size() - size) / 2;
-    samples.insert(samples.end(), {name, to_string(type_of(weight)), fingerprint({middle, size})});
-    release_file_pages(weight);
-  }
-  return fingerprint(join_fields(samples));
+std::string fingerprint_of_weights(const Module& module) {
+  return fingerprint(join_fields(describe_weights(module)));
 }
 
 void agree(Job::Impl& job, std::string_view purpose, const std::function<std::vector<Claim>()>& work) {
@@ -44,6 +52,20 @@ void agree(Job::Impl& job, std::string_view purpose, const std::function<std::ve
       if (all[rank].at(claim + 1) == all[0][claim + 1]) continue;
       fail("the processes differ in their {}: rank 0 has {}, but rank {} has {}", all[0][claim],
            all[0][claim + 2], rank, all[rank].at(claim + 2));
+    }
+  }
+}
+
+void require_same_weights(Job::Impl& job, const Module& module) {
+  const Strings all = job.share(join_fields(describe_weights(module)), "comparing weights");
+  std::map<std::string, std::pair<int, std::string>> first_seen;  // by name: the rank, and what it has
+  for (int rank = 0; rank < job.size(); ++rank) {
+    const Strings fields = split_fields(all[rank]);
+    for (size_t i = 0; i + 1 < fields.size(); i += 2) {
+      const auto& [holder, held] = first_seen.try_emplace(fields[i], rank, fields[i + 1]).first->second;
+      if (held == fields[i + 1]) continue;
+      fail("the processes differ in their weights: as '{}', rank {} has {}, but rank {} has {}", fields[i],
+           holder, held, rank, fields[i + 1]);
     }
   }
 }

@@ -13,9 +13,8 @@ namespace pirogue {
 
 // Sixteen hex digits, the same on every machine.
 std::string fingerprint(std::string_view bytes);
-// Of their names and types, and of at most `sample_bytes` of each. The default is for a process that must not
-// read the whole model.
-std::string fingerprint_of_weights(const Module& module, size_t sample_bytes = 256);
+// Of their names, their types and all their elements.
+std::string fingerprint_of_weights(const Module& module);
 
 // Something that must be the same on all processes.
 struct Claim {
@@ -27,5 +26,8 @@ struct Claim {
 // Every process does `work`, and then all compare what it claims. If that differs, or if the work failed on
 // any of them, all throw the same error, and the job can go on.
 void agree(Job::Impl& job, std::string_view purpose, const std::function<std::vector<Claim>()>& work);
+
+// For the saved programs of ranks, which have different sets of weights: those of one name must be the same.
+void require_same_weights(Job::Impl& job, const Module& module);
 
 }  // namespace pirogue

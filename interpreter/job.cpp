@@ -110,6 +110,7 @@ Model compile_for(const Job& job, const Module& module, CompileOptions options, 
     model = make_model({module}, std::move(machine));
     return claims_about(module, options);
   });
+  if (module.rank) require_same_weights(*job.impl(), module);
   return Model(std::move(model));
 }
 

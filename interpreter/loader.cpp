@@ -1,7 +1,7 @@
 #include "interpreter/loader.h"
 
-#include "interpreter/file_pages.h"
 #include "interpreter/pieces.h"
+#include "ir/file_pages.h"
 #include "ir/host_tensor.h"
 #include "kernels/cpu/assembly.h"
 

@@ -64,6 +64,8 @@ Model::Impl::Impl(Module module, Machine machine, std::vector<Module> saved)
     fail_at(module_.source, "a process can run {} ranks, and the program has {}", kMostThreads,
             module_.rank_count());
   }
+  files_.add(module_);
+  for (const Module& program : saved_) files_.add(program);
   if (saved_.empty()) {
     verify(module_);
     run_passes("translate-legacy", "canonicalize", module_, context_for(machine_.kernels, {}), Verify::Yes);
@@ -96,6 +98,13 @@ std::shared_ptr<Model::Impl> make_model(std::vector<Module> programs, Machine ma
     std::erase_if(program.body.ops, [](const Op& op) { return op.name == "origin"; });
   }
   return std::make_shared<Model::Impl>(std::move(interface), std::move(machine), std::move(programs));
+}
+
+void Model::Impl::require_files_unchanged(const Inputs& inputs) const {
+  files_.require_unchanged();
+  for (const auto& [name, input] : inputs) {
+    if (const auto* whole = std::get_if<Tensor>(&input)) require_file_unchanged(*whole);
+  }
 }
 
 void Model::Impl::require_saved_types(const std::vector<Type>& types) const {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "interpreter/plan.h"
+#include "ir/file_watch.h"
 #include "pirogue/model.h"
 
 namespace pirogue {
@@ -17,6 +18,8 @@ class Model::Impl {
 
   const Module& module() const { return module_; }
   const Machine& machine() const { return machine_; }
+  // Fails if a mapped file that holds weights, or one of these inputs, has changed.
+  void require_files_unchanged(const Inputs& inputs) const;
 
   // The types of the inputs, in the program's order. Fails on an input that is missing or unknown.
   std::vector<Type> types_of(const Inputs& inputs) const;
@@ -30,6 +33,7 @@ class Model::Impl {
   Machine machine_;
   std::vector<Module> saved_;
   std::vector<const Op*> inputs_;
+  FileWatch files_;
 
   mutable std::mutex plans_mutex_;
   std::list<std::shared_ptr<const Plan>> plans_;  // the most recently used first

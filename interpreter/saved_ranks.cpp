@@ -113,8 +113,7 @@ std::optional<Op> origin_op(const Module& global) {
   origin.name = "origin";
   origin.def = find_op(origin.name);
   origin.location = global.source;
-  origin.attrs = {
-      {"fingerprint", fingerprint(print_module(global) + fingerprint_of_weights(global, SIZE_MAX))}};
+  origin.attrs = {{"fingerprint", fingerprint(print_module(global) + fingerprint_of_weights(global))}};
   for (const PortKind& kind : kPortKinds) {
     Strings ports;
     for (const Op* op : ops_named(global, kind.op)) {

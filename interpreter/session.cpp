@@ -51,14 +51,13 @@ class Session::Impl {
     if (ranks().plan() != nullptr && is_for(*ranks().plan(), inputs)) return;
     if (job_ != nullptr) return prepare_on_job(inputs);
     const std::vector<Type> types = work_->model->types_of(inputs);
-    if (!has_plan_for(types)) ranks().use(work_->model->plan_for(types));
+    if (!has_plan_for(types)) watching_files(inputs, [&] { ranks().use(work_->model->plan_for(types)); });
   }
 
   void run_into(const Inputs& inputs, std::vector<Tensor>& outputs) {
     prepare(inputs);
-    if (job_ == nullptr) return ranks().run_into(inputs, outputs);
-    std::vector<Tensor> gathered =
-        on_job(inputs, [&] { return work_->gather->run(ranks().run_sharded(inputs)); });
+    if (job_ == nullptr) return watching_files(inputs, [&] { ranks().run_into(inputs, outputs); });
+    std::vector<Tensor> gathered = on_job(inputs, [&] { return work_->gather->run(run_own_ranks(inputs)); });
     // By way of a copy, since MPI might go on writing to the caller's memory after a failure.
     outputs.resize(gathered.size());
     for (size_t i = 0; i < outputs.size(); ++i) {
@@ -73,8 +72,8 @@ class Session::Impl {
 
   std::vector<ShardedTensor> run_sharded(const Inputs& inputs) {
     prepare(inputs);
-    if (job_ == nullptr) return ranks().run_sharded(inputs);
-    return on_job(inputs, [&] { return ranks().run_sharded(inputs); });
+    if (job_ == nullptr) return run_own_ranks(inputs);
+    return on_job(inputs, [&] { return run_own_ranks(inputs); });
   }
 
   std::vector<DeviceTensor> run_on_device(const DeviceInputs& inputs, const Inputs& addressed, void* stream) {
@@ -114,6 +113,17 @@ class Session::Impl {
     std::optional<OutputGather> gather;  // in a job
   };
 
+  template <class Body>
+  void watching_files(const Inputs& inputs, const Body& body) const {
+    read_then_check(body, [&] { work_->model->require_files_unchanged(inputs); });
+  }
+
+  std::vector<ShardedTensor> run_own_ranks(const Inputs& inputs) {
+    std::vector<ShardedTensor> outputs;
+    watching_files(inputs, [&] { outputs = ranks().run_sharded(inputs); });
+    return outputs;
+  }
+
   bool has_plan_for(const std::vector<Type>& types) const {
     return ranks().plan() != nullptr && ranks().plan()->given_types == types;
   }
@@ -127,7 +137,7 @@ class Session::Impl {
     }
     std::shared_ptr<const Plan> plan;
     agree(*job_, "comparing plans", [&] {
-      plan = work_->model->plan_for(work_->model->types_of(inputs));
+      watching_files(inputs, [&] { plan = work_->model->plan_for(work_->model->types_of(inputs)); });
       return claims_about(*plan);
     });
     on_job(inputs, [&] {

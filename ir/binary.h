@@ -13,7 +13,9 @@
 namespace pirogue {
 
 // The version that is written, and the newest that is read.
-inline constexpr uint32_t kFormatVersion = 1;
+inline constexpr uint32_t kFormatVersion = 2;
+// The first that has checksums.
+inline constexpr uint32_t kChecksumVersion = 2;
 
 bool has_binary_identifier(std::string_view bytes);
 

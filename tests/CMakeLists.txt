@@ -44,6 +44,8 @@ endif()
 
 set(conform flatbuffers::flatc --conform ${CMAKE_CURRENT_SOURCE_DIR}/samples/version1.fbs)
 add_test(NAME Schema.ConformsToVersion1 COMMAND ${conform} ${PROJECT_SOURCE_DIR}/schema/program.fbs)
+add_test(NAME Schema.ConformsToVersion2 COMMAND flatbuffers::flatc --conform ${CMAKE_CURRENT_SOURCE_DIR}/samples/version2.fbs
+                                                ${PROJECT_SOURCE_DIR}/schema/program.fbs)
 # The check can fail: this copy of the old schema retypes a field.
 file(READ samples/version1.fbs schema)
 string(REPLACE "size: int" "size: long" schema "${schema}")

@@ -8,6 +8,7 @@
 #include "ir/alignment.h"
 #include "ir/api_call.h"
 #include "ir/error.h"
+#include "ir/file_watch.h"
 #include "ir/host_tensor.h"
 
 namespace pirogue {
@@ -145,12 +146,14 @@ std::string header_of(const Tensor& tensor) {
 }  // namespace
 
 Tensor read_npy(const std::string& path) {
-  return api_call([&] { return read_npy(MappedFile(path)); });
+  return api_call([&] { return detached_from_file(read_npy(MappedFile(path))); });
 }
 
 Tensor read_npy(const std::string& path, DType dtype) {
   return api_call([&] {
-    return located(path, "", [&] { return converted_faithfully(read_npy(MappedFile(path), dtype), dtype); });
+    return located(path, "", [&] {
+      return converted_faithfully(detached_from_file(read_npy(MappedFile(path), dtype)), dtype);
+    });
   });
 }
 
@@ -161,7 +164,9 @@ Tensor read_npy(const MappedFile& file, std::optional<DType> wanted) {
     Tensor tensor = aligned(file.tensor_at(header.data_offset, header.element.stored, header.shape));
     if (header.big_endian) tensor = with_bytes_swapped(tensor);
     if (header.fortran_order) tensor = in_row_major_order(tensor);
-    return header.element.widens ? from_unsigned(tensor, wanted) : tensor;
+    if (header.element.widens) tensor = from_unsigned(tensor, wanted);
+    file.require_unchanged();  // a copy is not watched later
+    return tensor;
   });
 }
 

@@ -11,6 +11,7 @@
 #include "frontend/files/paths.h"
 #include "ir/alignment.h"
 #include "ir/error.h"
+#include "ir/file_watch.h"
 #include "ir/suggest.h"
 #include "ir/type.h"
 #include "pirogue/files.h"
@@ -138,7 +139,9 @@ std::map<std::string, Tensor> map_safetensors(const std::string& path) {
 
 std::map<std::string, Tensor> read_safetensors(const std::string& path) {
   std::map<std::string, Tensor> tensors = map_safetensors(path);
-  for (auto& entry : tensors) entry.second = aligned(entry.second);
+  api_call([&] {
+    for (auto& entry : tensors) entry.second = aligned(detached_from_file(entry.second));
+  });
   return tensors;
 }
 

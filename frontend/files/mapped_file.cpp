@@ -2,18 +2,21 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <cstring>
 
+#include "ir/file_mapping.h"
 #include "ir/host_tensor.h"
 #include "ir/limits.h"
 
 namespace pirogue {
 namespace {
+
+// A smaller file is copied. That costs no more, and then it needs no watching and no descriptor.
+constexpr int64_t kLeastMappedBytes = 256 << 10;
 
 class Descriptor {
  public:
@@ -60,16 +63,10 @@ MappedFile::MappedFile(std::string path) : path_(std::move(path)) {
   if (S_ISDIR(status.st_mode)) fail_at(path_, "it is a folder, not a file");
   if (!S_ISREG(status.st_mode) && !S_ISFIFO(status.st_mode) && ::isatty(file.number()) == 0)
     fail_at(path_, "it is a device, not a file");
-  if (S_ISREG(status.st_mode) && status.st_size > 0) {
-    const auto size = static_cast<size_t>(status.st_size);
-    // Private and writable: a caller who writes to a tensor changes a copy of the page, never the file.
-    void* start =
-        ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, file.number(), 0);
-    if (start == MAP_FAILED) {
-      throw Error(Error::Kind::RunFailed, fmt::format("cannot map it: {}", std::strerror(errno)), path_);
-    }
-    owner_ = std::shared_ptr<void>(start, [size](void* address) { ::munmap(address, size); });
-    bytes_ = {static_cast<const char*>(start), size};
+  if (S_ISREG(status.st_mode) && status.st_size >= kLeastMappedBytes) {
+    const auto mapping = std::make_shared<const FileMapping>(file.number(), path_);
+    owner_ = mapping;
+    bytes_ = mapping->bytes();
   } else {
     const std::shared_ptr<std::string> content = read_to_end(file, path_);
     if (content->empty() && S_ISFIFO(status.st_mode)) fail_at(path_, "it is a pipe, and nothing wrote to it");
@@ -83,6 +80,11 @@ MappedFile::MappedFile(std::string path) : path_(std::move(path)) {
 
 MappedFile::MappedFile(std::string path, std::string_view bytes, std::shared_ptr<const void> owner)
     : path_(std::move(path)), bytes_(bytes), owner_(std::move(owner)) {}
+
+void MappedFile::require_unchanged() const {
+  if (const FileMapping* mapping = bytes_.empty() ? nullptr : FileMapping::containing(bytes_.data()))
+    mapping->require_unchanged();
+}
 
 Tensor MappedFile::tensor_at(size_t offset, DType dtype, Shape shape) const {
   if (!is_static(shape)) fail_at(path_, "a tensor cannot have the shape {}", list_string(shape));

@@ -1,6 +1,6 @@
 #pragma once
 
-// Tensors in files. Files are mapped, so one must not be cut short while a tensor from it is in use.
+// Tensors in files. Those that are read have their own elements, whatever becomes of the file.
 
 #include <map>
 #include <string>
@@ -22,7 +22,8 @@ void write_npy(const Tensor& tensor, const std::string& path);
 // Every tensor of a .safetensors file, by name.
 std::map<std::string, Tensor> read_safetensors(const std::string& path);
 // The same for weights, of which a process may need only a part. Nothing is read yet, so the elements are
-// aligned only if the file has them so: a program's parameters take them, but `Tensor::values` may not.
+// aligned only if the file has them so: a program's parameters take them, but `Tensor::values` may not. If
+// the file is then written to or cut short, a run that uses them fails and names it.
 std::map<std::string, Tensor> map_safetensors(const std::string& path);
 
 }  // namespace pirogue

@@ -2,6 +2,7 @@
 
 #include "ir/binary.h"
 #include "ir/binary/verification.h"
+#include "ir/checksum.h"
 #include "ir/emitter.h"
 #include "ir/host_tensor.h"
 #include "ir/inference.h"
@@ -42,7 +43,7 @@ class Decoder {
     read_block(*program_.body(), module_.body, emitter, 0);
     for (const schema::Weight* weight : *program_.weights()) {
       const std::string name = string(weight->name());
-      if (!module_.weights.emplace(name, tensor(weight->tensor())).second)
+      if (!module_.weights.emplace(name, tensor(weight->tensor(), "weight", name)).second)
         fail("the weight '{}' is stored twice", name);
     }
     return std::move(module_);
@@ -100,7 +101,8 @@ class Decoder {
     return sharding;
   }
 
-  Tensor tensor(const schema::Tensor* stored) {
+  // It is the weight or the attribute of that name.
+  Tensor tensor(const schema::Tensor* stored, std::string_view kind, std::string_view name) {
     if (stored == nullptr) fail("a tensor is missing");
     const auto dtype = checked_enum<DType>(stored->dtype(), "element type");
     const uint64_t offset = stored->offset();
@@ -110,6 +112,8 @@ class Decoder {
     if (tensor.byte_size() > segments_.size() - offset) fail("a tensor ends past the end of the file");
     spend(element_allowance_, tensor.byte_size());
     if (reinterpret_cast<uintptr_t>(start) % byte_size(dtype) != 0) fail("a tensor is not aligned");
+    if (program_.version() >= kChecksumVersion && checksum(tensor) != stored->checksum())
+      fail("the file is damaged: the {} '{}' does not match its checksum", kind, name);
     if (dtype == DType::Bool &&
         std::any_of(start, start + tensor.size(), [](char c) { return (c & ~1) != 0; })) {
       fail("a bool is neither 0 nor 1");
@@ -163,7 +167,7 @@ class Decoder {
       case Kind::Ints: return op.attrs.set(name, list(stored.ints()));
       case Kind::Floats: return op.attrs.set(name, list(stored.floats()));
       case Kind::Strings: return op.attrs.set(name, strings(stored));
-      case Kind::Tensor: return op.attrs.set(name, tensor(stored.tensor()));
+      case Kind::Tensor: return op.attrs.set(name, tensor(stored.tensor(), "attribute", name));
       case Kind::Sharding: return op.attrs.set(name, sharding(stored.sharding()));
       case Kind::Value: return op.attr_operands.push_back({name, use(only(list(stored.ints())))});
         // clang-format on

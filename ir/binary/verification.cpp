@@ -2,7 +2,10 @@
 
 #include <program_generated.h>
 
+#include <cstring>
+
 #include "ir/binary.h"
+#include "ir/checksum.h"
 #include "ir/text.h"
 
 namespace pirogue {
@@ -91,6 +94,15 @@ class Scout {
   const Table* root_ = nullptr;
 };
 
+// Of the bytes before the segments, which end with it.
+bool has_right_checksum(std::string_view head) {
+  uint64_t stored = 0;
+  if (head.size() < sizeof stored) return false;
+  head.remove_suffix(sizeof stored);
+  std::memcpy(&stored, head.data() + head.size(), sizeof stored);
+  return stored == checksum(head);
+}
+
 }  // namespace
 
 void verify_binary(std::string_view bytes) {
@@ -109,6 +121,8 @@ void verify_binary(std::string_view bytes) {
   const uint64_t start = program.segments_start();
   if (start > bytes.size() || program.segments_size() > bytes.size() - start)
     fail("the file is truncated: it has {} of its {} bytes", bytes.size(), start + program.segments_size());
+  if (version >= kChecksumVersion && !has_right_checksum(bytes.substr(0, start)))
+    fail("the file is damaged: its program does not match its checksum");
 }
 
 }  // namespace pirogue

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "ir/binary.h"
+#include "ir/checksum.h"
 #include "ir/op_def.h"
 
 namespace pirogue {
@@ -27,16 +28,18 @@ struct Segment {
 // Builds the FlatBuffer, and notes where each tensor's elements go.
 class Encoder {
  public:
-  Encoder(const Module& module, size_t segments_start) : module_(module), numbers_(module.values.size(), -1) {
+  // With no `segments_start` it is only to be measured, and reads no elements.
+  Encoder(const Module& module, std::optional<size_t> segments_start)
+      : module_(module), is_trial_(!segments_start), numbers_(module.values.size(), -1) {
     const auto meshes = each(module.meshes, [&](const MeshRef& item) { return mesh(*item); });
     const auto body = block(module.body);
     const auto weights = each(module.weights, [&](const auto& weight) {
       const auto name = builder_.CreateString(weight.first);
       return schema::CreateWeight(builder_, name, tensor(weight.second));
     });
-    schema::FinishProgramBuffer(
-        builder_, schema::CreateProgram(builder_, kFormatVersion, meshes, body, weights,
-                                        module.rank.value_or(-1), segments_start, segments_size_));
+    schema::FinishProgramBuffer(builder_, schema::CreateProgram(builder_, kFormatVersion, meshes, body,
+                                                                weights, module.rank.value_or(-1),
+                                                                segments_start.value_or(1), segments_size_));
   }
 
   std::string_view buffer() const {
@@ -77,7 +80,7 @@ class Encoder {
     segments_.push_back({offset, tensor});
     segments_size_ = offset + tensor.byte_size();
     return schema::CreateTensorDirect(builder_, static_cast<schema::DType>(tensor.dtype()), &tensor.shape(),
-                                      offset);
+                                      offset, is_trial_ ? 1 : checksum(tensor));
   }
 
   Offset<schema::Value> define(ValueId id) {
@@ -152,6 +155,7 @@ class Encoder {
   }
 
   const Module& module_;
+  bool is_trial_;
   flatbuffers::FlatBufferBuilder builder_;
   std::vector<int32_t> numbers_;  // by value
   int32_t defined_ = 0;
@@ -172,11 +176,11 @@ void require_portable(const Module& module) {
 void write_binary(const Module& module, const std::function<void(std::string_view)>& write) {
   require_portable(module);
   // The buffer says where it ends, so a first one is built to be measured.
-  const Encoder trial(module, 1);
+  const Encoder trial(module, std::nullopt);
   const bool has_large =
       std::any_of(trial.segments().begin(), trial.segments().end(),
                   [](const Segment& segment) { return segment.tensor.byte_size() >= kPage; });
-  const size_t start = round_up(trial.buffer().size(), has_large ? kPage : kCacheLine);
+  const size_t start = round_up(trial.buffer().size() + sizeof(uint64_t), has_large ? kPage : kCacheLine);
   const Encoder encoder(module, start);
   size_t written = 0;
   const auto write_at = [&](size_t offset, std::string_view bytes) {
@@ -184,8 +188,11 @@ void write_binary(const Module& module, const std::function<void(std::string_vie
     write(bytes);
     written = offset + bytes.size();
   };
-  write_at(0, encoder.buffer());
-  write_at(start, {});
+  std::string head(encoder.buffer());
+  head.resize(start - sizeof(uint64_t));
+  const uint64_t sum = checksum(head);
+  write_at(0, head);
+  write_at(head.size(), {reinterpret_cast<const char*>(&sum), sizeof sum});
   for (const Segment& segment : encoder.segments()) {
     write_at(start + segment.offset,
              {static_cast<const char*>(segment.tensor.data()), segment.tensor.byte_size()});

@@ -1,5 +1,6 @@
 #include "tests/fuzz/seeds.h"
 
+#include <cstring>
 #include <filesystem>
 #include <set>
 
@@ -127,10 +128,23 @@ Strings text_seeds() {
   return seeds;
 }
 
+// Marked as of version 1, which has no checksums: they would refuse every mutation.
+std::string unchecked_binary_of(const Module& program) {
+  std::string bytes = binary_of(program);
+  const auto number_at = [&]<class T>(size_t place, T number) {
+    std::memcpy(&number, &bytes[place], sizeof number);
+    return number;
+  };
+  const size_t root = number_at(0, uint32_t{});
+  const size_t first_field = number_at(root - number_at(root, int32_t{}) + 4, uint16_t{});
+  bytes[root + first_field] = 1;
+  return bytes;
+}
+
 Strings pirb_seeds() {
   Strings seeds = project_files("tests/samples", ".pirb");
-  for (const Module& program : generated_programs()) seeds.push_back(binary_of(program));
-  for (const Module& program : imported_programs()) seeds.push_back(binary_of(program));
+  for (const Module& program : generated_programs()) seeds.push_back(unchecked_binary_of(program));
+  for (const Module& program : imported_programs()) seeds.push_back(unchecked_binary_of(program));
   return seeds;
 }
 

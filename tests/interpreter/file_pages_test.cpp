@@ -1,10 +1,10 @@
-#include "interpreter/file_pages.h"
+#include "ir/file_pages.h"
 
 #include <gtest/gtest.h>
 
 #include <numeric>
 
-#include "pirogue/files.h"
+#include "frontend/data/npy.h"
 #include "tests/support/scratch.h"
 
 namespace pirogue {
@@ -28,7 +28,7 @@ TEST(FilePages, AreReleasedButWhatWasWrittenStays) {
   std::iota(own.values<int32_t>().begin(), own.values<int32_t>().end(), 0);
   const Scratch scratch;
   write_npy(own, scratch.path("pages.npy"));
-  Tensor mapped = read_npy(scratch.path("pages.npy"));
+  Tensor mapped = read_npy(MappedFile(scratch.path("pages.npy")));
   const auto sum_of = [](const Tensor& tensor) {
     return std::accumulate(tensor.values<int32_t>().begin(), tensor.values<int32_t>().end(), int64_t{0});
   };

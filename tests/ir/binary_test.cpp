@@ -89,6 +89,8 @@ TEST(BinaryForm, KeepsTheProgramItsLocationsAndItsWeights) {
 
 TEST(BinaryForm, OpensAFileOfVersion1) { expect_the_sample(decoded(sample("version1.pirb"))); }
 
+TEST(BinaryForm, OpensAFileOfVersion2) { expect_the_sample(decoded(sample("version2.pirb"))); }
+
 TEST(BinaryForm, GivesRandomOpsTheirStreamsAsTheTextFormDoes) {
   Module module =
       parse_module("program { %a = uniform() {shape = [2]} %b = uniform() {shape = [2]} }", "t.pir");
@@ -124,8 +126,8 @@ TEST(BinaryForm, RefusesEveryTruncation) {
   }
 }
 
-TEST(BinaryForm, ADamagedByteGivesAProgramOrAnErrorThatNamesTheFile) {
-  const std::string bytes = encoded(sample_module());
+TEST(BinaryForm, WithoutChecksumsADamagedByteGivesAProgramOrAnErrorThatNamesTheFile) {
+  const std::string bytes = sample("version1.pirb");
   size_t refused = 0;
   for (size_t at = 0; at < bytes.size(); ++at) {
     for (const int flip : {0x01, 0x08, 0xFF}) {
@@ -139,10 +141,30 @@ TEST(BinaryForm, ADamagedByteGivesAProgramOrAnErrorThatNamesTheFile) {
   EXPECT_GT(refused, bytes.size());
 }
 
+// Only the padding between tensors may change unseen.
+TEST(BinaryForm, ADamagedByteIsRefusedOrChangesNothing) {
+  const std::string bytes = encoded(sample_module());
+  for (size_t at = 0; at < bytes.size(); ++at) {
+    std::string damaged = bytes;
+    damaged[at] = static_cast<char>(damaged[at] ^ (1 << at % 8));
+    const std::string error = binary_error_of(damaged);
+    ASSERT_TRUE(error.empty() ? encoded(decoded(damaged)) == bytes : error.starts_with("t.pirb: ")) << at;
+  }
+}
+
+TEST(BinaryForm, NamesTheWeightThatIsDamaged) {
+  Module module = sample_module();
+  module.weights.emplace("large", Tensor(DType::F32, {3'000'000}));
+  std::string bytes = encoded(module);
+  bytes[bytes.size() - 5'000'000] = 1;
+  EXPECT_EQ(binary_error_of(bytes),
+            "t.pirb: the file is damaged: the weight 'large' does not match its checksum");
+}
+
 TEST(BinaryForm, RefusesANewerVersionWithBothNumbersWhateverFollows) {
   RawBuffer file{encoded(sample_module())};
   file.bytes[file.field(file.root(), 0)] = 7;
-  const auto names_both = HasSubstr("format version 7, but this Pirogue reads up to version 1");
+  const auto names_both = HasSubstr("format version 7, but this Pirogue reads up to version 2");
   EXPECT_THAT(binary_error_of(file.bytes), names_both);
   file.bytes.replace(file.field(file.root(), kProgramBody), 4, "junk");
   EXPECT_THAT(binary_error_of(file.bytes), names_both);

@@ -102,6 +102,12 @@ TEST(Job, RefusesWhatDiffersBetweenProcessesAndGoesOn) {
     })");
   weighted.set_weight("w", vector_of({on_last(1.0F, 2.0F)}));
   EXPECT_THAT(error_from([&] { job->compile(weighted); }), HasSubstr("differ in their weights"));
+  Program table =
+      Program::parse(R"(mesh @m = [p = 3] program { %w = parameter() {name = "w"} : f32[5000] })");
+  Tensor rows(DType::F32, {5000});
+  rows.values<float>()[17] = on_last(1.0F, 0.0F);
+  table.set_weight("w", rows);
+  EXPECT_THAT(error_from([&] { job->compile(table); }), HasSubstr("differ in their weights"));
 
   Session session(job->compile(total()));
   const Inputs usual = {{"x", vector_of({1, 2, 3})}};

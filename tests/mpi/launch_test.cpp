@@ -114,6 +114,13 @@ TEST_F(Stages, RunFromRanksSavedAsTextWithTheWholeWeights) {
                                    bytes_of<float>({10, -1})));
   output_of("pir-opt stages.pir --input x.npy -o 'rank{rank}.pir'");
   expect_results("pir-run 'rank{rank}.pir' --params w.safetensors");
+
+  scratch_.write("other.safetensors",
+                 safetensors_bytes(R"({"w": {"dtype": "F32", "shape": [2, 1], "data_offsets": [0, 8]}} )",
+                                   bytes_of<float>({10, -2})));
+  const std::string line = " pir-run 'rank{rank}.pir' --input x.npy --params ";
+  EXPECT_THAT(message_of(run("mpirun -n 1" + line + "w.safetensors : -n 2" + line + "other.safetensors"), 2),
+              HasSubstr("the processes differ in their weights: as 'w', rank 0 has f32[2, 1]"));
 }
 
 TEST_F(Stages, RefuseSavedRanksThatDoNotFit) {

@@ -1,4 +1,4 @@
-#include "interpreter/file_pages.h"
+#include "ir/file_pages.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
