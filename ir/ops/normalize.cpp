@@ -43,11 +43,14 @@ ValueId divide_by_deviation(Emitter& emitter, ValueId x, ValueId variance, doubl
   return emitter.emit("multiply", {x, inverse});
 }
 
-// The variance is that of the centred values: the mean of squares less the squared mean would cancel.
+// The variance is that of the centred values: the mean of squares less the squared mean would cancel. They
+// are centred twice, since the first mean is off by its rounding, which may be more than a nearly flat x
+// varies.
 Standardized standardize(Emitter& emitter, ValueId operand, const Ints& dims, double epsilon) {
   const ValueId x = cast_to(emitter, operand, accumulator_of(emitter.type(operand).dtype));
   const ValueId mean = emitter.emit("mean", {x}, over(dims));
-  const ValueId centred = emitter.emit("subtract", {x, mean});
+  const ValueId rough = emitter.emit("subtract", {x, mean});
+  const ValueId centred = emitter.emit("subtract", {rough, emitter.emit("mean", {rough}, over(dims))});
   const ValueId variance = emitter.emit("mean", {emitter.emit("square", {centred})}, over(dims));
   return {divide_by_deviation(emitter, centred, variance, epsilon), mean, variance};
 }
@@ -104,7 +107,7 @@ Rule layer_norm_rule(const Signature& op) {
       if (op.has(i) && op.operand(i).shape == inner) rule.operands[i][dim - first] = {dim};
     }
   }
-  rule.statistics = 2;
+  rule.statistics = 3;
   rule.expand_split = [x, first, inner, outer = op.result(1).shape, epsilon = op.attrs.number("epsilon")](
                           Emitter& emitter, const Values& operands, const auto& /*shards*/) {
     const Standardized parts = standardize(emitter, operands[0], dims_from(first, x.rank()), epsilon);
@@ -212,7 +215,10 @@ Values expand_group_norm(Emitter& emitter, const Signature& op, const Values& op
   const int channel = channel_dim_of(op);
   const int64_t groups = op.attrs.integer("groups");
   const ValueId x = cast_to(emitter, operands[0], accumulator_of(type.dtype));
-  const ValueId centred = emitter.emit("subtract", {x, group_means(emitter, x, channel, groups)});
+  const auto less_mean = [&](ValueId value) {
+    return emitter.emit("subtract", {value, group_means(emitter, value, channel, groups)});
+  };
+  const ValueId centred = less_mean(less_mean(x));  // twice, as in `standardize`
   const ValueId variance = group_means(emitter, emitter.emit("square", {centred}), channel, groups);
   const ValueId unit = divide_by_deviation(emitter, centred, variance, op.attrs.number("epsilon"));
   return {cast_to(emitter, scale_and_shift(emitter, unit, operands, 1, per_channel_shape(type, channel)),

@@ -9,8 +9,9 @@ namespace {
 // How deep a slice of the product goes before its sums are written out. A block's slice of the left side is
 // read again for every strip, so it has to stay in the second-level cache.
 constexpr int64_t kSliceDepth = 512;
-// One tile has little to keep in cache, and long streams read fastest. The limit bounds the rounding error.
-constexpr int64_t kSingleTileSliceDepth = 4096;
+// One tile has little to keep in cache, and long streams read fastest. So it is sliced only beyond this
+// depth, to bound the rounding error.
+constexpr int64_t kSingleTileDepth = 4096;
 constexpr int64_t kMostColumns = 384;
 constexpr int64_t kBlocksPerThread = 4;
 // Multiply-adds under which a block is not worth handing to another thread.
@@ -155,10 +156,10 @@ void multiply_block(const VectorKernels& kernels, const RowBlock& a, const Packe
                     const Epilogue& epilogue, float* c, int64_t c_stride) {
   BlockProduct product(kernels, b, columns, epilogue, c, c_stride);
   const auto segments = static_cast<int64_t>(a.segments.size());
-  const int64_t most = a.count <= kTileRows ? kSingleTileSliceDepth : kSliceDepth;
-  if (a.depth * segments <= most) return product.add_slice(a, true);
-  if (a.depth <= most) {
-    const int64_t slices = divide_up(segments, most / a.depth);
+  if (a.depth * segments <= (a.count <= kTileRows ? kSingleTileDepth : kSliceDepth))
+    return product.add_slice(a, true);
+  if (a.depth <= kSliceDepth) {
+    const int64_t slices = divide_up(segments, kSliceDepth / a.depth);
     for (int64_t slice = 0; slice < slices; ++slice) {
       const Range part = part_of(segments, 1, slices, slice);
       product.add_slice({a.rows, a.count, a.segments.subspan(part.begin, part.size()), a.depth},
@@ -166,7 +167,7 @@ void multiply_block(const VectorKernels& kernels, const RowBlock& a, const Packe
     }
     return;
   }
-  const int64_t slices = divide_up(a.depth, most);
+  const int64_t slices = divide_up(a.depth, kSliceDepth);
   for (int64_t segment = 0; segment < segments; ++segment) {
     for (int64_t slice = 0; slice < slices; ++slice) {
       const Range part = part_of(a.depth, kPanelColumns, slices, slice);

@@ -115,9 +115,10 @@ struct VectorKernels {
   // A whole row of outputs, for 3 or 5 undilated taps across, a stride of 1 or 2 and less padding than taps.
   // `run.input` may point into the padding: only the columns in `inside`, counted from there, are read.
   void (*depthwise_row)(const DepthwiseRun& run, Range inside);
-  // Transforms 6x6 pixels into a row of each of 36 planes, which it may write up to a whole vector.
-  void (*winograd_input)(const float* patch, int64_t row_stride, int64_t channels, float* planes,
-                         int64_t plane_stride);
+  // Transforms 6x6 pixels into a row of each of 36 planes, which it may write up to a whole vector. Returns
+  // the largest magnitude in the corner planes: about one to ten times that of the largest pixel.
+  float (*winograd_input)(const float* patch, int64_t row_stride, int64_t channels, float* planes,
+                          int64_t plane_stride);
   // Returns whether every sum was finite.
   bool (*winograd_output)(const WinogradTile& tile);
   void (*window_max)(const PixelWindow& window, float* out);
@@ -132,6 +133,8 @@ struct VectorKernels {
   void (*softmax)(const float* x, float factor, int64_t count, float* y);
   // The index of the first largest element, leaving out NaN. `count` is from 1 to 2^24.
   int64_t (*first_largest)(const float* x, int64_t count);
+  // It leaves out NaN too.
+  float (*largest_magnitude)(const float* x, int64_t count);
   // `scale` and `bias` may be null.
   Moments (*layer_norm)(const float* x, const float* scale, const float* bias, float epsilon, int64_t count,
                         float* y);

@@ -81,9 +81,28 @@ WinogradConvolution::Corner WinogradConvolution::corner_of(int64_t tile) const {
   return {row / tiles_down_, row % tiles_down_ * 4, tile % tiles_across_ * 4};
 }
 
-// A tile that leaves the image is first copied into `patch`, among zeros.
-void WinogradConvolution::transform_tile(const float* input, int64_t tile, float* patch,
-                                         float* planes) const {
+// What is usual is told from a few pixels, spread over the image: the lower quartile of their largest
+// channels.
+float WinogradConvolution::largest_safe_peak(const float* input, int64_t image) const {
+  constexpr float kMostTimesUsual = 512;
+  constexpr int64_t kSamples = 8;
+  const int64_t height = shape_.down.input, width = shape_.across.input, channels = shape_.input_channels;
+  if (height * width == 0) return 0;
+  std::array<float, kSamples> sizes{};
+  for (int64_t i = 0; i < kSamples; ++i) {
+    const int64_t y = (2 * i + 1) * height / (2 * kSamples),
+                  x = (2 * (3 * i % kSamples) + 1) * width / (2 * kSamples);
+    const float* pixel = input + ((image * height + y) * width + x) * channels;
+    sizes[i] = kernels_.largest_magnitude(pixel, channels);
+  }
+  std::sort(sizes.begin(), sizes.end());
+  return kMostTimesUsual * sizes[kSamples / 4];
+}
+
+// A tile that leaves the image is first copied into `patch`, among zeros. Returns its peak, as the kernel
+// does.
+float WinogradConvolution::transform_tile(const float* input, int64_t tile, float* patch,
+                                          float* planes) const {
   const Corner corner = corner_of(tile);
   const int64_t channels = shape_.input_channels;
   const int64_t height = shape_.down.input, width = shape_.across.input;
@@ -100,7 +119,7 @@ void WinogradConvolution::transform_tile(const float* input, int64_t tile, float
     std::copy_n(pixel(y, xs.begin), xs.size() * channels,
                 patch + ((y - top) * 6 + xs.begin - left) * channels);
   }
-  kernels_.winograd_input(patch, 6 * channels, channels, planes, input_plane_);
+  return kernels_.winograd_input(patch, 6 * channels, channels, planes, input_plane_);
 }
 
 bool WinogradConvolution::finish_tile(const float* planes, int64_t tile, Range columns,
@@ -131,17 +150,21 @@ bool WinogradConvolution::finish_tile(const float* planes, int64_t tile, Range c
 bool WinogradConvolution::run(ThreadPool& pool, const float* input, const float* filters,
                               const Epilogue& epilogue, float* output, float* scratch) const {
   const int64_t inputs = shape_.input_channels, outputs = shape_.output_channels;
-  const int64_t tile_count = shape_.batch * tiles_down_ * tiles_across_;
-  std::atomic<bool> finite = true;
+  const int64_t image_tiles = tiles_down_ * tiles_across_, tile_count = shape_.batch * image_tiles;
+  std::atomic<bool> is_sound = true;
   pool.run(tile_blocks_ * column_blocks_, [&](int64_t task, int thread) {
     const Range tiles = part_of(tile_count, 1, tile_blocks_, task / column_blocks_);
     const Range all_columns = part_of(outputs, kPassColumns, column_blocks_, task % column_blocks_);
     float* transformed = scratch + thread * scratch_floats_per_thread();
     float* products = transformed + kPlanes * input_plane_;
     float* patch = products + kPlanes * product_plane_;
+    float limit = 0;
     for (int64_t row = 0; row < tiles.size(); ++row) {
-      transform_tile(input, tiles.begin + row, patch, transformed + row * input_row_);
+      const int64_t tile = tiles.begin + row;
+      if (row == 0 || tile % image_tiles == 0) limit = largest_safe_peak(input, tile / image_tiles);
+      if (transform_tile(input, tile, patch, transformed + row * input_row_) > limit) is_sound = false;
     }
+    if (!is_sound) return;
     for (int64_t left = all_columns.begin; left < all_columns.end; left += kPassColumns) {
       const Range columns{left, std::min(left + kPassColumns, all_columns.end)};
       for (int64_t plane = 0; plane < kPlanes; ++plane) {
@@ -153,11 +176,11 @@ bool WinogradConvolution::run(ThreadPool& pool, const float* input, const float*
       }
       for (int64_t row = 0; row < tiles.size(); ++row) {
         if (!finish_tile(products + row * kPassColumns, tiles.begin + row, columns, epilogue, output))
-          finite = false;
+          is_sound = false;
       }
     }
   });
-  return finite;
+  return is_sound;
 }
 
 }  // namespace pirogue::cpu::tuned

@@ -20,8 +20,9 @@ class WinogradConvolution {
 
   int64_t scratch_floats_per_thread() const;
 
-  // Returns false if a sum is not finite. The transforms spread a NaN or an infinity over whole tiles, so the
-  // caller should then convolve directly.
+  // Returns false if a sum is not finite, or if a pixel is hundreds of times as large as is usual in its
+  // image. The transforms spread such a value, or its rounding error, over outputs whose windows do not hold
+  // it, so the caller should then convolve directly.
   bool run(ThreadPool& pool, const float* input, const float* filters, const Epilogue& epilogue,
            float* output, float* scratch) const;
 
@@ -32,7 +33,8 @@ class WinogradConvolution {
     int64_t x;
   };
   Corner corner_of(int64_t tile) const;
-  void transform_tile(const float* input, int64_t tile, float* patch, float* planes) const;
+  float largest_safe_peak(const float* input, int64_t image) const;
+  float transform_tile(const float* input, int64_t tile, float* patch, float* planes) const;
   bool finish_tile(const float* planes, int64_t tile, Range columns, const Epilogue& epilogue,
                    float* output) const;
 

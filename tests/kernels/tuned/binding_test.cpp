@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "ir/emitter.h"
@@ -88,6 +89,28 @@ TEST_F(TunedBinding, OpsAlongAxes) {
   }
 }
 
+// Rows that are flat, nearly flat, far from zero, huge, tiny, or have one value that is unlike the others.
+TEST_F(TunedBinding, OpsAlongHostileRows) {
+  for (const int64_t length : {1, 7, 768, 5001}) {
+    std::vector<std::vector<float>> rows;
+    for (const float flat : {3.3F, -1e6F / 3, 1e30F, 0.F}) rows.emplace_back(length, flat);
+    rows.emplace_back(length, 0.7F).back() = std::nextafter(0.7F, 1.F);
+    for (const float largest : {1e25F, 1e-25F}) rows.push_back(source.floats(length, largest));
+    for (float& value : rows.emplace_back(source.floats(length))) value += 10000;
+    for (const float outlier : {-9999.F, 1e9F, INFINITY, -INFINITY, NAN}) {
+      rows.emplace_back(source.floats(length)).front() = outlier;
+      rows.emplace_back(source.floats(length)).back() = outlier;
+    }
+    for (const std::vector<float>& row : rows) {
+      SCOPED_TRACE(fmt::format("from {} to {}", row.front(), row.back()));
+      const Tensor x = Tensor::of({1, length}, row);
+      compare("layer_norm", {x}, {{"epsilon", 1e-12}});
+      compare("softmax", {x});
+      compare("argmax", {x}, {{"axis", 1}});
+    }
+  }
+}
+
 TEST_F(TunedBinding, ArgmaxTakesTheFirstOfATieAndPassesOverNan) {
   for (int round = 0; round < 60; ++round) {
     Tensor x(DType::F32, {source.between(1, 3), 3, source.one_of({1, 2, 8, 21, 70})});
@@ -144,6 +167,37 @@ TEST_F(TunedBinding, BroadcastMatmul) {
     };
     compare("matmul", {operand(sizes[0], sizes[1], transpose_x), operand(sizes[1], sizes[2], transpose_y)},
             {{"transpose_x", transpose_x}, {"transpose_y", transpose_y}});
+  }
+}
+
+TEST_F(TunedBinding, WideAndDeepProductsOfVectors) {
+  for (const bool transposed : {false, true}) {
+    const Tensor matrix = random(transposed ? Shape{2100, 300} : Shape{300, 2100}, 0.1F);
+    compare("matmul", {random({1, 300}), matrix}, {{"transpose_y", transposed}});
+    compare("matmul", {matrix, random({300, 1})}, {{"transpose_x", !transposed}});
+  }
+}
+
+// Equal terms all round the same way, so the error of one long sum in f32 grows with its length.
+TEST_F(TunedBinding, LongProductsOfEqualTerms) {
+  const auto filled = [](const Shape& shape, float value) {
+    return Tensor::of(shape, std::vector(element_count(shape), value));
+  };
+  for (const int64_t depth : {20'000, 150'001}) {
+    for (const auto& [rows, columns] : {std::pair<int64_t, int64_t>(1, 1), {1, 5}, {5, 1}, {3, 4}, {9, 2}}) {
+      for (const bool transposed : {false, true}) {
+        SCOPED_TRACE(fmt::format("{} by {} by {}, {}", rows, depth, columns, transposed));
+        const std::vector<Tensor> operands = {
+            filled({rows, depth}, 1),
+            filled(transposed ? Shape{columns, depth} : Shape{depth, columns}, 0.7F)};
+        const Signature op{
+            find_op("matmul"), {{"transpose_x", false}, {"transpose_y", transposed}}, {Type{}, Type{}}};
+        for (const KernelLibrary* kernels : {&tuned_cpu_kernels(), &reference_kernels()}) {
+          const std::vector<double> got = to_doubles(evaluate(*kernels, op, operands, pool)[0]);
+          expect_close({got.begin(), got.end()}, std::vector(rows * columns, depth * double{0.7F}), 1e-5);
+        }
+      }
+    }
   }
 }
 

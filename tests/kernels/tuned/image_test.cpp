@@ -98,7 +98,7 @@ TEST(TunedDepthwiseConvolution, MatchesPlainLoops) {
   });
 }
 
-TEST(TunedWinograd, MatchesPlainLoopsAndReportsWhatIsNotFinite) {
+TEST(TunedWinograd, MatchesPlainLoopsAndReportsWhatItWouldSpread) {
   for_each_case(30, [](Case& c) {
     const bool large = c.coin();
     const auto axis = [&] {
@@ -127,8 +127,11 @@ TEST(TunedWinograd, MatchesPlainLoopsAndReportsWhatIsNotFinite) {
     };
     EXPECT_TRUE(run());
     expect_close(result, epilogue.applied_to(convolved(s, image.data(), by_tap.data())), 2e-5);
-    image[c.between(0, std::ssize(image) - 1)] = INFINITY;
-    EXPECT_FALSE(run());
+    float& pixel = image[c.between(0, std::ssize(image) - 1)];
+    for (const float outlier : {INFINITY, NAN, -3000.F, 1e9F}) {
+      pixel = outlier;
+      EXPECT_FALSE(run()) << outlier;
+    }
   });
 }
 

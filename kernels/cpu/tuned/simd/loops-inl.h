@@ -54,6 +54,7 @@ constexpr VectorKernels kLoops = {
     .binary = binary,
     .softmax = softmax,
     .first_largest = first_largest,
+    .largest_magnitude = largest_magnitude,
     .layer_norm = layer_norm,
     .dot_rows = dot_rows,
     .weigh_rows = weigh_rows,

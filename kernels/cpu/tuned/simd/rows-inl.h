@@ -56,6 +56,14 @@ HWY_FLATTEN int64_t first_largest(const float* x, int64_t count) {
   return static_cast<int64_t>(-max_of_lanes(found));
 }
 
+HWY_FLATTEN float largest_magnitude(const float* x, int64_t count) {
+  Vec peaks = splat(0);
+  for_each_vector(count, [&](int64_t at, int64_t lanes) {
+    peaks = at_least(peaks, absolute(load_up_to(x + at, lanes)));
+  });
+  return max_of_lanes(peaks);
+}
+
 // Adds term(index, lanes) along a row, in blocks so that rounding errors do not grow with its length.
 template <class Term>
 HWY_INLINE float sum_along(int64_t count, const Term& term) {
@@ -91,8 +99,23 @@ HWY_FLATTEN void softmax(const float* x, float factor, int64_t count, float* y) 
   });
 }
 
+HWY_NOINLINE Moments layer_norm_in_double(const float* x, const float* scale, const float* bias,
+                                          float epsilon, int64_t count, float* y) {
+  double mean = 0, variance = 0;
+  for (int64_t i = 0; i < count; ++i) mean += x[i];
+  mean /= static_cast<double>(count);
+  for (int64_t i = 0; i < count; ++i) variance += (x[i] - mean) * (x[i] - mean);
+  variance /= static_cast<double>(count);
+  const double inverse = 1 / std::sqrt(variance + epsilon);
+  for (int64_t i = 0; i < count; ++i)
+    y[i] = static_cast<float>((x[i] - mean) * inverse * (scale ? scale[i] : 1) + (bias ? bias[i] : 0));
+  return {static_cast<float>(mean), static_cast<float>(variance)};
+}
+
 HWY_FLATTEN Moments layer_norm(const float* x, const float* scale, const float* bias, float epsilon,
                                int64_t count, float* y) {
+  constexpr float kMostDeviationsFromZero = 8;
+  constexpr float kLeastDeviation = 1e-15F;
   const float size = static_cast<float>(count);
   const float mean =
       sum_along(count, [&](int64_t at, int64_t lanes) { return load_up_to(x + at, lanes); }) / size;
@@ -100,7 +123,12 @@ HWY_FLATTEN Moments layer_norm(const float* x, const float* scale, const float* 
     const Vec centred = load_up_to(x + at, lanes) - splat(mean);
     return centred * centred;
   });
-  const Vec inverse = splat(1 / std::sqrt(squares / size + epsilon));
+  const float deviation = std::sqrt(squares / size + epsilon);
+  // In a nearly flat row the mean's rounding would show, and the squares of a huge or tiny one leave f32.
+  if (!(deviation > kLeastDeviation && deviation < kInfinity) ||
+      std::fabs(mean) > kMostDeviationsFromZero * deviation)
+    return layer_norm_in_double(x, scale, bias, epsilon, count, y);
+  const Vec inverse = splat(1 / deviation);
   for_each_vector(count, [&](int64_t at, int64_t lanes) {
     Vec value = (load_up_to(x + at, lanes) - splat(mean)) * inverse;
     if (scale) value = value * load_up_to(scale + at, lanes);
@@ -113,21 +141,31 @@ HWY_FLATTEN Moments layer_norm(const float* x, const float* scale, const float* 
 // Rows of a key/value cache are far apart, so these two loops fetch ahead themselves.
 constexpr int64_t kRowsAhead = 8;
 
+// How many products a lane adds in f32 before their sum joins the total, so that rounding errors do not grow
+// with the length.
+constexpr int64_t kRunOfProducts = 128;
+
 template <int kRows>
 HWY_INLINE void dot_some_rows(const float* matrix, int64_t stride, int64_t columns, const float* x,
                               float* out) {
-  Sums<kRows, 1> sums;
-  sums.start({}, 0, kLanes);
-  for_each_vector(columns, [&](int64_t at, int64_t lanes) {
-    const Vec factor = load_up_to(x + at, lanes);
+  constexpr int64_t kBlock = kRunOfProducts * kLanes;
+  double totals[kRows] = {};
+  for (int64_t begin = 0; begin < columns; begin += kBlock, matrix += kBlock, x += kBlock) {
+    Sums<kRows, 1> sums;
+    sums.start({}, 0, kLanes);
+    for_each_vector(std::min(columns - begin, int64_t{kBlock}), [&](int64_t at, int64_t lanes) {
+      const Vec factor = load_up_to(x + at, lanes);
 #pragma GCC unroll 4
-    for (int r = 0; r < kRows; ++r) {
-      __builtin_prefetch(matrix + (r + kRowsAhead) * stride + at);
-      sums.at[r][0] = multiply_add(load_up_to(matrix + r * stride + at, lanes), factor, sums.at[r][0]);
-    }
-  });
+      for (int r = 0; r < kRows; ++r) {
+        __builtin_prefetch(matrix + (r + kRowsAhead) * stride + at);
+        sums.at[r][0] = multiply_add(load_up_to(matrix + r * stride + at, lanes), factor, sums.at[r][0]);
+      }
+    });
 #pragma GCC unroll 4
-  for (int r = 0; r < kRows; ++r) out[r] = sum_of_lanes(sums.at[r][0]);
+    for (int r = 0; r < kRows; ++r) totals[r] += sum_of_lanes(sums.at[r][0]);
+  }
+#pragma GCC unroll 4
+  for (int r = 0; r < kRows; ++r) out[r] = static_cast<float>(totals[r]);
 }
 
 // One row alone would wait for each sum before the next.
@@ -138,8 +176,8 @@ HWY_FLATTEN void dot_rows(const float* matrix, int64_t stride, int64_t rows, int
   for (; row < rows; ++row) dot_some_rows<1>(matrix + row * stride, stride, columns, x, out + row);
 }
 
-HWY_FLATTEN void weigh_rows(const float* matrix, int64_t stride, int64_t rows, int64_t columns,
-                            const float* weights, float* out) {
+HWY_INLINE void weigh_few_rows(const float* matrix, int64_t stride, int64_t rows, int64_t columns,
+                               const float* weights, float* out) {
   std::fill_n(out, columns, 0.F);
   for (int64_t row = 0; row < rows; ++row, matrix += stride) {
     const Vec weight = splat(weights[row]);
@@ -148,6 +186,23 @@ HWY_FLATTEN void weigh_rows(const float* matrix, int64_t stride, int64_t rows, i
       store_up_to(multiply_add(load_up_to(matrix + at, lanes), weight, load_up_to(out + at, lanes)), out + at,
                   lanes);
     });
+  }
+}
+
+HWY_FLATTEN void weigh_rows(const float* matrix, int64_t stride, int64_t rows, int64_t columns,
+                            const float* weights, float* out) {
+  constexpr int64_t kMostColumns = 2048;
+  if (rows <= kRunOfProducts) return weigh_few_rows(matrix, stride, rows, columns, weights, out);
+  for (int64_t left = 0; left < columns; left += kMostColumns) {
+    const int64_t width = std::min(columns - left, int64_t{kMostColumns});
+    double totals[kMostColumns];
+    std::fill_n(totals, width, 0.0);
+    for (int64_t top = 0; top < rows; top += kRunOfProducts) {
+      weigh_few_rows(matrix + top * stride + left, stride, std::min(rows - top, int64_t{kRunOfProducts}),
+                     width, weights + top, out + left);
+      for (int64_t c = 0; c < width; ++c) totals[c] += out[left + c];
+    }
+    for (int64_t c = 0; c < width; ++c) out[left + c] = static_cast<float>(totals[c]);
   }
 }
 

@@ -28,8 +28,9 @@ HWY_INLINE void transform_six_products(const Vec (&m)[6], Vec (&out)[4]) {
   out[3] = multiply_add(splat(a * a * a), near_odd, multiply_add(splat(b * b * b), far_odd, m[5]));
 }
 
-HWY_FLATTEN void winograd_input(const float* patch, int64_t row_stride, int64_t channels, float* planes,
-                                int64_t plane_stride) {
+HWY_FLATTEN float winograd_input(const float* patch, int64_t row_stride, int64_t channels, float* planes,
+                                 int64_t plane_stride) {
+  Vec peaks = splat(0);
   for_each_vector(channels, [&](int64_t at, int64_t lanes) {
     Vec half_done[6][6];
     Vec line[6];
@@ -45,8 +46,11 @@ HWY_FLATTEN void winograd_input(const float* patch, int64_t row_stride, int64_t 
       transform_six_inputs(line, done);
 #pragma GCC unroll 6
       for (int x = 0; x < 6; ++x) store(done[x], planes + (6 * y + x) * plane_stride + at);
+      // Each pixel is in one of the four corners.
+      if (y == 0 || y == 5) peaks = at_least(peaks, at_least(absolute(done[0]), absolute(done[5])));
     }
   });
+  return max_of_lanes(peaks);
 }
 
 HWY_FLATTEN bool winograd_output(const WinogradTile& shared_tile) {
