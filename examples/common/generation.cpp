@@ -1,5 +1,6 @@
 #include "examples/common/generation.h"
 
+#include <algorithm>
 #include <chrono>
 #include <iomanip>
 #include <iostream>
@@ -54,7 +55,7 @@ void Generation::run(const std::function<Decoder()>& make_decoder, const std::st
   int64_t made = 0;
   for (Ids unread = prompt; made < tokens; ++made) {
     unread = {likeliest(decoder.append(unread))};
-    if (ends_text(unread[0])) break;
+    if (std::ranges::count(end_tokens, unread[0]) > 0) break;
     print(unread);
   }
   print({}, "\n");

@@ -13,7 +13,7 @@ namespace examples {
 struct Generation {
   Ids prompt;
   int64_t tokens = 0;  // to add, unless the text ends sooner
-  std::function<bool(int64_t id)> ends_text;
+  Ids end_tokens;
   std::function<std::string(int64_t id)> spell;
   bool prints = true;  // in a job, only the first rank does
 

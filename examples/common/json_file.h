@@ -2,6 +2,7 @@
 
 // Reading the files of a model's folder, so that every complaint names the file.
 
+#include <filesystem>
 #include <fstream>
 #include <nlohmann/json.hpp>
 #include <string>
@@ -30,6 +31,13 @@ auto read_json(const std::string& path, Read read) {
   } catch (const std::ios_base::failure&) {
     refuse(path, "cannot read it");
   }
+}
+
+// Hands `read` the path and the content, if there is such a file.
+template <class Read>
+void read_json_if_there(const std::string& path, Read read) {
+  if (std::filesystem::exists(path))
+    read_json(path, [&](const nlohmann::json& content) { read(path, content); });
 }
 
 // Refuses a config that gives one of the `assumed` settings another value.

@@ -1,7 +1,9 @@
 // Generates text with GPT-2, sharded over a mesh, always taking the likeliest token.
 
+#include "examples/common/checkpoint.h"
 #include "examples/common/command.h"
 #include "examples/common/generation.h"
+#include "examples/common/tokenizer_files.h"
 #include "examples/gpt2/model_files.h"
 
 namespace gpt2 {
@@ -20,8 +22,9 @@ struct Options {
 
 void add_options(CLI::App& app, Options& options) {
   app.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
-  app.add_option("--model", options.model,
-                 "A folder with config.json, model.safetensors, vocab.json and merges.txt")
+  app.add_option(
+         "--model", options.model,
+         "A folder with config.json, model.safetensors, and tokenizer.json or vocab.json and merges.txt")
       ->type_name("DIR")
       ->required();
   app.add_option("--mesh", options.mesh, "tp splits the weights, and dp the batch")->type_name("dp=2,tp=2");
@@ -39,15 +42,19 @@ void add_options(CLI::App& app, Options& options) {
     gpt2 --model DIR --save gpt2.pirb)");
 }
 
+Ids usual_end_tokens(const examples::Tokenizer& tokenizer) {
+  const auto end = tokenizer.rules().markers.find("<|endoftext|>");
+  return end != tokenizer.rules().markers.end() ? Ids{end->second} : Ids{};
+}
+
 void generate(const pirogue::Mesh& mesh, const Options& options, const examples::Ranks& ranks,
               examples::Progress& progress) {
   progress.show("reading the tokenizer");
-  const examples::Tokenizer tokenizer = read_tokenizer(options.model);
-  const auto& markers = tokenizer.rules().markers;
+  const examples::Tokenizer tokenizer = examples::read_tokenizer(options.model);
   const examples::Generation generation{
       .prompt = tokenizer.encode(options.prompt),
       .tokens = options.tokens,
-      .ends_text = [&](int64_t id) { return !markers.empty() && id == markers.begin()->second; },
+      .end_tokens = examples::read_end_tokens(options.model).value_or(usual_end_tokens(tokenizer)),
       .spell =
           [&](int64_t id) { return options.print_ids ? std::to_string(id) + " " : tokenizer.decode(id); },
       .prints = ranks.has_first()};

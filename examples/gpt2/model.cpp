@@ -1,5 +1,7 @@
 #include "examples/gpt2/model.h"
 
+#include "examples/common/checkpoint.h"
+
 namespace gpt2 {
 namespace {
 
@@ -19,7 +21,9 @@ class Network {
     if (capacity > 0) position_ = b_.input("position", DType::I64, {});
 
     b_.set_scope("embed");
-    const Expr vocabulary = on_tp(weight("wte.weight"), "[tp, _]");
+    const examples::VocabularyNames names = examples::vocabulary_names(
+        checkpoint.weights, {"wte.weight", "lm_head.weight"}, checkpoint.tied_head);
+    const Expr vocabulary = on_tp(weight(names.embedding), "[tp, _]");
     Expr x = embedding(ids, vocabulary) + embedding(positions_of(ids), weight("wpe.weight"));
     for (int64_t layer = 0; layer < checkpoint.layers; ++layer) {
       const std::string name = "h." + std::to_string(layer);
@@ -30,7 +34,8 @@ class Network {
 
     b_.set_scope("head");
     if (capacity > 0) x = select(x, 1, -1);  // only the last token's logits are wanted
-    b_.output("logits", matmul(norm(x, "ln_f"), vocabulary, false, true).named("logits"));
+    const Expr head = names.head == names.embedding ? vocabulary : on_tp(weight(names.head), "[tp, _]");
+    b_.output("logits", matmul(norm(x, "ln_f"), head, false, true).named("logits"));
   }
 
   Program program() const { return b_.build(); }

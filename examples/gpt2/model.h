@@ -19,6 +19,7 @@ struct Checkpoint {
   int64_t heads = 0;
   int64_t longest_text = 0;  // in tokens
   double epsilon = 1e-5;
+  bool tied_head = true;  // the embedding also gives the logits, unless the weights have a head of their own
   std::map<std::string, pirogue::Tensor> weights;  // "wte.weight", "h.0.ln_1.bias" and so on
 };
 

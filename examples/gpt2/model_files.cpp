@@ -1,7 +1,5 @@
 #include "examples/gpt2/model_files.h"
 
-#include <sstream>
-
 #include "examples/common/json_file.h"
 
 namespace gpt2 {
@@ -9,35 +7,23 @@ namespace {
 
 using examples::read_json;
 using examples::refuse;
-using examples::Tokenizer;
 using nlohmann::json;
 
 Checkpoint read_config(const std::string& path) {
   return read_json(path, [&](const json& config) {
     // The settings that would make it another network than the one that model.cpp builds.
-    const json assumed = {{"model_type", "gpt2"},        {"activation_function", "gelu_new"},
-                          {"scale_attn_weights", true},  {"scale_attn_by_inverse_layer_idx", false},
-                          {"tie_word_embeddings", true}, {"add_cross_attention", false}};
+    const json assumed = {{"model_type", "gpt2"},
+                          {"activation_function", "gelu_new"},
+                          {"scale_attn_weights", true},
+                          {"scale_attn_by_inverse_layer_idx", false},
+                          {"add_cross_attention", false}};
     examples::require_settings(path, config, assumed);
     Checkpoint checkpoint{config.at("n_layer"), config.at("n_head"), config.at("n_positions"),
-                          config.value("layer_norm_epsilon", 1e-5)};
+                          config.value("layer_norm_epsilon", 1e-5),
+                          config.value("tie_word_embeddings", true)};
     if (checkpoint.layers < 1 || checkpoint.heads < 1) refuse(path, "n_layer and n_head must be at least 1");
     return checkpoint;
   });
-}
-
-Tokenizer::Merges read_merges(const std::string& path) {
-  Tokenizer::Merges merges;
-  std::ifstream file = examples::open_file(path);
-  for (std::string line; std::getline(file, line);) {
-    std::string left;
-    std::string right;
-    std::istringstream(line) >> left >> right;
-    if (left.empty() || line.starts_with("#version")) continue;
-    if (right.empty()) refuse(path, "the line '" + line + "' is not a pair of tokens");
-    merges.emplace_back(left, right);
-  }
-  return merges;
 }
 
 }  // namespace
@@ -49,14 +35,6 @@ Checkpoint read_checkpoint(const std::string& folder) {
     checkpoint.weights.emplace(name.substr(name.starts_with(kPrefix) ? kPrefix.size() : 0), tensor);
   }
   return checkpoint;
-}
-
-Tokenizer read_tokenizer(const std::string& folder) {
-  Tokenizer::Vocabulary vocabulary = read_json(
-      folder + "/vocab.json", [](const json& tokens) { return tokens.get<Tokenizer::Vocabulary>(); });
-  Tokenizer::Rules rules;
-  if (const auto end = vocabulary.find("<|endoftext|>"); end != vocabulary.end()) rules.markers.insert(*end);
-  return {std::move(vocabulary), read_merges(folder + "/merges.txt"), std::move(rules)};
 }
 
 }  // namespace gpt2

@@ -4,14 +4,11 @@
 
 #include <string>
 
-#include "examples/common/tokenizer.h"
 #include "examples/gpt2/model.h"
 
 namespace gpt2 {
 
 // From config.json and model.safetensors.
 Checkpoint read_checkpoint(const std::string& folder);
-// From vocab.json and merges.txt. Its one marker ends a text.
-examples::Tokenizer read_tokenizer(const std::string& folder);
 
 }  // namespace gpt2

@@ -83,17 +83,6 @@ std::vector<float> frequencies_of(const Settings& settings, int64_t head_size) {
   return frequencies;
 }
 
-std::vector<int64_t> end_tokens_of(const Settings& settings) {
-  constexpr const char* kKey = "eos_token_id";
-  if (!settings.has(kKey)) return {};
-  const json ids =
-      settings.values[kKey].is_array() ? settings.values[kKey] : json::array({settings.values[kKey]});
-  for (const json& id : ids) {
-    if (!id.is_number_integer()) settings.reject(kKey, "a token's id or a list of them");
-  }
-  return ids;
-}
-
 Config config_of(const Settings& settings) {
   if (!settings.values.is_object()) refuse(settings.path, "it is not a JSON object");
   examples::require_settings(settings.path, settings.values,
@@ -111,8 +100,7 @@ Config config_of(const Settings& settings) {
                 .heads = settings.size("num_attention_heads"),
                 .longest_text = settings.size("max_position_embeddings", 2048),
                 .epsilon = settings.positive("rms_norm_eps", 1e-6),
-                .tied_head = settings.flag("tie_word_embeddings"),
-                .end_tokens = end_tokens_of(settings)};
+                .tied_head = settings.flag("tie_word_embeddings")};
   config.key_heads = settings.size("num_key_value_heads", config.heads);
   if (config.heads % config.key_heads != 0)
     settings.reject("num_key_value_heads", "a divisor of num_attention_heads");

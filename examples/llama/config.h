@@ -17,10 +17,9 @@ struct Config {
   int64_t head_size = 0;
   int64_t longest_text = 0;  // in tokens
   double epsilon = 0;
-  bool tied_head = false;  // the embedding also gives the logits
+  bool tied_head = false;  // the embedding also gives the logits, unless the weights have a head of their own
   // For each of a head's head_size / 2 pairs, the angle that it turns by from one token to the next.
   std::vector<float> frequencies;
-  std::vector<int64_t> end_tokens;
 };
 
 // Refuses, by name, a setting that would make it another network than the one that model.cpp builds.

@@ -1,9 +1,10 @@
 // Generates text with a Llama-style model, sharded over a mesh, or saves the model as a program.
 
+#include "examples/common/checkpoint.h"
 #include "examples/common/command.h"
 #include "examples/common/generation.h"
+#include "examples/common/tokenizer_files.h"
 #include "examples/llama/model.h"
-#include "examples/llama/tokenizer_file.h"
 
 namespace llama {
 namespace {
@@ -72,15 +73,23 @@ pirogue::Program program_for(const Config& config, std::optional<Cache> cache, c
   return program;
 }
 
+examples::Tokenizer tokenizer_in(const std::string& folder) {
+  try {
+    return examples::read_tokenizer(folder);
+  } catch (const Error& error) {
+    throw Error(error.kind(), error.what() + std::string("; give the text with --ids"));
+  }
+}
+
 void generate(const Config& config, const Options& options, const examples::Ranks& ranks,
               examples::Progress& progress) {
   progress.show("reading the tokenizer");
   std::optional<examples::Tokenizer> tokenizer;
-  if (options.ids.empty()) tokenizer = read_tokenizer(options.model + "/tokenizer.json");
+  if (options.ids.empty()) tokenizer = tokenizer_in(options.model);
   const examples::Generation generation{
       .prompt = tokenizer ? tokenizer->encode(options.prompt) : options.ids,
       .tokens = options.tokens,
-      .ends_text = [&](int64_t id) { return std::ranges::count(config.end_tokens, id) > 0; },
+      .end_tokens = examples::read_end_tokens(options.model).value_or(examples::Ids{}),
       .spell =
           [&](int64_t id) {
             return tokenizer && !options.print_ids ? tokenizer->decode(id) : std::to_string(id) + " ";

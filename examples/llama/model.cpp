@@ -2,6 +2,8 @@
 
 #include <filesystem>
 
+#include "examples/common/checkpoint.h"
+
 namespace llama {
 namespace {
 
@@ -22,7 +24,10 @@ class Network {
     find_angles(ids);
 
     enter("embed");
-    const Expr table = vocabulary("model.embed_tokens.weight");
+    const examples::VocabularyNames names =
+        examples::vocabulary_names(weights != nullptr ? weights->tensors : Weights().tensors,
+                                   {"model.embed_tokens.weight", "lm_head.weight"}, config.tied_head);
+    const Expr table = vocabulary(names.embedding);
     Expr x = called("output", embedding(ids, table));
     for (int64_t index = 0; index < config.layers; ++index) {
       enter("layers." + std::to_string(index));
@@ -33,7 +38,7 @@ class Network {
 
     enter("head");
     if (cache_) x = select(x, 1, -1);
-    const Expr head = config.tied_head ? table : vocabulary("lm_head.weight");
+    const Expr head = names.head == names.embedding ? table : vocabulary(names.head);
     b_.output("logits", as(DType::F32, matmul(norm(x, "model.norm"), head, false, true)).named("logits"));
   }
 

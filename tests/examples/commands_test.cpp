@@ -26,5 +26,17 @@ TEST_F(ExampleCommands, FailWhenTheTextCannotBeWritten) {
   EXPECT_EQ(outcome.err, "llama: error: cannot write to standard output: No space left on device\n");
 }
 
+TEST_F(ExampleCommands, StopAtTheEndTokensOfTheGenerationConfig) {
+  std::filesystem::copy(PIROGUE_SOURCE_DIR "/tests/examples/llama_models/tied", scratch_.folder());
+  const std::string line = "llama --model . --ids 1,2 --tokens 1";
+  const std::string next = output_of(line).substr(std::string("1 2 ").size());
+  ASSERT_THAT(next, testing::MatchesRegex("[0-9]+ \n"));
+  scratch_.write("generation_config.json", R"({"eos_token_id": [100000, )" + next + "]}");
+  EXPECT_EQ(output_of(line), "1 2 \n");
+  scratch_.write("generation_config.json", R"({"eos_token_id": ["x"]})");
+  expect_refusal(line, "generation_config.json: its eos_token_id is");
+  expect_refusal("llama --model .", "tokenizer.json: cannot open it; give the text with --ids");
+}
+
 }  // namespace
 }  // namespace pirogue

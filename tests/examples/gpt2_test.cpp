@@ -4,11 +4,13 @@
 
 #include <cmath>
 
+#include "examples/common/tokenizer_files.h"
 #include "interpreter/plan.h"
 #include "passes/spmd/report.h"
 #include "tests/examples/toy_gpt2.h"
 #include "tests/support/errors.h"
 #include "tests/support/float_vectors.h"
+#include "tests/support/scratch.h"
 
 namespace gpt2 {
 namespace {
@@ -66,6 +68,18 @@ TEST_P(Gpt2OnMesh, AllReducesTheEmbeddingAndTwiceALayer) {
   }
 }
 
+TEST(Gpt2, UsesAStoredHead) {
+  const Ids text = {5, 100, 0};
+  std::vector<float> doubled = all_logits(Mesh(), 1, text);
+  for (float& logit : doubled) logit *= 2;
+  Checkpoint checkpoint = toy_checkpoint();
+  checkpoint.weights["lm_head.weight"] =
+      evaluate("scale", {checkpoint.weights.at("wte.weight")}, {{"scale", 2}})[0];
+  Session session{Model(forward_program(checkpoint, Mesh::parse("tp=2")))};
+  EXPECT_THAT(floats(session.run({{"ids", Tensor::of({1, 3}, text)}})[0]),
+              Pointwise(FloatNear(1e-4F), doubled));
+}
+
 TEST(Gpt2, RefusesAnAxisThatItCannotUse) {
   EXPECT_THAT(error_from([] { forward_program(toy_checkpoint(), Mesh::parse("pp=2")); }),
               testing::HasSubstr("'pp' is neither"));
@@ -86,6 +100,33 @@ TEST(Gpt2Tokenizer, MergesInOrderAndDecodesToTheSameBytes) {
   std::string decoded;
   for (const int64_t id : tokenizer.encode(text)) decoded += tokenizer.decode(id);
   EXPECT_EQ(decoded, text);
+}
+
+TEST(Gpt2Tokenizer, ReadsATokenizerJsonThatNamesNoType) {
+  const Scratch folder;
+  folder.write("tokenizer.json", R"({"added_tokens": [{"id": 3, "content": "<pad>"}],
+      "pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": false}, "post_processor": {"type": "ByteLevel"},
+      "model": {"vocab": {"a": 0, "b": 1, "ab": 2}, "merges": ["a b"]}})");
+  EXPECT_THAT(examples::read_tokenizer(folder.folder()).encode("ab<pad>b"), ElementsAre(2, 3, 1));
+}
+
+TEST(Gpt2Tokenizer, TakesTheTokensThatEachFileAdds) {
+  const Scratch folder;
+  folder.write("vocab.json", R"({"a": 0, "b": 1, "ab": 2, "ba": 3, "bb": 4})");
+  folder.write("merges.txt", "#version: 0.2\na b\n");
+  const auto encode = [&](const char* text) {
+    return examples::read_tokenizer(folder.folder()).encode(text);
+  };
+  EXPECT_THAT(encode("abba"), ElementsAre(2, 1, 0));
+  folder.write("special_tokens_map.json", R"({"sep_token": "bb"})");
+  EXPECT_THAT(encode("abba"), ElementsAre(0, 4, 0));
+  folder.write("added_tokens.json", R"({"<user>": 5})");
+  folder.write("tokenizer_config.json",
+               R"({"added_tokens_decoder": {"6": {"content": "<bot>"}}, "pad_token": null})");
+  EXPECT_THAT(encode("<user>ab<bot>"), ElementsAre(5, 2, 6));
+  EXPECT_EQ(examples::read_tokenizer(folder.folder()).decode(5), "<user>");
+  folder.write("tokenizer_config.json", R"({"add_prefix_space": true})");
+  EXPECT_THAT(error_from([&] { encode("a"); }), testing::HasSubstr("its add_prefix_space is true"));
 }
 
 }  // namespace

@@ -5,8 +5,8 @@
 #include <nlohmann/json.hpp>
 
 #include "examples/common/decoder.h"
+#include "examples/common/tokenizer_files.h"
 #include "examples/llama/model.h"
-#include "examples/llama/tokenizer_file.h"
 #include "frontend/annotations.h"
 #include "frontend/files/mapped_file.h"
 #include "interpreter/plan.h"
@@ -85,6 +85,22 @@ TEST_P(LlamaOnMesh, GivesThemWithACacheToo) {
     }
     EXPECT_EQ(decoder.plans_compiled(), 2);
   }
+}
+
+// Negating the head negates the logits.
+TEST(Llama, UsesAStoredHeadThoughTheConfigTiesIt) {
+  TinyModel model("tied");
+  const auto logits = [&] {
+    return Session(Model(model.program("tp=2"))).run({{"ids", model.expected.at("ids")}})[0];
+  };
+  const Tensor embedding = model.weights.tensors.at("model.embed_tokens.weight");
+  model.weights.tensors["lm_head.weight"] = evaluate("scale", {embedding}, {{"scale", -1}})[0];
+  model.expect_logits(evaluate("scale", {logits()}, {{"scale", -1}})[0], model.logits());
+
+  model.weights.tensors["lm_head.weight"] = embedding;
+  EXPECT_FALSE(model.program("").module().weights.contains("lm_head.weight"));
+  model.weights.tensors.erase("model.embed_tokens.weight");
+  model.expect_logits(logits(), model.logits());
 }
 
 TEST(Llama, ComputesInBf16) {
@@ -187,7 +203,6 @@ TEST(LlamaConfig, RefusesWhatItCannotBuildByName) {
       {R"({"hidden_size": "24"})", "its hidden_size is"},
       {R"({"intermediate_size": null})", "it has no intermediate_size"},
       {R"({"head_dim": 7})", "its head_dim is 7"},
-      {R"({"eos_token_id": ["x"]})", "its eos_token_id is"},
       {"[]", "it is not a JSON object"}};
   for (const auto& item : cases) {
     EXPECT_THAT(error_from([&] { changed_config(item.first); }),
@@ -223,12 +238,14 @@ TEST(LlamaTokenizer, FollowsItsFileOrRefusesIt) {
                        "single": [{"SpecialToken": {"id": "<s>"}}, {"Sequence": {"id": "A"}}]},
     "model": {"type": "BPE", "ignore_merges": true, "merges": ["a b"], "vocab": {"a": 0, "b": 1, "ab": 2, "ba": 3}}})");
   const Scratch scratch;
-  const auto read = [&] { return read_tokenizer(scratch.write("tokenizer.json", file.dump())); };
+  const auto read = [&] {
+    scratch.write("tokenizer.json", file.dump());
+    return examples::read_tokenizer(scratch.folder());
+  };
   EXPECT_THAT(read().encode("aba<s>!ba<s>"), testing::ElementsAre(7, 2, 0, 8, 3, 7));
   EXPECT_EQ(read().decode(8), "<s>!");
   file["pre_tokenizer"]["type"] = "Metaspace";
-  EXPECT_THAT(error_from(read),
-              HasSubstr("its pre_tokenizer is of a kind that is not supported; give the text with --ids"));
+  EXPECT_THAT(error_from(read), HasSubstr("its pre_tokenizer is of a kind that is not supported"));
 }
 
 }  // namespace
