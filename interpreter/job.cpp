@@ -63,6 +63,8 @@ Job join_job(const JobOptions& options) {
 
 // Open MPI's own variables come first, then those of Hydra and PMI, Slurm, and any PMIx launcher.
 std::optional<Job> launched_job(JobUser user, double timeout_seconds) {
+  const char* alone = std::getenv("PIROGUE_NO_MPI");
+  if (alone != nullptr && *alone != '\0' && std::string_view(alone) != "0") return std::nullopt;
   const std::optional<int> size = first_set({"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"});
   const std::optional<int> rank = first_set({"OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK"});
   if (!size && !rank) return std::nullopt;

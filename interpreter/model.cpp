@@ -6,6 +6,7 @@
 #include "interpreter/plugin.h"
 #include "interpreter/saved_ranks.h"
 #include "ir/api_call.h"
+#include "ir/control_groups.h"
 #include "ir/emitter.h"
 #include "passes/fuse/any_size.h"
 #include "passes/precision.h"
@@ -19,7 +20,7 @@ constexpr int kMostThreads = 4096;
 
 int usable_cores() {
   cpu_set_t cores;
-  return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : 1;
+  return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? std::min(CPU_COUNT(&cores), cpu_quota()) : 1;
 }
 
 // Kernels trust a tensor to be what its type says.

@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "ir/bytes_text.h"
+#include "ir/control_groups.h"
 #include "ir/error.h"
 
 namespace pirogue {
@@ -30,17 +31,9 @@ std::optional<int64_t> number_in_file(const std::string& path, std::string_view 
 // The least of the limits of the process's control groups and of those above them.
 int64_t control_group_kib(const std::string& root) {
   int64_t least = kUnlimitedKib;
-  std::ifstream groups(root + "/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    const bool is_version_2 = line.starts_with("0::/");
-    if (!is_version_2 && line.find(":memory:/") == std::string::npos) continue;
-    for (std::string group = line.substr(line.find('/')) + "/"; !group.empty();) {
-      group.erase(group.rfind('/'));
-      const std::string path =
-          is_version_2 ? fmt::format("{}/sys/fs/cgroup{}/memory.max", root, group)
-                       : fmt::format("{}/sys/fs/cgroup/memory{}/memory.limit_in_bytes", root, group);
-      if (const std::optional<int64_t> limit = number_in_file(path)) least = std::min(least, *limit >> 10);
-    }
+  for (const ControlGroup& group : control_groups("memory", root)) {
+    const std::string path = group.folder + (group.is_version_2 ? "/memory.max" : "/memory.limit_in_bytes");
+    if (const std::optional<int64_t> limit = number_in_file(path)) least = std::min(least, *limit >> 10);
   }
   return least;
 }

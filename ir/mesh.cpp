@@ -27,6 +27,14 @@ bool is_plain_name(std::string_view name) {
          std::all_of(name.begin(), name.end(), is_allowed);
 }
 
+// An axis may also be called data-parallel or mesh.x, as Paddle allows.
+bool is_axis_name(std::string name) {
+  if (!name.empty())
+    std::replace_if(
+        name.begin() + 1, name.end(), [](char c) { return c == '-' || c == '.'; }, '_');
+  return is_plain_name(name);
+}
+
 }  // namespace
 
 Mesh::Mesh() : Mesh(std::vector<Axis>{}) {}
@@ -38,7 +46,9 @@ Mesh::Mesh(std::vector<Axis> axes, std::vector<int> ranks, std::string name)
   int64_t size = 1;
   for (size_t i = 0; i < axes_.size(); ++i) {
     const Axis& axis = axes_[i];
-    if (!is_plain_name(axis.name)) fail("'{}' cannot name a mesh axis: use letters, digits and _", axis.name);
+    if (!is_axis_name(axis.name))
+      fail("'{}' cannot name a mesh axis: start with a letter or _, and use letters, digits, _, - and dots",
+           axis.name);
     if (find_axis(axis.name) != static_cast<int>(i)) fail("the mesh has the axis '{}' twice", axis.name);
     if (axis.size < 1)
       fail("the mesh axis '{}' has the size {}; it must be at least 1", axis.name, axis.size);

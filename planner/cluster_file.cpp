@@ -5,6 +5,7 @@
 #include <cmath>
 #include <set>
 
+#include "frontend/files/ascii.h"
 #include "frontend/files/mapped_file.h"
 #include "ir/attribute.h"
 #include "ir/limits.h"
@@ -30,6 +31,7 @@ struct Dimension {
   std::vector<Scale> units;
   std::string_view example;
   bool is_time = false;  // only a time may be 0, or take a prefix below 1
+  bool ignores_case = false;
 };
 
 Dimension sizes() { return {{{"B", 1}}, "80 GB or 512 MiB"}; }
@@ -47,10 +49,14 @@ double parse_quantity(std::string_view text, const Dimension& dimension) {
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
   std::string_view rest = text.substr(end - text.data());
   while (rest.starts_with(' ')) rest.remove_prefix(1);
+  const auto is_rest = [&](const std::string& spelling) {
+    return dimension.ignores_case ? in_lower_case(std::string(rest)) == in_lower_case(spelling)
+                                  : rest == spelling;
+  };
   for (const Scale& unit : dimension.units) {
     for (const Scale& prefix : kPrefixes) {
       if (error != std::errc() || (dimension.is_time ? prefix.factor > 1 : prefix.factor < 1) ||
-          rest != fmt::format("{}{}", prefix.spelling, unit.spelling)) {
+          !is_rest(fmt::format("{}{}", prefix.spelling, unit.spelling))) {
         continue;
       }
       const double amount = number * prefix.factor * unit.factor;
@@ -183,8 +189,9 @@ std::string write_cluster(const Cluster& cluster) {
 
 int64_t parse_bytes(std::string_view text) {
   Dimension dimension = sizes();
-  // "80G" could mean either GB or GiB.
-  if (text.find_first_not_of("0123456789.e+-") == std::string_view::npos) dimension.units = {{"", 1}};
+  // The B may be left out, and any case will do: no size of memory is in millibytes or in bits.
+  dimension.units.push_back({"", 1});
+  dimension.ignores_case = true;
   return static_cast<int64_t>(std::ceil(parse_quantity(text, dimension)));
 }
 

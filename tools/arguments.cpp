@@ -14,17 +14,21 @@
 namespace pirogue::tools {
 namespace {
 
-// What other software calls our choices. By its spelling alone, "gpu" would be taken for "cpu".
+// What other software calls our choices.
 constexpr std::pair<std::string_view, std::string_view> kOtherNames[] = {
     {"gpu", "cuda"},    {"nvidia", "cuda"}, {"fp32", "f32"}, {"float32", "f32"},   {"float", "f32"},
     {"float16", "f16"}, {"fp16", "f16"},    {"half", "f16"}, {"bfloat16", "bf16"}, {"txt", "text"}};
 
-std::string suggest_choice(const std::string& given, const std::vector<std::string>& choices) {
-  const std::string word = CLI::detail::to_lower(given.substr(0, given.find(':')));  // as in "gpu:0"
+std::string our_name_for(const std::string& given) {
+  std::string word = CLI::detail::to_lower(given);
   for (const auto& [other, ours] : kOtherNames) {
-    if (word == other) return suggest(ours, choices);
+    if (word == other) return std::string(ours);
   }
-  return suggest(word, choices);
+  return word;
+}
+
+std::string suggest_choice(const std::string& given, const std::vector<std::string>& choices) {
+  return suggest(our_name_for(given.substr(0, given.find(':'))), choices);  // as in "gpu:0"
 }
 
 std::string or_see_help(const std::string& hint) { return hint.empty() ? "; see --help" : hint; }
@@ -99,10 +103,10 @@ CLI::Option* add_count(CLI::App& app, const std::string& name, int& value, int l
 CLI::Option* add_choice(CLI::App& app, const std::string& name, std::string& value,
                         const std::vector<std::string>& choices, const std::string& help) {
   const auto read = [name, &value, choices](const CLI::results_t& texts) {
-    value = texts.back();
+    value = our_name_for(texts.back());
     if (std::find(choices.begin(), choices.end(), value) != choices.end()) return true;
     fail("{} must be {} or {}, not '{}'{}", name, list_names({choices.begin(), choices.end() - 1}),
-         choices.back(), value, suggest_choice(value, choices));
+         choices.back(), texts.back(), suggest_choice(value, choices));
   };
   return app.add_option(name, CLI::callback_t(read), help)->type_name(CLI::detail::join(choices, "|"));
 }

@@ -17,7 +17,7 @@ inline constexpr int kMostThreads = 4096;
 // An option whose value is a whole number from `least` to `most`.
 CLI::Option* add_count(CLI::App& app, const std::string& name, int& value, int least, int most,
                        const std::string& help);
-// An option whose value is one of `choices`.
+// An option whose value is one of `choices`, in any case or under a name that other software has for it.
 CLI::Option* add_choice(CLI::App& app, const std::string& name, std::string& value,
                         const std::vector<std::string>& choices, const std::string& help);
 

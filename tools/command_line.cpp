@@ -78,6 +78,7 @@ RunCommand::RunCommand() {
   app.add_option("--timeout", options.compile.timeout_seconds,
                  "How long a rank waits for another: 600 by default, 0 for ever")
       ->type_name("SECONDS");
+  app.add_flag("--no-mpi", options.no_mpi, "Runs on its own, even under a launcher");
   app.add_flag("--reference-kernels", options.compile.reference_kernels,
                "Uses the plain kernels, and fuses nothing");
   app.add_flag("--check", options.check, "Also runs on one device, and compares");

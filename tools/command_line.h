@@ -35,6 +35,7 @@ struct RunOptions : ProgramOptions {
   std::optional<std::string> trace;
   bool json = false;
   bool verbose = false;
+  bool no_mpi = false;
 };
 
 struct OptOptions : ProgramOptions {

@@ -29,6 +29,17 @@ Ints parse_sizes(std::string_view text, char separator) {
   return numbers;
 }
 
+// 1x3x48, or as people also write it: 1X3X48, 1,3,48, [1, 3, 48] or (1, 3, 48).
+Shape parse_shape(std::string text) {
+  constexpr std::string_view kTimes = "\u00D7";
+  if ((text.starts_with('[') && text.ends_with(']')) || (text.starts_with('(') && text.ends_with(')')))
+    text = text.substr(1, text.size() - 2);
+  for (size_t at = 0; (at = text.find(kTimes)) != std::string::npos;) text.replace(at, kTimes.size(), "x");
+  std::replace_if(
+      text.begin(), text.end(), [](char c) { return c == 'X' || c == '*'; }, 'x');
+  return parse_sizes(text, text.find(',') != std::string::npos ? ',' : 'x');
+}
+
 bool is_random(const std::string& value) { return value == "random" || value.starts_with("random:"); }
 bool is_written_out(const std::string& value) {
   return value.find_first_not_of("0123456789-, ") == std::string::npos;
@@ -178,7 +189,7 @@ void GivenInputs::Given::complete(Notes& notes) {
     if (!is_static(shape))
       fail("it is {}; give its sizes, as in {}", to_string(declared), random_source(declared.shape));
   } else {
-    shape = parse_sizes(source.substr(source.find(':') + 1), 'x');
+    shape = parse_shape(source.substr(source.find(':') + 1));
   }
   if (std::ssize(shape) != declared.rank())
     fail("it must be {}, but is {}", to_string(declared), to_string(Type{declared.dtype, shape}));

@@ -203,10 +203,11 @@ void run_as_launched(int argc, char** argv, Notes& notes) {
   try {
     options = parse_run_options(argc, argv);
     if (!options) return;
-    job = launched_job(JobUser::Tool, options->compile.timeout_seconds);
+    if (!options->no_mpi) job = launched_job(JobUser::Tool, options->compile.timeout_seconds);
     run(*options, job, notes);
   } catch (const std::exception& error) {
-    if (!options) job = launched_job(JobUser::Tool);
+    if (!options && std::count(argv, argv + argc, std::string_view("--no-mpi")) == 0)
+      job = launched_job(JobUser::Tool);
     if (job) job->abort(error);
     throw;
   }

@@ -26,9 +26,10 @@ inline int run_command(CLI::App& app, int argc, char** argv,
   app.add_option("--timeout", ranks.options.timeout_seconds,
                  "How long a rank waits for another: 600 by default, 0 for ever")
       ->type_name("SECONDS");
+  const CLI::Option* no_mpi = app.add_flag("--no-mpi")->description("Runs on its own, even under a launcher");
   return pirogue::tools::run_tool(app.get_name(), [&](pirogue::tools::Notes&) {
     if (!pirogue::tools::parse_arguments(app, argc, argv)) return;
-    ranks.job = pirogue::Job::launched(ranks.options.timeout_seconds);
+    if (no_mpi->count() == 0) ranks.job = pirogue::Job::launched(ranks.options.timeout_seconds);
     try {
       Progress progress(ranks.has_first());
       work(ranks, progress);

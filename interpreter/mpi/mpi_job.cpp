@@ -12,6 +12,7 @@
 #include "interpreter/mpi/deadline.h"
 #include "interpreter/mpi/link.h"
 #include "ir/api_call.h"
+#include "ir/control_groups.h"
 
 namespace pirogue::mpi {
 namespace {
@@ -115,7 +116,7 @@ class MpiJob final : public Job::Impl, public std::enable_shared_from_this<MpiJo
       CPU_AND(&common, &common, &cores);
       sharers += CPU_COUNT(&common) > 0 ? 1 : 0;
     }
-    own_cores_ = std::max(CPU_COUNT(&cores) / std::max(sharers, 1), 1);
+    own_cores_ = std::max(std::min(CPU_COUNT(&cores) / std::max(sharers, 1), cpu_quota() / size_on_host_), 1);
   }
 
   int rank() const override { return rank_; }

@@ -35,7 +35,7 @@ size_t name_length(std::string_view rest, std::string_view more) {
   return length;
 }
 
-constexpr std::string_view kInWords = ".";
+constexpr std::string_view kInWords = ".-";
 constexpr std::string_view kInValueNames = ".@/$-";
 constexpr std::string_view kInNumbers = ".+-";
 
@@ -186,7 +186,7 @@ void Lexer::fail_expected(std::string_view what) const {
 }
 
 bool is_plain_word(std::string_view name) {
-  return !name.empty() && is_letter(name[0]) && name_length(name, kInWords) == name.size();
+  return !name.empty() && is_letter(name[0]) && name_length(name, ".") == name.size();
 }
 
 bool is_plain_value_name(std::string_view name) {

@@ -15,7 +15,7 @@ TEST_F(ExampleCommands, HelpHasExamplesAndSlipsGetSuggestions) {
     EXPECT_THAT(output_of(name + " --version"), testing::StartsWith("Pirogue "));
     expect_refusal(name + " --modle here", "did you mean '--model'?");
   }
-  expect_refusal(std::string(kTinyLlama) + "--dtype bfloat16", "did you mean 'bf16'?");
+  expect_refusal(std::string(kTinyLlama) + "--dtype bf166", "did you mean 'bf16'?");
 }
 
 TEST_F(ExampleCommands, FailWhenTheTextCannotBeWritten) {

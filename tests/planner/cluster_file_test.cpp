@@ -48,7 +48,10 @@ TEST(ClusterFile, NamesThePlaceOfAMistake) {
   };
   for (const auto& bad : cases)
     EXPECT_THAT(error_from([&] { parse_cluster(bad.first, "c"); }), HasSubstr(bad.second));
-  for (const char* bad : {"80G", "", "-1", "0", "GB", "1 GB/s"}) EXPECT_THROW(parse_bytes(bad), Error) << bad;
+  for (const char* typed : {"80G", "80g", "80 gb", "80000M"})
+    EXPECT_EQ(parse_bytes(typed), 80'000'000'000) << typed;
+  EXPECT_EQ(parse_bytes("512Mi"), 512 << 20);
+  for (const char* bad : {"80Q", "", "-1", "0", "GB", "1 GB/s"}) EXPECT_THROW(parse_bytes(bad), Error) << bad;
 }
 
 }  // namespace

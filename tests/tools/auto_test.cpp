@@ -78,8 +78,8 @@ TEST_F(AutoOption, RefusesBadOptions) {
   expect_refusal(start + "--mesh p=2 --memory-limit 1GB", "--memory-limit needs --auto");
   expect_refusal(start + "--mesh p=2 --save-plan p.plan", "--save-plan needs --auto");
   expect_refusal(start + "--auto --ranks 2 --mesh p=2", "give either it or --mesh");
-  expect_refusal(start + "--auto --ranks 2 --memory-limit 80G",
-                 "--memory-limit: '80G' is not a number with a unit");
+  expect_refusal(start + "--auto --ranks 2 --memory-limit 80Q",
+                 "--memory-limit: '80Q' is not a number with a unit");
   expect_refusal(start + "--auto --ranks 2 --memory-limit 1MB --save-plan p.plan",
                  "the least that the search can");
   expect_refusal(start + "--auto --ranks 2 --cluster bad.cluster", "bad.cluster:2:9: 'fast' is not a number");
