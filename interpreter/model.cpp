@@ -6,6 +6,7 @@
 #include "interpreter/plugin.h"
 #include "interpreter/saved_ranks.h"
 #include "ir/api_call.h"
+#include "ir/control_groups.h"
 #include "ir/emitter.h"
 #include "passes/fuse/any_size.h"
 #include "passes/precision.h"
@@ -19,7 +20,7 @@ constexpr int kMostThreads = 4096;
 
 int usable_cores() {
   cpu_set_t cores;
-  return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : 1;
+  return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? std::min(CPU_COUNT(&cores), cpu_quota()) : 1;
 }
 
 // Kernels trust a tensor to be what its type says.
@@ -64,6 +65,8 @@ Model::Impl::Impl(Module module, Machine machine, std::vector<Module> saved)
     fail_at(module_.source, "a process can run {} ranks, and the program has {}", kMostThreads,
             module_.rank_count());
   }
+  files_.add(module_);
+  for (const Module& program : saved_) files_.add(program);
   if (saved_.empty()) {
     verify(module_);
     run_passes("translate-legacy", "canonicalize", module_, context_for(machine_.kernels, {}), Verify::Yes);
@@ -96,6 +99,13 @@ std::shared_ptr<Model::Impl> make_model(std::vector<Module> programs, Machine ma
     std::erase_if(program.body.ops, [](const Op& op) { return op.name == "origin"; });
   }
   return std::make_shared<Model::Impl>(std::move(interface), std::move(machine), std::move(programs));
+}
+
+void Model::Impl::require_files_unchanged(const Inputs& inputs) const {
+  files_.require_unchanged();
+  for (const auto& [name, input] : inputs) {
+    if (const auto* whole = std::get_if<Tensor>(&input)) require_file_unchanged(*whole);
+  }
 }
 
 void Model::Impl::require_saved_types(const std::vector<Type>& types) const {

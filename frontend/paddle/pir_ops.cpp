@@ -4,6 +4,7 @@
 
 #include "ir/importing.h"
 #include "ir/op_def.h"
+#include "ir/paddle_releases.h"
 
 namespace pirogue {
 namespace {
@@ -75,7 +76,7 @@ void add_operands(const PirCall& call, Op& op, Emitter& emitter) {
 Values emit_as(std::string_view name, const PirCall& call, Emitter& emitter) {
   Op op = start_op(call, name);
   add_operands(call, op, emitter);
-  return emitter.add(std::move(op));
+  return add_as_in_release(call.release, std::move(op), emitter);
 }
 
 const PirTensor* declared_result(const PirCall& call) {
@@ -94,6 +95,12 @@ Values emit_full(const PirCall& call, Emitter& emitter) {
     return {emit_placeholder(emitter, *declared->type)};
   }
   return emit_as("full", call, emitter);
+}
+
+// Its other operand is only for Paddle to print.
+Values emit_assertion(const PirCall& call, Emitter& emitter) {
+  emitter.emit("assert", {tensor_at(call, 0)});
+  return {};
 }
 
 // The in-place form takes the tensor that it overwrites.
@@ -166,7 +173,7 @@ using Adapter = Values (*)(const PirCall&, Emitter&);
 // For the operators that are not simply ours, by their plain names.
 Adapter adapter_of(std::string_view name) {
   constexpr std::pair<std::string_view, Adapter> kAdapters[] = {
-      {"assert", [](const PirCall&, Emitter&) { return Values{}; }},
+      {"assert", emit_assertion},
       {"assign_array", pass_through},
       {"assign_out", pass_through},
       {"assign_value", emit_assign_value},

@@ -31,13 +31,17 @@ std::optional<int64_t> overwritten_by(const PirOp& op) {
 
 class PirReader {
  public:
-  PirReader(Module& module, const PirBlock& program) : module_(module), program_(program) {}
+  PirReader(Module& module, const PirFile& file)
+      : module_(module), program_(file.program), release_(file.release) {}
 
   void read() {
     survey();
     Emitter emitter(module_, module_.body);
     if (!read_ops(program_, emitter).empty()) fail("the program itself cannot yield");
     emit_fetches(emitter, std::move(fetches_.empty() ? shadow_outputs_ : fetches_));
+    std::map<ValueId, ValueId> last_values;
+    for (const auto& [value, cell] : parameter_cells_) last_values[value] = contents_of({cell})[0];
+    keep_between_runs(module_, std::move(last_values));
   }
 
  private:
@@ -169,7 +173,7 @@ class PirReader {
 
   void read_operator(const PirOp& op, Emitter& emitter) {
     if (!op.regions.empty()) fail("it takes no regions");
-    PirCall call{op};
+    PirCall call{op, release_};
     for (const int64_t id : op.operands) {
       operand_count_ += call.operands.emplace_back(operand(id)).values.size();
       if (operand_count_ > kMaxPaddleOperands)
@@ -196,6 +200,7 @@ class PirReader {
     if (!is_weight) source.attrs = {{"name", name}, {"flexible", true}, {"lod_level", declared.lod_level}};
     const ValueId value = emitter.add(std::move(source), {*declared.type})[0];
     define(op.results[0].id, {{dress(value, declared, name, emitter)}});
+    if (is_weight && depth_ == 0) parameter_cells_[value] = cells_.size() - 1;
   }
 
   void read_fetch(const PirOp& op, Emitter& /*emitter*/) {
@@ -320,9 +325,11 @@ class PirReader {
 
   Module& module_;
   const PirBlock& program_;
+  const int64_t release_;
   std::set<int64_t> used_;  // the values that some op reads
   std::vector<PirOperand> cells_;
   std::unordered_map<int64_t, size_t> cell_by_id_;
+  std::map<ValueId, size_t> parameter_cells_;
   ValueId first_new_ = 0;  // values from here on were made for the op at hand
   int depth_ = 0;
   size_t operand_count_ = 0;
@@ -335,8 +342,8 @@ class PirReader {
 Module read_pir_program(std::string_view text, const std::string& source) {
   Module module;
   module.source = source;
-  const PirBlock program = decode_pir_file(text, module);
-  located(source, "", [&] { PirReader(module, program).read(); });
+  const PirFile file = decode_pir_file(text, module);
+  located(source, "", [&] { PirReader(module, file).read(); });
   return module;
 }
 
