@@ -112,6 +112,10 @@ class Converter {
         !(op.attr_operands.empty() && fits(op.attrs.number("scale")) && fits(op.attrs.number("bias")))) {
       return false;
     }
+    if (op.def->find_attr("pad_value") != nullptr &&
+        !(op.attr_operands.empty() && fits(to_doubles(scalar_of(op.attrs.at("pad_value"), DType::F64))[0]))) {
+      return false;
+    }
     bool follows_half = false;
     for (const ValueId id : op.operands) {
       if (id != kNoValue && is_dense_f32(id) && !may_be_rounded(id, emitter)) return false;

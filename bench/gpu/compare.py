@@ -21,10 +21,17 @@ class Measure:
 
 
 def run_ours(program: list[str], section: str, folder: str, small: bool) -> dict[str, Measure]:
+    """Each measure is logged as it comes, so that a later failure does not lose it."""
     command = [*program, section, folder, *(["--small"] if small else [])]
-    lines = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.splitlines()
-    rows = (line.split("\t") for line in lines)
-    return {name: Measure(float(time), int(moved)) for name, time, moved in rows}
+    measures = {}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        for line in process.stdout or []:
+            print(line, end="", flush=True)
+            name, time, moved = line.split("\t")
+            measures[name] = Measure(float(time), int(moved))
+    if process.returncode != 0:
+        sys.exit(f"gpu-bench failed with status {process.returncode}")
+    return measures
 
 
 def print_row(name: str, verdict: str, ours: float, details: list[str]) -> None:

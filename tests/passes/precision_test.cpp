@@ -44,6 +44,22 @@ TEST(Precision, LowersProductsAndWhatKeepsTheirRange) {
             "product biased active ");
 }
 
+TEST(Precision, LowersAnImagesOpsUnlessTheirNumbersDoNotFit) {
+  EXPECT_EQ(lowered(R"(
+    %x = data() {name = "x"} : f32[1, 2, 4, 4]
+    %w = parameter() {name = "w"} : f32[2, 2, 1, 1]
+    %terms = parameter() {name = "terms"} : f32[2]
+    %sums = conv2d(%x, %w)
+    %normal = batch_norm(%sums, %terms, %terms)
+    %input_norm = batch_norm(%x, %terms, %terms)
+    %average = mean(%normal) {axis = [2, 3]}
+    %padded = pad(%average) {paddings = [0, 0, 0, 2], pad_value = 1.0}
+    %masked = pad(%average) {paddings = [0, 0, 0, 2], pad_value = -1e9}
+    fetch(%masked) {name = "y"})",
+                    {"terms", "sums", "normal", "input_norm", "average", "padded", "masked"}),
+            "sums normal average padded ");
+}
+
 TEST(Precision, LowersAnAttentionCacheButNotACounter) {
   EXPECT_EQ(lowered(R"(
     %q = data() {name = "q"} : f32[1, 1, 2, 4]

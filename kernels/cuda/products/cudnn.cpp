@@ -10,6 +10,11 @@
 #include "kernels/cuda/element.h"
 #include "kernels/cuda/products/cudnn_descriptor.h"
 
+// Later versions of cuDNN 9 deprecate a plan's handle, which the earlier ones need, and the request that a
+// ReLU keep NaNs, for which they have no other spelling.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+
 namespace pirogue::cuda {
 namespace {
 
@@ -144,6 +149,8 @@ class CudnnGraphBuilder {
         op(CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR);
     formula.set(CUDNN_ATTR_POINTWISE_MODE, CUDNN_TYPE_POINTWISE_MODE, mode)
         .set(CUDNN_ATTR_POINTWISE_MATH_PREC, CUDNN_TYPE_DATA_TYPE, sums_);
+    if (mode == CUDNN_POINTWISE_RELU_FWD)
+      formula.set(CUDNN_ATTR_POINTWISE_NAN_PROPAGATION, CUDNN_TYPE_NAN_PROPOGATION, CUDNN_PROPAGATE_NAN);
     const CudnnDescriptor y = result(is_last);
     op.link(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR, {formula.finalized()})
         .link(CUDNN_ATTR_OPERATION_POINTWISE_XDESC, {x})
@@ -275,11 +282,7 @@ class CudnnEngines {
   std::optional<Method> plan(const CudnnDescriptor& config) {
     if (!is_acceptable(config, problem_)) return std::nullopt;
     CudnnDescriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
-    // Later versions deprecate this attribute, which the earlier ones need.
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
     plan.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, handle().get());
-#pragma GCC diagnostic pop
     if (!plan.link(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, {config}).finalize()) return std::nullopt;
     const int64_t bytes =
         plan.values<int64_t>(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1).at(0);
@@ -341,3 +344,5 @@ std::vector<MethodSource> cudnn_methods(const ConvGeometry& geometry, bool trans
 }
 
 }  // namespace pirogue::cuda
+
+#pragma GCC diagnostic pop
