@@ -201,14 +201,14 @@ TEST(GpuExecutor, MovesIndependentWorkUpBesideAnExchange) {
 }
 
 // The executor has no other way to run an op, so AnySharding.OfEveryOp proves that these kernels bind.
-TEST(GpuExecutor, HasAKernelForEveryOpButThoseWhoseSizesDependOnData) {
+TEST(GpuExecutor, HasAKernelForEveryOpButAssertAndThoseWhoseSizesDependOnData) {
   Strings on_host;
   for (const OpDef& op : all_ops()) {
     if (op.has(kStructural) || op.has(kCommunication) || op.has(kView) || op.has(kInternal)) continue;
     if (op.name != "constant" && op.expand == nullptr && !cuda::device_kernels().has(op.name))
       on_host.push_back(op.name);
   }
-  EXPECT_THAT(on_host, ElementsAre("array_length", "array_read", "array_to_tensor", "array_write",
+  EXPECT_THAT(on_host, ElementsAre("array_length", "array_read", "array_to_tensor", "array_write", "assert",
                                    "create_array", "distribute_fpn_proposals", "generate_proposals",
                                    "masked_select", "matrix_nms", "multiclass_nms3", "nms", "nonzero",
                                    "repeat_interleave_with_tensor_index", "viterbi_decode"));
