@@ -29,6 +29,9 @@ ARCHITECTURES = """LeNet alexnet densenet121 googlenet inception_v3 mobilenet_v1
 OTHER_SIZES = """densenet161 densenet169 densenet201 densenet264 resnet34 resnet101 resnet152 resnext50_64x4d
     resnext101_32x4d resnext101_64x4d resnext152_32x4d resnext152_64x4d wide_resnet101_2 shufflenet_v2_x0_33
     shufflenet_v2_x0_5 shufflenet_v2_x1_0 shufflenet_v2_x1_5 shufflenet_v2_x2_0 vgg13 vgg16 vgg19"""
+# The published models that use ops which Pirogue lacks.
+UNREAD = """pptsm_graph serving_lac_graph sketch2wireframe_graph slim_int8_mobilenet_v1_graph smoke3d_graph
+    ultralight_ocr_x_graph"""
 # The files of paddle_cases/ on which each suite's cases depend.
 SOURCES = {
     "published": ["published", "pictures", "weights"],
@@ -62,6 +65,15 @@ def list_cases(options: argparse.Namespace) -> Iterator[Case]:
         for name in text.split():
             forms = ["legacy"] if name.startswith("old_") else ["legacy", "pir"]
             yield from (Case(suite, form, name) for form in forms)
+
+
+def refusal_of(case: Case, options: argparse.Namespace) -> str | None:
+    """Why Pirogue does not read one of the UNREAD models. Once it does, the case needs inputs."""
+    if case.name not in UNREAD.split():
+        return None
+    command = [options.bin / "pir-opt", options.models / case.name, "--passes", "translate-legacy"]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    return result.stderr.strip().split(": ", 3)[-1] if result.returncode == 2 else None
 
 
 def make_cases(cases: list[Case], options: argparse.Namespace) -> None:
@@ -179,6 +191,10 @@ def main() -> int:
     options = parse_options()
     cases = [c for c in list_cases(options) if options.suite in (None, c.suite)]
     cases = [c for c in cases if not options.names or c.name in options.names]
+    for case in cases.copy():
+        if refusal := refusal_of(case, options):
+            print(f"SKIPPED {case.name}, which Pirogue refuses: {refusal}")
+            cases.remove(case)
     make_cases(cases, options)
     failures = 0
     for case in cases:

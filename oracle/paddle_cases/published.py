@@ -29,6 +29,10 @@ IMAGE_MODELS: dict[str, tuple[Painter, list[tuple[int, int, int]]]] = {
     "slanet_graph": (pictures.blobs, [(4, 64, 64), (1, 96, 128)]),
     "resnet50_graph": (pictures.blobs, [(4, 224, 224), (1, 224, 224)]),
     "bisenet_graph": (pictures.blobs, [(4, 64, 64), (1, 96, 128)]),
+    "mobilefacenet_graph": (pictures.faces, [(4, 112, 112), (1, 112, 112)]),
+    "se_resnext50_graph": (pictures.blobs, [(4, 224, 224), (1, 224, 224)]),
+    "uvdoc_graph": (pictures.text, [(4, 64, 96), (1, 128, 96)]),
+    "watermeter_seg_graph": (pictures.blobs, [(4, 64, 64), (1, 96, 128)]),
 }
 
 
@@ -37,6 +41,9 @@ def runs_for(name: str, inputs: list[str]) -> list[Run]:
     if name in IMAGE_MODELS:
         paint, sizes = IMAGE_MODELS[name]
         return [Run({inputs[0]: paint(rng, *size)}) for size in sizes]
+    if name == "red_cells_det_graph":
+        sizes = [np.full((batch, 2), 608, np.int32) for batch in (4, 1)]
+        return [Run({"image": pictures.blobs(rng, len(size), 96, 96), "im_size": size}) for size in sizes]
     if name == "fit_a_line":
         return [Run({"x": rng.normal(0, 1, (batch, 13)).astype(np.float32)}) for batch in (4, 1)]
     if name == "ifelse_pir":
@@ -57,9 +64,10 @@ def add_weights(name: str, folder: Path, program: Path) -> None:
     when the input changes in its last bit.
     """
     parameters = (weights.pir_parameters if program.suffix == ".json" else weights.legacy_parameters)(program)
+    path = folder / "params" if program.name == "__model__" else program.with_suffix(".pdiparams")
     gain = 0.9
     while gain < 4:
-        weights.write_weights(program.with_suffix(".pdiparams"), parameters, gain)
+        weights.write_weights(path, parameters, gain)
         predictor = Predictor(folder)
         least = min(map(variation, predictor.answer(runs_for(name, predictor.input_names())[0]).outputs))
         if least > 0.03:
