@@ -35,8 +35,10 @@ Type type_of_input(const Tensor& tensor) {
 
 }  // namespace
 
-void shard_module(Module& module, Verify verify) {
-  if (!module.meshes.empty()) run_passes("complete-sharding", "insert-reshard", module, {}, verify);
+void shard_module(Module& module, Verify verify, Precision precision) {
+  if (module.meshes.empty()) return;
+  const PassContext context{.widens_partials = precision != Precision::F16 && precision != Precision::BF16};
+  run_passes("complete-sharding", "insert-reshard", module, context, verify);
 }
 
 Machine machine_for(const CompileOptions& options) {
@@ -167,7 +169,7 @@ Module Model::Impl::global_program(const std::vector<Type>& types, Verify verify
   }
   Module global = specialized(types, verify);
   if (is_first) any_size_.reset();  // it may serve no size at all, and its weights would be held twice
-  shard_module(global, verify);
+  shard_module(global, verify, machine_.precision);
   return global;
 }
 

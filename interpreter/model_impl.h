@@ -55,7 +55,7 @@ Model compile_for(const Job& job, const Module& module, CompileOptions options, 
 // Loads the back end that `options` name.
 Machine machine_for(const CompileOptions& options);
 
-// Runs `complete-sharding` and `insert-reshard`.
-void shard_module(Module& module, Verify verify = Verify::Yes);
+// Runs `complete-sharding` and `insert-reshard` on a program that is in `precision`.
+void shard_module(Module& module, Verify verify = Verify::Yes, Precision precision = Precision::F32);
 
 }  // namespace pirogue

@@ -58,12 +58,17 @@ struct Rule {
   std::vector<TensorFactors> results;
 
   // Sets of operands in which the op is linear, so that a partial sum passes through when all of one set are
-  // partial: {{0, 1}} for add, {{0}, {1}} for multiply.
+  // partial: {{0, 1}} for add, {{0}, {1}} for multiply. Each set is in ascending order.
   std::vector<std::vector<int>> linear;
   // The kind of partial value that passes through those sets, as a partial max does through `maximum`.
   Reduction linear_over = Reduction::Sum;
   // The op only copies the elements of those operands, so that a partial value of any kind passes.
   bool only_moves_data = false;
+  // Each element of a result is one of an operand, or zero. Nothing is rounded, as with `only_moves_data`.
+  bool only_selects = false;
+  // The op multiplies those operands by floats that may be large or infinite. The terms of a partial sum
+  // could become infinities of both signs, which add up to NaN, so none passes.
+  bool amplifies = false;
 
   // Rewrites the attributes that speak of global sizes or offsets. Not called if nothing is split.
   std::function<void(LocalOp&)> localize;

@@ -21,6 +21,8 @@ struct PassContext {
   Evaluator evaluate;
   Target target;
   int rank = 0;  // whose program `partition` makes
+  // Whether partial sums of f16 and bf16 travel in f32. A 16-bit precision asks for them to stay as they are.
+  bool widens_partials = true;
 };
 
 // The pipeline, in order. docs/architecture.md says what each pass does.
@@ -33,6 +35,9 @@ void insert_reshard(Module& module, const PassContext& context);
 void partition(Module& module, const PassContext& context);
 void choose_layout(Module& module, const PassContext& context);
 void fuse(Module& module, const PassContext& context);
+
+// `choose-layout` ends a value's name with this to name the same value with its channels last.
+inline constexpr std::string_view kChannelsLast = ".nhwc";
 
 // Runs passes by name, and verifies the module after each.
 class PassManager {

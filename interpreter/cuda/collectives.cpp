@@ -176,6 +176,11 @@ bool plan_collective(const Move& move, DType dtype, int rank, SiteExchange& plan
   const bool reduces = (kind == "all_reduce" || kind == "reduce_scatter") && arithmetic;
   if (!reduces && kind != "all_gather" && kind != "broadcast") return false;
   plan.groups = kind == "broadcast" ? Groups{broadcast_group(move)} : groups_of(move);
+  // NCCL rounds a 16-bit total after each rank's term. With two ranks that is once, as in our own kernel.
+  if (reduces && (dtype == DType::F16 || dtype == DType::BF16) && plan.groups[0].size() > 2) {
+    plan.groups.clear();
+    return false;
+  }
   for (const std::vector<int>& group : plan.groups) {
     if (!std::binary_search(group.begin(), group.end(), rank)) continue;
     CollectivePlanner planner(move, dtype, rank, group, plan);

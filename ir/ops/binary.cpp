@@ -18,16 +18,22 @@ Types infer_comparison(const Signature& op) {
   return {{DType::Bool, infer_binary<kDomain>(op)[0].shape}};
 }
 
-Rule linear_rule(const Signature& op, std::vector<std::vector<int>> linear) {
+Rule add_rule(const Signature& op) {
   Rule rule = Rule::elementwise(op);
-  if (op.result().dtype != DType::Bool) rule.linear = std::move(linear);
+  if (op.result().dtype != DType::Bool) rule.linear = {{0, 1}};
   return rule;
 }
 
-Rule add_rule(const Signature& op) { return linear_rule(op, {{0, 1}}); }
-Rule multiply_rule(const Signature& op) { return linear_rule(op, {{0}, {1}}); }
+Rule multiply_rule(const Signature& op) {
+  Rule rule = Rule::elementwise(op);
+  mark_as_multiplying(rule, op, {0, 1});
+  return rule;
+}
+
 Rule quotient_rule(const Signature& op) {
-  return is_integer(op.result().dtype) ? Rule::elementwise(op) : linear_rule(op, {{0}});
+  Rule rule = Rule::elementwise(op);
+  if (!is_integer(op.result().dtype)) mark_as_multiplying(rule, op, {0});
+  return rule;
 }
 
 template <Reduction kReduction>

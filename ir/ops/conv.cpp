@@ -112,7 +112,7 @@ Rule convolution_rule(const Signature& op, const ConvGeometry& conv, bool transp
     add_windowed_dim(rule, op, conv.input.spatial_dim(axis),
                      [part, sliding = conv.axes[axis]](Range range) { return part(sliding, range).inputs; });
   }
-  rule.linear = {{0}, {1}};
+  mark_as_multiplying(rule, op, {0, 1});
   rule.localize = [conv, part](LocalOp& local) {
     const Box& box = local.results[0];
     const int64_t group_size = conv.output.channels / conv.groups;
@@ -216,7 +216,7 @@ Types infer_deformable_conv(const Signature& op) {
 Rule deformable_conv_rule(const Signature& op) {
   Rule rule = Rule::einsum(
       op, op.attrs.integer("groups") == 1 ? "n___,n___,o___,n___->no__" : "n___,n___,____,n___->n___");
-  rule.linear = {{0}, {2}};
+  mark_as_multiplying(rule, op, {0, 2});
   return rule;
 }
 

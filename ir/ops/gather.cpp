@@ -36,6 +36,7 @@ Rule lookup_rule(const Signature& op, int table, int axis) {
                                               : dim + index_rank - 1};
   }
   if (type.dtype != DType::Bool) rule.linear = {{table}};
+  rule.only_selects = true;
   localize_part(rule, op, table, axis);
   return rule;
 }
@@ -87,6 +88,7 @@ Rule gather_nd_rule(const Signature& op) {
     (dim < lists ? rule.operands[1][dim] : rule.operands[0][dim - lists + depth]) = {dim};
   }
   if (op.result().dtype != DType::Bool) rule.linear = {{0}};
+  rule.only_selects = true;
   if (depth > 0) {
     rule.operands[0][0] = {add_indexed_factor(rule, op.operand(0), 0)};
     localize_part(rule, op, 0, 0);
@@ -117,6 +119,7 @@ Rule take_along_axis_rule(const Signature& op) {
   }
   rule.operands[0][axis] = {add_indexed_factor(rule, op.operand(0), axis)};
   if (op.result().dtype != DType::Bool) rule.linear = {{0}};
+  rule.only_selects = true;
   localize_part(rule, op, 0, axis);
   return rule;
 }

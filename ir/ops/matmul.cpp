@@ -1,5 +1,9 @@
 // Products of matrices and of tensors.
 
+#include <cmath>
+#include <map>
+#include <numeric>
+
 #include "ir/ops/limits.h"
 #include "ir/ops/subscripts.h"
 #include "ir/ops/support.h"
@@ -60,7 +64,10 @@ Types infer_bmm(const Signature& op) {
 
 Rule product_rule(const Signature& op) {
   Rule rule = Rule::einsum(op, subscripts_of(op).equation());
-  for (int i = 0; i < op.operand_count(); ++i) rule.linear.push_back({i});
+  std::vector<int> all(op.operand_count());
+  std::iota(all.begin(), all.end(), 0);
+  mark_as_multiplying(rule, op, all);
+  if (all.size() == 1) rule.amplifies = false;  // there is nothing to multiply it by
   return rule;
 }
 
@@ -78,25 +85,55 @@ std::string lettered_equation(const Subscripts& subscripts) {
   return equation;
 }
 
-// Multiplies from left to right, summing each subscript as soon as nothing later needs it.
+// The subscripts of two operands that another or the result needs.
+std::string kept_subscripts(const Subscripts& left, size_t first, size_t second) {
+  std::string needed = left.result;
+  for (size_t other = 0; other < left.operands.size(); ++other) {
+    if (other != first && other != second) needed += left.operands[other];
+  }
+  const std::string present = left.operands[first] + left.operands[second];
+  std::string kept;
+  for (const char name : needed) {
+    if (present.find(name) != std::string::npos && kept.find(name) == std::string::npos) kept += name;
+  }
+  return kept;
+}
+
+// The pair of operands whose product takes the fewest multiplications; of several such, the first.
+std::pair<size_t, size_t> cheapest_pair(const Subscripts& left, const std::map<char, int64_t>& sizes) {
+  std::pair<size_t, size_t> best = {0, 1};
+  double least = INFINITY;
+  for (size_t second = 1; second < left.operands.size(); ++second) {
+    for (size_t first = 0; first < second; ++first) {
+      const std::string present = left.operands[first] + left.operands[second];
+      double work = 1;
+      for (const auto& [name, size] : sizes)
+        work *= present.find(name) == std::string::npos ? 1 : static_cast<double>(size);
+      if (work < least) std::tie(least, best) = std::pair(work, std::pair(first, second));
+    }
+  }
+  return best;
+}
+
+// Multiplies the cheapest pair each time, and sums each subscript as soon as nothing else needs it.
 Values expand_einsum(Emitter& emitter, const Signature& op, const Values& operands) {
   if (operands.size() <= 2) return {};
-  const Subscripts all = subscripts_of(op);
-  ValueId product = operands[0];
-  std::string term = all.operands[0];
-  for (size_t i = 1; i < operands.size(); ++i) {
-    std::string needed = all.result;
-    for (size_t later = i + 1; later < operands.size(); ++later) needed += all.operands[later];
-    std::string kept;
-    for (const char name : needed) {
-      const bool present = (term + all.operands[i]).find(name) != std::string::npos;
-      if (present && kept.find(name) == std::string::npos) kept += name;
-    }
-    const std::string equation = lettered_equation({{term, all.operands[i]}, kept});
-    product = emitter.emit("einsum", {product, operands[i]}, {{"equation", equation}});
-    term = kept;
+  Subscripts left = subscripts_of(op);
+  std::map<char, int64_t> sizes;
+  for (const std::string& term : left.operands) {
+    for (const char name : term) sizes[name] = size_of_subscript(op, left, name);
   }
-  return {product};
+  Values factors = operands;
+  while (factors.size() > 1) {
+    const auto [first, second] = cheapest_pair(left, sizes);
+    const std::string kept = kept_subscripts(left, first, second);
+    const std::string equation = lettered_equation({{left.operands[first], left.operands[second]}, kept});
+    factors[first] = emitter.emit("einsum", {factors[first], factors[second]}, {{"equation", equation}});
+    left.operands[first] = kept;
+    factors.erase(factors.begin() + static_cast<int64_t>(second));
+    left.operands.erase(left.operands.begin() + static_cast<int64_t>(second));
+  }
+  return factors;
 }
 
 Types infer_addmm(const Signature& op) {

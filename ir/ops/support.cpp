@@ -116,6 +116,12 @@ void mark_as_copying(Rule& rule, std::vector<int> operands) {
   rule.only_moves_data = true;
 }
 
+void mark_as_multiplying(Rule& rule, const Signature& op, const std::vector<int>& operands) {
+  if (op.result().dtype == DType::Bool) return;
+  for (const int operand : operands) rule.linear.push_back({operand});
+  rule.amplifies = !is_integer(op.result().dtype);
+}
+
 Reduction reduction_for(Reduction reduction, DType dtype) {
   if (dtype != DType::Bool) return reduction;
   const bool needs_all =

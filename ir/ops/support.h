@@ -47,6 +47,8 @@ ValueId reshape_to(Emitter& emitter, ValueId value, const Shape& shape);
 
 // Says that the op only copies elements of `operands`, so that partial values pass through it.
 void mark_as_copying(Rule& rule, std::vector<int> operands);
+// Says that the op multiplies each of `operands` by numbers of any size. Only partial sums of integers pass.
+void mark_as_multiplying(Rule& rule, const Signature& op, const std::vector<int>& operands);
 // The name that `reduction` goes by for `dtype`: the largest of some bools is their Or.
 Reduction reduction_for(Reduction reduction, DType dtype);
 // Says that the op combines the elements of `operands` by `reduction`, so that such partial values pass.

@@ -1,5 +1,7 @@
 // Elementwise ops on one operand.
 
+#include <cmath>
+
 #include "ir/ops/support.h"
 
 namespace pirogue {
@@ -45,7 +47,10 @@ Rule scale_rule(const Signature& op) {
   const Attribute& bias = op.attrs.at("bias");
   const bool unbiased =
       !op.is_runtime("bias") && bias.get_if<Floats>() == nullptr && op.attrs.number("bias") == 0;
-  if (unbiased && op.result().dtype != DType::Bool) rule.linear = {{0}};
+  if (!unbiased) return rule;
+  mark_as_multiplying(rule, op, {0});
+  const bool is_known = !op.is_runtime("scale") && op.attrs.at("scale").get_if<Floats>() == nullptr;
+  if (is_known && std::fabs(op.attrs.number("scale")) <= 1) rule.amplifies = false;
   return rule;
 }
 

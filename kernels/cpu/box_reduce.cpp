@@ -9,14 +9,9 @@ namespace {
 
 constexpr int64_t kElementsPerThread = 16384;
 
-template <class T>
-constexpr bool kIsHalf = std::is_same_v<T, Half> || std::is_same_v<T, BFloat16>;
-
 template <Reduction kReduction, class T>
 T reduce_two(T a, T b) {
-  if constexpr (kIsHalf<T>) {
-    return T(reduce_two<kReduction>(static_cast<float>(a), static_cast<float>(b)));
-  } else if constexpr (kReduction == Reduction::Max) {
+  if constexpr (kReduction == Reduction::Max) {
     return a < b || b != b ? b : a;  // NOLINT(misc-redundant-expression): a NaN wins
   } else if constexpr (kReduction == Reduction::Min) {
     return b < a || b != b ? b : a;  // NOLINT(misc-redundant-expression)
@@ -53,10 +48,9 @@ BoxReduce::Combine combiner(Reduction reduction) {
 BoxReduce::Combine combiner(DType dtype, Reduction reduction) {
   // clang-format off
   switch (dtype) {
+    case DType::F16: case DType::BF16:  // see `combine_in_f32`
     case DType::F32: return combiner<float>(reduction);
     case DType::F64: return combiner<double>(reduction);
-    case DType::F16: return combiner<Half>(reduction);
-    case DType::BF16: return combiner<BFloat16>(reduction);
     case DType::I64: return combiner<int64_t>(reduction);
     case DType::I32: return combiner<int32_t>(reduction);
     case DType::I16: return combiner<int16_t>(reduction);
@@ -71,6 +65,21 @@ BoxReduce::Combine combiner(DType dtype, Reduction reduction) {
   return combiner<uint8_t>(any ? Reduction::Max : Reduction::Min);
 }
 
+// A block of 16-bit floats is rounded once, after the last holder: a running total in bf16 stalls at 256
+// ones.
+template <class Source>
+void combine_in_f32(BoxReduce::Combine combine, DType dtype, std::span<const int> holders,
+                    const Source& source, std::byte* result, int64_t count) {
+  alignas(64) std::byte totals[2 * kBlockBytes];
+  alignas(64) std::byte terms[2 * kBlockBytes];
+  convert_elements(source(holders[0]), dtype, totals, DType::F32, count);
+  for (const int holder : holders.subspan(1)) {
+    convert_elements(source(holder), dtype, terms, DType::F32, count);
+    combine(totals, terms, totals, count);
+  }
+  convert_elements(totals, DType::F32, result, dtype, count);
+}
+
 }  // namespace
 
 BoxReduce::BoxReduce(const Shape& shape, const BoxSide& from, const BoxSide& to, DType dtype,
@@ -78,6 +87,7 @@ BoxReduce::BoxReduce(const Shape& shape, const BoxSide& from, const BoxSide& to,
     : from_offset_(from.offset),
       to_offset_(to.offset),
       element_bytes_(static_cast<int64_t>(byte_size(dtype))),
+      dtype_(dtype),
       combine_(combiner(dtype, reduction)) {
   for (size_t dim = shape.size(); dim-- > 0;) {
     if (shape[dim] == 1) continue;
@@ -102,8 +112,12 @@ void BoxReduce::run(const void* const* buffers, std::span<const int> holders, vo
         return static_cast<const std::byte*>(buffers[holder]) + from_at * element_bytes_;
       };
       std::byte* totals = writer.streams() ? block : result;
-      combine_(source(holders[0]), source(holders[1]), totals, length);
-      for (const int holder : holders.subspan(2)) combine_(totals, source(holder), totals, length);
+      if (dtype_ == DType::F16 || dtype_ == DType::BF16) {
+        combine_in_f32(combine_, dtype_, holders, source, totals, length);
+      } else {
+        combine_(source(holders[0]), source(holders[1]), totals, length);
+        for (const int holder : holders.subspan(2)) combine_(totals, source(holder), totals, length);
+      }
       if (writer.streams()) writer.copy(result, block, length * element_bytes_);
     }
   };

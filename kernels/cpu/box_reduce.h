@@ -32,6 +32,7 @@ class BoxReduce {
   int64_t from_offset_;
   int64_t to_offset_;
   int64_t element_bytes_;
+  DType dtype_;
   Combine combine_;
 };
 

@@ -26,15 +26,19 @@ __global__ void __launch_bounds__(kBlock)
     return load_packet<kWidth>(reinterpret_cast<const T*>(start) + offsets.from * kWidth);
   };
   T* to = static_cast<T*>(box.to) + offsets.to * kWidth;
-  Packet<T, kWidth> total = sources.continues ? load_packet<kWidth>(to) : load(0);
+  Packet<T, kWidth> packet = sources.continues ? load_packet<kWidth>(to) : load(0);
+  Wide<T> totals[kWidth];  // 16-bit floats are rounded once, after the last source
+#pragma unroll
+  for (int i = 0; i < kWidth; ++i) totals[i] = widen(packet[i]);
 #pragma unroll 1
   for (int source = sources.continues ? 0 : 1; source < sources.count; ++source) {
     const Packet<T, kWidth> term = load(source);
 #pragma unroll
-    for (int i = 0; i < kWidth; ++i)
-      total[i] = narrow<T>(combine(combining, widen(total[i]), widen(term[i])));
+    for (int i = 0; i < kWidth; ++i) totals[i] = combine(combining, totals[i], widen(term[i]));
   }
-  store_packet(to, total);
+#pragma unroll
+  for (int i = 0; i < kWidth; ++i) packet[i] = narrow<T>(totals[i]);
+  store_packet(to, packet);
 }
 
 }  // namespace

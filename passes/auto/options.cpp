@@ -101,6 +101,7 @@ ChoiceGraph::Kind ChoiceGraph::kind_of(const Node& node) const {
   for (const Factor& factor : rule.factors) {
     if (factor.kind == FactorKind::Reduced) kind.gives |= 1U << static_cast<int>(factor.reduction);
   }
+  if (rule.amplifies) return kind;
   for (int set = 0; set < static_cast<int>(rule.linear.size()); ++set) {
     Reductions arriving = 0;
     for (const int operand : rule.linear[set]) {

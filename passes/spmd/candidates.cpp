@@ -79,6 +79,8 @@ class Enumerator {
         if (on_mesh(operands[i])) hear_splits(operands[i], rule_.operands[i], firm);
       }
     }
+    for (const std::vector<int>& members : rule_.linear)
+      set_splits_.push_back(splitting_any(operands, members));
     for (size_t i = 0; i < operands.size(); ++i) {
       if (on_mesh(operands[i])) hear_partial(operands, static_cast<int>(i));
     }
@@ -128,19 +130,24 @@ class Enumerator {
     const AxisMask partial = mask_of(sharding.partial);
     present_ |= partial;
     open_ |= partial;
+    if (rule_.amplifies) return;
     if (partial == 0 || (sharding.reduction != rule_.linear_over && !rule_.only_moves_data)) return;
     for (size_t set = 0; set < rule_.linear.size(); ++set) {
       const std::vector<int>& members = rule_.linear[set];
-      if (std::find(members.begin(), members.end(), operand) == members.end()) continue;
+      if (!std::binary_search(members.begin(), members.end(), operand)) continue;
       add_once(passages_, {static_cast<int>(set), sharding.reduction});
       // A split operand could be made partial for no bytes, but every rank would then hold all of it.
-      AxisMask split = 0;
-      for (const int member : members) {
-        if (member < static_cast<int>(operands.size()) && on_mesh(operands[member]))
-          split |= splitting(*operands[member].sharding);
-      }
-      may_pass_ |= partial & ~split;
+      may_pass_ |= partial & ~set_splits_[set];
     }
+  }
+
+  AxisMask splitting_any(const std::vector<Held>& operands, const std::vector<int>& members) const {
+    AxisMask split = 0;
+    for (const int member : members) {
+      if (member < static_cast<int>(operands.size()) && on_mesh(operands[member]))
+        split |= splitting(*operands[member].sharding);
+    }
+    return split;
   }
 
   void hear_result(const Held& held, const TensorFactors& dims, AxisMask in_operands) {
@@ -259,6 +266,7 @@ class Enumerator {
   AxisMask open_ = 0;         // to be settled by cost
   AxisMask wished_ = 0;
   AxisMask may_pass_ = 0;
+  std::vector<AxisMask> set_splits_;  // by linear set, the axes that split one of its operands
   bool may_drop_all_ = false;
   std::vector<std::pair<int, Reduction>> passages_;  // the linear sets that hold a partial operand
   std::vector<std::vector<int>> options_;            // by axis

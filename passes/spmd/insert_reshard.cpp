@@ -6,6 +6,7 @@
 #include "passes/pass.h"
 #include "passes/spmd/candidates.h"
 #include "passes/spmd/copies.h"
+#include "passes/spmd/widen_partials.h"
 
 namespace pirogue {
 namespace {
@@ -230,9 +231,10 @@ class ReshardInserter {
 
 }  // namespace
 
-void insert_reshard(Module& module, const PassContext& /*context*/) {
+void insert_reshard(Module& module, const PassContext& context) {
   if (module.meshes.empty()) return;
   ReshardInserter(module).run();
+  if (context.widens_partials) widen_partials(module);
   remove_dead_ops(module);
 }
 

@@ -126,7 +126,7 @@ bool place_operands(const Signature& op, const Rule& rule, const Strategy& strat
     if (!sharding) return false;
     if (!strategy.through.empty()) {
       const std::vector<int>& linear = rule.linear[strategy.linear_set];
-      if (std::find(linear.begin(), linear.end(), i) != linear.end()) {
+      if (std::binary_search(linear.begin(), linear.end(), i)) {
         sharding->partial = strategy.through;
         sharding->reduction = strategy.through_reduction;
       }
