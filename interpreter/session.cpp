@@ -26,7 +26,7 @@ bool is_for(const Plan& plan, const Inputs& inputs) {
   return true;
 }
 
-std::vector<Claim> claims_about(const Plan& plan) {
+std::vector<Claim> claims_about(const Plan& plan, uint64_t seed) {
   std::string inputs;
   for (size_t i = 0; i < plan.inputs.size(); ++i) {
     inputs +=
@@ -34,7 +34,8 @@ std::vector<Claim> claims_about(const Plan& plan) {
     for (const Ints& level : plan.given_types[i].lod) inputs += " offsets " + list_string(level);
   }
   return {{"input shapes", inputs, inputs},
-          {"plan", plan.fingerprint, "the fingerprint " + plan.fingerprint}};
+          {"plan", plan.fingerprint, "the fingerprint " + plan.fingerprint},
+          {"seed", std::to_string(seed), std::to_string(seed)}};
 }
 
 }  // namespace
@@ -128,7 +129,7 @@ class Session::Impl {
     std::shared_ptr<const Plan> plan;
     agree(*job_, "comparing plans", [&] {
       plan = work_->model->plan_for(work_->model->types_of(inputs));
-      return claims_about(*plan);
+      return claims_about(*plan, ranks().seed());
     });
     on_job(inputs, [&] {
       ranks().use(plan);
@@ -204,6 +205,10 @@ std::vector<ShardedTensor> Session::run_sharded(const Inputs& inputs) {
 
 void Session::reset_state() {
   session_call(impl_.get(), [&] { impl_->ranks().reset_state(); });
+}
+
+void Session::set_seed(uint64_t seed) {
+  session_call(impl_.get(), [&] { impl_->ranks().set_seed(seed); });
 }
 
 std::vector<int64_t> Session::bytes_received() const {

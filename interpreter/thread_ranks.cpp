@@ -7,17 +7,19 @@
 #include "ir/api_call.h"
 #include "ir/host_memory.h"
 #include "ir/host_tensor.h"
+#include "passes/random_keys.h"
 
 namespace pirogue {
 namespace {
 
-// The piece of a tensor of zeros that `rank` holds.
-Tensor zeros_on(int rank, const Port& port) {
+// The piece of a state's first value that `rank` holds: of zeros, or of the first random key.
+Tensor first_value_on(int rank, const Port& port, uint64_t seed) {
   const Sharding& sharding = port.sharding;
   const Shape shape = shape_of(*box_of(port.type.shape, sharding, rank));
   Tensor zeros(port.type.dtype, shape);
   const Coordinates place = coordinates_at(*sharding.mesh, sharding.mesh->position_of(rank));
-  if (shard_index(*sharding.mesh, sharding.partial, place) == 0) return zeros;
+  if (shard_index(*sharding.mesh, sharding.partial, place) == 0)
+    return port.name == kRandomKeyState && port.type == Type{DType::I64} ? first_random_key(seed) : zeros;
   const Tensor identity = identity_of(sharding.reduction, port.type.dtype);
   cpu::fill_elements(zeros.data(), identity.data(), identity.byte_size(), zeros.size());
   return zeros;
@@ -119,7 +121,8 @@ void ThreadRanks::place_state(const Port& port) {
   for (const Rank& rank : ranks_) {
     const int position = port.sharding.mesh->position_of(rank.id);
     if (position >= 0)
-      rank.executor->set_state(port.name, moved ? moved->locals[position] : zeros_on(rank.id, port));
+      rank.executor->set_state(port.name,
+                               moved ? moved->locals[position] : first_value_on(rank.id, port, seed_));
   }
   state_shardings_.emplace(port.name, port.sharding);
 }
@@ -132,6 +135,12 @@ std::vector<Executor*> ThreadRanks::executors() const {
 
 void ThreadRanks::reset_state() {
   state_shardings_.clear();
+  plan_.reset();
+}
+
+void ThreadRanks::set_seed(uint64_t seed) {
+  seed_ = seed;
+  state_shardings_.erase(std::string(kRandomKeyState));
   plan_.reset();
 }
 

@@ -27,6 +27,9 @@ class ThreadRanks {
 
   std::vector<Executor*> executors() const;
   void reset_state();
+  // `use` must follow, as it must `reset_state`.
+  void set_seed(uint64_t seed);
+  uint64_t seed() const { return seed_; }
   std::vector<int64_t> bytes_received() const;
 
  private:
@@ -71,6 +74,7 @@ class ThreadRanks {
   cpu::ThreadPool rank_threads_;
   int64_t most_bytes_ = 0;  // that any plan has taken so far
 
+  uint64_t seed_ = 0;
   std::map<std::string, Sharding> state_shardings_;
   std::vector<Feed> feeds_;
   std::vector<void*> global_outputs_;      // by port; null where the ranks do not write to the global tensor

@@ -97,6 +97,9 @@ struct OpDef {
   // If the result is one unbroken stretch of operand 0, its offset in elements: it becomes a view.
   std::optional<int64_t> (*view_offset)(const Signature&) = nullptr;
 
+  // Of a random op: the op that draws the same values from a key, its operand. See passes/random_keys.h.
+  std::string keyed_form;
+
   // Uses of the op, which the generic tests run under random shardings and docs/ops.md shows: operand types
   // and attributes as in the text form, as in "f32[$a, $k], f32[$k, $b] {transpose_y = false}". Each $name
   // becomes a random size from 1 to 9, in attributes too. Values are in [-2, 2], or [-9, 9] for integers,

@@ -2,6 +2,7 @@
 
 #include "ir/host_tensor.h"
 #include "passes/expansion.h"
+#include "passes/random_keys.h"
 
 namespace pirogue {
 namespace {
@@ -32,7 +33,7 @@ bool may_take_long(const Op& op, const Module& module) {
 
 std::optional<std::vector<Tensor>> from_constants(const Op& op, const Emitter& emitter,
                                                   const Evaluator& evaluate) {
-  if (!evaluate || !op.attr_operands.empty()) return std::nullopt;
+  if (!evaluate || !op.attr_operands.empty() || wants_random_key(op)) return std::nullopt;
   std::vector<Tensor> operands;
   for (const ValueId id : op.operands) {
     const std::optional<Tensor> value = id == kNoValue ? Tensor() : emitter.constant_value(id);

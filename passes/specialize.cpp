@@ -7,6 +7,7 @@
 #include "passes/expansion.h"
 #include "passes/fold.h"
 #include "passes/fold_into_weights.h"
+#include "passes/random_keys.h"
 
 namespace pirogue {
 namespace {
@@ -199,6 +200,7 @@ class Specializer {
 }  // namespace
 
 void specialize(Module& module, const PassContext& context) {
+  add_random_keys(module);  // before a branch is dropped, so that every plan counts the runs
   const std::vector<const Op*> inputs = ops_named(module, "data");
   const bool imported =
       std::any_of(inputs.begin(), inputs.end(), [](const Op* op) { return op->attrs.flag("flexible"); });

@@ -98,8 +98,11 @@ class Session {
 
   // Compiles the plan for these inputs' shapes now, so that the first run does not have to.
   void prepare(const Inputs& inputs);
-  // Sets every `state` value back to zeros.
+  // Sets every `state` value back to zeros, and starts the random numbers again from the seed.
   void reset_state();
+  // Starts the random numbers again from `seed`, which is 0 at first. The processes of a job must give the
+  // same.
+  void set_seed(uint64_t seed);
   // What each rank received from other ranks in the last run.
   std::vector<int64_t> bytes_received() const;
 

@@ -1,6 +1,7 @@
 // Ops that make a tensor from attributes, or from another tensor's shape.
 
 #include <cmath>
+#include <utility>
 
 #include "ir/host_tensor.h"
 #include "ir/ops/support.h"
@@ -181,25 +182,47 @@ Rule random_rule(const Signature& op) {
 }
 
 OpDef random_op(const char* name, const std::string& summary, AttrDef first, AttrDef second) {
-  return {.name = name,
-          .summary =
-              summary +
-              " Each depends only on `seed` and on its global index, which a rank finds from `skip` and "
-              "`global_strides`: so they are the same in every run and under every sharding, and "
-              "differ from Paddle's. With seed 0 they depend on `stream`, which each op is given when it is "
-              "made, so that two such ops are independent. An op in a loop repeats its values.",
-          .attrs = {{"shape", AttrKind::Ints},
-                    std::move(first),
-                    std::move(second),
-                    {"seed", AttrKind::Int, 0},
-                    {"dtype", AttrKind::DType, DType::F32},
-                    {"skip", AttrKind::Int, 0},
-                    {"global_strides", AttrKind::Ints, Ints{}},
-                    {"stream", AttrKind::Int, 0}},
-          .attr_operands = {"shape"},
-          .infer = infer_random,
-          .rule = random_rule,
-          .examples = {"{shape = [$a, $b, $c], seed = 7}"}};
+  return {
+      .name = name,
+      .summary =
+          summary +
+          " With seed 0 they are [fresh](cpp-api.md#random-numbers) in each run and in each turn of a loop; "
+          "`stream`, which each op is given when it is made, keeps two such ops independent. With another "
+          "seed they are the same every time, as in Paddle, though not Paddle's numbers. They are the same "
+          "under every sharding: a rank finds its global indices from `skip` and `global_strides`.",
+      .attrs = {{"shape", AttrKind::Ints},
+                std::move(first),
+                std::move(second),
+                {"seed", AttrKind::Int, 0},
+                {"dtype", AttrKind::DType, DType::F32},
+                {"skip", AttrKind::Int, 0},
+                {"global_strides", AttrKind::Ints, Ints{}},
+                {"stream", AttrKind::Int, 0}},
+      .attr_operands = {"shape"},
+      .infer = infer_random,
+      .rule = random_rule,
+      .keyed_form = std::string("keyed_") + name,
+      .examples = {"{shape = [$a, $b, $c], seed = 7}"}};
+}
+
+Types infer_keyed_random(const Signature& op) {
+  require_dense(op);
+  require_dtype(op, 0, {DType::I64});
+  require_rank(op, 0, 0);
+  return infer_random(op);
+}
+
+OpDef keyed_form_of(OpDef op) {
+  op.summary =
+      "`" + op.name +
+      "`, drawn from `key` and `stream`. `specialize` makes it, with a key that changes with each run and "
+      "each turn of a loop. Not a Paddle op.";
+  op.name = std::exchange(op.keyed_form, {});
+  op.operands = {"key"};
+  std::erase_if(op.attrs, [](const AttrDef& attr) { return attr.name == "seed"; });
+  op.infer = infer_keyed_random;
+  op.examples = {"i64[] {shape = [$a, $b, $c], stream = 7}"};
+  return op;
 }
 
 void declare_shape_ops(OpDefs& ops) {
@@ -319,8 +342,10 @@ void declare_generate_ops(OpDefs& ops) {
   ops.push_back(random_op("uniform", "Values drawn evenly between `min` and `max`.",
                           {"min", AttrKind::Float, -1.0}, {"max", AttrKind::Float, 1.0}));
   ops.back().attr_operands = {"shape", "min", "max"};
+  ops.push_back(keyed_form_of(ops.back()));
   ops.push_back(random_op("gaussian", "Values drawn from a normal distribution.",
                           {"mean", AttrKind::Float, 0.0}, {"std", AttrKind::Float, 1.0}));
+  ops.push_back(keyed_form_of(ops.back()));
 }
 
 }  // namespace pirogue

@@ -14,10 +14,11 @@ template struct Progression<double>;
 template struct Progression<int64_t>;
 
 RandomValues::RandomValues(const Signature& op)
-    : normal_(op.def->name == "gaussian"),
+    : normal_(op.def->find_attr("std") != nullptr),
       base_(op.attrs.number(normal_ ? "mean" : "min")),
       spread_(normal_ ? op.attrs.number("std") : op.attrs.number("max") - base_),
-      seed_(op.attrs.integer("seed") != 0 ? op.attrs.integer("seed") : scramble(op.attrs.integer("stream"))),
+      seed_(op.attrs.has("seed") && op.attrs.integer("seed") != 0 ? op.attrs.integer("seed")
+                                                                  : scramble(op.attrs.integer("stream"))),
       skip_(op.attrs.integer("skip")) {}
 
 std::vector<int64_t> RandomValues::strides_in_stream(const Signature& op) {

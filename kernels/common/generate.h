@@ -32,6 +32,13 @@ class RandomValues {
   // The strides that give each element of the result its offset.
   static std::vector<int64_t> strides_in_stream(const Signature& op);
 
+  // The values under a keyed op's operand. With null, as under the key 0, they stay as they are.
+  PIROGUE_SCALAR RandomValues under(const int64_t* key) const {
+    RandomValues keyed = *this;
+    if (key != nullptr) keyed.seed_ += scramble(scramble(static_cast<uint64_t>(*key)));
+    return keyed;
+  }
+
   PIROGUE_SCALAR double operator[](int64_t offset) const {
     const uint64_t index = skip_ + offset;
     return base_ + scalar::rounded_product(spread_, normal_ ? draw_normal(index) : draw(index));

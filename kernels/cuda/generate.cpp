@@ -28,8 +28,10 @@ Kernel bind_full_with_tensor(const Signature& op, Context& /*context*/) {
 std::optional<Kernel> bind_random(const Signature& op, Context& /*context*/) {
   if (op.result().dtype != DType::F64) return std::nullopt;
   const StridedOffsets offsets(op.result().shape, RandomValues::strides_in_stream(op));
-  return Kernel{[values = RandomValues(op), offsets, count = op.result().size()](const KernelArgs& args) {
-    launch_random(values, offsets, args.out<double>(), count, args.stream);
+  return Kernel{[values = RandomValues(op), has_key = op.has(0), offsets,
+                 count = op.result().size()](const KernelArgs& args) {
+    launch_random(values, has_key ? args.in<int64_t>(0) : nullptr, offsets, args.out<double>(), count,
+                  args.stream);
   }};
 }
 
@@ -38,8 +40,8 @@ std::optional<Kernel> bind_random(const Signature& op, Context& /*context*/) {
 void add_generate_kernels(KernelLibrary& library) {
   library.add("arange", bind_arange);
   library.add("full_with_tensor", bind_full_with_tensor);
-  library.add("uniform", bind_random);
-  library.add("gaussian", bind_random);
+  for (const char* name : {"uniform", "gaussian", "keyed_uniform", "keyed_gaussian"})
+    library.add(name, bind_random);
 }
 
 }  // namespace pirogue::cuda

@@ -33,8 +33,9 @@ Kernel bind_full_with_tensor(const Signature& op, int /*threads*/) {
 
 std::optional<Kernel> bind_random(const Signature& op, int /*threads*/) {
   if (op.result().dtype != DType::F64) return std::nullopt;
-  return Kernel{[values = RandomValues(op), shape = op.result().shape,
+  return Kernel{[unkeyed = RandomValues(op), has_key = op.has(0), shape = op.result().shape,
                  strides = RandomValues::strides_in_stream(op)](const KernelArgs& args) {
+    const RandomValues values = unkeyed.under(has_key ? args.in<int64_t>(0) : nullptr);
     args.pool.run_ranges(element_count(shape), grain_of(16), [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) args.out<double>()[i] = values[strided_offset(i, shape, strides)];
     });
@@ -47,8 +48,8 @@ void add_generate_kernels(KernelLibrary& library) {
   library.add("arange", bind_arange);
   library.add("full_int_array", bind_full_int_array);
   library.add("full_with_tensor", bind_full_with_tensor);
-  library.add("uniform", bind_random);
-  library.add("gaussian", bind_random);
+  for (const char* name : {"uniform", "gaussian", "keyed_uniform", "keyed_gaussian"})
+    library.add(name, bind_random);
 }
 
 }  // namespace pirogue::cpu

@@ -80,6 +80,22 @@ TEST(GpuExecutor, HasInputsOutputsStatesAndTheFaultInItsOneGraph) {
   EXPECT_THAT(failure_of(session, inputs(3)), HasSubstr("token.pir:6: gather"));
 }
 
+TEST(GpuExecutor, DrawsFreshRandomNumbersFromOneGraph) {
+  const Program program = Program::parse(R"(program {
+      %y = uniform() {shape = [6]}
+      fetch(%y) {name = "y"}
+    })");
+  Session on_gpu{Model(program, kOnCuda)};
+  Session on_cpu{Model(program)};
+  const auto run_both = [&] { expect_close(on_gpu.run({})[0], on_cpu.run({})[0]); };
+  for (int run = 0; run < 2; ++run) run_both();
+  const simulated::Counts runs = counts_of([&] {
+    for (int run = 0; run < 3; ++run) run_both();
+  });
+  EXPECT_EQ(runs.graph_launches, 3);
+  EXPECT_EQ(runs.launches + runs.captures + runs.bytes_to_device, 0);
+}
+
 TEST(GpuExecutor, StagesOnlyLargeTensorsOutsideTheGraphAndThoseInParts) {
   Session session{Model(Program::parse(R"(program {
       %large = data() {name = "large"} : u8[5000000]

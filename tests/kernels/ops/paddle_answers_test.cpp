@@ -119,7 +119,7 @@ TEST(PaddleAnswers, CoverEveryOp) {
       // It only hands on its attribute.
       "constant",
       // Their values are not Paddle's. See random_test.cpp.
-      "uniform", "gaussian",
+      "uniform", "gaussian", "keyed_uniform", "keyed_gaussian",
       // In Python a list of tensors never reaches a kernel. See list_test.cpp.
       "create_array", "array_write", "array_read", "array_length", "array_to_tensor"};
   for (const std::string& line : cases_in(case_file("paddle_answers.txt")))
