@@ -165,7 +165,7 @@ void measure(const Workload& workload, const Cluster& calibrated, Tables& tables
       *std::min_element(contenders.begin(), contenders.end(),
                         [](const auto& a, const auto& b) { return median(a.times) < median(b.times); });
   const CheckResult check =
-      check_against_one_device(*chosen.model.impl(), inputs, Session(chosen.model).run(inputs), std::nullopt);
+      check_against_one_device(*chosen.model.impl(), inputs, Session(chosen.model).run(inputs));
   tables.passed &= check.passed;
   tables.against_hand += fmt::format(
       "| {} | {} | {:.1f} | {:.1f} | {:.3f} | {} | {:.2f} | {} |\n", workload.name, best.name,

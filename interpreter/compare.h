@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 
 #include "ir/type.h"
@@ -20,6 +21,17 @@ struct Difference {
 // Integers must be equal, and so must infinities; NaN equals NaN.
 Difference compare(const Tensor& actual, const Tensor& expected,
                    std::optional<double> tolerance = std::nullopt);
+
+// As `compare`, but no large element excuses another: each may be off by `tolerance` times its own size, or
+// that of the tensor's smaller elements, and by its `slack`. That has an entry for each of `numbers_of`, or
+// none.
+Difference compare_each(const Tensor& actual, const Tensor& expected, double tolerance,
+                        std::span<const double> slack = {});
+
+// A complex element is two numbers.
+std::vector<double> numbers_of(const Tensor& tensor);
+// The size that `share` of the numbers stay below, of those that are finite and not zero; 0 if none is.
+double size_quantile(std::span<const double> numbers, double share);
 
 double default_tolerance(DType dtype);
 // The largest error that `compare` allows.

@@ -82,10 +82,9 @@ void refuse_empty_values(const CLI::App& app) {
   }
 }
 
-}  // namespace
-
-CLI::Option* add_count(CLI::App& app, const std::string& name, int& value, int least, int most,
-                       const std::string& help) {
+template <class Number>
+CLI::Option* add_whole_number(CLI::App& app, const std::string& name, Number& value, Number least,
+                              Number most, const std::string& help) {
   const auto read = [name, &value, least, most](const CLI::results_t& texts) {
     const std::string& text = texts.back();
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
@@ -94,6 +93,17 @@ CLI::Option* add_count(CLI::App& app, const std::string& name, int& value, int l
     return true;
   };
   return app.add_option(name, CLI::callback_t(read), help)->type_name("N");
+}
+
+}  // namespace
+
+CLI::Option* add_count(CLI::App& app, const std::string& name, int& value, int least, int most,
+                       const std::string& help) {
+  return add_whole_number(app, name, value, least, most, help);
+}
+
+CLI::Option* add_seed(CLI::App& app, const std::string& name, uint64_t& value, const std::string& help) {
+  return add_whole_number<uint64_t>(app, name, value, 0, UINT64_MAX, help);
 }
 
 CLI::Option* add_choice(CLI::App& app, const std::string& name, std::string& value,

@@ -2,6 +2,7 @@
 
 // What the tools and the examples add to CLI11: messages that say what was meant.
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -17,6 +18,8 @@ inline constexpr int kMostThreads = 4096;
 // An option whose value is a whole number from `least` to `most`.
 CLI::Option* add_count(CLI::App& app, const std::string& name, int& value, int least, int most,
                        const std::string& help);
+// The same for any number that 64 bits hold.
+CLI::Option* add_seed(CLI::App& app, const std::string& name, uint64_t& value, const std::string& help);
 // An option whose value is one of `choices`.
 CLI::Option* add_choice(CLI::App& app, const std::string& name, std::string& value,
                         const std::vector<std::string>& choices, const std::string& help);

@@ -80,8 +80,11 @@ RunCommand::RunCommand() {
       ->type_name("SECONDS");
   app.add_flag("--reference-kernels", options.compile.reference_kernels,
                "Uses the plain kernels, and fuses nothing");
-  app.add_flag("--check", options.check, "Also runs on one device, and compares");
-  app.add_option("--tolerance", options.tolerance, "For --check, relative to a tensor's largest value")
+  add_count(app, "--steps", options.steps, 1, kMostBenchRuns,
+            "Runs one session N times, and gives the last outputs");
+  add_seed(app, "--seed", options.seed, "Of the random ops that have no seed of their own");
+  app.add_flag("--check", options.check, "Also runs on one device with the plain kernels, and compares");
+  app.add_option("--tolerance", options.tolerance, "For --check, the relative error that is allowed")
       ->type_name("T");
   add_count(app, "--bench", options.bench, 1, kMostBenchRuns, "Warms up, then times N runs");
   app.add_flag("--profile", options.profile, "Shows the time of each op, kind of op and rank");

@@ -30,6 +30,8 @@ struct RunOptions : ProgramOptions {
   std::optional<std::string> output;
   bool check = false;
   std::optional<double> tolerance;
+  int steps = 0;  // with none there is one run, and no history
+  uint64_t seed = 0;
   int bench = 0;
   bool profile = false;
   std::optional<std::string> trace;

@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "ir/host_tensor.h"
+
 namespace pirogue::tools {
 namespace {
 
@@ -31,6 +33,17 @@ Json output_json(const Output& output) {
     json["items"].push_back({{"shape", value.items()[i].shape()}, {"file", file(i)}});
   }
   return json;
+}
+
+// A complex number is a pair. JSON has no infinity and no NaN, which become null.
+Json elements_json(const Tensor& values) {
+  if (is_float(values.dtype())) return to_doubles(values);
+  if (!is_complex(values.dtype())) return to_ints(values);
+  const Tensor wide = converted(values, DType::C128);
+  Json pairs = Json::array();
+  for (const std::complex<double> number : wide.values<std::complex<double>>())
+    pairs.push_back({number.real(), number.imag()});
+  return pairs;
 }
 
 Json value_json(const Value& value, int rank_count) {
@@ -120,11 +133,17 @@ std::string summary_json(const RunSummary& summary) {
                {"run_ms", summary.run_ms},
                {"bytes_received", summary.bytes_received}};
   for (const Output& output : summary.outputs) json["outputs"].push_back(output_json(output));
+  if (summary.history) {
+    json["history"] = Json::object();
+    for (const auto& [name, values] : *summary.history) json["history"][name] = elements_json(values);
+  }
   if (summary.timing)
     json.update({{"median_ms", summary.timing->median_ms}, {"min_ms", summary.timing->min_ms}});
   if (summary.profile) json["profile"] = profile_json(*summary.profile);
   if (summary.check) {
-    json["check"] = {{"passed", summary.check->passed}, {"max_abs_error", summary.check->max_abs_error}};
+    json["check"] = {{"passed", summary.check->passed},
+                     {"max_abs_error", summary.check->max_abs_error},
+                     {"notes", summary.check->notes}};
   }
   return dumped(json);
 }

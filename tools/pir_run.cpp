@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdlib>
+#include <cstring>
 #include <mutex>
 
 #include "frontend/weights.h"
@@ -98,6 +99,33 @@ Model compile(const std::vector<Module>& programs, const CompileOptions& options
   return Model(make_model(programs, std::move(machine)));
 }
 
+// Runs the steps after the first, whose `outputs` it replaces with those of the last.
+RunSummary::History run_further_steps(Session& session, const Work& work, int steps,
+                                      std::vector<Tensor>& outputs, Progress& progress) {
+  constexpr double kMsBetweenShowing = 50;
+  const std::vector<const Op*> fetches = ops_named(work.global, "fetch");
+  RunSummary::History history;
+  Stopwatch watch;
+  double ms_since_shown = 0;
+  for (int step = 0; step < steps; ++step) {
+    if ((ms_since_shown += watch.lap()) >= kMsBetweenShowing) {
+      progress.show(fmt::format("running step {} of {}", step + 1, steps));
+      ms_since_shown = 0;
+    }
+    if (step > 0) outputs = session.run(work.inputs);
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      const std::string& name = fetches[i]->attrs.string("name");
+      const Tensor& output = outputs[i];
+      if (output.size() != 1) history.erase(name);  // its size may depend on data
+      if (output.size() == 1 && step == 0) history[name] = Tensor(output.dtype(), {steps});
+      if (!history.contains(name)) continue;
+      std::memcpy(static_cast<std::byte*>(history[name].data()) + step * output.byte_size(), output.data(),
+                  output.byte_size());
+    }
+  }
+  return history;
+}
+
 RunSummary::Timing time_runs(Session& session, const Inputs& inputs, int count, Progress& progress) {
   constexpr int kWarmUps = 2;
   constexpr double kMsBetweenSteps = 50;  // so that short runs follow one another with nothing between
@@ -154,12 +182,14 @@ void run(const RunOptions& options, const std::optional<Job>& job, Notes& notes)
   progress.show("compiling, and packing the weights");
   const Model model = compile(work.programs, options.compile, job, progress);
   Session session(model);
+  session.set_seed(options.seed);
   session.prepare(inputs);
   summary.compile_ms = watch.lap();
 
   progress.show("running");
-  const std::vector<Tensor> outputs = session.run(inputs);
+  std::vector<Tensor> outputs = session.run(inputs);
   summary.run_ms = watch.lap();
+  if (options.steps > 0) summary.history = run_further_steps(session, work, options.steps, outputs, progress);
   if (options.bench > 0) summary.timing = time_runs(session, inputs, options.bench, progress);
   Recording recording;
   if (options.profile || options.trace) {
@@ -173,7 +203,8 @@ void run(const RunOptions& options, const std::optional<Job>& job, Notes& notes)
   const auto check_and_report = [&] {
     if (options.check) {
       progress.show("checking against one device");
-      summary.check = check_against_one_device(*model.impl(), inputs, outputs, options.tolerance);
+      summary.check = check_against_one_device(*model.impl(), inputs, outputs,
+                                               {options.tolerance, options.seed, std::max(options.steps, 1)});
     }
     for (const Op* fetch : ops_named(work.global, "fetch"))
       summary.outputs.push_back({fetch->attrs.string("name"), outputs[summary.outputs.size()]});

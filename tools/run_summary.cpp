@@ -39,6 +39,8 @@ std::string summary_text(const RunSummary& summary) {
       text += fmt::format("          offsets {}\n", preview(Tensor::of({std::ssize(level)}, level)));
     for (const std::string& file : output.files) text += fmt::format("          -> {}\n", file);
   }
+  for (const auto& [name, values] : summary.history.value_or(RunSummary::History{}))
+    text += fmt::format("history   {} = {}\n", name, preview(values));
   if (summary.bytes_received.size() > 1)
     text += fmt::format("received  {}\n", bytes_by_rank(summary.bytes_received));
   text += fmt::format("time      load {:.1f} ms, compile {:.1f} ms, first run {:.2f} ms\n", summary.load_ms,
@@ -50,6 +52,7 @@ std::string summary_text(const RunSummary& summary) {
   if (summary.check) {
     text += fmt::format("check     {}: the largest difference from one device is {:.3g}\n",
                         summary.check->passed ? "passed" : "FAILED", summary.check->max_abs_error);
+    for (const std::string& note : summary.check->notes) text += fmt::format("          {}\n", note);
   }
   if (summary.profile) text += profile_text(*summary.profile);
   return text;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -11,12 +12,16 @@ namespace pirogue::tools {
 
 // What pir-run has to tell.
 struct RunSummary {
+  // By the name of each output of one element, its value in each run.
+  using History = std::map<std::string, Tensor>;
+
   struct Timing {
     double median_ms = 0;
     double min_ms = 0;
   };
 
   std::vector<Output> outputs;
+  std::optional<History> history;
   double load_ms = 0;
   double compile_ms = 0;
   double run_ms = 0;  // the first run

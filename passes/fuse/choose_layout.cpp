@@ -77,7 +77,10 @@ class LayoutChooser {
     for (const ValueId id : op.operands) {
       if (id != kNoValue && !module_.type(id).lod.empty()) return std::nullopt;
     }
+    const auto first_new = static_cast<ValueId>(module_.values.size());
     const std::optional<ValueId> result = moved(op, emitter);
+    if (result && twins_.contains(*result) && twins_.at(*result) >= first_new)
+      module_.rename(twins_.at(*result), module_.value(op.results[0]).name + std::string(kChannelsLast));
     return result ? std::optional(Values{*result}) : std::nullopt;
   }
 

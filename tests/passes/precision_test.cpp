@@ -93,7 +93,7 @@ TEST(Precision, RoundsOperandsAndAccumulatesInF32) {
       ASSERT_EQ(output.dtype(), DType::F32);
       EXPECT_EQ(output.values<float>()[1], expected);
     }
-    EXPECT_TRUE(check_against_one_device(*model.impl(), inputs, outputs, std::nullopt).passed);
+    EXPECT_TRUE(check_against_one_device(*model.impl(), inputs, outputs).passed);
   }
 }
 
