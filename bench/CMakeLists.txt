@@ -9,6 +9,9 @@ target_link_libraries(timed-runs PRIVATE pirogue)
 add_executable(bench_reshard reshard.cpp)
 target_link_libraries(bench_reshard PRIVATE pirogue benchmark::benchmark)
 
+add_executable(bench_growth growth.cpp)
+target_link_libraries(bench_growth PRIVATE pirogue)
+
 add_executable(timed-sizes timed_sizes.cpp)
 target_link_libraries(timed-sizes PRIVATE pirogue)
 

@@ -132,7 +132,8 @@ void RankExecutor::store(ValueId value, const Tensor& tensor) {
   }
   if (!compatible(type, type_of(tensor)))
     fail("its result must be {}, but is {}", to_string(type), to_string(type_of(tensor)));
-  if (tensor.size() > 0) std::memmove(address_of(value), tensor.data(), tensor.byte_size());
+  if (tensor.size() > 0 && tensor.data() != address_of(value))
+    std::memmove(address_of(value), tensor.data(), tensor.byte_size());
 }
 
 void RankExecutor::run_dynamic(const Op& op) {
@@ -143,7 +144,10 @@ void RankExecutor::run_dynamic(const Op& op) {
   const std::shared_ptr<const void> loan = std::make_shared<char>();
   std::vector<Tensor> operands;
   for (const ValueId id : op.operands) operands.push_back(id == kNoValue ? Tensor() : borrow(id, loan));
-  const std::vector<Tensor> results = evaluate(plan_->kernels, std::move(signature), operands, pool_);
+  const bool updates = op.def->has(kUpdatesFirstOperand) && plan_->module.type(op.operands[0]).is_static() &&
+                       plan_->module.type(op.results[0]).is_static();
+  const std::vector<Tensor> results = evaluate(plan_->kernels, std::move(signature), operands, pool_,
+                                               updates ? address_of(op.results[0]) : nullptr);
   operands.clear();
   if (results.size() != op.results.size())
     fail("it must give {} results, but gives {}", op.results.size(), results.size());
@@ -155,7 +159,7 @@ void RankExecutor::run_dynamic(const Op& op) {
   }
 }
 
-void RankExecutor::transfer(std::span<const ValueId> from, const Values& to) {
+void RankExecutor::transfer(std::span<const ValueId> from, std::span<const ValueId> to) {
   const Module& module = plan_->module;
   for (size_t i = 0; i < to.size(); ++i) {
     const Type& type = module.type(from[i]);
@@ -183,17 +187,28 @@ void RankExecutor::run_branch(const Step& step) {
   transfer(step.op->regions[taken].ops.back().operands, step.op->results);
 }
 
-// The values pass through the results between turns, so the body may yield its arguments in any order.
+// The values pass through the results between turns, so the body may yield its arguments in any order. Those
+// that it updates in place are copied only before the first turn and after the last.
 void RankExecutor::run_loop(const Step& step) {
   const Op& op = *step.op;
   const Block& body = op.regions[0];
-  for (const Values* next = &op.operands;; next = &body.ops.back().operands) {
-    transfer(std::span(*next).subspan(1), op.results);
-    if (!is_true(next->front())) return;
+  const std::span<const ValueId> yielded = std::span(body.ops.back().operands).subspan(1);
+  const auto transfer_carried = [&](std::span<const ValueId> from, const Values& to, bool those_in_place) {
+    for (size_t i = 0; i < to.size(); ++i) {
+      if (plan_->memory.is_carried_in_place(body, i) == those_in_place)
+        transfer(from.subspan(i, 1), std::span(to).subspan(i, 1));
+    }
+  };
+  transfer(std::span(op.operands).subspan(1), op.results);
+  if (!is_true(op.operands[0])) return;
+  transfer_carried(op.results, body.arguments, true);
+  do {
     communicator_->check_peers();
-    transfer(op.results, body.arguments);
+    transfer_carried(op.results, body.arguments, false);
     run_steps(step.regions[0]);
-  }
+    transfer_carried(yielded, op.results, false);
+  } while (is_true(body.ops.back().operands[0]));
+  transfer_carried(yielded, op.results, true);
 }
 
 }  // namespace pirogue

@@ -45,7 +45,7 @@ class RankExecutor final : public Executor {
   // The value as a tensor. That of a static one refers to its place, and holds `loan` for as long as it does.
   Tensor borrow(ValueId value, const std::shared_ptr<const void>& loan = {}) const;
   void store(ValueId value, const Tensor& tensor);
-  void transfer(std::span<const ValueId> from, const Values& to);
+  void transfer(std::span<const ValueId> from, std::span<const ValueId> to);
 
   cpu::ThreadPool pool_;
   std::unique_ptr<Communicator> communicator_;

@@ -1,5 +1,6 @@
 #include "pirogue/tensor.h"
 
+#include <atomic>
 #include <cstring>
 
 #include "ir/error.h"
@@ -7,12 +8,34 @@
 
 namespace pirogue {
 
+namespace {
+
+// The items of a list, and room for more. Lists that grew from one another share it, and each sees a prefix.
+struct ItemStore {
+  ItemStore(std::vector<Tensor> given, size_t room) : items(std::move(given)), taken(items.size()) {
+    items.resize(items.size() + room);
+  }
+
+  std::vector<Tensor> items;
+  std::atomic<size_t> taken;
+};
+
+void note_item_shape(Shape& common, const Shape& item) {
+  for (size_t dim = 0; dim < common.size(); ++dim) {
+    if (dim >= item.size() || item[dim] != common[dim]) common[dim] = kDynamic;
+  }
+}
+
+}  // namespace
+
 struct Tensor::Structure {
   ValueKind kind = ValueKind::Dense;
   Lod lod;
   std::vector<int64_t> rows;
   int64_t height = 0;
-  std::vector<Tensor> items;
+  std::shared_ptr<ItemStore> store;
+  size_t item_count = 0;
+  Shape item_shape;
 };
 
 namespace {
@@ -69,10 +92,34 @@ Tensor Tensor::selected_rows(Tensor values, std::vector<int64_t> rows, int64_t h
 Tensor Tensor::list(DType dtype, std::vector<Tensor> items) {
   Tensor tensor;
   tensor.dtype_ = dtype;
-  tensor.structure_ =
-      std::make_shared<Structure>(Structure{.kind = ValueKind::List, .items = std::move(items)});
+  Structure list{.kind = ValueKind::List, .item_count = items.size()};
+  list.item_shape = items.empty() ? tensor.shape() : items[0].shape();
+  for (const Tensor& item : items) note_item_shape(list.item_shape, item.shape());
+  list.store = std::make_shared<ItemStore>(std::move(items), 0);
+  tensor.structure_ = std::make_shared<Structure>(std::move(list));
   return tensor;
 }
+
+Tensor Tensor::appended(Tensor item) const {
+  if (!is_list()) fail("only a list can take another item");
+  Structure longer = *structure_;
+  const size_t place = longer.item_count++;
+  if (place == 0) longer.item_shape = item.shape();
+  note_item_shape(longer.item_shape, item.shape());
+  // The first list to claim the next place gets it. Any other moves to a store of twice its length.
+  size_t unclaimed = place;
+  if (place == longer.store->items.size() ||
+      !longer.store->taken.compare_exchange_strong(unclaimed, place + 1)) {
+    longer.store = std::make_shared<ItemStore>(std::vector(items().begin(), items().end()), place + 1);
+    ++longer.store->taken;
+  }
+  longer.store->items[place] = std::move(item);
+  Tensor tensor = *this;
+  tensor.structure_ = std::make_shared<Structure>(std::move(longer));
+  return tensor;
+}
+
+const Shape& Tensor::item_shape() const { return is_list() ? structure_->item_shape : shape_; }
 
 size_t Tensor::byte_size() const { return static_cast<size_t>(size_) * pirogue::byte_size(dtype_); }
 
@@ -107,7 +154,8 @@ std::span<const int64_t> Tensor::rows() const {
 int64_t Tensor::height() const { return structure_ ? structure_->height : 0; }
 bool Tensor::is_list() const { return structure_ && structure_->kind == ValueKind::List; }
 std::span<const Tensor> Tensor::items() const {
-  return structure_ ? structure_->items : std::span<const Tensor>();
+  if (!is_list()) return {};
+  return std::span(structure_->store->items).first(structure_->item_count);
 }
 
 void Tensor::require_dtype(DType dtype) const {

@@ -107,12 +107,7 @@ Type type_of(const Tensor& tensor) {
     type.shape[0] = tensor.height();
   } else if (tensor.is_list()) {
     type.kind = ValueKind::List;
-    if (!tensor.items().empty()) type.shape = tensor.items()[0].shape();
-    for (const Tensor& item : tensor.items()) {
-      for (size_t dim = 0; dim < type.shape.size(); ++dim) {
-        if (dim >= item.shape().size() || item.shape()[dim] != type.shape[dim]) type.shape[dim] = kDynamic;
-      }
-    }
+    type.shape = tensor.item_shape();
   }
   return type;
 }

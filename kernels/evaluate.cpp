@@ -21,16 +21,19 @@ std::string types_string(const Signature& op) {
   return "(" + text + ")";
 }
 
-std::vector<Tensor> allocate_results(const Signature& op) {
+std::vector<Tensor> allocate_results(const Signature& op, void* place = nullptr) {
   std::vector<Tensor> results;
-  for (const Type& type : op.results)
-    results.push_back(uninitialized_tensor(type.dtype, type.shape).with_lod(type.lod));
+  for (const Type& type : op.results) {
+    const Tensor result = place != nullptr && results.empty() ? Tensor::wrap(type.dtype, type.shape, place)
+                                                              : uninitialized_tensor(type.dtype, type.shape);
+    results.push_back(result.with_lod(type.lod));
+  }
   return results;
 }
 
 std::vector<Tensor> run_kernel(const Kernel& kernel, const Signature& op, const std::vector<Tensor>& operands,
-                               cpu::ThreadPool& pool) {
-  std::vector<Tensor> results = allocate_results(op);
+                               cpu::ThreadPool& pool, void* place) {
+  std::vector<Tensor> results = allocate_results(op, place);
   std::vector<const void*> inputs(std::max(operands.size(), op.def->operands.size()));
   std::vector<void*> outputs;
   for (int i = 0; i < op.operand_count(); ++i) inputs[i] = op.has(i) ? operands[i].data() : nullptr;
@@ -75,7 +78,7 @@ std::optional<std::vector<Tensor>> run_expansion(const KernelLibrary& kernels, c
 }  // namespace
 
 std::vector<Tensor> evaluate(const KernelLibrary& kernels, Signature op, const std::vector<Tensor>& operands,
-                             cpu::ThreadPool& pool) {
+                             cpu::ThreadPool& pool, void* place) {
   const OpDef& def = *op.def;
   for (int i = 0; i < op.operand_count(); ++i) {
     if (op.has(i)) op.operands[i] = type_of(operands[i]);
@@ -92,7 +95,7 @@ std::vector<Tensor> evaluate(const KernelLibrary& kernels, Signature op, const s
     const auto is_empty = [](const Type& type) { return type.size() == 0; };
     if (std::all_of(op.results.begin(), op.results.end(), is_empty)) return allocate_results(op);
     if (const std::optional<Kernel> kernel = kernels.bind(op, pool.size()))
-      return run_kernel(*kernel, op, operands, pool);
+      return run_kernel(*kernel, op, operands, pool, place);
   }
   if (host != nullptr) return (*host)(op, operands);
   const auto is_dense = [](const std::optional<Type>& type) { return !type || type->is_static(); };

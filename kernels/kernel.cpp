@@ -2,6 +2,7 @@
 
 #include "ir/alignment.h"
 #include "ir/host_tensor.h"
+#include "kernels/blocks.h"
 
 namespace pirogue {
 namespace {
@@ -59,10 +60,17 @@ Kernel with_conversions(Kernel inner, const Signature& op, const Signature& wide
       convert_elements(outputs[i], staged.wide, args.results[i], staged.narrow, staged.count);
     }
   };
-  return {std::move(run), bytes};
+  return {std::move(run), bytes, true};
 }
 
 template class BinderTable<Kernel, int>;
+
+std::optional<Kernel> KernelLibrary::bind(const Signature& op, int threads) const {
+  std::optional<Kernel> whole = BinderTable::bind(op, threads);
+  if (!whole || !whole->is_widened) return whole;
+  std::optional<Kernel> in_blocks = bind_in_blocks(*this, op, threads);
+  return in_blocks ? in_blocks : whole;
+}
 
 void KernelLibrary::add_host(const std::string& op, HostKernel kernel) {
   host_kernels_[op] = std::move(kernel);

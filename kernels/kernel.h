@@ -36,6 +36,7 @@ struct KernelArgs {
 struct Kernel {
   std::function<void(const KernelArgs&)> run;
   size_t workspace_bytes = 0;
+  bool is_widened = false;  // it works on copies of its tensors in a wider type
 };
 
 // For the library, as kernels/common/binder_table.h says.
@@ -53,6 +54,9 @@ using HostKernel =
 // The kernels of one back end, by op name.
 class KernelLibrary : public BinderTable<Kernel, int> {
  public:
+  // As the table's, but a large op that has to be widened is done in blocks, so that its copies stay small.
+  std::optional<Kernel> bind(const Signature& op, int threads) const;
+
   // Serves the op when a type is not static.
   void add_host(const std::string& op, HostKernel kernel);
   const HostKernel* find_host(const std::string& op) const;
@@ -70,8 +74,10 @@ const KernelLibrary& tuned_cpu_kernels();
 
 // Runs one op on host tensors: infers its results, then uses its kernel, or else its expansion.
 // `op` needs only `def` and complete `attrs`, and an entry in `operands` for each, set where one is present.
+// A kernel puts the first result at `place`, if that is given, which for an update may be its first
+// operand's.
 std::vector<Tensor> evaluate(const KernelLibrary& kernels, Signature op, const std::vector<Tensor>& operands,
-                             cpu::ThreadPool& pool);
+                             cpu::ThreadPool& pool, void* place = nullptr);
 // The same by name, with default attributes and the reference kernels. A null operand is left out.
 std::vector<Tensor> evaluate(std::string_view name, const std::vector<std::optional<Tensor>>& operands,
                              Attrs attrs = {});

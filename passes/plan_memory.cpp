@@ -144,9 +144,11 @@ class MemoryPlanner {
                         .writable = storage.kind == Storage::Kind::Arena});
   }
 
-  bool all_static(const Op& op) const {
+  bool all_static(const Op& op) const { return op.attr_operands.empty() && has_static_types(op); }
+
+  bool has_static_types(const Op& op) const {
     const auto is_static = [&](ValueId id) { return id == kNoValue || module_.type(id).is_static(); };
-    return op.attr_operands.empty() && std::all_of(op.operands.begin(), op.operands.end(), is_static) &&
+    return std::all_of(op.operands.begin(), op.operands.end(), is_static) &&
            std::all_of(op.results.begin(), op.results.end(), is_static);
   }
 
@@ -185,7 +187,9 @@ class MemoryPlanner {
         add_buffer(result, {Storage::Kind::Arena}, block);
         buffers_.back().computed = op.regions.empty();
       }
-      if (!op.results.empty() && all_static(op)) computed_.push_back({&op, &block, time_});
+      // An update may learn only in the run where it writes.
+      const bool is_fixed = op.def->has(kUpdatesFirstOperand) ? has_static_types(op) : all_static(op);
+      if (!op.results.empty() && is_fixed) computed_.push_back({&op, &block, time_});
     }
   }
 

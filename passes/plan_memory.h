@@ -31,6 +31,12 @@ struct MemoryPlan {
   std::vector<bool> is_free;
   int64_t arena_bytes = 0;
 
+  // Whether a loop's body leaves a carried value where the next turn takes it, so that no turn copies it.
+  bool is_carried_in_place(const Block& body, size_t index) const {
+    const Storage& taken = values[body.arguments[index]];
+    return taken.kind == Storage::Kind::Arena && taken == values[body.ops.back().operands[index + 1]];
+  }
+
   // A parameter that is not static is loaded too, into dynamic storage.
   bool is_loaded(ValueId id) const {
     return is_free[id] &&

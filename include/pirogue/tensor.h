@@ -99,6 +99,11 @@ class Tensor {
   bool is_list() const;
   std::span<const Tensor> items() const;
 
+  // For the library's own use. A list with one more item, in constant time; this one stays as it is.
+  Tensor appended(Tensor item) const;
+  // The shape of a list's first item, with kDynamic where another's differs.
+  const Shape& item_shape() const;
+
  private:
   struct Structure;
   void require_dtype(DType dtype) const;

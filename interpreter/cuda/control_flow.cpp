@@ -31,7 +31,7 @@ void DeviceExecutor::run_dynamic(const Op& op) {
   for (size_t i = 0; i < results.size(); ++i) store(op.results[i], std::move(results[i]));
 }
 
-void DeviceExecutor::transfer(std::span<const ValueId> from, const Values& to) {
+void DeviceExecutor::transfer(std::span<const ValueId> from, std::span<const ValueId> to) {
   for (size_t i = 0; i < to.size(); ++i) store(to[i], read(from[i]));
 }
 
@@ -49,17 +49,28 @@ void DeviceExecutor::run_branch(const DeviceStep& step) {
   transfer(step.op->regions[taken].ops.back().operands, step.op->results);
 }
 
-// The values pass through the results between turns, so the body may yield its arguments in any order.
+// The values pass through the results between turns, so the body may yield its arguments in any order. Those
+// that it updates in place are copied only before the first turn and after the last.
 void DeviceExecutor::run_loop(const DeviceStep& step) {
   const Op& op = *step.op;
   const Block& body = op.regions[0];
-  for (const Values* next = &op.operands;; next = &body.ops.back().operands) {
-    transfer(std::span(*next).subspan(1), op.results);
-    if (!is_true(next->front())) return;
+  const std::span<const ValueId> yielded = std::span(body.ops.back().operands).subspan(1);
+  const auto transfer_carried = [&](std::span<const ValueId> from, const Values& to, bool those_in_place) {
+    for (size_t i = 0; i < to.size(); ++i) {
+      if (program_->memory.is_carried_in_place(body, i) == those_in_place)
+        transfer(from.subspan(i, 1), std::span(to).subspan(i, 1));
+    }
+  };
+  transfer(std::span(op.operands).subspan(1), op.results);
+  if (!is_true(op.operands[0])) return;
+  transfer_carried(op.results, body.arguments, true);
+  do {
     communicator_->host().check_peers();
-    transfer(op.results, body.arguments);
+    transfer_carried(op.results, body.arguments, false);
     run_steps(step.regions[0]);
-  }
+    transfer_carried(yielded, op.results, false);
+  } while (is_true(body.ops.back().operands[0]));
+  transfer_carried(yielded, op.results, true);
 }
 
 }  // namespace pirogue::cuda

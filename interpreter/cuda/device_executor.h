@@ -58,7 +58,7 @@ class DeviceExecutor final : public Executor {
   bool is_true(ValueId condition);
   Variable read(ValueId value) const;
   void store(ValueId value, Variable variable);
-  void transfer(std::span<const ValueId> from, const Values& to);
+  void transfer(std::span<const ValueId> from, std::span<const ValueId> to);
 
   int device_;
   std::unique_ptr<DeviceCommunicator> communicator_;

@@ -1,7 +1,8 @@
 // Running sums and products.
 //
 // Along a split dim, each rank totals its own segment, the ranks share the totals, and each then sums onward
-// from the total of the segments before its own.
+// from the total of the segments before its own. Many ranks do not each take all the totals: they scan them
+// together, in rounds.
 
 #include "ir/ops/scan.h"
 
@@ -21,7 +22,20 @@ Range scan_window(const Ints& bounds, Range part, bool reverse) {
   return {*(std::upper_bound(bounds.begin(), bounds.end(), part.begin) - 1), part.end};
 }
 
+Range segments_within(const Ints& bounds, Range part) {
+  const int64_t first = std::upper_bound(bounds.begin(), bounds.end(), part.begin) - bounds.begin() - 1;
+  return {first, std::max(first, std::lower_bound(bounds.begin(), bounds.end(), part.end) - bounds.begin())};
+}
+
+Range held_totals(const Signature& op) {
+  const Ints& bounds = op.attrs.ints("bounds");
+  if (!op.attrs.flag("scanned") || op.attrs.ints("part").empty()) return {0, std::ssize(bounds) - 1};
+  return segments_within(bounds, scanned_part(op));
+}
+
 namespace {
+
+constexpr size_t kMostSegmentsGathered = 16;
 
 void require_numbers(const Signature& op) {
   require_dense(op);
@@ -42,6 +56,26 @@ Values expand_cumsum(Emitter& emitter, const Signature& op, const Values& operan
                        {{"exclusive", op.attrs.at("exclusive")}, {"reverse", op.attrs.at("reverse")}})};
 }
 
+// For each of `totals` along `axis`, the sum of those before it, or with `reverse` after it. Each round
+// doubles the distance that has been summed, and brings a rank one item.
+ValueId scan_in_rounds(Emitter& emitter, ValueId totals, int axis, bool reverse) {
+  const Type type = emitter.type(totals);
+  const int64_t count = type.shape[axis];
+  const auto shifted = [&](ValueId items, int64_t distance) {
+    Shape shape(type.rank(), 1);
+    shape[axis] = count;
+    Tensor arrives(DType::Bool, shape);
+    std::fill_n(arrives.values<bool>().begin() + (reverse ? 0 : distance), count - distance, true);
+    const ValueId rolled = emitter.emit(
+        "roll", {items}, {{"shifts", Ints{reverse ? -distance : distance}}, {"axis", Ints{axis}}});
+    return emitter.emit("where", {emitter.constant(arrives), rolled, emitter.scalar(0, type.dtype)});
+  };
+  ValueId sums = shifted(totals, 1);
+  for (int64_t distance = 1; distance < count - 1; distance *= 2)
+    sums = emitter.emit("add", {sums, shifted(sums, distance)});
+  return sums;
+}
+
 Rule cumsum_rule(const Signature& op) {
   if (op.attrs.flag("flatten")) return Rule::whole(op);
   Rule rule = Rule::elementwise(op);
@@ -54,9 +88,15 @@ Rule cumsum_rule(const Signature& op) {
     Ints bounds = {0};
     for (const Range& shard : shards[axis]) bounds.push_back(shard.end);
     Attrs attrs = {{"axis", axis}, {"bounds", bounds}};
-    const ValueId totals = emitter.emit("sum_segments", operands, attrs);
+    const DType dtype = emitter.type(operands[0]).dtype;
+    const ValueId x = cast_to(emitter, operands[0], accumulator_of(dtype));
+    ValueId totals = emitter.emit("sum_segments", {x}, attrs);
+    if (shards[axis].size() > kMostSegmentsGathered) {
+      totals = scan_in_rounds(emitter, totals, axis, given.flag("reverse"));
+      attrs.set("scanned", true);
+    }
     for (const char* name : {"exclusive", "reverse"}) attrs.set(name, given.at(name));
-    return Values{emitter.emit("cumsum_segments", {operands[0], totals}, attrs)};
+    return Values{cast_to(emitter, emitter.emit("cumsum_segments", {x, totals}, attrs), dtype)};
   };
   return rule;
 }
@@ -112,10 +152,7 @@ Rule sum_segments_rule(const Signature& op) {
 }
 
 Types infer_cumsum_segments(const Signature& op) {
-  if (!compatible(totals_shape(op), op.operand(1).shape)) {
-    fail("totals must have the shape {}, but is {}", shape_string(totals_shape(op)),
-         to_string(op.operand(1)));
-  }
+  Shape totals = totals_shape(op);
   require_same_dtype(op, 0, 1);
   const Ints& bounds = op.attrs.ints("bounds");
   const Ints& given = op.attrs.ints("part");
@@ -123,6 +160,9 @@ Types infer_cumsum_segments(const Signature& op) {
       (given.size() != 2 || given[0] < 0 || given[0] > given[1] || given[1] > bounds.back())) {
     fail("the part {} does not lie within the bounds {}", list_string(given), list_string(bounds));
   }
+  totals[axis_of(op)] = held_totals(op).size();
+  if (!compatible(totals, op.operand(1).shape))
+    fail("totals must have the shape {}, but is {}", shape_string(totals), to_string(op.operand(1)));
   const Range part = scanned_part(op);
   Shape shape = op.operand(0).shape;
   merge_dims(shape[axis_of(op)], scan_window(bounds, part, op.attrs.flag("reverse")).size(),
@@ -135,16 +175,17 @@ Rule cumsum_segments_rule(const Signature& op) {
   if (!op.attrs.ints("part").empty()) return Rule::whole(op);
   Rule rule = Rule::elementwise(op);
   const int axis = axis_of(op);
-  rule.operands[1][axis] = {};
+  rule.operands[1][axis] = op.attrs.flag("scanned") ? DimFactors{axis} : DimFactors{};
   rule.factors[axis].kind = FactorKind::Windowed;
   rule.factors[axis].window = [bounds = op.attrs.ints("bounds"), reverse = op.attrs.flag("reverse")](
-                                  int, Range range) {
-    const Range read = scan_window(bounds, range, reverse);
+                                  int operand, Range range) {
+    const Range read = operand == 0 ? scan_window(bounds, range, reverse) : segments_within(bounds, range);
     return Window{{read.begin, read.size()}};
   };
   rule.linear = {{0, 1}};
   rule.localize = [axis](LocalOp& local) {
-    local.attrs.set("part", Ints{local.results[0][axis].begin, local.results[0][axis].end});
+    if (local.windowed)
+      local.attrs.set("part", Ints{local.results[0][axis].begin, local.results[0][axis].end});
   };
   return rule;
 }
@@ -190,18 +231,22 @@ void declare_scan_ops(OpDefs& ops) {
   });
   ops.push_back({
       .name = "cumsum_segments",
-      .summary = "The running sum within each segment, starting from the `totals` of the segments before it. "
-                 "A rank gives only `part` of it. The second step of a split `cumsum`. Not a Paddle op.",
+      .summary =
+          "The running sum within each segment, starting from the `totals` of the segments before it. "
+          "If `scanned`, each item of `totals` is that start already, and only those of `part` are given. "
+          "A rank gives only `part` of it. The second step of a split `cumsum`. Not a Paddle op.",
       .operands = {"x", "totals"},
       .attrs = {{"axis", AttrKind::Int},
                 {"bounds", AttrKind::Ints},
                 exclusive,
                 reverse,
-                {"part", AttrKind::Ints, Ints{}}},
+                {"part", AttrKind::Ints, Ints{}},
+                {"scanned", AttrKind::Bool, false}},
       .infer = infer_cumsum_segments,
       .rule = cumsum_segments_rule,
       .examples =
           {"f32[$a, 9], f32[$a, 4] {axis = 1, bounds = [0, 4, 4, 7, 9]}",
+           "i64[$a, 9], i64[$a, 6] {axis = 1, bounds = [0, 0, 4, 4, 7, 9, 9], scanned = true}",
            "i64[9, $a], i64[3, $a] {axis = 0, bounds = [0, 5, 9, 9], exclusive = true, reverse = true}"},
   });
 }

@@ -164,7 +164,7 @@ void declare_set_value_ops(OpDefs& ops) {
       .operands = {"x"},
       .attrs = slice,
       .attr_operands = {"starts", "ends", "steps"},
-      .traits = kRuleTakesRuntimeAttrs,
+      .traits = kUpdatesFirstOperand | kRuleTakesRuntimeAttrs,
       .infer = infer_set_value,
       .rule = unknown_slice_rule,
       .expand = expand_set_value,

@@ -19,7 +19,13 @@ ScanPlan::ScanPlan(const Signature& op)
   const auto count = static_cast<int64_t>(bounds.size()) - 1;
   for (int64_t i = 0; i < count; ++i) {
     const Range places{std::max(bounds[i], held.begin), std::min(bounds[i + 1], held.end)};
-    if (places.size() > 0) segments.push_back({places, reverse ? Range{i + 1, count} : Range{0, i}});
+    if (places.size() <= 0) continue;
+    if (op.has(1) && op.attrs.flag("scanned")) {
+      const int64_t own = i - held_totals(op).begin;
+      segments.push_back({places, {own, own + 1}});
+    } else {
+      segments.push_back({places, reverse ? Range{i + 1, count} : Range{0, i}});
+    }
   }
 }
 

@@ -8,7 +8,7 @@ namespace pirogue {
 struct ScanPlan {
   struct Segment {
     Range places;
-    Range earlier;  // the segments whose totals it starts from
+    Range earlier;  // the items of the totals whose sum it starts from
   };
 
   // The op does not flatten.

@@ -1,15 +1,20 @@
 #include "passes/spmd/copies.h"
 
 #include <algorithm>
-#include <set>
 
 #include "passes/expansion.h"
 
 namespace pirogue {
 
+void Copies::expect(ValueId value, LayoutId layout) {
+  std::vector<Need>& needs = expected_[value];
+  const auto known = std::ranges::find(needs, layout, &Need::layout);
+  ++(known != needs.end() ? *known : needs.emplace_back(Need{layout, 0})).readers;
+}
+
 Cost Copies::expected_cost(ValueId value, LayoutId layout) {
   Cost best = table_.cost(value, layout_of(value), layout);
-  for (const LayoutId other : expected_[value]) {
+  for (const auto& [other, readers] : expected_[value]) {
     if (other == layout || !table_[other].has_windows())
       best = std::min(best, table_.cost(value, other, layout));
   }
@@ -31,7 +36,7 @@ Copies::Copy Copies::nearest(ValueId value, LayoutId layout, Block& block, const
   const Copy best = nearest_made(value, layout);
   if (table_.cost(value, best.layout, layout).bytes == 0) return best;
   LayoutId widest = layout;
-  for (const LayoutId other : expected_[value]) {
+  for (const auto& [other, readers] : expected_[value]) {
     const bool holds_all = !table_[other].has_windows() && table_.sharding(other).partial.empty();
     if (holds_all && table_.cost(value, other, widest).bytes == 0) widest = other;
   }
@@ -74,10 +79,10 @@ ValueId Copies::obtain(ValueId value, LayoutId layout, Block& block, const Locat
 // An all-reduce whose readers each want only a share is cheaper as their reduce-scatters.
 bool Copies::is_worth_skipping(ValueId result, ValueId value) {
   if (module_.value(value).sharding->partial.empty() || expected_[result].empty()) return false;
-  const std::set<LayoutId> needs(expected_[result].begin(), expected_[result].end());
+  const std::vector<Need>& needs = expected_[result];
   double direct = 0;
-  for (const LayoutId need : needs) direct += table_.cost(value, layout_of(value), need).bytes;
-  return !needs.contains(layout_of(result)) &&
+  for (const Need& need : needs) direct += table_.cost(value, layout_of(value), need.layout).bytes;
+  return std::ranges::count(needs, layout_of(result), &Need::layout) == 0 &&
          direct < table_.cost(value, nearest_made(value, layout_of(result)).layout, layout_of(result)).bytes;
 }
 
@@ -88,9 +93,9 @@ void Copies::define(ValueId result, ValueId value, Block& block, const Location&
     // Nothing will read it, so it is dropped with the other dead ops.
     block.ops.push_back(forwarding_op("reshard", value, result, location));
     stands_for_[result] = value;
-    std::vector<LayoutId>& expected = expected_[value];
-    if (const auto mine = std::find(expected.begin(), expected.end(), layout); mine != expected.end())
-      expected.erase(mine);
+    std::vector<Need>& expected = expected_[value];
+    const auto mine = std::ranges::find(expected, layout, &Need::layout);
+    if (mine != expected.end() && --mine->readers == 0) expected.erase(mine);
     return;
   }
   travel(value, nearest(value, layout, block, location), layout, result, block, location);

@@ -14,7 +14,7 @@ class Copies {
 
   LayoutId layout_of(ValueId value) { return table_.id_of({*module_.value(value).sharding}); }
   // Announces that some op will ask for this, so that smaller needs can be cut from it for free.
-  void expect(ValueId value, LayoutId layout) { expected_[value].push_back(layout); }
+  void expect(ValueId value, LayoutId layout);
   // What `obtain` would cost, counting on the moves announced so far.
   Cost expected_cost(ValueId value, LayoutId layout);
 
@@ -33,6 +33,11 @@ class Copies {
     ValueId value;
   };
 
+  struct Need {
+    LayoutId layout;
+    int readers;
+  };
+
   Copy nearest(ValueId value, LayoutId layout, Block& block, const Location& location);
   Copy nearest_made(ValueId value, LayoutId layout);
   bool is_worth_skipping(ValueId result, ValueId value);
@@ -41,7 +46,7 @@ class Copies {
 
   Module& module_;
   LayoutTable& table_;
-  std::unordered_map<ValueId, std::vector<LayoutId>> expected_;
+  std::unordered_map<ValueId, std::vector<Need>> expected_;  // each layout once
   std::unordered_map<ValueId, std::vector<Copy>> copies_;
   std::unordered_map<ValueId, ValueId>
       stands_for_;  // a reduced value whose readers take from the partial one

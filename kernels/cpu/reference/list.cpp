@@ -20,10 +20,11 @@ Tensors create_array(const Signature& op, const Tensors& /*operands*/) {
 Tensors array_write(const Signature& op, const Tensors& operands) {
   const Tensor& list = operands[0];
   const int64_t place = place_in(list, operands[2], length_of(list) + 1);
-  Tensors items(list.items().begin(), list.items().end());
-  items.resize(std::max(length_of(list), place + 1));
   // The operand's memory may be an arena's, which the next step of a loop overwrites.
-  items[place] = clone(operands[1]);
+  Tensor item = clone(operands[1]);
+  if (place == length_of(list)) return {list.appended(std::move(item))};
+  Tensors items(list.items().begin(), list.items().end());
+  items[place] = std::move(item);
   return {Tensor::list(op.result().dtype, std::move(items))};
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "ir/emitter.h"
 #include "ir/host_tensor.h"
 #include "ir/ops/declare.h"
 #include "kernels/common/box_moves.h"
@@ -24,6 +25,19 @@ Kernel bind_copying_op(const Signature& op, int /*threads*/) {
       copy_first_operand(args, result.byte_size());
     }
     for (const auto& [operand, copy] : copies) copy.run(args.operands[operand], args.results[0], args.pool);
+  }};
+}
+
+// Only a slice that is known at run time gets here. Its expansion would not work in place.
+Kernel bind_set_value(const Signature& op, int threads) {
+  Module parts;
+  Emitter emitter(parts, parts.body);
+  op.def->expand(emitter, op, {parts.add_value(op.operand(0))});
+  const Op& update = parts.body.ops.back();
+  return {[values = emitter.constant_value(update.operands[1]).value(),
+           copy = bind_copying_op(signature_of(parts, update), threads).run](const KernelArgs& args) {
+    const std::array<const void*, 2> operands = {args.operands[0], values.data()};
+    copy({operands.data(), args.results, args.workspace, args.pool});
   }};
 }
 
@@ -63,6 +77,7 @@ std::vector<Tensor> repeat_by_counts(const Signature& op, const std::vector<Tens
 
 void add_movement_kernels(KernelLibrary& library) {
   library.add_host("repeat_interleave_with_tensor_index", repeat_by_counts);
+  library.add("set_value", bind_set_value);
   for (const std::string& name : copying_op_names()) library.add(name, bind_copying_op);
 }
 

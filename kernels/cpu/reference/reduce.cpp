@@ -18,28 +18,47 @@ struct Folding {
 
 using FoldLoop = void (*)(const Folding&, const void* x, void* result, int64_t begin, int64_t end);
 
+template <class T>
+constexpr bool kIs16BitFloat = std::is_same_v<T, Half> || std::is_same_v<T, BFloat16>;
+
+// Narrow elements are widened as they are read: a reduction has no blocks that a wide copy could be kept to.
+template <class T>
+using TotalOf = std::conditional_t<
+    kIs16BitFloat<T>, double,
+    std::conditional_t<std::is_integral_v<T> && !std::is_same_v<T, bool>, int64_t, Accumulator<T>>>;
+
+// A 16-bit float converts only to and from `float`.
+template <class To, class From>
+To element_cast(From element) {
+  if constexpr (kIs16BitFloat<To> || kIs16BitFloat<From>) {
+    return static_cast<To>(static_cast<float>(element));
+  } else {
+    return static_cast<To>(element);
+  }
+}
+
 // Fills the result from `begin` up to `end`, a block of neighbours at a time.
 template <class Op, class T>
 void fold(const Folding& folding, const void* operand, void* result, int64_t begin, int64_t end) {
-  using Total = Accumulator<T>;
+  using Total = TotalOf<T>;
   const AxisView& view = folding.view;
-  const Total identity = *static_cast<const T*>(folding.identity.data());
+  const auto identity = element_cast<Total>(*static_cast<const T*>(folding.identity.data()));
   std::array<Total, kBlock> totals;
   while (begin < end) {
     const int64_t count = std::min({kBlock, end - begin, view.inner - begin % view.inner});
     const T* x = static_cast<const T*>(operand) + view.start_of(begin);
     std::fill_n(totals.begin(), count, identity);
     if (view.inner == 1) {
-      for (int64_t k = 0; k < view.length; ++k) totals[0] = Op::apply(totals[0], Total(x[k]));
+      for (int64_t k = 0; k < view.length; ++k) totals[0] = Op::apply(totals[0], element_cast<Total>(x[k]));
     } else {
       for (int64_t k = 0; k < view.length; ++k, x += view.inner) {
-        for (int64_t i = 0; i < count; ++i) totals[i] = Op::apply(totals[i], Total(x[i]));
+        for (int64_t i = 0; i < count; ++i) totals[i] = Op::apply(totals[i], element_cast<Total>(x[i]));
       }
     }
     for (int64_t i = 0; i < count; ++i) {
       const Total total =
           folding.divisor == 1 ? totals[i] : scalar::divide(totals[i], Total(folding.divisor));
-      static_cast<T*>(result)[begin++] = static_cast<T>(total);
+      static_cast<T*>(result)[begin++] = element_cast<T>(total);
     }
   }
 }
@@ -85,15 +104,19 @@ std::optional<Kernel> bind_reduction(const Signature& op, int /*threads*/) {
       op.result().dtype, [&](auto zero) { return bind_fold(op, kReduction, fold<Op, decltype(zero)>); });
 }
 
+template <class Op, Reduction kReduction, class... Ts>
+constexpr auto kBindWithNarrowTypes = bind_reduction<Op, kReduction, float, double, int64_t, Half, BFloat16,
+                                                     int32_t, int16_t, int8_t, uint8_t, Ts...>;
+
 }  // namespace
 
 void add_reduce_kernels(KernelLibrary& library) {
   for (const char* name : {"sum", "mean"}) {
-    library.add(name, bind_reduction<scalar::add_op, Reduction::Sum, float, double, int64_t, Complex>);
+    library.add(name, kBindWithNarrowTypes<scalar::add_op, Reduction::Sum, Complex>);
   }
-  library.add("prod", bind_reduction<scalar::multiply_op, Reduction::Prod, double, int64_t, Complex>);
-  library.add("max", bind_reduction<scalar::maximum_op, Reduction::Max, float, double, int64_t>);
-  library.add("min", bind_reduction<scalar::minimum_op, Reduction::Min, float, double, int64_t>);
+  library.add("prod", kBindWithNarrowTypes<scalar::multiply_op, Reduction::Prod, Complex>);
+  library.add("max", kBindWithNarrowTypes<scalar::maximum_op, Reduction::Max>);
+  library.add("min", kBindWithNarrowTypes<scalar::minimum_op, Reduction::Min>);
   library.add("all", bind_reduction<scalar::logical_and_op, Reduction::And, bool>);
   library.add("any", bind_reduction<scalar::logical_or_op, Reduction::Or, bool>);
 }

@@ -24,7 +24,13 @@ template <class T>
 void run_scatter(const Scatter& scatter, const KernelArgs& args) {
   copy_first_operand(args, scatter.slices * scatter.slice_size * static_cast<int64_t>(sizeof(T)));
   auto* hits = static_cast<int64_t*>(args.workspace);
-  if (scatter.counts()) std::fill_n(hits, scatter.slices, 0);
+  // Only the slices that are updated are visited: x may be far larger than the updates.
+  const auto for_each_hit = [&](const auto& visit) {
+    for (int64_t update = 0; update < scatter.updates; ++update) {
+      if (const int64_t slice = scatter.target(args.operands[1], update); slice >= 0) visit(slice);
+    }
+  };
+  if (scatter.counts()) for_each_hit([&](int64_t slice) { hits[slice] = 0; });
   for (int64_t update = 0; update < scatter.updates; ++update) {
     const int64_t slice = scatter.target(args.operands[1], update);
     if (slice < 0) continue;
@@ -34,9 +40,11 @@ void run_scatter(const Scatter& scatter, const KernelArgs& args) {
     for (int64_t i = 0; i < scatter.slice_size; ++i) to[i] = scatter.merge.apply(to[i], from[i], is_first);
   }
   // Only put_along_axis takes means, and its slices are single elements.
-  for (int64_t at = 0; scatter.merge.kind == Merge::kMean && at < scatter.slices; ++at) {
+  if (scatter.merge.kind != Merge::kMean) return;
+  for_each_hit([&](int64_t at) {
     if (hits[at] > 0) args.out<T>()[at] = scatter.merge.finish(args.out<T>()[at], hits[at]);
-  }
+    hits[at] = 0;
+  });
 }
 
 std::optional<Kernel> kernel_of(const Signature& op, const Scatter& scatter) {
