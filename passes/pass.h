@@ -15,6 +15,9 @@ namespace pirogue {
 using Evaluator =
     std::function<std::vector<Tensor>(const Signature& op, const std::vector<Tensor>& operands)>;
 
+// Computes values of a program that follow from its parameters and constants alone.
+using LoadValues = std::function<std::vector<Tensor>(const Module& module, const Values& values)>;
+
 // What passes are told from outside the program.
 struct PassContext {
   std::map<std::string, Type> inputs;  // by name; an input with no entry keeps its declared type
@@ -23,6 +26,7 @@ struct PassContext {
   int rank = 0;  // whose program `partition` makes
   // Whether partial sums of f16 and bf16 travel in f32. A 16-bit precision asks for them to stay as they are.
   bool widens_partials = true;
+  LoadValues load;
 };
 
 // The pipeline, in order. docs/architecture.md says what each pass does.

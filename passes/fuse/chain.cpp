@@ -74,6 +74,7 @@ class ChainGrower {
     if (*role == Role::Residual) has_residual_ = true;
     // The kernels scale before the activation or after it, not both.
     if (*role == Role::AppliedToSums && scaled_first_) return std::nullopt;
+    if (*role == Role::AppliedToSums) has_applied_ = true;
     if (*role == Role::Activation) {
       scaled_first_ = past_folding_;
       activated_ = true;
@@ -103,6 +104,8 @@ class ChainGrower {
     const bool is_gate =
         target_.joined_rows > 0 && !adds && !load_time_[term] && is_as_large(module_.type(term), own);
     if (!by_column || is_gate) return std::nullopt;
+    // What a run gives may be infinite, so it cannot be merged with an earlier factor or shift.
+    if (!adds && !load_time_[term] && has_applied_) return std::nullopt;
     if (!adds) return multiplied(load_time_[term]);
     return past_folding_ ? Role::AppliedToSums : Role::FoldedIntoWeights;
   }
@@ -146,16 +149,18 @@ class ChainGrower {
   bool reordered_ = false;
   bool has_residual_ = false;
   bool past_folding_ = false;
+  bool has_applied_ = false;
   bool activated_ = false;
   bool scaled_first_ = false;
 };
 
 class ChainFinder {
  public:
-  ChainFinder(const Module& module, const Target& target, Sizes sizes)
+  ChainFinder(const Module& module, const Target& target, Sizes sizes, const std::vector<bool>& huge)
       : module_(module),
         target_(target),
         sizes_(sizes),
+        huge_(huge),
         uses_(count_uses(module)),
         load_time_(find_load_time_values(module)) {}
 
@@ -183,6 +188,15 @@ class ChainFinder {
   }
 
  private:
+  bool is_gate_of_many_rows(const Chain& chain, const std::vector<const Op*>& readers) const {
+    const Op& product = chain.links[0].op;
+    const Op* reader = readers[chain.links.back().op.results[0]];
+    return target_.fuses_chains && product.name == "matmul" &&
+           module_.type(product.results[0]).shape[0] > target_.joined_rows &&
+           chain.links.back().role == Role::Activation && reader != nullptr && reader->name == "multiply" &&
+           module_.type(reader->results[0]) == module_.type(chain.links.back().op.results[0]);
+  }
+
   Chain chain_from(const Op& product, const std::vector<const Op*>& readers) const {
     Chain chain{{{product, Role::Product}}, load_time_[product.operands[1]]};
     ChainGrower grower(module_, target_, sizes_, load_time_, product);
@@ -190,10 +204,13 @@ class ChainFinder {
       const Op& reader = *readers[end];
       // A product of weights is made at load, and must not be drawn into the run.
       if (load_time_[end] && !reader.results.empty() && !load_time_[reader.results[0]]) break;
+      if (!reader.results.empty() && huge_[reader.results[0]]) break;
       std::optional<Chain::Link> link = grower.link_for(reader, end);
       if (!link) break;
       chain.links.push_back(std::move(*link));
     }
+    // The gate is an elementwise kernel anyway, which does the activation for nothing.
+    if (is_gate_of_many_rows(chain, readers)) chain.links.pop_back();
     while (chain.links.back().role == Role::Move) chain.links.pop_back();
     return chain;
   }
@@ -201,15 +218,17 @@ class ChainFinder {
   const Module& module_;
   const Target& target_;
   Sizes sizes_;
+  const std::vector<bool>& huge_;
   std::vector<int> uses_;
   std::vector<bool> load_time_;
 };
 
 }  // namespace
 
-std::vector<Chain> find_chains(const Module& module, const Target& target, Sizes sizes) {
+std::vector<Chain> find_chains(const Module& module, const Target& target, Sizes sizes,
+                               const std::vector<bool>& huge) {
   std::vector<Chain> chains;
-  ChainFinder(module, target, sizes).search(module.body, chains);
+  ChainFinder(module, target, sizes, huge).search(module.body, chains);
   return chains;
 }
 
