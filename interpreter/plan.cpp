@@ -120,14 +120,19 @@ PassContext context_for(const KernelLibrary& kernels, std::map<std::string, Type
   return {.inputs = std::move(inputs), .evaluate = fold, .target = kernels.target, .load = load};
 }
 
+PassContext rank_context_for(const Machine& machine) {
+  PassContext context = context_for(machine.kernels, {});
+  context.target = machine.backend->target();
+  return context;
+}
+
 Plan make_plan(Module global, const Machine& machine, Verify verify, const std::vector<Module>& saved) {
   Plan plan{.inputs = ports_of(global, "data"),
             .outputs = ports_of(global, "fetch"),
             .states = ports_of(global, "state")};
   check_new_states(global, plan.states);
   if (machine.job) plan.fingerprint = fingerprint(print_module(global));
-  PassContext context = context_for(machine.kernels, {});
-  context.target = machine.backend->target();
+  PassContext context = rank_context_for(machine);
   cpu::ThreadPool load_pool(machine.threads);
   const RankSet ranks = machine.ranks(global.rank_count());
   const std::vector<int> own_ranks = ranks.local();

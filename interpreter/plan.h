@@ -77,6 +77,9 @@ Machine cpu_machine(const KernelLibrary& kernels, int threads);
 // What the passes need to know of a machine and of a run's inputs.
 PassContext context_for(const KernelLibrary& kernels, std::map<std::string, Type> inputs);
 
+// For the passes from `partition` on. `machine` must outlive it.
+PassContext rank_context_for(const Machine& machine);
+
 // From the global program after `insert-reshard`; or from its interface, with the `saved` programs of the
 // ranks that this process runs.
 Plan make_plan(Module global, const Machine& machine, Verify verify = Verify::Yes,

@@ -3,7 +3,6 @@
 #include "interpreter/pieces.h"
 #include "ir/alignment.h"
 #include "ir/host_tensor.h"
-#include "passes/fuse/facts.h"
 #include "passes/random_keys.h"
 
 namespace pirogue {
@@ -32,7 +31,6 @@ Replay::Replay(const Module& module, const WatchedProgram& watched, const Tolera
       seed_(seed),
       pool_(threads),
       makers_(module.values.size()),
-      at_load_(find_load_time_values(module)),
       values_(module.values.size()) {
   walk(module.body, [&](const Op& op) {
     for (const ValueId id : op.results) makers_[id] = ops_.size();
@@ -63,7 +61,7 @@ void Replay::run_op(const Op& op) {
         module_, op, [&](ValueId id) { return values_[id].plain; }, pool_);
     for (size_t i = 0; i < op.results.size(); ++i)
       values_[op.results[i]] = {results.at(i),
-                                at_load_[op.results[i]] ? std::optional(results[i]) : std::nullopt};
+                                op.inputs().empty() ? std::optional(results[i]) : std::nullopt};
   }
   for (const ValueId id : op.results) {
     if (const std::optional<Tensor> seen = fault_ ? std::nullopt : next_seen(id)) judge(op, id, *seen);

@@ -55,7 +55,6 @@ class Replay {
   cpu::ThreadPool pool_;
   std::vector<const Op*> ops_;  // in program order
   std::vector<size_t> makers_;  // by value, an index into `ops_`
-  std::vector<bool> at_load_;
 
   std::vector<Pair> values_;
   std::map<std::string, Pair> states_;

@@ -11,6 +11,9 @@
 namespace pirogue {
 namespace {
 
+// Elements. Larger ones are weights, which would be copied in each run and in each turn of a loop.
+constexpr int64_t kLargestWatchedAtLoad = 4096;
+
 std::set<std::string> names_defined_in(const Module& module) {
   std::set<std::string> names;
   walk(module.body, [&](const Op& op) {
@@ -21,8 +24,7 @@ std::set<std::string> names_defined_in(const Module& module) {
 
 // To fetch such a value would keep its ops apart, and so hide a fault in the fused one.
 std::set<std::string> names_lost_to_fusion(const Module& global, const Machine& machine) {
-  PassContext context = context_for(machine.kernels, {});
-  context.target = machine.backend->target();
+  PassContext context = rank_context_for(machine);
   std::set<std::string> lost;
   for (context.rank = 0; context.rank < global.rank_count(); ++context.rank) {
     Module local = global;
@@ -52,9 +54,11 @@ std::vector<bool> choose_watched(const Module& module, ValueId first_new, const 
     for (const ValueId id : op.results) {
       const Value& value = module.value(id);
       const bool is_partial = value.sharding && !value.sharding->partial.empty();
-      watched[id] = id < first_new && op.name != "data" && !at_load[id] &&
-                    value.type.kind == ValueKind::Dense && !lost.contains(value.name) &&
-                    (!is_partial || is_moved[id]);
+      const bool is_given = op.inputs().empty() && op.name != "state";
+      const bool is_weight =
+          at_load[id] && (!value.type.is_static() || value.type.size() > kLargestWatchedAtLoad);
+      watched[id] = id < first_new && value.type.kind == ValueKind::Dense && !is_given && !is_weight &&
+                    !lost.contains(value.name) && (!is_partial || is_moved[id]);
     }
   });
   return watched;

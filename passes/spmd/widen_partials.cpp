@@ -122,7 +122,10 @@ class PartialWidener {
     for (ValueId& id : op.results) id = value_like(id, DType::F32, sharding(id));
     const Values twins = op.results;
     block.ops.push_back(std::move(op));
-    for (size_t i = 0; i < old.size(); ++i) define_partial(old[i], twins[i], location, block);
+    for (size_t i = 0; i < old.size(); ++i) {
+      module_.inherit(twins[i], old[i]);  // so that reports show the value as the op gives it
+      define_partial(old[i], twins[i], location, block);
+    }
   }
 
   Module& module_;

@@ -266,6 +266,15 @@ TEST(Check, PassesASumThatCancelsAndSaysWhere) {
   EXPECT_THAT(result.notes, Contains(HasSubstr("net.pir:5: sum: rounding was amplified in %y")));
 }
 
+TEST(Check, PassesASumThatCancelsInTheWorkOnWeights) {
+  const Program program = program_on(3, input_x("f32[1]") + R"(%w = uniform() {shape = [3, 9000], seed = 2}
+      %normal = layer_norm(%w)
+      %y = sum(%normal) {axis = [1]})");
+  const CheckResult result = check(program, noise({1}));
+  EXPECT_TRUE(result.passed) << result.message;
+  EXPECT_THAT(result.notes, Contains(HasSubstr("net.pir:5: sum")));
+}
+
 // One rank sums a row of these to 2^24 + 2. Two round each half to even, and get 2^24.
 Tensor terms_that_round_apart() { return Tensor::of<float>({2, 4}, {0x1p24F, 1, 1, 0, 0x1p24F, 0, 0, 2}); }
 
