@@ -167,7 +167,7 @@ void RankExecutor::transfer(std::span<const ValueId> from, std::span<const Value
       store(to[i], slots_[from[i]]);
     } else if (!module.type(to[i]).is_static()) {
       slots_[to[i]] = clone(borrow(from[i]));
-    } else if (type.size() > 0) {
+    } else if (type.size() > 0 && address_of(to[i]) != address_of(from[i])) {
       std::memcpy(address_of(to[i]), address_of(from[i]), type.byte_size());
     }
   }

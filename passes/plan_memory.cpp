@@ -104,6 +104,10 @@ class MemoryPlanner {
     find_buffers(module_.body);
     keep_outputs_alive();
     for (const TimedOp& timed : computed_) {
+      if (timed.op->name == "while") {
+        carry_in_place(timed);
+        continue;
+      }
       for (size_t result = 0; result < std::min<size_t>(timed.op->results.size(), 2); ++result)
         try_in_place(timed, result);
       if (nests) nest_operands(timed);
@@ -189,7 +193,7 @@ class MemoryPlanner {
       }
       // An update may learn only in the run where it writes.
       const bool is_fixed = op.def->has(kUpdatesFirstOperand) ? has_static_types(op) : all_static(op);
-      if (!op.results.empty() && is_fixed) computed_.push_back({&op, &block, time_});
+      if (!op.results.empty() && op.regions.empty() && is_fixed) computed_.push_back({&op, &block, time_});
     }
   }
 
@@ -199,6 +203,7 @@ class MemoryPlanner {
       ++time_;
       place_results(op, block);
       for (const Block& region : op.regions) find_buffers(region);
+      if (op.name == "while") computed_.push_back({&op, &block, time_});  // after the ops in it
       // What a region reads, and what it writes its results to, must outlast all of it.
       for (const Values& values : {values_read_by(op), op.results}) {
         for (const ValueId id : values) buffer_of(id).last = time_;
@@ -243,6 +248,29 @@ class MemoryPlanner {
       buffer_of(op.operands[i]).last = result.last;
       result.merged_into = places_[op.operands[i]].buffer;
       return;
+    }
+  }
+
+  // A value that the body updates in place stays where it was before the loop, if it dies there. So an inner
+  // loop does not copy it in each turn of the outer one.
+  void carry_in_place(const TimedOp& timed) {
+    const Op& loop = *timed.op;
+    const Block& body = loop.regions[0];
+    std::map<const Buffer*, int> reads;
+    for (const ValueId id : values_read_by(loop)) ++reads[&buffer_of(id)];
+    for (size_t i = 0; i < loop.results.size(); ++i) {
+      const ValueId first = loop.operands[i + 1];
+      const ValueId next = body.ops.back().operands[i + 1];
+      if (!module_.type(first).is_static() || !module_.type(loop.results[i]).is_static()) continue;
+      Buffer& given = buffer_of(first);
+      Buffer& carried = buffer_of(body.arguments[i]);
+      if (&buffer_of(next) != &carried || !fills_its_buffer(next) || !given.writable ||
+          given.last != timed.time || given.block != timed.block || reads[&given] != 1 ||
+          !fills_its_buffer(first))
+        continue;
+      Buffer& result = buffer_of(loop.results[i]);
+      given.last = result.last;
+      carried.merged_into = result.merged_into = places_[first].buffer;
     }
   }
 

@@ -34,7 +34,7 @@ struct MemoryPlan {
   // Whether a loop's body leaves a carried value where the next turn takes it, so that no turn copies it.
   bool is_carried_in_place(const Block& body, size_t index) const {
     const Storage& taken = values[body.arguments[index]];
-    return taken.kind == Storage::Kind::Arena && taken == values[body.ops.back().operands[index + 1]];
+    return taken.kind != Storage::Kind::Dynamic && taken == values[body.ops.back().operands[index + 1]];
   }
 
   // A parameter that is not static is loaded too, into dynamic storage.

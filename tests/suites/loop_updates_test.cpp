@@ -35,6 +35,27 @@ TEST(LoopUpdates, WorkInPlaceAndLeaveTheFirstValueAlone) {
   }
 }
 
+TEST(LoopUpdates, StayInOnePlaceThroughAnInnerLoop) {
+  const std::string inner =
+      R"(%j, %next = while(%go, %zero, %v) : i64[1], i32[4] do (%i : i64[1], %u : i32[4]) {
+        %row = multiply(%k, %n)
+        %at = add(%row, %i)
+        %item = cast(%at) {dtype = "i32"}
+        %written = scatter(%u, %at, %item)
+        %i1 = increment(%i)
+        %more = less_than(%i1, %n)
+        yield(%more, %i1, %written)
+      })";
+  const Model model(
+      program_on(1, "%x = data() {name = \"x\"} : i32[4]\n" + loop_of(2, "%x", "i32[4]", inner)),
+      on_tested_device());
+  const Tensor x = Tensor::of<int32_t>({4}, {9, 9, 9, 9});
+  EXPECT_THAT(to_ints(Session(model).run({{"x", x}})[0]), ElementsAre(0, 1, 2, 3));
+  EXPECT_THAT(to_ints(x), ElementsAre(9, 9, 9, 9));
+  const BoundProgram& bound = *model.impl()->plan_for({type_of(x)})->ranks[0].program;
+  EXPECT_TRUE(bound.memory.is_carried_in_place(ops_named(bound.module, "while")[0]->regions[0], 1));
+}
+
 TEST(LoopUpdates, KeepAValueThatIsStillRead) {
   // Fibonacci's pair: the sum must not overwrite what is yielded in the other place.
   const Program program = program_on(1, R"(%a0 = data() {name = "a"} : i64[1]

@@ -47,7 +47,22 @@ void run_scatter(const Scatter& scatter, const KernelArgs& args) {
   });
 }
 
+// It goes by bytes, so that x is not widened as a whole for the sake of a few updates.
+void run_assignments(const Scatter& scatter, int64_t slice_bytes, const KernelArgs& args) {
+  copy_first_operand(args, scatter.slices * slice_bytes);
+  for (int64_t update = 0; update < scatter.updates; ++update) {
+    const int64_t slice = scatter.target(args.operands[1], update);
+    if (slice < 0) continue;
+    std::copy_n(args.in<std::byte>(2) + scatter.source(update) * slice_bytes, slice_bytes,
+                args.out<std::byte>() + slice * slice_bytes);
+  }
+}
+
 std::optional<Kernel> kernel_of(const Signature& op, const Scatter& scatter) {
+  if (scatter.merge.kind == Merge::kAssign) {
+    const int64_t slice_bytes = scatter.slice_size * static_cast<int64_t>(byte_size(op.result().dtype));
+    return Kernel{[=](const KernelArgs& args) { run_assignments(scatter, slice_bytes, args); }};
+  }
   return for_element_type<float, double, int64_t, Complex>(op.result().dtype, [&]<class T>(T) {
     return Kernel{[scatter](const KernelArgs& args) { run_scatter<T>(scatter, args); },
                   scatter.counts() ? scatter.slices * sizeof(int64_t) : 0};
