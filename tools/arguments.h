@@ -20,7 +20,7 @@ CLI::Option* add_count(CLI::App& app, const std::string& name, int& value, int l
                        const std::string& help);
 // The same for any number that 64 bits hold.
 CLI::Option* add_seed(CLI::App& app, const std::string& name, uint64_t& value, const std::string& help);
-// An option whose value is one of `choices`.
+// An option whose value is one of `choices`, in any case or under a name that other software has for it.
 CLI::Option* add_choice(CLI::App& app, const std::string& name, std::string& value,
                         const std::vector<std::string>& choices, const std::string& help);
 

@@ -29,6 +29,17 @@ Ints parse_sizes(std::string_view text, char separator) {
   return numbers;
 }
 
+// 1x3x48, or as people also write it: 1X3X48, 1,3,48, [1, 3, 48] or (1, 3, 48).
+Shape parse_shape(std::string text) {
+  constexpr std::string_view kTimes = "\u00D7";
+  if ((text.starts_with('[') && text.ends_with(']')) || (text.starts_with('(') && text.ends_with(')')))
+    text = text.substr(1, text.size() - 2);
+  for (size_t at = 0; (at = text.find(kTimes)) != std::string::npos;) text.replace(at, kTimes.size(), "x");
+  std::replace_if(
+      text.begin(), text.end(), [](char c) { return c == 'X' || c == '*'; }, 'x');
+  return parse_sizes(text, text.find(',') != std::string::npos ? ',' : 'x');
+}
+
 bool is_random(const std::string& value) { return value == "random" || value.starts_with("random:"); }
 bool is_written_out(const std::string& value) {
   return value.find_first_not_of("0123456789-, ") == std::string::npos;
@@ -130,19 +141,22 @@ void GivenInputs::add_input(const Assignment& assignment, Notes& notes) {
   if (assignment.input == nullptr && inputs_.contains(value) && !is_there(value))
     fail("--input {0}: write it as {0}=FILE.npy or {0}=random", value);
   const MappedFile file(value);
-  if (!NpzFile::recognises(file.bytes())) return target("--input", assignment).take(value, read_npy(file));
+  if (!NpzFile::recognises(file.bytes())) {
+    Given& given = target("--input", assignment);
+    return given.take(value, read_npy(file, given.declared.dtype));
+  }
   const NpzFile arrays(file);
   if (assignment.input == nullptr && inputs_.size() > 1) return add_arrays(arrays, value, notes);
   Given& given = target("--input", assignment);
   const std::string& array = array_for(given.name, arrays, value);
-  given.take(array_source(array, value), arrays.tensor(array));
+  given.take(array_source(array, value), arrays.tensor(array, given.declared.dtype));
 }
 
 void GivenInputs::add_arrays(const NpzFile& arrays, const std::string& path, Notes& notes) {
   Strings unused;
   for (const std::string& array : arrays.names()) {
     if (const auto found = inputs_.find(array); found != inputs_.end()) {
-      found->second.take(array_source(array, path), arrays.tensor(array));
+      found->second.take(array_source(array, path), arrays.tensor(array, found->second.declared.dtype));
     } else {
       unused.push_back(array);
     }
@@ -175,7 +189,7 @@ void GivenInputs::Given::complete(Notes& notes) {
     if (!is_static(shape))
       fail("it is {}; give its sizes, as in {}", to_string(declared), random_source(declared.shape));
   } else {
-    shape = parse_sizes(source.substr(source.find(':') + 1), 'x');
+    shape = parse_shape(source.substr(source.find(':') + 1));
   }
   if (std::ssize(shape) != declared.rank())
     fail("it must be {}, but is {}", to_string(declared), to_string(Type{declared.dtype, shape}));

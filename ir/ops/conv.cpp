@@ -138,9 +138,11 @@ void declare_forward(OpDefs& ops) {
       .name = "conv2d",
       .summary =
           "Convolution. The filter is [output channels, input channels / groups, height, width] in either "
-          "layout; `paddings` is [h, w] or [top, bottom, left, right].",
+          "layout; `paddings` is [h, w] or [top, bottom, left, right]. As in Paddle, `padding_algorithm` "
+          "SAME also sets the dilations to 1.",
       .operands = {"input", "filter"},
       .attrs = convolution_attrs(),
+      .traits = kNeedsPixels,
       .infer = [](const Signature& op) { return Types{conv_geometry(op).output.type(op.operand(0).dtype)}; },
       .rule = [](const Signature& op) { return convolution_rule(op, conv_geometry(op), false); },
       .examples =
@@ -171,6 +173,7 @@ void declare_transposed(OpDefs& ops) {
       .operands = {"x", "filter"},
       .attrs = convolution_attrs(),
       .attr_operands = {"output_size"},
+      .traits = kNeedsPixels,
       .infer =
           [](const Signature& op) {
             return Types{conv_transpose_geometry(op).output.type(op.operand(0).dtype)};
@@ -313,6 +316,7 @@ void declare_conv_ops(OpDefs& ops) {
                 {"deformable_groups", AttrKind::Int, 1},
                 {"groups", AttrKind::Int, 1},
                 {"im2col_step", AttrKind::Int, 64}},
+      .traits = kNeedsPixels,
       .infer = infer_deformable_conv,
       .rule = deformable_conv_rule,
       .examples =
@@ -328,6 +332,7 @@ void declare_conv_ops(OpDefs& ops) {
                 {"strides", AttrKind::Ints, Ints{1, 1}},
                 {"paddings", AttrKind::Ints, Ints{0, 0, 0, 0}},
                 {"dilations", AttrKind::Ints, Ints{1, 1}}},
+      .traits = kNeedsPixels,
       .infer = infer_unfold,
       .expand = expand_unfold,
       .examples = {"f32[$n, $c, $h, 5] {kernel_sizes = [3, 2], strides = [2, 1], paddings = [1, 0, 1, 2], "

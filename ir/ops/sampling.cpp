@@ -48,11 +48,15 @@ Rule linear_in_image(Rule rule) {
 void declare_sampling_ops(OpDefs& ops) {
   ops.push_back({
       .name = "grid_sample",
-      .summary = "Reads NCHW images at the (x, y) pairs in the grid, in which -1 and 1 are the edges.",
+      .summary = "Reads NCHW images at the (x, y) pairs in the grid, in which -1 and 1 are the edges. "
+                 "Halfway between two pixels the nearest is the even one, or with `halves_away` the one "
+                 "farther from pixel 0.",
       .operands = {"x", "grid"},
       .attrs = {{"mode", AttrKind::String, "bilinear"},
                 {"padding_mode", AttrKind::String, "zeros"},
-                {"align_corners", AttrKind::Bool, true}},
+                {"align_corners", AttrKind::Bool, true},
+                {"halves_away", AttrKind::Bool, false}},
+      .traits = kNeedsPixels,
       .infer = infer_grid_sample,
       .rule = [](const Signature& op) { return linear_in_image(Rule::einsum(op, "nc__,nhw_->nchw")); },
       .examples =
@@ -71,6 +75,7 @@ void declare_sampling_ops(OpDefs& ops) {
                 {"spatial_scale", AttrKind::Float, 1.0},
                 {"sampling_ratio", AttrKind::Int, -1},
                 {"aligned", AttrKind::Bool, false}},
+      .traits = kNeedsPixels,
       .infer = infer_roi_align,
       .rule = [](const Signature& op) { return linear_in_image(Rule::einsum(op, "_c__,__->_c__")); },
       .examples =

@@ -182,8 +182,10 @@ void declare_exact_ops(OpDefs& ops) {
   add_unary(ops, "ceil", "Rounds up.", real).expand = expand_rounding;
   add_unary(ops, "floor", "Rounds down.", real).expand = expand_rounding;
   add_unary(ops, "trunc", "Rounds toward zero.", real).expand = expand_rounding;
-  add_unary(ops, "round", "Rounds floats to `decimals` places; halves go to the even neighbour.", real,
-            {{"decimals", AttrKind::Int, 0}})
+  add_unary(ops, "round",
+            "Rounds floats to `decimals` places. Halves go to the even neighbour, or with `halves_away` away "
+            "from zero.",
+            real, {{"decimals", AttrKind::Int, 0}, {"halves_away", AttrKind::Bool, false}})
       .expand = expand_rounding;
   add_unary(ops, "isfinite", "Whether x is neither infinite nor NaN.", test);
   add_unary(ops, "isinf", "Whether x is infinite.", test);
@@ -244,7 +246,7 @@ void declare_unary_ops(OpDefs& ops) {
       .name = "increment",
       .summary = "x + value.",
       .operands = {"x"},
-      .attrs = {{"value", AttrKind::Float, 1.0}},
+      .attrs = {{"value", AttrKind::Scalar, 1.0}},
       .traits = kRuleTakesRuntimeAttrs,
       .infer = infer_same<Domain::Real>,
       .rule = Rule::elementwise,
