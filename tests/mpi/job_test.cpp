@@ -117,6 +117,10 @@ TEST(Job, RefusesWhatDiffersBetweenProcessesAndGoesOn) {
             "the processes differ in their input shapes: rank 0 has x : f32[3], but rank 2 has x : f32[1]");
   EXPECT_EQ(error_from([&] { session.run(on_last(Inputs{}, usual)); }),
             "total.pir:3: the input 'x' is missing (on rank 2)");
+  session.set_seed(on_last(5, 4));
+  EXPECT_EQ(error_from([&] { session.run(usual); }),
+            "the processes differ in their seed: rank 0 has 4, but rank 2 has 5");
+  session.set_seed(4);
   EXPECT_THAT(to_doubles(session.run(usual)[0]), ElementsAre(7, 8, 9));
 }
 
