@@ -60,12 +60,12 @@ Workload scan(int64_t ranks) {
           Tensor(DType::F32, {2048, 2048})};
 }
 
-// Processor time, from the text to the outputs: the least of five times.
+// Processor time, from the text to the outputs: the least of three times.
 double milliseconds(const Workload& job) {
   const std::string data = fmt::format("%x = data() {{name = \"x\"}} : {}[{}]\n", to_string(job.x.dtype()),
                                        fmt::join(job.x.shape(), ", "));
   double least = INFINITY;
-  for (int round = 0; round < 5; ++round) {
+  for (int round = 0; round < 3; ++round) {
     const std::clock_t start = std::clock();
     Session(Model(program_on(job.ranks, data + job.ops), {.threads = 1})).run({{"x", job.x}});
     least = std::min(least, 1000 * static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC);
@@ -90,7 +90,8 @@ void time_growth() {
          return Workload{1, "%y = add(%x, %x)", Tensor(DType::U8, {size})};
        }},
       {"einsum of three matrices", "products", int64_t{2} * 256 * 256 * 256, three_matrices},
-      {"one value's readers", "readers", 4000, fan_out},
+      {"one value's readers", "readers", 4000, fan_out},  // here only the smaller one fits in the last cache
+      {"one value's readers", "readers", 15000, fan_out},
       {"cumsum of 16 MiB", "ranks", 25, scan}};
   fmt::print("{:26}{:>20}{:>10}{:>16}{:>8}\n", "case", "size", "ms", "ms at 10 times", "ratio");
   for (const auto& [name, unit, size, job] : cases) {
