@@ -35,7 +35,7 @@ Module Problem::specialized(const std::vector<Annotation>& added) const {
 Module Problem::sharded(const std::vector<Annotation>& added) const {
   Module result = specialized(added);
   complete_sharding(result, context);
-  insert_reshard(result, context);
+  insert_reshard(result, {.widens_partials = !half_type()});
   return result;
 }
 

@@ -122,7 +122,7 @@ TEST_F(Tools, RunsChecksAndTimesAProgram) {
   EXPECT_EQ(y, json::parse(
                    R"({"name": "../out/y", "dtype": "f32", "shape": [3, 1], "file": "out/_.._out_y.npy"})"));
   EXPECT_THAT(numbers_in(y["file"]), ElementsAre(8, 0, 35));
-  EXPECT_EQ(summary["check"], json::parse(R"({"passed": true, "max_abs_error": 0})"));
+  EXPECT_EQ(summary["check"], json::parse(R"({"passed": true, "max_abs_error": 0, "notes": []})"));
   EXPECT_EQ(summary["bytes_received"],
             json_of("pir-opt linear.pir --input x.npy --report json")["bytes_received"]);
   EXPECT_LE(summary.at("min_ms"), summary.at("median_ms"));
@@ -142,7 +142,10 @@ TEST_F(Tools, AFailedCheckHasStatus1) {
     fetch(%y) {name = "y"} })");
   // No float holds 2^60 + 1, so the ranks lose the ones that one device, adding in order, keeps.
   write_npy(Tensor::of<float>({6}, {0, 0x1p60F, -0x1p60F, 1, 0, 0}), scratch_.path("x.npy"));
-  const Outcome outcome = run("pir-run sum.pir --input x.npy --reference-kernels --check --json");
+  const std::string line = "pir-run sum.pir --input x.npy --reference-kernels --check --json";
+  EXPECT_THAT(json::parse(output_of(line))["check"]["notes"].dump(),
+              HasSubstr("sum.pir:3: sum: rounding was amplified"));
+  const Outcome outcome = run(line + " --tolerance 0");
   EXPECT_EQ(outcome.status, 1);
   EXPECT_EQ(json::parse(outcome.out)["check"]["passed"], false);
   EXPECT_THAT(outcome.err, HasSubstr("sum.pir:3"));
