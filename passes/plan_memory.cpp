@@ -104,6 +104,10 @@ class MemoryPlanner {
     find_buffers(module_.body);
     keep_outputs_alive();
     for (const TimedOp& timed : computed_) {
+      if (timed.op->name == "while") {
+        carry_in_place(timed);
+        continue;
+      }
       for (size_t result = 0; result < std::min<size_t>(timed.op->results.size(), 2); ++result)
         try_in_place(timed, result);
       if (nests) nest_operands(timed);
@@ -144,9 +148,11 @@ class MemoryPlanner {
                         .writable = storage.kind == Storage::Kind::Arena});
   }
 
-  bool all_static(const Op& op) const {
+  bool all_static(const Op& op) const { return op.attr_operands.empty() && has_static_types(op); }
+
+  bool has_static_types(const Op& op) const {
     const auto is_static = [&](ValueId id) { return id == kNoValue || module_.type(id).is_static(); };
-    return op.attr_operands.empty() && std::all_of(op.operands.begin(), op.operands.end(), is_static) &&
+    return std::all_of(op.operands.begin(), op.operands.end(), is_static) &&
            std::all_of(op.results.begin(), op.results.end(), is_static);
   }
 
@@ -185,7 +191,9 @@ class MemoryPlanner {
         add_buffer(result, {Storage::Kind::Arena}, block);
         buffers_.back().computed = op.regions.empty();
       }
-      if (!op.results.empty() && all_static(op)) computed_.push_back({&op, &block, time_});
+      // An update may learn only in the run where it writes.
+      const bool is_fixed = op.def->has(kUpdatesFirstOperand) ? has_static_types(op) : all_static(op);
+      if (!op.results.empty() && op.regions.empty() && is_fixed) computed_.push_back({&op, &block, time_});
     }
   }
 
@@ -195,6 +203,7 @@ class MemoryPlanner {
       ++time_;
       place_results(op, block);
       for (const Block& region : op.regions) find_buffers(region);
+      if (op.name == "while") computed_.push_back({&op, &block, time_});  // after the ops in it
       // What a region reads, and what it writes its results to, must outlast all of it.
       for (const Values& values : {values_read_by(op), op.results}) {
         for (const ValueId id : values) buffer_of(id).last = time_;
@@ -239,6 +248,29 @@ class MemoryPlanner {
       buffer_of(op.operands[i]).last = result.last;
       result.merged_into = places_[op.operands[i]].buffer;
       return;
+    }
+  }
+
+  // A value that the body updates in place stays where it was before the loop, if it dies there. So an inner
+  // loop does not copy it in each turn of the outer one.
+  void carry_in_place(const TimedOp& timed) {
+    const Op& loop = *timed.op;
+    const Block& body = loop.regions[0];
+    std::map<const Buffer*, int> reads;
+    for (const ValueId id : values_read_by(loop)) ++reads[&buffer_of(id)];
+    for (size_t i = 0; i < loop.results.size(); ++i) {
+      const ValueId first = loop.operands[i + 1];
+      const ValueId next = body.ops.back().operands[i + 1];
+      if (!module_.type(first).is_static() || !module_.type(loop.results[i]).is_static()) continue;
+      Buffer& given = buffer_of(first);
+      Buffer& carried = buffer_of(body.arguments[i]);
+      if (&buffer_of(next) != &carried || !fills_its_buffer(next) || !given.writable ||
+          given.last != timed.time || given.block != timed.block || reads[&given] != 1 ||
+          !fills_its_buffer(first))
+        continue;
+      Buffer& result = buffer_of(loop.results[i]);
+      given.last = result.last;
+      carried.merged_into = result.merged_into = places_[first].buffer;
     }
   }
 
