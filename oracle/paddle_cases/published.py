@@ -42,8 +42,8 @@ def runs_for(name: str, inputs: list[str]) -> list[Run]:
         paint, sizes = IMAGE_MODELS[name]
         return [Run({inputs[0]: paint(rng, *size)}) for size in sizes]
     if name == "red_cells_det_graph":
-        sizes = [np.full((batch, 2), 608, np.int32) for batch in (4, 1)]
-        return [Run({"image": pictures.blobs(rng, len(size), 96, 96), "im_size": size}) for size in sizes]
+        originals = [np.full((batch, 2), 608, np.int32) for batch in (4, 1)]
+        return [Run({"image": pictures.blobs(rng, len(each), 96, 96), "im_size": each}) for each in originals]
     if name == "fit_a_line":
         return [Run({"x": rng.normal(0, 1, (batch, 13)).astype(np.float32)}) for batch in (4, 1)]
     if name == "ifelse_pir":
