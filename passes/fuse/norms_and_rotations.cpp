@@ -32,14 +32,16 @@ class LayerPatterns {
   }
 
  private:
-  // The operand of the cast that makes `value`, if both are f32 or narrower floats and `wide` says which is f32.
-  // A cast that changes nothing has become an `assign`.
+  // The operand of the cast that makes `value`, if both are f32 or narrower floats and `wide` says which is
+  // f32. A cast that changes nothing has become an `assign`.
   ValueId before_cast(ValueId value, bool wide) const {
     const Op* cast = flow_.maker(value, "cast");
     if (cast == nullptr) cast = flow_.maker(value, "assign");
     if (cast == nullptr) return value;
     const DType from = flow_.type(cast->operands[0]).dtype, to = flow_.type(value).dtype;
-    return (wide ? to : from) == DType::F32 && accumulator_of(wide ? from : to) == DType::F32 ? cast->operands[0] : value;
+    return (wide ? to : from) == DType::F32 && accumulator_of(wide ? from : to) == DType::F32
+               ? cast->operands[0]
+               : value;
   }
   ValueId before_widening(ValueId value) const { return before_cast(value, true); }
   ValueId before_rounding(ValueId value) const { return before_cast(value, false); }
