@@ -18,8 +18,9 @@ include(cmake/Sanitizers.cmake)
 include(cmake/Unity.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Cuda.cmake)
+include(cmake/Precompiled.cmake)
 
-foreach(folder schema ir kernels passes frontend interpreter planner)
+foreach(folder schema ir kernels passes frontend interpreter)
   add_subdirectory(${folder})
 endforeach()
 
@@ -30,7 +31,7 @@ endif()
 
 # What the programs of this project link: the whole library, static, with its private headers.
 add_library(pirogue INTERFACE)
-target_link_libraries(pirogue INTERFACE pirogue_planner pirogue_interpreter pirogue_frontend)
+target_link_libraries(pirogue INTERFACE pirogue_interpreter)
 include(cmake/PublicLibrary.cmake)
 
 if(PIROGUE_BUILD_TOOLS OR PIROGUE_BUILD_EXAMPLES) # gpt2 and llama share their handling of arguments
@@ -50,5 +51,4 @@ endif()
 if(PIROGUE_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
-  add_subdirectory(oracle)
 endif()

@@ -22,6 +22,8 @@ if(TARGET pirogue_mpi)
   add_executable(bench_mpi mpi_reshards.cpp)
   target_link_libraries(bench_mpi PRIVATE pirogue MPI::MPI_CXX benchmark::benchmark)
   add_dependencies(bench_mpi pirogue_mpi)
+  target_compile_options(bench_mpi PRIVATE -O3) # it holds the peer's loops
+  set_target_properties(bench_mpi PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
 endif()
 
 if(TARGET pirogue_gpt2)

@@ -14,12 +14,14 @@
 
 #include "bench/gpt2_shapes.h"
 #include "frontend/data/random.h"
+#include "frontend/plan_file.h"
 #include "frontend/program_file.h"
-#include "interpreter/check.h"
-#include "interpreter/model_impl.h"
-#include "planner/calibrate.h"
-#include "planner/cluster_file.h"
-#include "planner/find_plan.h"
+#include "interpreter/compile/model_impl.h"
+#include "interpreter/inspect/calibrate.h"
+#include "passes/auto/cluster_file.h"
+#include "passes/auto/find_plan.h"
+#include "passes/pipeline.h"
+#include "pirogue/inspect.h"
 
 namespace pirogue::bench {
 namespace {
@@ -125,7 +127,7 @@ void measure(const Workload& workload, const Cluster& calibrated, Tables& tables
   plain.add_mesh(mesh);
   Inputs inputs;
   std::map<std::string, Type> types;
-  for (const Op* data : ops_named(plain, "data")) {
+  for (const Op* data : ops_of(plain, OpKind::Data)) {
     const bool is_position = !inputs.empty();
     const Tensor value =
         is_position ? Tensor::of<int64_t>({}, {100}) : random_input(plain, *data, workload.shape);
@@ -164,8 +166,7 @@ void measure(const Workload& workload, const Cluster& calibrated, Tables& tables
   const Contender& best =
       *std::min_element(contenders.begin(), contenders.end(),
                         [](const auto& a, const auto& b) { return median(a.times) < median(b.times); });
-  const CheckResult check =
-      check_against_one_device(*chosen.model.impl(), inputs, Session(chosen.model).run(inputs));
+  const CheckResult check = check_against_one_device(chosen.model, inputs, Session(chosen.model).run(inputs));
   tables.passed &= check.passed;
   tables.against_hand += fmt::format(
       "| {} | {} | {:.1f} | {:.1f} | {:.3f} | {} | {:.2f} | {} |\n", workload.name, best.name,

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "examples/gpt2/model.h"
-#include "ir/error.h"
 #include "ir/host_tensor.h"
+#include "ir/support/error.h"
 
 namespace pirogue::bench {
 

@@ -69,6 +69,12 @@ constexpr Reshard kReshards[] = {
     {"P->S0", "[_, _] partial(sum: p)", "[p, _]", &ByHand::reduce_scatter},
 };
 
+// Makes an operand anew, as the op before a move would.
+[[gnu::target_clones("avx512f", "avx2", "default")]] void relu(const float* __restrict x, float* __restrict y,
+                                                               int64_t count) {
+  for (int64_t i = 0; i < count; ++i) y[i] = x[i] > 0 ? x[i] : 0;
+}
+
 // For each work, the median of the microseconds that it takes on the slowest process.
 std::vector<double> time_in_turns(const std::vector<Work>& works, int calls) {
   constexpr int kTurns = 11;
@@ -120,15 +126,22 @@ bool measure(const Job& job, const Reshard& reshard, int side) {
       Tensor::wrap(DType::F32, shape_of(*box_of(move.shape(), move.from(), job.rank())), from.data());
   const Inputs inputs = {{"x", job.sharded(own, move.shape(), *mesh, reshard.from)}};
 
+  const Floats earlier(count);
+  ByHand after_relu = by_hand;
+  after_relu.from = earlier.data();
+  const auto fresh_by_hand = [&] {
+    relu(from.data(), earlier.data(), own.size());
+    (after_relu.*reshard.by_hand)();
+  };
   const std::vector<double> times =
-      time_in_turns({[&] { (by_hand.*reshard.by_hand)(); },
+      time_in_turns({fresh_by_hand, [&] { (by_hand.*reshard.by_hand)(); },
                      [&] { communicator->run(exchange, from.data(), ours.data(), pool); },
                      [&] { session.run_sharded(inputs); }},
                     static_cast<int>(std::clamp<int64_t>((2 << 20) / count, 1, 300)));
   if (job.rank() == 0) {
-    fmt::print("{:>9} KiB  {:<7}{:12.2f}{:12.2f}{:8.2f}  {:<7}{:12.2f}\n", count * sizeof(float) >> 10,
-               reshard.name, times[0], times[1], times[1] / times[0],
-               times[1] <= std::max(1.1 * times[0], times[0] + 2) ? "yes" : "NO", times[2]);
+    fmt::print("{:>9} KiB  {:<7}{:12.2f}{:12.2f}{:8.2f}  {:<7}{:12.2f}{:12.2f}\n",
+               count * sizeof(float) >> 10, reshard.name, times[1], times[2], times[2] / times[1],
+               times[2] <= std::max(1.1 * times[1], times[1] + 2) ? "yes" : "NO", times[3], times[0]);
   }
   return std::equal(ours.data(), ours.data() + count, theirs.data());  // the sums are exact
 }
@@ -139,8 +152,9 @@ bool measure_all() {
     fmt::print(
         "Microseconds on {} processes. Within: 1.1 times or 2 microseconds. Whole run: a session's, of a "
         "program\n"
-        "that is only the reshard.\n{:>13}  {:<7}{:>12}{:>12}{:>8}  {:<7}{:>12}\n",
-        job.size(), "global size", "move", "by hand", "Pirogue", "ratio", "within", "whole run");
+        "that is only the reshard. With relu: by hand, and a relu that makes the operand.\n{:>13}  "
+        "{:<7}{:>12}{:>12}{:>8}  {:<7}{:>12}{:>12}\n",
+        job.size(), "global size", "move", "by hand", "Pirogue", "ratio", "within", "whole run", "with relu");
   }
   bool all_agree = true;
   for (const int side : {32, 128, 512, 4096}) {

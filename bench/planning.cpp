@@ -5,9 +5,11 @@
 #include "bench/gpt2_shapes.h"
 #include "examples/llama/model.h"
 #include "interpreter/comm/exchange.h"
-#include "interpreter/plan.h"
-#include "planner/cluster_file.h"
-#include "planner/find_plan.h"
+#include "interpreter/compile/cluster_reader.h"
+#include "interpreter/compile/executable.h"
+#include "passes/auto/cluster_file.h"
+#include "passes/auto/find_plan.h"
+#include "passes/pipeline.h"
 
 namespace pirogue::bench {
 namespace {
@@ -19,11 +21,11 @@ void plan_gpt2_for_one_rank(benchmark::State& state) {
   const Program program = gpt2::forward_program(small_gpt2(), Mesh({{"dp", dp}, {"tp", tp}}));
   PassContext context = context_for(tuned_cpu_kernels(), {{"ids", {DType::I64, {dp, 128}}}});
   context.rank = 1;
-  const PassManager passes(PassManager::pipeline("translate-legacy", "fuse"));
+  const PassManager passes(Stage::Import, Stage::Optimize);
   while (state.KeepRunning()) {
     Module module = program.module();
     passes.run(module, context);
-    benchmark::DoNotOptimize(plan_memory(module).arena_bytes);
+    benchmark::DoNotOptimize(assign_buffers(module).arena_bytes);
     double exchanges = 0;
     for (const Op& op : module.body.ops) {
       if (!op.def->has(kCommunication)) continue;

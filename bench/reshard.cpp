@@ -7,11 +7,12 @@
 #include <cstring>
 
 #include "bench/support.h"
+#include "interpreter/compile/executable.h"
 #include "interpreter/pieces.h"
-#include "interpreter/plan.h"
 #include "ir/emitter.h"
 #include "ir/text.h"
 #include "kernels/cpu/streaming_store.h"
+#include "passes/pipeline.h"
 
 namespace pirogue::bench {
 namespace {
@@ -38,14 +39,14 @@ constexpr Reshard kReshards[] = {
     {"P_to_S1_on_2x2", "p = 2, q = 2", "[p, _] partial(sum: q)", "[p, q]"},
 };
 
-// With `rewrites`, each move's operand is computed just before it, so that no cache has a copy of it.
-void repeat_moves(Module& module, int count, bool rewrites) {
+// Each move's operand is computed just before it. Otherwise each core would keep a copy of the other's part.
+void repeat_moves(Module& module, int count) {
   rewrite_ops(module, [&](Op& op, Emitter& emitter) -> std::optional<Values> {
     if (!op.def->has(kCommunication)) return std::nullopt;
     Values results;
     for (int i = 0; i < count; ++i) {
       Op move = op;
-      if (rewrites) move.operands = {emitter.emit("relu", op.operands)};
+      move.operands = {emitter.emit("relu", op.operands)};
       results = emitter.add(std::move(move), {module.type(op.results[0])});
     }
     return results;
@@ -72,7 +73,7 @@ void time_reshard(benchmark::State& state, const Reshard& reshard) {
                                            reshard.mesh, side, reshard.from, reshard.to),
                                reshard.name);
   PassContext context = context_for(tuned_cpu_kernels(), {});
-  run_passes("canonicalize", "insert-reshard", global, context, Verify::Yes);
+  run_passes(Stage::Import, Stage::Shard, global, context);
   const int count = global.rank_count();
   const Machine machine = cpu_machine(tuned_cpu_kernels(), count);
   const Tensor whole = small_whole_numbers({side, side});
@@ -87,8 +88,8 @@ void time_reshard(benchmark::State& state, const Reshard& reshard) {
   int64_t written = 0;
   for (context.rank = 0; context.rank < count; ++context.rank) {
     Module local = global;
-    run_passes("partition", "partition", local, context, Verify::Yes);
-    repeat_moves(local, moves, state.range(1) != 0);
+    run_passes(Stage::Partition, Stage::Partition, local, context);
+    repeat_moves(local, moves);
     programs.push_back(machine.backend->bind(std::move(local), machine.ranks(count), threads));
     executors[context.rank]->use(*programs.back());
     written += static_cast<int64_t>(
@@ -140,8 +141,8 @@ BENCHMARK(copy)
 int main(int argc, char** argv) {
   for (const pirogue::bench::Reshard& reshard : pirogue::bench::kReshards) {
     benchmark::RegisterBenchmark(reshard.name, pirogue::bench::time_reshard, reshard)
-        ->ArgNames({"bytes", "rewritten"})
-        ->ArgsProduct({{4 << 10, 1 << 20, 64 << 20}, {0, 1}})
+        ->ArgName("bytes")
+        ->ArgsProduct({{4 << 10, 1 << 20, 64 << 20}})
         ->UseRealTime()
         ->Unit(benchmark::kMicrosecond);
   }

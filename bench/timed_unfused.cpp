@@ -1,7 +1,7 @@
 // Times a program on one thread with the tuned kernels and no fusion, in turns with the peers (turns.h).
 
 #include "bench/turns.h"
-#include "interpreter/model_impl.h"
+#include "interpreter/compile/model_impl.h"
 #include "interpreter/thread_ranks.h"
 
 namespace pirogue::bench {
@@ -15,7 +15,7 @@ void serve(const std::string& folder, const Program& program) {
     inputs.emplace(name, read_input(folder, inputs.size()));
   Model::Impl model(program.module(), cpu_machine(kernels, 1));
   ThreadRanks ranks(model.machine(), 1);
-  ranks.use(model.plan_for(model.types_of(inputs)));
+  ranks.use(model.executable_for(model.types_of(inputs)));
   write_outputs(folder, ranks.run(inputs));
   take_turns([&] { ranks.run(inputs); });
 }

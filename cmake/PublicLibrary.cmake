@@ -2,7 +2,7 @@
 # needs none of the dependencies' headers, and may use other versions of them.
 
 add_library(pirogue_shared SHARED)
-foreach(part ir kernels passes frontend interpreter planner)
+foreach(part ir kernels passes frontend interpreter)
   target_sources(pirogue_shared PRIVATE $<TARGET_OBJECTS:pirogue_${part}>)
 endforeach()
 target_link_libraries(pirogue_shared PRIVATE pirogue)
@@ -15,3 +15,4 @@ target_link_options(pirogue_shared PRIVATE LINKER:--version-script=${PROJECT_SOU
 set_target_properties(pirogue_shared PROPERTIES OUTPUT_NAME pirogue EXPORT_NAME pirogue VERSION ${PROJECT_VERSION}
                                                 SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 add_library(Pirogue::pirogue ALIAS pirogue_shared)
+set_target_properties(pirogue_shared PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)

@@ -18,8 +18,12 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 # The libraries also go into the plug-ins, and into a user's own shared library.
-set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+# Programs are compiled in the same way, so that they can share a precompiled header with them.
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fPIC;-pthread>" $<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-fPIC>)
 add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-interposition>)
+# A plug-in then takes from the libraries only what it calls.
+add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-ffunction-sections>)
+add_link_options(LINKER:--gc-sections)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
@@ -44,5 +48,6 @@ function(pirogue_library name)
   target_link_libraries(${name} PUBLIC ${ARG_USES} PRIVATE ${ARG_PRIVATE})
   if(ARG_HOT)
     target_compile_options(${name} PRIVATE $<${pirogue_is_release}:-O2 -ftree-vectorize> -fno-math-errno)
+    set_target_properties(${name} PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
   endif()
 endfunction()

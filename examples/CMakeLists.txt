@@ -1,5 +1,6 @@
 add_executable(mlp mlp.cpp)
 target_link_libraries(mlp PRIVATE Pirogue::pirogue)
+set_target_properties(mlp PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
 
 find_path(UTF8PROC_INCLUDE_DIR utf8proc.h REQUIRED)
 find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)

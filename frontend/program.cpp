@@ -1,27 +1,28 @@
 #include "pirogue/program.h"
 
-#include "frontend/annotations.h"
+#include "frontend/plan_file.h"
 #include "frontend/program_file.h"
 #include "frontend/weights.h"
-#include "ir/api_call.h"
-#include "ir/sole_owner.h"
-#include "ir/suggest.h"
+#include "ir/sharding/annotations.h"
+#include "ir/support/api_call.h"
+#include "ir/support/sole_owner.h"
+#include "ir/support/suggest.h"
 #include "ir/text.h"
 
 namespace pirogue {
 namespace {
 
-Strings port_names(const Module& module, std::string_view op_name) {
+Strings port_names(const Module& module, OpKind kind) {
   Strings names;
-  for (const Op* op : ops_named(module, op_name)) names.push_back(op->attrs.string("name"));
+  for (const Op* op : ops_of(module, kind)) names.push_back(op->attrs.string("name"));
   return names;
 }
 
 const Type& declared_input(const Module& module, std::string_view name) {
-  for (const Op* op : ops_named(module, "data")) {
+  for (const Op* op : ops_of(module, OpKind::Data)) {
     if (op->attrs.string("name") == name) return module.type(op->results[0]);
   }
-  fail_at(module.source, "there is no input '{}'{}", name, suggest(name, port_names(module, "data")));
+  fail_at(module.source, "there is no input '{}'{}", name, suggest(name, port_names(module, OpKind::Data)));
 }
 
 }  // namespace
@@ -62,9 +63,17 @@ void Program::shard(std::string_view pattern, const Mesh& mesh, std::string_view
   });
 }
 
-std::vector<std::string> Program::input_names() const { return port_names(*module_, "data"); }
+void Program::apply_plan(std::string_view text, const std::string& source) {
+  api_call([&] {
+    auto annotated = std::make_shared<Module>(*module_);
+    annotate(*annotated, read_plan(text, source, *annotated));
+    module_ = std::move(annotated);
+  });
+}
 
-std::vector<std::string> Program::output_names() const { return port_names(*module_, "fetch"); }
+std::vector<std::string> Program::input_names() const { return port_names(*module_, OpKind::Data); }
+
+std::vector<std::string> Program::output_names() const { return port_names(*module_, OpKind::Fetch); }
 
 DType Program::input_dtype(std::string_view name) const { return declared_input(*module_, name).dtype; }
 

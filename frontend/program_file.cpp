@@ -10,8 +10,8 @@
 #include "frontend/paddle/program_desc.h"
 #include "frontend/weights.h"
 #include "ir/binary.h"
-#include "ir/file_watch.h"
-#include "ir/limits.h"
+#include "ir/support/file_watch.h"
+#include "ir/support/limits.h"
 #include "ir/text.h"
 #include "ir/text/encoding.h"
 
@@ -44,7 +44,7 @@ Module read_any_program(const MappedFile& file, const std::string& path) {
   if (has_binary_identifier(bytes)) return read_pirb(file);
   if (starts_as_json(bytes) || (starts_as_program_desc(bytes) && !SafetensorsFile::recognises(bytes)))
     return read_paddle_model(file);
-  if (!describe_content(bytes).empty()) refuse_content(bytes, file.path(), "a program");
+  require_text(bytes, file.path(), "a program");
   // Where the name tells what the file should be, that reader can point at the damage.
   if (starts_as_text(bytes) || path.ends_with(".pir")) return read_text_program(bytes, file.path());
   if (path.ends_with(".pirb")) return read_pirb(file);

@@ -5,8 +5,8 @@
 #include "frontend/data/safetensors.h"
 #include "frontend/files/paths.h"
 #include "frontend/paddle/paddle.h"
-#include "ir/file_watch.h"
-#include "ir/suggest.h"
+#include "ir/support/file_watch.h"
+#include "ir/support/suggest.h"
 
 namespace pirogue {
 namespace {
@@ -14,7 +14,7 @@ namespace {
 std::vector<const Op*> parameters_of(const Module& module) {
   std::vector<const Op*> parameters;
   walk(module.body, [&](const Op& op) {
-    if (op.name == "parameter") parameters.push_back(&op);
+    if (op.is(OpKind::Parameter)) parameters.push_back(&op);
   });
   return parameters;
 }

@@ -8,15 +8,15 @@
 namespace pirogue {
 
 BoundProgram::BoundProgram(Module program, bool nests)
-    : module(std::move(program)), memory(plan_memory(module, nests)) {
-  for (const Op* op : ops_named(module, "data")) inputs.push_back(op->results[0]);
-  for (const Op* op : ops_named(module, "fetch")) outputs.push_back(op->operands[0]);
+    : module(std::move(program)), memory(assign_buffers(module, nests)) {
+  for (const Op* op : ops_of(module, OpKind::Data)) inputs.push_back(op->results[0]);
+  for (const Op* op : ops_of(module, OpKind::Fetch)) outputs.push_back(op->operands[0]);
   std::map<std::string, ValueId> states;
-  for (const Op* op : ops_named(module, "state")) {
+  for (const Op* op : ops_of(module, OpKind::State)) {
     state_names.push_back(op->attrs.string("name"));
     states[state_names.back()] = op->results[0];
   }
-  for (const Op* op : ops_named(module, "set_state")) {
+  for (const Op* op : ops_of(module, OpKind::SetState)) {
     const StateUpdate update{states.at(op->attrs.string("name")), op->operands[0]};
     if (memory.values[update.value] != memory.values[update.state]) state_updates.push_back(update);
   }

@@ -9,17 +9,17 @@
 #include "ir/target.h"
 #include "kernels/cpu/machine_limits.h"
 #include "kernels/cpu/thread_pool.h"
-#include "passes/plan_memory.h"
+#include "passes/buffer_assignment.h"
 
 namespace pirogue {
 
 class ProcessGroup;
 
-// A rank's program with its memory planned. A back end derives from it to add the bound kernels and the
+// A rank's program with its buffers assigned. A back end derives from it to add the bound kernels and the
 // loaded weights. Immutable, and shared by sessions.
 class BoundProgram {
  public:
-  explicit BoundProgram(Module program, bool nests = false);  // as for plan_memory
+  explicit BoundProgram(Module program, bool nests = false);  // as for assign_buffers
   BoundProgram(const BoundProgram&) = delete;                 // steps point into the module
   BoundProgram& operator=(const BoundProgram&) = delete;
   virtual ~BoundProgram() = default;
@@ -34,7 +34,7 @@ class BoundProgram {
   };
 
   const Module module;
-  const MemoryPlan memory;
+  const BufferAssignment memory;
   // In program order, as Storage::index counts them.
   Values inputs;
   Values outputs;
@@ -104,7 +104,7 @@ struct RankSet {
   std::vector<std::unique_ptr<Communicator>> make_communicators() const;
 };
 
-// A kind of device. A model owns one, and with it the loaded weights that its plans share.
+// A kind of device. A model owns one, and with it the loaded weights that its executables share.
 class Backend {
  public:
   virtual ~Backend() = default;

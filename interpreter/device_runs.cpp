@@ -9,21 +9,21 @@ namespace pirogue {
 namespace {
 
 // Whether each rank can take its part of the input from the global tensor's address.
-bool is_read_in_place(const Plan& plan, size_t port) {
+bool is_read_in_place(const Executable& executable, size_t port) {
   const auto needs_host = [&](const LocalPort& local) { return local.port == port && !local.global_offset; };
-  return plan.inputs[port].type.is_static() &&
-         std::none_of(plan.ranks.begin(), plan.ranks.end(), [&](const Plan::Rank& rank) {
+  return executable.inputs[port].type.is_static() &&
+         std::none_of(executable.ranks.begin(), executable.ranks.end(), [&](const Executable::Rank& rank) {
            return std::any_of(rank.inputs.begin(), rank.inputs.end(), needs_host);
          });
 }
 
-bool is_written_in_place(const Plan& plan, size_t port) {
-  const Port& output = plan.outputs[port];
+bool is_written_in_place(const Executable& executable, size_t port) {
+  const Port& output = executable.outputs[port];
   const auto needs_host = [&](const LocalPort& local) {
     return local.port == port && local.drain.bytes() > 0;
   };
   return output.type.is_static() && output.type.lod.empty() && output.sharding.partial.empty() &&
-         std::none_of(plan.ranks.begin(), plan.ranks.end(), [&](const Plan::Rank& rank) {
+         std::none_of(executable.ranks.begin(), executable.ranks.end(), [&](const Executable::Rank& rank) {
            return std::any_of(rank.outputs.begin(), rank.outputs.end(), needs_host);
          });
 }
@@ -31,16 +31,16 @@ bool is_written_in_place(const Plan& plan, size_t port) {
 // Tells the executors which global tensors are on a GPU, for as long as it lives.
 class PlacedPorts {
  public:
-  PlacedPorts(const Plan& plan, const std::vector<Executor*>& executors,
+  PlacedPorts(const Executable& executable, const std::vector<Executor*>& executors,
               const std::vector<bool>& inputs_on_gpu, const std::vector<bool>& outputs_on_gpu)
       : executors_(executors) {
     using Place = PortPlaces::Place;
     for (size_t rank = 0; rank < executors.size(); ++rank) {
       PortPlaces places;
-      for (const LocalPort& local : plan.ranks[rank].inputs)
+      for (const LocalPort& local : executable.ranks[rank].inputs)
         places.inputs.push_back(inputs_on_gpu[local.port] ? Place::Gpu : Place::Host);
       // Of the replicas of an output, only the first writes it.
-      for (const LocalPort& local : plan.ranks[rank].outputs)
+      for (const LocalPort& local : executable.ranks[rank].outputs)
         places.outputs.push_back(!outputs_on_gpu[local.port] ? Place::Host
                                  : local.global_offset       ? Place::Gpu
                                                              : Place::Nowhere);
@@ -93,31 +93,31 @@ Tensor DeviceRuns::upload_output(size_t port, const Port& output, const Tensor& 
   return elements;
 }
 
-std::vector<DeviceTensor> DeviceRuns::run(const Plan& plan, const DeviceInputs& inputs, void* stream,
-                                          const Run& run_ranks) {
+std::vector<DeviceTensor> DeviceRuns::run(const Executable& executable, const DeviceInputs& inputs,
+                                          void* stream, const Run& run_ranks) {
   wait_for_caller(inputs, stream);
   Inputs fed = with_device_addresses(inputs);
-  std::vector<bool> inputs_on_gpu(plan.inputs.size());
-  for (size_t port = 0; port < plan.inputs.size(); ++port) {
-    const std::string& name = plan.inputs[port].name;
+  std::vector<bool> inputs_on_gpu(executable.inputs.size());
+  for (size_t port = 0; port < executable.inputs.size(); ++port) {
+    const std::string& name = executable.inputs[port].name;
     const auto* given = std::get_if<DeviceTensor>(&inputs.at(name));
-    inputs_on_gpu[port] = given != nullptr && is_read_in_place(plan, port);
+    inputs_on_gpu[port] = given != nullptr && is_read_in_place(executable, port);
     if (given != nullptr && !inputs_on_gpu[port]) fed[name] = given->to_host(stream);
   }
 
-  std::vector<Tensor> outputs(plan.outputs.size());
+  std::vector<Tensor> outputs(executable.outputs.size());
   std::vector<bool> outputs_on_gpu(outputs.size());
   output_memory_.resize(outputs.size());
   for (size_t port = 0; port < outputs.size(); ++port) {
-    outputs_on_gpu[port] = !in_job_ && is_written_in_place(plan, port);
-    if (outputs_on_gpu[port]) outputs[port] = take_output(port, plan.outputs[port].type);
+    outputs_on_gpu[port] = !in_job_ && is_written_in_place(executable, port);
+    if (outputs_on_gpu[port]) outputs[port] = take_output(port, executable.outputs[port].type);
   }
 
-  const PlacedPorts placed(plan, executors_, inputs_on_gpu, outputs_on_gpu);
+  const PlacedPorts placed(executable, executors_, inputs_on_gpu, outputs_on_gpu);
   run_ranks(fed, outputs);
   std::vector<DeviceTensor> results;
   for (size_t port = 0; port < outputs.size(); ++port) {
-    if (!outputs_on_gpu[port]) outputs[port] = upload_output(port, plan.outputs[port], outputs[port]);
+    if (!outputs_on_gpu[port]) outputs[port] = upload_output(port, executable.outputs[port], outputs[port]);
     results.push_back(DeviceTensor::of_elements(std::move(outputs[port]), gpu()));
   }
   return results;

@@ -8,7 +8,7 @@
 
 namespace pirogue {
 
-// The inputs with each device tensor as its `elements()`, which is enough to find their plan.
+// The inputs with each device tensor as its `elements()`, which is enough to find their executable.
 Inputs with_device_addresses(const DeviceInputs& inputs);
 
 // A session's runs on device tensors. Where each rank's part of a tensor is one unbroken stretch, the ranks
@@ -21,8 +21,8 @@ class DeviceRuns {
   // In a job, outputs are gathered on the host.
   DeviceRuns(const ThreadRanks& ranks, bool in_job) : executors_(ranks.executors()), in_job_(in_job) {}
 
-  // `plan` is the one that the ranks are using, and is for these inputs.
-  std::vector<DeviceTensor> run(const Plan& plan, const DeviceInputs& inputs, void* stream,
+  // `executable` is the one that the ranks are using, and is for these inputs.
+  std::vector<DeviceTensor> run(const Executable& executable, const DeviceInputs& inputs, void* stream,
                                 const Run& run_ranks);
 
  private:

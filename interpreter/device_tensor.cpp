@@ -3,8 +3,8 @@
 #include "interpreter/gpu_memory.h"
 #include "interpreter/pieces.h"
 #include "interpreter/plugin.h"
-#include "ir/api_call.h"
 #include "ir/host_tensor.h"
+#include "ir/support/api_call.h"
 
 namespace pirogue {
 namespace {

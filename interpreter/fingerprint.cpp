@@ -1,8 +1,8 @@
 #include "interpreter/fingerprint.h"
 
 #include "interpreter/comm/fields.h"
-#include "ir/api_call.h"
-#include "ir/checksum.h"
+#include "ir/support/api_call.h"
+#include "ir/support/checksum.h"
 
 namespace pirogue {
 

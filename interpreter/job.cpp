@@ -1,11 +1,11 @@
 #include <cstdlib>
 
+#include "interpreter/compile/model_impl.h"
+#include "interpreter/compile/saved_ranks.h"
 #include "interpreter/fingerprint.h"
-#include "interpreter/model_impl.h"
 #include "interpreter/pieces.h"
 #include "interpreter/plugin.h"
-#include "interpreter/saved_ranks.h"
-#include "ir/api_call.h"
+#include "ir/support/api_call.h"
 #include "ir/text.h"
 
 namespace pirogue {

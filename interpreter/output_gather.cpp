@@ -5,12 +5,12 @@
 
 namespace pirogue {
 
-OutputGather::OutputGather(const Plan& plan, const Machine& machine)
+OutputGather::OutputGather(const Executable& executable, const Machine& machine)
     : job_(*machine.job),
       gets_outputs_(machine.outputs == Outputs::Everywhere || job_.rank() == 0),
-      outputs_(plan.outputs.size()) {
+      outputs_(executable.outputs.size()) {
   for (size_t i = 0; i < outputs_.size(); ++i) {
-    const Port& port = plan.outputs[i];
+    const Port& port = executable.outputs[i];
     if (!port.type.is_static()) continue;
     const Sharding whole = machine.outputs == Outputs::Everywhere ? on_every_rank(port.sharding, job_.size())
                                                                   : on_first_rank(port.type.rank());

@@ -3,15 +3,15 @@
 #include <optional>
 #include <vector>
 
+#include "interpreter/compile/executable.h"
 #include "interpreter/output_memory.h"
-#include "interpreter/plan.h"
 
 namespace pirogue {
 
-// Puts the global outputs of a plan together from the pieces that the processes of a job hold.
+// Puts the global outputs of an executable together from the pieces that the processes of a job hold.
 class OutputGather {
  public:
-  OutputGather(const Plan& plan, const Machine& machine);
+  OutputGather(const Executable& executable, const Machine& machine);
 
   // An output is empty on a process that does not get it.
   std::vector<Tensor> run(const std::vector<ShardedTensor>& outputs);

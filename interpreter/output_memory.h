@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "ir/host_tensor.h"
-#include "ir/sole_owner.h"
+#include "ir/support/sole_owner.h"
 
 namespace pirogue {
 

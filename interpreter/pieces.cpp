@@ -1,9 +1,9 @@
 #include "interpreter/pieces.h"
 
 #include "interpreter/comm/job_impl.h"
-#include "ir/api_call.h"
-#include "ir/error.h"
 #include "ir/host_tensor.h"
+#include "ir/support/api_call.h"
+#include "ir/support/error.h"
 #include "ir/text.h"
 #include "kernels/cpu/assembly.h"
 

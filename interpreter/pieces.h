@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "ir/alignment.h"
-#include "ir/sharding.h"
+#include "ir/sharding/sharding.h"
+#include "ir/support/alignment.h"
 #include "pirogue/job.h"
 
 namespace pirogue {

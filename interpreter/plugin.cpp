@@ -8,7 +8,7 @@
 #include <optional>
 #include <vector>
 
-#include "ir/error.h"
+#include "ir/support/error.h"
 
 namespace pirogue {
 namespace {

@@ -1,40 +1,40 @@
 #include <atomic>
 #include <cstring>
 
+#include "interpreter/compile/model_impl.h"
 #include "interpreter/device_runs.h"
 #include "interpreter/fingerprint.h"
-#include "interpreter/model_impl.h"
 #include "interpreter/output_gather.h"
 #include "interpreter/thread_ranks.h"
-#include "ir/api_call.h"
+#include "ir/support/api_call.h"
 
 namespace pirogue {
 namespace {
 
-// Whether `plan` is the one for these inputs, as far as that can be seen without allocating.
-bool is_for(const Plan& plan, const Inputs& inputs) {
-  if (inputs.size() != plan.inputs.size()) return false;
-  for (size_t i = 0; i < plan.inputs.size(); ++i) {
-    const auto given = inputs.find(plan.inputs[i].name);
+// Whether `executable` is the one for these inputs, as far as that can be seen without allocating.
+bool is_for(const Executable& executable, const Inputs& inputs) {
+  if (inputs.size() != executable.inputs.size()) return false;
+  for (size_t i = 0; i < executable.inputs.size(); ++i) {
+    const auto given = inputs.find(executable.inputs[i].name);
     if (given == inputs.end()) return false;
     const auto* whole = std::get_if<Tensor>(&given->second);
     const bool fits = whole != nullptr
-                          ? is_dense_of(plan.given_types[i], *whole)
-                          : std::get<ShardedTensor>(given->second).pieces().type == plan.given_types[i];
+                          ? is_dense_of(executable.given_types[i], *whole)
+                          : std::get<ShardedTensor>(given->second).pieces().type == executable.given_types[i];
     if (!fits) return false;
   }
   return true;
 }
 
-std::vector<Claim> claims_about(const Plan& plan, uint64_t seed) {
+std::vector<Claim> claims_about(const Executable& executable, uint64_t seed) {
   std::string inputs;
-  for (size_t i = 0; i < plan.inputs.size(); ++i) {
-    inputs +=
-        fmt::format("{}{} : {}", i == 0 ? "" : ", ", plan.inputs[i].name, to_string(plan.given_types[i]));
-    for (const Ints& level : plan.given_types[i].lod) inputs += " offsets " + list_string(level);
+  for (size_t i = 0; i < executable.inputs.size(); ++i) {
+    inputs += fmt::format("{}{} : {}", i == 0 ? "" : ", ", executable.inputs[i].name,
+                          to_string(executable.given_types[i]));
+    for (const Ints& level : executable.given_types[i].lod) inputs += " offsets " + list_string(level);
   }
   return {{"input shapes", inputs, inputs},
-          {"plan", plan.fingerprint, "the fingerprint " + plan.fingerprint},
+          {"sharded program", executable.fingerprint, "the fingerprint " + executable.fingerprint},
           {"seed", std::to_string(seed), std::to_string(seed)}};
 }
 
@@ -46,13 +46,15 @@ class Session::Impl {
       : job_(model->machine().job.get()), work_(std::make_shared<Work>(std::move(model))) {}
 
   ThreadRanks& ranks() const { return work_->ranks; }
+  const std::shared_ptr<Model::Impl>& model() const { return work_->model; }
 
   void prepare(const Inputs& inputs) {
     if (job_ != nullptr && job_->has_failed()) throw job_->abandon({Error::Kind::RunFailed, {}});
-    if (ranks().plan() != nullptr && is_for(*ranks().plan(), inputs)) return;
+    if (ranks().executable() != nullptr && is_for(*ranks().executable(), inputs)) return;
     if (job_ != nullptr) return prepare_on_job(inputs);
     const std::vector<Type> types = work_->model->types_of(inputs);
-    if (!has_plan_for(types)) watching_files(inputs, [&] { ranks().use(work_->model->plan_for(types)); });
+    if (!has_executable_for(types))
+      watching_files(inputs, [&] { ranks().use(work_->model->executable_for(types)); });
   }
 
   void run_into(const Inputs& inputs, std::vector<Tensor>& outputs) {
@@ -86,7 +88,7 @@ class Session::Impl {
     prepare(addressed);
     const auto run = [&] {
       return device_runs_->run(
-          *ranks().plan(), inputs, stream,
+          *ranks().executable(), inputs, stream,
           [&](const Inputs& fed, std::vector<Tensor>& outputs) { run_into(fed, outputs); });
     };
     return job_ == nullptr ? run() : on_job(addressed, run);
@@ -125,25 +127,26 @@ class Session::Impl {
     return outputs;
   }
 
-  bool has_plan_for(const std::vector<Type>& types) const {
-    return ranks().plan() != nullptr && ranks().plan()->given_types == types;
+  bool has_executable_for(const std::vector<Type>& types) const {
+    return ranks().executable() != nullptr && ranks().executable()->given_types == types;
   }
 
-  // The processes meet only when the plan changes, or when the inputs are at fault.
+  // The processes meet only when the executable changes, or when the inputs are at fault.
   void prepare_on_job(const Inputs& inputs) {
     try {
-      if (has_plan_for(work_->model->types_of(inputs))) return;
+      if (has_executable_for(work_->model->types_of(inputs))) return;
     } catch (const Error&) {
       // It is thrown again below, where the others hear of it.
     }
-    std::shared_ptr<const Plan> plan;
-    agree(*job_, "comparing plans", [&] {
-      watching_files(inputs, [&] { plan = work_->model->plan_for(work_->model->types_of(inputs)); });
-      return claims_about(*plan, ranks().seed());
+    std::shared_ptr<const Executable> executable;
+    agree(*job_, "comparing sharded programs", [&] {
+      watching_files(inputs,
+                     [&] { executable = work_->model->executable_for(work_->model->types_of(inputs)); });
+      return claims_about(*executable, ranks().seed());
     });
     on_job(inputs, [&] {
-      ranks().use(plan);
-      work_->gather.emplace(*plan, work_->model->machine());
+      ranks().use(executable);
+      work_->gather.emplace(*executable, work_->model->machine());
     });
   }
 
@@ -233,5 +236,7 @@ std::vector<DeviceTensor> run_on_device(Session& session, const DeviceInputs& in
 }
 
 std::vector<Executor*> executors_of(Session& session) { return session.impl().ranks().executors(); }
+
+std::shared_ptr<const Model::Impl> model_of(Session& session) { return session.impl().model(); }
 
 }  // namespace pirogue

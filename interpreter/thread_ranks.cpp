@@ -4,9 +4,9 @@
 #include <span>
 
 #include "interpreter/comm/job_impl.h"
-#include "ir/api_call.h"
-#include "ir/host_memory.h"
 #include "ir/host_tensor.h"
+#include "ir/support/api_call.h"
+#include "ir/support/host_memory.h"
 #include "passes/random_keys.h"
 
 namespace pirogue {
@@ -57,12 +57,12 @@ ThreadRanks::ThreadRanks(const Machine& machine, int ranks)
     ranks_.push_back({ids[ranks_.size()], std::move(executor)});
 }
 
-void ThreadRanks::use(std::shared_ptr<const Plan> plan) {
-  require_memory_for(*plan);
-  plan_.reset();  // so that a failure here leaves no plan half in use
-  for (const Port& port : plan->states) place_state(port);
+void ThreadRanks::use(std::shared_ptr<const Executable> executable) {
+  require_memory_for(*executable);
+  executable_.reset();  // so that a failure here leaves no executable half in use
+  for (const Port& port : executable->states) place_state(port);
   for (size_t id = 0; id < ranks_.size(); ++id) {
-    const Plan::Rank& mine = plan->ranks[id];
+    const Executable::Rank& mine = executable->ranks[id];
     Rank& rank = ranks_[id];
     rank.executor->use(*mine.program);
     rank.inputs.resize(mine.inputs.size());
@@ -72,23 +72,23 @@ void ThreadRanks::use(std::shared_ptr<const Plan> plan) {
     rank.spare_memory = allocate_bytes(mine.spare_bytes);
     rank.spare_bytes = mine.spare_bytes;
   }
-  feeds_.resize(plan->inputs.size());
-  global_outputs_.resize(plan->outputs.size());
-  output_memory_.resize(plan->outputs.size());
+  feeds_.resize(executable->inputs.size());
+  global_outputs_.resize(executable->outputs.size());
+  output_memory_.resize(executable->outputs.size());
   reductions_.clear();
-  for (const Port& port : plan->outputs) {
+  for (const Port& port : executable->outputs) {
     cpu::Assembly& reduction = reductions_.emplace_back();
     if (port.sharding.partial.empty() || job_) continue;
     reduction = {Move(port.type.shape, port.sharding, {on_first_rank(port.type.rank())}), port.type.dtype, 0};
   }
   partial_values_.resize(ranks_.size());
-  plan_ = std::move(plan);
+  executable_ = std::move(executable);
 }
 
 // The parts are not touched until a run, so each would pass on its own.
-void ThreadRanks::require_memory_for(const Plan& plan) {
+void ThreadRanks::require_memory_for(const Executable& executable) {
   int64_t bytes = 0;
-  for (const Plan::Rank& rank : plan.ranks) {
+  for (const Executable::Rank& rank : executable.ranks) {
     bytes += rank.program->host_bytes() + rank.spare_bytes;
     for (const LocalPort& output : rank.outputs) {
       if (output.global_offset) bytes += rank.program->module.type(output.value).byte_size();
@@ -104,7 +104,7 @@ Pieces ThreadRanks::own_pieces(const Type& type, const Sharding& sharding) const
   return {type, sharding, std::vector<Tensor>(sharding.mesh->size()), job_};
 }
 
-// Starts a state at zeros, or moves it to where the next plan wants it.
+// Starts a state at zeros, or moves it to where the next executable wants it.
 void ThreadRanks::place_state(const Port& port) {
   const auto known = state_shardings_.find(port.name);
   if (known != state_shardings_.end() && same_placement(known->second, port.sharding)) return;
@@ -135,13 +135,13 @@ std::vector<Executor*> ThreadRanks::executors() const {
 
 void ThreadRanks::reset_state() {
   state_shardings_.clear();
-  plan_.reset();
+  executable_.reset();
 }
 
 void ThreadRanks::set_seed(uint64_t seed) {
   seed_ = seed;
   state_shardings_.erase(std::string(kRandomKeyState));
-  plan_.reset();
+  executable_.reset();
 }
 
 std::vector<int64_t> ThreadRanks::bytes_received() const {
@@ -152,7 +152,7 @@ std::vector<int64_t> ThreadRanks::bytes_received() const {
 
 void ThreadRanks::take_inputs(const Inputs& inputs) {
   for (size_t i = 0; i < feeds_.size(); ++i) {
-    const Port& port = plan_->inputs[i];
+    const Port& port = executable_->inputs[i];
     const auto& given = inputs.at(port.name);
     Feed& feed = feeds_[i] = {};
     const auto keep = [&feed]<class T>(T value) {
@@ -176,10 +176,10 @@ void ThreadRanks::take_inputs(const Inputs& inputs) {
 
 void ThreadRanks::feed(int rank) {
   Rank& mine = ranks_[rank];
-  const std::vector<LocalPort>& locals = plan_->ranks[rank].inputs;
+  const std::vector<LocalPort>& locals = executable_->ranks[rank].inputs;
   for (size_t i = 0; i < locals.size(); ++i) {
     const LocalPort& local = locals[i];
-    const Port& port = plan_->inputs[local.port];
+    const Port& port = executable_->inputs[local.port];
     const Feed& given = feeds_[local.port];
     if (!port.type.is_static()) {
       mine.executor->slot(local.value) = *given.global;
@@ -195,7 +195,7 @@ void ThreadRanks::feed(int rank) {
 }
 
 void ThreadRanks::collect(int rank) {
-  const std::vector<LocalPort>& locals = plan_->ranks[rank].outputs;
+  const std::vector<LocalPort>& locals = executable_->ranks[rank].outputs;
   for (size_t i = 0; i < locals.size(); ++i) {
     if (void* global = global_outputs_[locals[i].port])
       locals[i].drain.run(ranks_[rank].outputs[i], global, ranks_[rank].executor->pool());
@@ -233,7 +233,7 @@ void ThreadRanks::run_ranks() {
 
 // Every rank has all of it. The copy parts it from the caller's input or the weight that it may be.
 Tensor ThreadRanks::take_dynamic_output(size_t port) {
-  const std::vector<LocalPort>& locals = plan_->ranks[0].outputs;
+  const std::vector<LocalPort>& locals = executable_->ranks[0].outputs;
   const auto local =
       std::find_if(locals.begin(), locals.end(), [&](const LocalPort& one) { return one.port == port; });
   return clone(ranks_[0].executor->slot(local->value));
@@ -242,7 +242,7 @@ Tensor ThreadRanks::take_dynamic_output(size_t port) {
 // The ranks have left their values in their spare bytes.
 void ThreadRanks::reduce_partial_output(size_t port, void* global) {
   for (size_t rank = 0; rank < ranks_.size(); ++rank) {
-    for (const LocalPort& local : plan_->ranks[rank].outputs) {
+    for (const LocalPort& local : executable_->ranks[rank].outputs) {
       if (local.port == port) partial_values_[rank] = ranks_[rank].staged(local);
     }
   }
@@ -257,9 +257,9 @@ std::vector<Tensor> ThreadRanks::run(const Inputs& inputs) {
 
 void ThreadRanks::run_into(const Inputs& inputs, std::vector<Tensor>& outputs) {
   take_inputs(inputs);
-  outputs.resize(plan_->outputs.size());
+  outputs.resize(executable_->outputs.size());
   for (size_t port = 0; port < outputs.size(); ++port) {
-    const Port& global = plan_->outputs[port];
+    const Port& global = executable_->outputs[port];
     global_outputs_[port] = nullptr;
     if (!global.type.is_static()) continue;
     if (!is_dense_of(global.type, outputs[port]) ||
@@ -268,7 +268,7 @@ void ThreadRanks::run_into(const Inputs& inputs, std::vector<Tensor>& outputs) {
     if (global.sharding.partial.empty()) global_outputs_[port] = outputs[port].data();
   }
   for (size_t rank = 0; rank < ranks_.size(); ++rank) {
-    const std::vector<LocalPort>& locals = plan_->ranks[rank].outputs;
+    const std::vector<LocalPort>& locals = executable_->ranks[rank].outputs;
     for (size_t i = 0; i < locals.size(); ++i) {
       const LocalPort& local = locals[i];
       ranks_[rank].outputs[i] =
@@ -278,9 +278,9 @@ void ThreadRanks::run_into(const Inputs& inputs, std::vector<Tensor>& outputs) {
   }
   run_ranks();
   for (size_t port = 0; port < outputs.size(); ++port) {
-    if (!plan_->outputs[port].type.is_static()) {
+    if (!executable_->outputs[port].type.is_static()) {
       outputs[port] = take_dynamic_output(port);
-    } else if (!plan_->outputs[port].sharding.partial.empty()) {
+    } else if (!executable_->outputs[port].sharding.partial.empty()) {
       reduce_partial_output(port, outputs[port].data());
     }
   }
@@ -290,9 +290,9 @@ std::vector<ShardedTensor> ThreadRanks::run_sharded(const Inputs& inputs) {
   take_inputs(inputs);
   std::fill(global_outputs_.begin(), global_outputs_.end(), nullptr);
   std::vector<Pieces> pieces;
-  for (const Port& port : plan_->outputs) pieces.push_back(own_pieces(port.type, port.sharding));
+  for (const Port& port : executable_->outputs) pieces.push_back(own_pieces(port.type, port.sharding));
   for (int rank = 0; rank < static_cast<int>(ranks_.size()); ++rank) {
-    const Plan::Rank& mine = plan_->ranks[rank];
+    const Executable::Rank& mine = executable_->ranks[rank];
     for (size_t i = 0; i < mine.outputs.size(); ++i) {
       const Type& type = mine.program->module.type(mine.outputs[i].value);
       if (!type.is_static()) continue;

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
+#include "interpreter/compile/executable.h"
 #include "interpreter/output_memory.h"
 #include "interpreter/pieces.h"
-#include "interpreter/plan.h"
 
 namespace pirogue {
 
@@ -17,9 +17,9 @@ class ThreadRanks {
  public:
   ThreadRanks(const Machine& machine, int ranks);
 
-  // Makes `plan` the current one.
-  void use(std::shared_ptr<const Plan> plan);
-  const Plan* plan() const { return plan_.get(); }
+  // Makes `executable` the current one.
+  void use(std::shared_ptr<const Executable> executable);
+  const Executable* executable() const { return executable_.get(); }
 
   std::vector<Tensor> run(const Inputs& inputs);
   void run_into(const Inputs& inputs, std::vector<Tensor>& outputs);
@@ -33,7 +33,7 @@ class ThreadRanks {
   std::vector<int64_t> bytes_received() const;
 
  private:
-  // An input for one run: global, or in the pieces that the plan wants.
+  // An input for one run: global, or in the pieces that the executable wants.
   struct Feed {
     const Tensor* global = nullptr;
     const Pieces* pieces = nullptr;
@@ -55,7 +55,7 @@ class ThreadRanks {
     }
   };
 
-  void require_memory_for(const Plan& plan);
+  void require_memory_for(const Executable& executable);
   void place_state(const Port& port);
   void take_inputs(const Inputs& inputs);
   Pieces own_pieces(const Type& type, const Sharding& sharding) const;
@@ -69,10 +69,10 @@ class ThreadRanks {
 
   std::shared_ptr<Job::Impl> job_;
   std::function<void(const Error&)> on_failure_;
-  std::shared_ptr<const Plan> plan_;
-  std::vector<Rank> ranks_;  // after the plan, which they use
+  std::shared_ptr<const Executable> executable_;
+  std::vector<Rank> ranks_;  // after the executable, which they use
   cpu::ThreadPool rank_threads_;
-  int64_t most_bytes_ = 0;  // that any plan has taken so far
+  int64_t most_bytes_ = 0;  // that any executable has taken so far
 
   uint64_t seed_ = 0;
   std::map<std::string, Sharding> state_shardings_;

@@ -3,8 +3,8 @@
 #include <bit>
 #include <cstring>
 
-#include "ir/error.h"
 #include "ir/host_tensor.h"
+#include "ir/support/error.h"
 
 namespace pirogue {
 namespace {

@@ -11,7 +11,7 @@
 #include <variant>
 #include <vector>
 
-#include "ir/sharding.h"
+#include "ir/sharding/sharding.h"
 #include "ir/type.h"
 
 namespace pirogue {

@@ -12,7 +12,7 @@ void require_condition(const Module& module, const Values& operands) {
 }
 
 const Values& yielded_by(const Block& region) {
-  if (region.ops.empty() || region.ops.back().name != "yield") fail("each region must end in yield");
+  if (region.ops.empty() || !region.ops.back().is(OpKind::Yield)) fail("each region must end in yield");
   return region.ops.back().operands;
 }
 
@@ -65,7 +65,7 @@ Type join_types(const Type& a, const Type& b) {
 
 std::vector<Type> infer_control_flow(const Module& module, const Op& op) {
   require_condition(module, op.operands);
-  return op.name == "if" ? infer_if(module, op) : infer_while(module, op);
+  return op.is(OpKind::If) ? infer_if(module, op) : infer_while(module, op);
 }
 
 void check_new_state(std::string_view name, const Type& state, const Type& next) {

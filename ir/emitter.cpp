@@ -5,24 +5,21 @@
 #include "ir/control_flow.h"
 #include "ir/host_tensor.h"
 #include "ir/inference.h"
-#include "ir/suggest.h"
+#include "ir/support/suggest.h"
 
 namespace pirogue {
 namespace {
 
-using namespace std::string_view_literals;
-
 constexpr int64_t kSmallConstant = 1024;  // elements
 
 bool is_constant_op(const Op& op) {
-  return op.operands.empty() && op.attr_operands.empty() &&
-         (op.name == "constant"sv || op.name == "full"sv || op.name == "full_int_array"sv);
+  return op.operands.empty() && op.attr_operands.empty() && op.def != nullptr && op.def->has(kConstant);
 }
 
 const OpDef* declaration_of(Op& op) {
   if (op.def != nullptr && op.def->name == op.name) return op.def;
   if (op.name.starts_with("legacy.")) return nullptr;
-  // Paddle marks an in-place op with a final underscore. Here reuse is the memory planner's affair.
+  // Paddle marks an in-place op with a final underscore. Here `assign_buffers` decides that.
   const bool in_place = op.name.ends_with('_');
   const OpDef* def = find_op(std::string_view(op.name).substr(0, op.name.size() - (in_place ? 1 : 0)));
   if (def == nullptr) {
@@ -167,7 +164,7 @@ std::vector<Type> Emitter::check(Op& op, const std::vector<Type>& declared) cons
       complete_attrs(op, *this);
     }
     std::vector<Type> results = inferred_results(module_, op);
-    if (op.name == "if"sv || op.name == "while"sv) {
+    if (op.is(OpKind::If) || op.is(OpKind::While)) {
       results = infer_control_flow(module_, op);
     } else if (!op.regions.empty()) {
       fail("it takes no regions");

@@ -8,9 +8,9 @@
 #include <cstring>
 #include <limits>
 
-#include "ir/alignment.h"
-#include "ir/error.h"
-#include "ir/host_memory.h"
+#include "ir/support/alignment.h"
+#include "ir/support/error.h"
+#include "ir/support/host_memory.h"
 
 namespace pirogue {
 namespace {

@@ -4,8 +4,8 @@
 
 #include "ir/control_flow.h"
 #include "ir/host_tensor.h"
-#include "ir/limits.h"
 #include "ir/op_def.h"
+#include "ir/support/limits.h"
 
 namespace pirogue {
 namespace {
@@ -109,7 +109,7 @@ void adopt_list_length(Type& inferred, const Type& declared) {
 }
 
 OpenRegion reopen(Block region) {
-  if (region.ops.empty() || region.ops.back().name != "yield") fail("each region must end in yield");
+  if (region.ops.empty() || !region.ops.back().is(OpKind::Yield)) fail("each region must end in yield");
   Values yields = std::move(region.ops.back().operands);
   region.ops.pop_back();
   return {std::move(region), std::move(yields)};

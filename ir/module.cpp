@@ -3,20 +3,18 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "ir/limits.h"
 #include "ir/op_def.h"
+#include "ir/support/limits.h"
 
 namespace pirogue {
 namespace {
 
-using namespace std::string_view_literals;
-
 bool must_stay(const Op& op) {
   const auto any_must_stay = [](const Block& region) {
     return std::any_of(region.ops.begin(), region.ops.end(),
-                       [](const Op& inner) { return inner.name != "yield" && must_stay(inner); });
+                       [](const Op& inner) { return !inner.is(OpKind::Yield) && must_stay(inner); });
   };
-  return op.def == nullptr || op.results.empty() || op.name == "data"sv || op.name == "state"sv ||
+  return op.def == nullptr || op.results.empty() || op.is(OpKind::Data) || op.is(OpKind::State) ||
          op.def->has(kCommunication) || op.def->has(kHasEffect) ||
          std::any_of(op.regions.begin(), op.regions.end(), any_must_stay);
 }
@@ -51,6 +49,8 @@ Op::Op(Op&&) noexcept = default;
 Op& Op::operator=(const Op&) = default;
 Op& Op::operator=(Op&&) noexcept = default;
 Op::~Op() = default;
+
+bool Op::is(OpKind kind) const { return def != nullptr && def->kind == kind; }
 
 Values Op::inputs() const {
   Values inputs;
@@ -145,10 +145,10 @@ void walk(Block& block, const std::function<void(Op&)>& visit) {
   }
 }
 
-std::vector<const Op*> ops_named(const Module& module, std::string_view name) {
+std::vector<const Op*> ops_of(const Module& module, OpKind kind) {
   std::vector<const Op*> ops;
   for (const Op& op : module.body.ops) {
-    if (op.name == name) ops.push_back(&op);
+    if (op.is(kind)) ops.push_back(&op);
   }
   return ops;
 }

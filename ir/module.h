@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "ir/attribute.h"
-#include "ir/error.h"
-#include "ir/sharding.h"
+#include "ir/sharding/sharding.h"
+#include "ir/support/error.h"
 #include "ir/type.h"
 
 namespace pirogue {
@@ -47,6 +47,24 @@ struct AttrOperand {
   ValueId value = kNoValue;
 };
 
+// The ops that give a program its structure, which the passes and the interpreter handle themselves. Every
+// other op is `Compute`, and is known by the rest of its declaration.
+enum class OpKind : uint8_t {
+  Compute,
+  Data,
+  Parameter,
+  Fetch,
+  State,
+  SetState,
+  Origin,
+  If,
+  While,
+  Yield,
+  Reshard,
+  FetchWindow,
+  Await,
+};
+
 struct Op {
   std::string name;
   const OpDef* def = nullptr;  // null for a `legacy.*` op, which has no declaration
@@ -64,6 +82,7 @@ struct Op {
   Op& operator=(Op&&) noexcept;
   ~Op();
 
+  bool is(OpKind kind) const;
   // The operands that are present, and the attribute operands; not what its regions read.
   Values inputs() const;
 };
@@ -111,8 +130,8 @@ struct Module {
 // Visits every op in order, each before the ops in its regions.
 void walk(const Block& block, const std::function<void(const Op&)>& visit);
 void walk(Block& block, const std::function<void(Op&)>& visit);
-// The top-level ops called `name`: the `data` or `fetch` ops, for instance.
-std::vector<const Op*> ops_named(const Module& module, std::string_view name);
+// The top-level ops of a kind: the inputs or the outputs, for instance.
+std::vector<const Op*> ops_of(const Module& module, OpKind kind);
 // Everything that `op` reads from outside itself, in its regions too. May repeat a value.
 Values values_read_by(const Op& op);
 // By value, how many times it is read.

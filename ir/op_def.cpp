@@ -113,7 +113,7 @@ void check_operand_count(const Signature& op) {
     std::string_view name = declared[std::min(i, declared.size() - 1)];
     // An interpreter's own op, such as `yield`, may have an empty list.
     const bool may_lack =
-        name.ends_with('?') || (name.ends_with('*') && op.def->has(kStructural) && i >= op.operands.size());
+        name.ends_with('?') || (name.ends_with('*') && op.def->is_structural() && i >= op.operands.size());
     if (may_lack || op.has(static_cast<int>(i))) continue;
     if (name.ends_with('*')) name.remove_suffix(1);
     fail("the operand '{}' is missing", name);
@@ -176,7 +176,7 @@ void describe_operands(const Module& module, const Op& op, Signature& signature)
   for (const AttrOperand& operand : op.attr_operands) {
     const AttrDef* attr = op.def->find_attr(operand.name);
     if (attr == nullptr) fail("it has no attribute '{}'", operand.name);
-    if (op.def->has(kStructural) || op.def->has(kCommunication))
+    if (op.def->is_structural() || op.def->has(kCommunication))
       fail("the attribute '{}' must be constant", operand.name);
     if (signature.is_runtime(operand.name)) fail("the attribute '{}' is given twice", operand.name);
     signature.attrs.set(operand.name, placeholder(*attr, module.type(operand.value)));

@@ -64,8 +64,8 @@ enum OpTrait : unsigned {
   // Result 0 has operand 0's sequence offsets when dim 0 keeps its size. Elementwise ops and views do so
   // without this trait.
   kKeepsLod = 1U << 3,
-  // Run by the interpreter itself: inputs, outputs, control flow.
-  kStructural = 1U << 4,
+  // Its result is written out in its attributes, where the emitter can read it.
+  kConstant = 1U << 4,
   // Moves data between ranks: never dropped, repeated or reordered.
   kCommunication = 1U << 5,
   // Made by passes for one machine; never saved.
@@ -79,6 +79,76 @@ enum OpTrait : unsigned {
   // Operand 0 is a batch of images, and they must have pixels. A rank's part of one may be all padding, so
   // `specialize` checks this, and inference does not.
   kNeedsPixels = 1U << 10,
+  // It sums products, which is the work that a lower precision speeds up.
+  kSumsProducts = 1U << 11,
+  // No f32 data make it fail, so it may run where the program would not have run it. Elementwise ops and
+  // views are so without this trait.
+  kNeverFails = 1U << 12,
+  // Its work can be far more than its tensors' sizes show, so it is not run while compiling.
+  kMayTakeLong = 1U << 13,
+  // Its results hold the elements of operand 0, or of its list of operands, in another arrangement or type.
+  // Views do so without this trait.
+  kRearranges = 1U << 14,
+  // It multiplies or divides operand 0 by operand 1.
+  kMultiplies = 1U << 15,
+  // Operands 1 and 2 are the keys and values of attention, which a program may keep in states.
+  kReadsCache = 1U << 16,
+  // Its `expand` also works while an image's batch, height and width are dynamic.
+  kExpandsAnySize = 1U << 17,
+  // Its inference guesses the result's rank if a dim is dynamic.
+  kGuessesRank = 1U << 18,
+};
+
+// Whether `convert-precision` runs an op of f32 in 16 bits.
+enum class InHalf : uint8_t {
+  Never,  // it may overflow or lose its meaning, as `exp` and `sum` may
+  // Its results are of about its operands' size, so it does if they are in 16 bits, or are weights or
+  // constants that fit. Views do so unasked.
+  WithOperands,
+  WithFirst,       // if operand 0 is; the others are then rounded too
+  WithFirstAlone,  // the same, but the others stay in f32
+  Always,          // as every op that sums products does unasked
+};
+
+// Whether `choose-layout` runs an op on NCHW images with their channels last.
+enum class ChannelsLast : uint8_t {
+  Never,
+  Preferred,  // a convolution, which starts a stretch of such ops
+  WithFirst,  // if operand 0 is; the others are no images
+  WithAll,    // if most of its operands are. Elementwise ops do so unasked
+};
+
+// The part that an op can play in a fused product.
+enum class FusesAs : uint8_t {
+  Nothing,
+  MatrixProduct,  // one that has subscripts, as ir/ops/subscripts.h says
+  Convolution,
+  Sum,         // x + y
+  Difference,  // x - y
+  Product,     // x * y
+  Scale,       // by its attributes `scale`, `bias` and `bias_after_scale`
+  BatchNorm,
+};
+
+// The `activation`, `alpha` and `beta` attributes of a fused op.
+struct FusedActivation {
+  // none, clip (to [alpha, beta]), leaky_relu (slope alpha), hardsigmoid (slope alpha, offset beta),
+  // hardswish, sigmoid, swish, tanh, gelu, gelu_tanh or exp.
+  std::string name = "none";
+  double alpha = 0;
+  double beta = 0;
+};
+
+// An operand that an op copies, whole and in order, to one stretch of its result.
+struct Nest {
+  int operand = 0;
+  int64_t offset = 0;  // in elements
+};
+
+// The shapes that one rank holds of an op's tensors. That of an operand that is left out is not read.
+struct LocalShapes {
+  std::vector<Shape> operands;
+  std::vector<Shape> results;
 };
 
 // Everything about an op but its kernels.
@@ -90,6 +160,7 @@ struct OpDef {
   std::vector<AttrDef> attrs;
   // The attributes that PIR passes as operands, in the order in which they follow `operands`.
   Strings attr_operands;
+  OpKind kind = OpKind::Compute;
   unsigned traits = 0;
 
   // Checks the operands and attributes, calling fail(), and returns the result types. Any dim may be
@@ -106,6 +177,34 @@ struct OpDef {
   // Of a random op: the op that draws the same values from a key, its operand. See passes/random_keys.h.
   std::string keyed_form;
 
+  InHalf in_half = InHalf::Never;
+  // The attributes that it casts to its element type. It stays in f32 unless they fit 16 bits.
+  Strings cast_attrs;
+
+  ChannelsLast channels_last = ChannelsLast::Never;
+  // Makes `attrs` speak of NHWC operands, or declines. A result of fewer than four dims must stay as it was.
+  // Null if no attribute names a dim; ir/ops/channels_last.h has the usual ones.
+  bool (*to_channels_last)(const Signature&, Attrs& attrs) = nullptr;
+
+  FusesAs fuses_as = FusesAs::Nothing;
+  // If a fused op can apply it to its sums: as which activation.
+  std::optional<FusedActivation> (*activation)(const Attrs&) = nullptr;
+  // If it only reorders or cuts the first dims of operand 0: how many. An epilogue can pass it.
+  int (*leading_dims_moved)(const Signature&) = nullptr;
+
+  // An operand whose memory its kernels can write result 0 over, beyond what the traits say.
+  std::optional<int> (*overwrites)(const Signature&) = nullptr;
+  // The operands that can be made in place inside the result, in the program of `rank`.
+  std::vector<Nest> (*nests)(const Signature&, int rank) = nullptr;
+
+  // Two for each multiply-add. Null if the rule shows them, or if there is about one for each element.
+  double (*flops)(const Signature&, const LocalShapes&) = nullptr;
+
+  // For random data: what the integers of an operand must stay below, if its name does not tell.
+  std::optional<int64_t> (*index_limit)(const Signature&, int operand) = nullptr;
+  // For random weights: how many elements of a static operand each element of the result sums, or else 0.
+  int64_t (*fan_in)(const Signature&, int operand) = nullptr;
+
   // Uses of the op, which the generic tests run under random shardings and docs/ops.md shows: operand types
   // and attributes as in the text form, as in "f32[$a, $k], f32[$k, $b] {transpose_y = false}". Each $name
   // becomes a random size from 1 to 9, in attributes too. Values are in [-2, 2], or [-9, 9] for integers,
@@ -113,6 +212,7 @@ struct OpDef {
   Strings examples;
 
   bool has(OpTrait trait) const { return (traits & trait) != 0; }
+  bool is_structural() const { return kind != OpKind::Compute; }
   const AttrDef* find_attr(std::string_view name) const;
 };
 

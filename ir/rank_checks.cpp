@@ -1,6 +1,6 @@
 #include "ir/rank_checks.h"
 
-#include "ir/move.h"
+#include "ir/sharding/move.h"
 
 namespace pirogue {
 namespace {
@@ -56,7 +56,7 @@ void check_handovers(const Module& module, const Op& op) {
   for (const Block& region : op.regions) {
     const Values& yielded = region.ops.back().operands;
     check_handover(module, yielded, op.results);
-    if (op.name != "while") continue;
+    if (!op.is(OpKind::While)) continue;
     check_handover(module, yielded, region.arguments);
     check_handover(module, op.operands, region.arguments);
     check_handover(module, op.operands, op.results);

@@ -6,12 +6,19 @@ namespace pirogue {
 
 // What a back end can do. Passes read this, never the kernels.
 struct Target {
-  // Whether it has kernels for the fused ops.
+  // Whether it has kernels for the fused ops in f32, and in f16 and bf16.
   bool fuses = false;
+  bool fuses_half = false;
+  // Whether it does the work at load itself. If not, the host does, on ops that are not fused.
+  bool fuses_at_load = false;
+  // Whether convolutions that are fused for any size of image serve each size as well.
+  bool fuses_any_size = false;
   // Whether its convolutions are fastest with the channels last.
   bool channels_last = false;
   // How many columns a panel of a packed matrix has; 0 if it reads matrices as they are.
   int64_t panel_width = 0;
+  // Whether it has Winograd's convolution, for filters that are transformed at load.
+  bool has_winograd = false;
   // Whether it runs a chain of elementwise ops as one kernel.
   bool fuses_chains = false;
   // Whether it has kernels for RMS norms, rotary positions and the writes to a cache.
@@ -20,6 +27,10 @@ struct Target {
   // that the kernel can normalise.
   int64_t joined_rows = 0;
   int64_t joined_norm_bytes = 0;
+  // Whether an exchange between ranks runs beside the ops after it, until an `await`.
+  bool overlaps_exchanges = false;
+
+  bool packs_weights() const { return panel_width > 0; }
 };
 
 }  // namespace pirogue

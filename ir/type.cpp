@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "ir/error.h"
+#include "ir/support/error.h"
 
 namespace pirogue {
 namespace {

@@ -49,25 +49,26 @@ class Verifier {
 
   // The ops through which a program meets its caller stand at the top level, under names of their own.
   void verify_place(const Op& op, bool in_region, bool is_last) {
-    if (op.def == nullptr || !op.def->has(kStructural)) return;
-    if (op.name == "yield" && !(in_region && is_last)) fail("it must be the last op of a region");
-    if (op.name == "origin" && (in_region || !module_.rank))
+    if (op.def == nullptr || !op.def->is_structural()) return;
+    if (op.is(OpKind::Yield) && !(in_region && is_last)) fail("it must be the last op of a region");
+    if (op.is(OpKind::Origin) && (in_region || !module_.rank))
       fail("only a rank's own program has one, at its top");
-    if ((op.name == "reshard" || op.name == "fetch_window") && module_.rank)
+    if ((op.is(OpKind::Reshard) || op.is(OpKind::FetchWindow)) && module_.rank)
       fail("a rank's own program has communication ops instead");
-    if (op.name != "data" && op.name != "fetch" && op.name != "state" && op.name != "set_state") return;
+    if (!op.is(OpKind::Data) && !op.is(OpKind::Fetch) && !op.is(OpKind::State) && !op.is(OpKind::SetState))
+      return;
     if (in_region) fail("it cannot stand inside a region");
     const std::string& name = op.attrs.string("name");
     if (!port_names_.emplace(op.name, name).second) fail("the name \"{}\" is used twice", name);
   }
 
   void verify_port(const Op& op) {
-    if (op.name == "data") {
+    if (op.is(OpKind::Data)) {
       const int64_t levels = op.attrs.integer("lod_level");
       if (levels < 0 || levels > kMaxRank) fail("lod_level must be from 0 to {}, not {}", kMaxRank, levels);
-    } else if (op.name == "state") {
+    } else if (op.is(OpKind::State)) {
       state_values_[op.attrs.string("name")] = op.results[0];
-    } else if (op.name == "set_state") {
+    } else if (op.is(OpKind::SetState)) {
       const std::string& name = op.attrs.string("name");
       const auto state = state_values_.find(name);
       if (state == state_values_.end()) fail("there is no state \"{}\"", name);
@@ -86,7 +87,7 @@ class Verifier {
     if (op.def->has(kCommunication) && !module_.rank) fail("only a rank's own program can communicate");
     verify_attrs(op);
     verify_types(op);
-    if (op.def->has(kStructural)) verify_port(op);
+    if (op.def->is_structural()) verify_port(op);
     if (op.def->has(kCommunication)) check_exchange_types(module_, op);
     if (module_.rank) check_handovers(module_, op);
   }
@@ -106,7 +107,7 @@ class Verifier {
     describe_operands(module_, op, signature_);
     for (const AttrDef& attr : op.def->attrs) signature_.attrs.at(attr.name);
     std::vector<Type> inferred = infer_results(signature_);
-    if (op.def->has(kStructural) && (op.name == "if" || op.name == "while")) {
+    if (op.def->is_structural() && (op.is(OpKind::If) || op.is(OpKind::While))) {
       inferred = infer_control_flow(module_, op);
     } else if (!op.regions.empty()) {
       fail("it takes no regions");

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "ir/alignment.h"
-#include "ir/rule.h"
+#include "ir/sharding/rule.h"
+#include "ir/support/alignment.h"
 
 namespace pirogue {
 namespace {

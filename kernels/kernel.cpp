@@ -1,7 +1,7 @@
 #include "kernels/kernel.h"
 
-#include "ir/alignment.h"
 #include "ir/host_tensor.h"
+#include "ir/support/alignment.h"
 #include "kernels/blocks.h"
 
 namespace pirogue {

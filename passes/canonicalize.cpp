@@ -5,7 +5,7 @@ namespace pirogue {
 
 void canonicalize(Module& module, const PassContext& /*context*/) {
   rewrite_ops(module, [&](Op& op, Emitter& emitter) -> std::optional<Values> {
-    if (op.name == "fetch_window") {
+    if (op.is(OpKind::FetchWindow)) {
       // It belongs to the op that reads it, and insert-reshard will make it again.
       module.value(op.results[0]).sharding.reset();
       return op.operands;

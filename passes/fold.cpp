@@ -1,6 +1,5 @@
 #include "passes/fold.h"
 
-#include "ir/host_tensor.h"
 #include "passes/expansion.h"
 #include "passes/random_keys.h"
 
@@ -10,15 +9,6 @@ namespace {
 // Larger constants would only swell the program: the interpreter computes them once, at load.
 constexpr int64_t kLargestFolded = 1024;
 
-std::optional<std::vector<Tensor>> from_shape_alone(const Op& op, const Module& module) {
-  if (op.name != "shape" && op.name != "shape64" && op.name != "numel") return std::nullopt;
-  const Type& operand = module.type(op.operands[0]);
-  if (!operand.is_static()) return std::nullopt;
-  const Type& result = module.type(op.results[0]);
-  const Ints numbers = op.name == "numel" ? Ints{operand.size()} : operand.shape;
-  return std::vector{converted(Tensor::of(result.shape, numbers), result.dtype)};
-}
-
 // Whether the op's work can be far more than its tensors' sizes show.
 bool may_take_long(const Op& op, const Module& module) {
   const auto is_vast_but_empty = [&](ValueId id) {
@@ -27,8 +17,7 @@ bool may_take_long(const Op& op, const Module& module) {
     std::erase(others, 0);
     return element_count(others) > kLargestFolded;
   };
-  return op.name == "einsum" || op.name == "roi_align" || op.name == "unfold" ||
-         std::any_of(op.operands.begin(), op.operands.end(), is_vast_but_empty);
+  return op.def->has(kMayTakeLong) || std::any_of(op.operands.begin(), op.operands.end(), is_vast_but_empty);
 }
 
 std::optional<std::vector<Tensor>> from_constants(const Op& op, const Emitter& emitter,
@@ -56,13 +45,11 @@ bool try_fold(const Op& op, Emitter& emitter, const Evaluator& evaluate, int64_t
   const auto is_small = [&](ValueId id) {
     return module.type(id).is_static() && module.type(id).size() <= largest;
   };
-  if (op.def->has(kStructural) || op.def->has(kCommunication) ||
-      !std::all_of(op.results.begin(), op.results.end(), is_small) || op.name == "constant" ||
-      op.name == "full" || op.name == "full_int_array") {
+  if (op.def->is_structural() || op.def->has(kCommunication) ||
+      !std::all_of(op.results.begin(), op.results.end(), is_small) || op.def->has(kConstant)) {
     return false;
   }
-  std::optional<std::vector<Tensor>> values = from_shape_alone(op, module);
-  if (!values) values = from_constants(op, emitter, evaluate);
+  const std::optional<std::vector<Tensor>> values = from_constants(op, emitter, evaluate);
   // A program may state a size that depends on data. If it is wrong, the run reports it.
   const auto is_as_stated = [&](const Tensor& value, ValueId id) {
     return compatible(type_of(value), module.type(id));

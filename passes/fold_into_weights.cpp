@@ -1,6 +1,9 @@
-#include "passes/fold_into_weights.h"
+// A model may keep its attention heads inside one dim of a weight, and reshape the activations beside the
+// matmul. Where an annotation on that dim cannot pass through the reshape, this reshapes the weight instead,
+// at load, contracts it with einsum, and splits it on its heads.
 
 #include "ir/emitter.h"
+#include "passes/pass.h"
 
 namespace pirogue {
 namespace {
@@ -21,24 +24,32 @@ class WeightFolder {
     if (op.name == "reshape") folded = fold_after_matmul(op, emitter);
     if (op.name == "matmul") folded = fold_before_matmul(op, emitter);
     const bool may_match =
-        op.name == "reshape" || op.name == "matmul" || op.name == "add" || op.name == "parameter";
+        op.def->has(kView) || op.def->fuses_as != FusesAs::Nothing || op.is(OpKind::Parameter);
     if (!folded && may_match && op.attr_operands.empty() && module_.type(op.results[0]).is_static())
       seen_[op.results[0]] = op;
     return folded;
   }
 
  private:
-  // The op called `name` that gives `value`, if nothing else reads the value.
-  const Op* producer(ValueId value, std::string_view name) const {
+  // The op that gives `value`, if nothing else reads the value.
+  const Op* producer(ValueId value) const {
     const auto found = seen_.find(value);
-    if (found == seen_.end() || found->second.name != name || uses_[value] != 1) return nullptr;
-    return name == "parameter" || !module_.value(value).sharding ? &found->second : nullptr;
+    return found != seen_.end() && uses_[value] == 1 ? &found->second : nullptr;
+  }
+
+  bool is_own_parameter(ValueId value) const {
+    return producer(value) != nullptr && producer(value)->is(OpKind::Parameter);
+  }
+
+  // The same if it is called `name`, and no annotation needs the value.
+  const Op* producer(ValueId value, std::string_view name) const {
+    const Op* op = producer(value);
+    return op != nullptr && op->name == name && !module_.value(value).sharding ? op : nullptr;
   }
 
   bool is_plain_product(const Op& matmul) const {
     return !matmul.attrs.flag("transpose_x") && !matmul.attrs.flag("transpose_y") &&
-           module_.type(matmul.operands[0]).is_static() &&
-           producer(matmul.operands[1], "parameter") != nullptr &&
+           module_.type(matmul.operands[0]).is_static() && is_own_parameter(matmul.operands[1]) &&
            module_.type(matmul.operands[1]).rank() == 2;
   }
 
@@ -84,7 +95,7 @@ class WeightFolder {
     const Shape& product = module_.type(matmul->results[0]).shape;
     const std::optional<Shape> parts = parts_of_last_dim(product, module_.type(reshape.results[0]).shape);
     if (!parts) return std::nullopt;
-    if (add != nullptr && (producer(add->operands[1], "parameter") == nullptr ||
+    if (add != nullptr && (!is_own_parameter(add->operands[1]) ||
                            module_.type(add->operands[1]).shape != Shape{product.back()})) {
       return std::nullopt;
     }
@@ -123,7 +134,7 @@ class WeightFolder {
 
 }  // namespace
 
-void fold_reshapes_into_weights(Module& module) {
+void fold_into_weights(Module& module, const PassContext& /*context*/) {
   if (module.rank_count() == 1) return;
   WeightFolder folder(module);
   rewrite_ops(module, [&](Op& op, Emitter& emitter) { return folder.rewrite(op, emitter); });

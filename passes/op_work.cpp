@@ -3,17 +3,10 @@
 #include <algorithm>
 #include <optional>
 
-#include "ir/ops/decoder.h"
+#include "ir/ops/support.h"
 
 namespace pirogue {
 namespace {
-
-// A double, since the products of a large model overflow an integer.
-double elements_of(const Shape& shape) {
-  double elements = 1;
-  for (const int64_t size : shape) elements *= static_cast<double>(std::max<int64_t>(size, 0));
-  return elements;
-}
 
 double ratio(double part, double whole) { return whole > 0 ? part / whole : 0; }
 
@@ -52,38 +45,6 @@ double product_flops(const Signature& op, const Rule& rule, const LocalShapes& l
   return flops * ratio(elements_of(local.results[0]), elements_of(op.result().shape));
 }
 
-// The ops whose products no rule shows, since they hide them in dims that cannot be split.
-std::optional<double> hidden_flops(const Signature& op, const LocalShapes& local) {
-  const std::string& name = op.def->name;
-  if (name == "attention") {
-    const auto queries = static_cast<double>(local.operands[0][1]);
-    const auto keys = static_cast<double>(local.operands[1][1]);
-    const double seen = op.attrs.flag("causal") ? keys - (queries - 1) / 2 : keys;
-    return 4 * elements_of(local.results[0]) * std::max(seen, 0.0);
-  }
-  if (name == "rnn" || name == "lstm") {
-    // Every row of the input meets every weight matrix.
-    const Shape& x = local.operands[0];
-    double weights = 0;
-    for (int i = 1; i < op.operand_count(); ++i) {
-      if (op.has(i) && local.operands[i].size() == 2) weights += elements_of(local.operands[i]);
-    }
-    return 2 * weights * ratio(elements_of(x), static_cast<double>(x.back()));
-  }
-  if (name == "fused_products") {
-    double weights = 0;
-    for (int i = 0; op.has(joined_weights(i)); ++i) weights += elements_of(local.operands[joined_weights(i)]);
-    return 2 * static_cast<double>(local.operands[kJoinedInput][0]) * weights;
-  }
-  if (op.def->has(kInternal) && op.attrs.has("columns")) {
-    auto depth = static_cast<double>(local.operands[0].back());
-    if (op.attrs.has("kernel_size"))
-      depth *= elements_of(op.attrs.ints("kernel_size")) / static_cast<double>(op.attrs.integer("groups"));
-    return 2 * elements_of(local.results[0]) * depth;
-  }
-  return std::nullopt;
-}
-
 double elements_read(const Signature& op, const Rule& rule, const LocalShapes& local, int operand) {
   Shape shape = local.operands[operand];
   for (size_t dim = 0; dim < shape.size(); ++dim) {
@@ -103,12 +64,12 @@ bool is_view(const Signature& op) {
 }
 
 bool does_nothing(const Signature& op) {
-  return op.def->has(kStructural) || op.def->has(kCommunication) || op.results.empty() || is_view(op);
+  return op.def->is_structural() || op.def->has(kCommunication) || op.results.empty() || is_view(op);
 }
 
 }  // namespace
 
-bool is_product(const Signature& op, const Rule& rule) {
+bool is_bilinear(const Signature& op, const Rule& rule) {
   return rule.linear.size() > 1 && !op.def->has(kElementwise);
 }
 
@@ -130,10 +91,12 @@ OpWork op_work(const Signature& op, const Rule& rule, const LocalShapes& local) 
     const double elements = elements_of(local.results[i]);
     count(op.results[i], i < in_place ? std::min(elements, largest) : elements);
   }
-  if (is_product(op, rule)) {
+  if (is_bilinear(op, rule)) {
     work.flops = product_flops(op, rule, local);
+  } else if (op.def->flops != nullptr) {
+    work.flops = op.def->flops(op, local);
   } else {
-    work.flops = hidden_flops(op, local).value_or(rule.only_moves_data ? 0 : largest);
+    work.flops = rule.only_moves_data ? 0 : largest;
   }
   return work;
 }

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "ir/rule.h"
+#include "ir/sharding/rule.h"
 
 namespace pirogue {
 
@@ -19,16 +19,10 @@ struct OpWork {
 // Of any op, a fused one or a rank's own included. Structural and communication ops have none.
 OpWork op_work(const Signature& op);
 
-// The shapes that one rank holds of an op's tensors. That of an operand that is left out is not read.
-struct LocalShapes {
-  std::vector<Shape> operands;
-  std::vector<Shape> results;
-};
-
 // The share of a rank that holds `local`. `rule` is the op's.
 OpWork op_work(const Signature& op, const Rule& rule, const LocalShapes& local);
 
-// Whether the op sums products of its operands, as a matrix product and a convolution do.
-bool is_product(const Signature& op, const Rule& rule);
+// Whether its rule shows that the op sums products of its operands, as a matrix product and a convolution do.
+bool is_bilinear(const Signature& op, const Rule& rule);
 
 }  // namespace pirogue

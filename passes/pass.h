@@ -8,6 +8,7 @@
 
 #include "ir/op_def.h"
 #include "ir/target.h"
+#include "pirogue/options.h"
 
 namespace pirogue {
 
@@ -18,47 +19,44 @@ using Evaluator =
 // Computes values of a program that follow from its parameters and constants alone.
 using LoadValues = std::function<std::vector<Tensor>(const Module& module, const Values& values)>;
 
+// With `Open`, the passes work for every size of image at once, and only on convolutions and the ops between
+// them. See passes/fuse/any_size.h.
+enum class Sizes : uint8_t { Known, Open };
+
 // What passes are told from outside the program.
 struct PassContext {
   std::map<std::string, Type> inputs;  // by name; an input with no entry keeps its declared type
   Evaluator evaluate;
   Target target;
   int rank = 0;  // whose program `partition` makes
-  // Whether partial sums of f16 and bf16 travel in f32. A 16-bit precision asks for them to stay as they are.
-  bool widens_partials = true;
+  Precision precision = Precision::F32;
+  Sizes sizes = Sizes::Known;
   LoadValues load;
+
+  // What `precision` turns f32 work into, if it changes any type.
+  std::optional<DType> half_type() const;
 };
 
-// The pipeline, in order. docs/architecture.md says what each pass does.
+// The passes, in the order of passes/pipeline.cpp. docs/architecture.md says what each does.
 void translate_legacy(Module& module, const PassContext& context);
 void canonicalize(Module& module, const PassContext& context);
+void mark_caches(Module& module, const PassContext& context);
 void specialize(Module& module, const PassContext& context);
+void fold_into_weights(Module& module, const PassContext& context);
 void fold_constants(Module& module, const PassContext& context);
+void convert_precision(Module& module, const PassContext& context);
 void complete_sharding(Module& module, const PassContext& context);
 void insert_reshard(Module& module, const PassContext& context);
 void partition(Module& module, const PassContext& context);
 void choose_layout(Module& module, const PassContext& context);
+void hoist_out_of_loops(Module& module, const PassContext& context);
+void fuse_layers(Module& module, const PassContext& context);
+void lower_for_fusion(Module& module, const PassContext& context);
 void fuse(Module& module, const PassContext& context);
+void chain_elementwise(Module& module, const PassContext& context);
+void overlap_exchanges(Module& module, const PassContext& context);
 
 // `choose-layout` ends a value's name with this to name the same value with its channels last.
 inline constexpr std::string_view kChannelsLast = ".nhwc";
-
-// Runs passes by name, and verifies the module after each.
-class PassManager {
- public:
-  // Fails on a name that no pass has.
-  explicit PassManager(const Strings& names);
-
-  // The names of the pipeline's passes from `first` through `last`.
-  static Strings pipeline(std::string_view first, std::string_view last);
-
-  // Called after each pass, with the time that it took.
-  std::function<void(std::string_view pass, const Module& module, double milliseconds)> after_pass;
-
-  void run(Module& module, const PassContext& context) const;
-
- private:
-  std::vector<size_t> passes_;
-};
 
 }  // namespace pirogue

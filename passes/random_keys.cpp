@@ -53,7 +53,7 @@ void hand_out_key(Module& module, Block& block, ValueId key) {
       op.operands = {key};
       op.attrs.erase("seed");
       emitter.check(op);
-    } else if (op.name != "while") {
+    } else if (!op.is(OpKind::While)) {
       for (Block& region : op.regions) hand_out_key(module, region, key);
     } else if (has_op_that_wants_key(op.regions[0])) {
       hand_key_to_loop(op, key, emitter);
@@ -66,7 +66,7 @@ void hand_out_key(Module& module, Block& block, ValueId key) {
 ValueId key_of_run(Module& module) {
   std::vector<Op>& ops = module.body.ops;
   const auto is_key = [](const Op& op) {
-    return op.name == "state" && op.attrs.string("name") == kRandomKeyState;
+    return op.is(OpKind::State) && op.attrs.string("name") == kRandomKeyState;
   };
   if (std::none_of(ops.begin(), ops.end(), is_key)) {
     const Attrs name = {{"name", std::string(kRandomKeyState)}};

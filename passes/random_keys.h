@@ -13,7 +13,7 @@ inline constexpr std::string_view kRandomKeyState = "pirogue.random_key";
 bool wants_random_key(const Op& op);
 
 // Makes each random op with no seed of its own draw from a key, which changes with each run and with each
-// turn of the loops around the op. The key is data, so no plan, kernel or CUDA graph depends on it.
+// turn of the loops around the op. The key is data, so no executable, kernel or CUDA graph depends on it.
 void add_random_keys(Module& module);
 
 // The key of a session's first run.

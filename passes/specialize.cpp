@@ -7,7 +7,7 @@
 #include "ir/ops/sliding.h"
 #include "passes/expansion.h"
 #include "passes/fold.h"
-#include "passes/fold_into_weights.h"
+#include "passes/pass.h"
 #include "passes/random_keys.h"
 
 namespace pirogue {
@@ -59,13 +59,13 @@ class Specializer {
 
  private:
   void add(Op&& op, Emitter& emitter) {
-    if (op.name == "parameter") return emitter.keep(std::move(op));
-    if (op.name == "data") located(op.location, "", [&] { bind_input(op); });
-    if (op.name == "state") states_[op.attrs.string("name")] = op.results[0];
-    if (op.name == "set_state") located(op.location, "", [&] { check_state_update(op); });
-    if (op.name == "if" && inline_known_branch(op, emitter)) return;
-    if (op.name == "while" && skip_idle_loop(op, emitter)) return;
-    if (op.name == "while") {
+    if (op.is(OpKind::Parameter)) return emitter.keep(std::move(op));
+    if (op.is(OpKind::Data)) located(op.location, "", [&] { bind_input(op); });
+    if (op.is(OpKind::State)) states_[op.attrs.string("name")] = op.results[0];
+    if (op.is(OpKind::SetState)) located(op.location, "", [&] { check_state_update(op); });
+    if (op.is(OpKind::If) && inline_known_branch(op, emitter)) return;
+    if (op.is(OpKind::While) && skip_idle_loop(op, emitter)) return;
+    if (op.is(OpKind::While)) {
       specialize_loop(op, emitter);
     } else {
       for (Block& region : op.regions) run(region, &emitter);
@@ -203,15 +203,15 @@ class Specializer {
 }  // namespace
 
 void specialize(Module& module, const PassContext& context) {
-  add_random_keys(module);  // before a branch is dropped, so that every plan counts the runs
-  const std::vector<const Op*> inputs = ops_named(module, "data");
-  const bool imported =
+  add_random_keys(module);  // before a branch is dropped, so that every executable counts the runs
+  const std::vector<const Op*> inputs = ops_of(module, OpKind::Data);
+  // Dims that were stated for the declared inputs need not hold for others.
+  const bool is_flexible =
       std::any_of(inputs.begin(), inputs.end(), [](const Op* op) { return op->attrs.flag("flexible"); });
   Specializer specializer(module, context);
-  if (!imported) specializer.keep_stated_dims();  // Paddle's declared shapes are loose
+  if (!is_flexible) specializer.keep_stated_dims();
   specializer.run(module.body, nullptr);
   remove_dead_ops(module);
-  if (imported) fold_reshapes_into_weights(module);
 }
 
 }  // namespace pirogue

@@ -1,6 +1,20 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
+# The tests' own code is compiled as cheaply as can be. AddressSanitizer watches the product's.
+if(NOT PIROGUE_BUILD_FUZZERS)
+  add_compile_options(-O0)
+endif()
+if(PIROGUE_SANITIZE STREQUAL address)
+  add_compile_options(-fno-sanitize=all -g0)
+endif()
+add_compile_definitions(PIROGUE_SANITIZED=$<BOOL:${PIROGUE_SANITIZE}>)
+if(COMMAND pirogue_precompile)
+  pirogue_precompile(test_headers <fstream> <random> <gmock/gmock.h>)
+  target_link_libraries(test_headers PRIVATE GTest::gmock)
+  add_compile_definitions(GTEST_HAS_PTHREAD=1) # as GoogleTest's targets do, for the code that links none
+endif()
+
 # What several test programs link, compiled once. The suites hold for every back end and transport.
 file(GLOB sources CONFIGURE_DEPENDS generators/*.cpp)
 add_library(test_generators STATIC ${sources})
@@ -8,7 +22,6 @@ target_link_libraries(test_generators PUBLIC pirogue)
 file(GLOB sources CONFIGURE_DEPENDS suites/*.cpp)
 add_library(test_suites OBJECT ${sources})
 target_link_libraries(test_suites PUBLIC test_generators GTest::gmock)
-set_property(TARGET test_generators test_suites APPEND PROPERTY COMPILE_OPTIONS -O0)
 
 # One program for the tests of each source folder.
 function(pirogue_tests folder)
@@ -18,7 +31,6 @@ function(pirogue_tests folder)
   endif()
   add_executable(${folder}_tests ${sources})
   target_link_libraries(${folder}_tests PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
-  target_compile_options(${folder}_tests PRIVATE -O0)
   target_compile_definitions(${folder}_tests PRIVATE PIROGUE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
   set_target_properties(${folder}_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   gtest_discover_tests(${folder}_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
@@ -29,14 +41,14 @@ pirogue_tests(ir pirogue_ir)
 pirogue_tests(kernels pirogue_kernels)
 pirogue_tests(passes pirogue)
 pirogue_tests(frontend pirogue)
-pirogue_tests(planner pirogue)
 pirogue_tests(interpreter test_suites)
 
-pirogue_tests(tools pirogue_report nlohmann_json::nlohmann_json)
+pirogue_tests(tools pirogue_tools nlohmann_json::nlohmann_json)
 target_compile_definitions(tools_tests PRIVATE PIROGUE_BIN_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 add_dependencies(tools_tests pir-run pir-opt)
 
 add_subdirectory(fuzz)
+add_subdirectory(oracle)
 
 if(TARGET pirogue_mpi)
   add_subdirectory(mpi)

@@ -6,8 +6,8 @@
 #include <charconv>
 #include <filesystem>
 
-#include "ir/error.h"
-#include "ir/suggest.h"
+#include "ir/support/error.h"
+#include "ir/support/suggest.h"
 #include "tools/tool.h"
 #include "tools/version.h"
 
@@ -112,9 +112,17 @@ CLI::Option* add_seed(CLI::App& app, const std::string& name, uint64_t& value, c
 
 CLI::Option* add_choice(CLI::App& app, const std::string& name, std::string& value,
                         const std::vector<std::string>& choices, const std::string& help) {
-  const auto read = [name, &value, choices](const CLI::results_t& texts) {
-    value = our_name_for(texts.back());
-    if (std::find(choices.begin(), choices.end(), value) != choices.end()) return true;
+  return add_choice(app, name, choices, help, [&value, choices](size_t choice) { value = choices[choice]; });
+}
+
+CLI::Option* add_choice(CLI::App& app, const std::string& name, const std::vector<std::string>& choices,
+                        const std::string& help, std::function<void(size_t)> take) {
+  const auto read = [name, choices, take = std::move(take)](const CLI::results_t& texts) {
+    const std::string value = our_name_for(texts.back());
+    if (const auto found = std::find(choices.begin(), choices.end(), value); found != choices.end()) {
+      take(found - choices.begin());
+      return true;
+    }
     fail("{} must be {} or {}, not '{}'{}", name, list_names({choices.begin(), choices.end() - 1}),
          choices.back(), texts.back(), suggest_choice(value, choices));
   };

@@ -3,6 +3,7 @@
 // What the tools and the examples add to CLI11: messages that say what was meant.
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -23,6 +24,10 @@ CLI::Option* add_seed(CLI::App& app, const std::string& name, uint64_t& value, c
 // An option whose value is one of `choices`, in any case or under a name that other software has for it.
 CLI::Option* add_choice(CLI::App& app, const std::string& name, std::string& value,
                         const std::vector<std::string>& choices, const std::string& help);
+
+// The same, and `take` gets the choice's place in the list.
+CLI::Option* add_choice(CLI::App& app, const std::string& name, const std::vector<std::string>& choices,
+                        const std::string& help, std::function<void(size_t)> take);
 
 // Adds --version, and parses. Fails on bad usage, and returns false once it has answered --help or --version.
 // `sibling` is another tool, whose options are easily given to this one.

@@ -6,8 +6,8 @@
 #include <filesystem>
 
 #include "frontend/paddle/paddle.h"
-#include "ir/error.h"
-#include "ir/sharding.h"
+#include "ir/sharding/sharding.h"
+#include "ir/support/error.h"
 #include "tools/arguments.h"
 
 namespace pirogue::tools {
@@ -39,6 +39,13 @@ void add_program_options(CLI::App& app, ProgramOptions& options) {
   app.add_option("--memory-limit", options.memory_limit, "With --auto, for each rank")->type_name("80GB");
   app.add_option("--cluster", options.cluster, "The machines to plan for, or to predict the time on")
       ->type_name("FILE");
+  add_choice(app, "--device", {"cpu", "cuda"}, "What the program is to run on",
+             [&](size_t choice) { options.compile.device = static_cast<Device>(choice); });
+  add_choice(app, "--precision", {"f32", "tf32", "f16", "bf16"},
+             "Converts the program's f32 products, and what follows them",
+             [&](size_t choice) { options.compile.precision = static_cast<Precision>(choice); });
+  app.add_flag("--reference-kernels", options.compile.reference_kernels,
+               "Uses the plain kernels, and fuses nothing");
 }
 
 void check_program_options(const CLI::App& app, const ProgramOptions& options) {
@@ -62,25 +69,18 @@ struct RunCommand {
   RunOptions checked();
 
   RunOptions options;
-  std::string device = "cpu";
-  std::string precision = "f32";
   CLI::App app{"Runs a tensor program, sharded over the ranks of its mesh.", "pir-run"};
 };
 
 RunCommand::RunCommand() {
   add_program_options(app, options);
   app.add_option("--output", options.output, "Writes one .npy for each fetch")->type_name("DIR");
-  add_choice(app, "--device", device, {"cpu", "cuda"}, "Where to run");
-  add_choice(app, "--precision", precision, {"f32", "tf32", "f16", "bf16"},
-             "Converts the program's f32 products, and what follows them");
   add_count(app, "--threads", options.compile.threads, 1, kMostThreads,
             "The total over all ranks; one a core by default");
   app.add_option("--timeout", options.compile.timeout_seconds,
                  "How long a rank waits for another: 600 by default, 0 for ever")
       ->type_name("SECONDS");
   app.add_flag("--no-mpi", options.no_mpi, "Runs on its own, even under a launcher");
-  app.add_flag("--reference-kernels", options.compile.reference_kernels,
-               "Uses the plain kernels, and fuses nothing");
   add_count(app, "--steps", options.steps, 1, kMostBenchRuns,
             "Runs one session N times, and gives the last outputs");
   add_seed(app, "--seed", options.seed, "Of the random ops that have no seed of their own");
@@ -105,10 +105,6 @@ Exit status: 0 success, 1 the check or the run failed, 2 bad usage or bad input.
 
 RunOptions RunCommand::checked() {
   check_program_options(app, options);
-  options.compile.device = device == "cuda" ? Device::Cuda : Device::Cpu;
-  if (precision == "tf32") options.compile.precision = Precision::TF32;
-  if (precision == "f16") options.compile.precision = Precision::F16;
-  if (precision == "bf16") options.compile.precision = Precision::BF16;
   if (options.tolerance && !(*options.tolerance >= 0))
     fail("--tolerance must be 0 or more, not {}", *options.tolerance);
   if (!(options.compile.timeout_seconds >= 0))
@@ -131,7 +127,8 @@ OptCommand::OptCommand() {
   app.add_option("--save-plan", options.save_plan, "With --auto, writes its plan for --plan to read")
       ->type_name("FILE");
   app.add_flag("--calibrate", options.calibrate, "Measures this machine, and prints a file for --cluster");
-  app.add_option("--passes", options.passes, "Those through insert-reshard by default; `none` only converts")
+  app.add_option("--passes", options.passes,
+                 "Those through insert-reshard by default; or `all`, or `none` to convert")
       ->type_name("a,b,c");
   app.add_flag("--print-after-all", options.print_after_all,
                "Prints the program after each pass, to standard error");

@@ -23,7 +23,7 @@ struct ProgramOptions {
   int ranks = 0;  // for which to choose a mesh
   std::optional<std::string> memory_limit;
   std::optional<std::string> cluster;
-  CompileOptions compile;  // only pir-run has options for it
+  CompileOptions compile;
 };
 
 struct RunOptions : ProgramOptions {

@@ -10,7 +10,7 @@
 #include "frontend/data/npz.h"
 #include "frontend/data/random.h"
 #include "ir/host_tensor.h"
-#include "ir/suggest.h"
+#include "ir/support/suggest.h"
 #include "tools/random_data.h"
 
 namespace pirogue::tools {
@@ -68,7 +68,7 @@ std::string array_source(const std::string& array, const std::string& path) {
 
 GivenInputs::GivenInputs(const ProgramOptions& options, const Module& module, Notes& notes)
     : program_(module.source) {
-  for (const Op* data : ops_named(module, "data")) {
+  for (const Op* data : ops_of(module, OpKind::Data)) {
     const std::string& name = data->attrs.string("name");
     inputs_[name] = {name, module.type(data->results[0]), data->location};
   }
@@ -231,7 +231,7 @@ std::map<std::string, Type> GivenInputs::types() const {
 
 Inputs GivenInputs::tensors(const Module& module) const {
   std::vector<Type> random_types;
-  for (const Op* data : ops_named(module, "data")) {
+  for (const Op* data : ops_of(module, OpKind::Data)) {
     const Given& given = inputs_.at(data->attrs.string("name"));
     if (given.source.empty()) {
       fail_at(given.location,
@@ -242,7 +242,7 @@ Inputs GivenInputs::tensors(const Module& module) const {
   }
   require_room_for(random_types, "--input random");
   Inputs tensors;
-  for (const Op* data : ops_named(module, "data")) {
+  for (const Op* data : ops_of(module, OpKind::Data)) {
     const Given& given = inputs_.at(data->attrs.string("name"));
     const Tensor elements = given.loaded ? *given.loaded : random_input(module, *data, given.shape);
     tensors.emplace(given.name, given.with_structure(elements));

@@ -46,40 +46,6 @@ Json elements_json(const Tensor& values) {
   return pairs;
 }
 
-Json value_json(const Value& value, int rank_count) {
-  std::vector<Strings> dims(value.type.rank());
-  Json partial = Json::object();
-  if (value.sharding) {
-    const std::vector<Mesh::Axis>& axes = value.sharding->mesh->axes();
-    for (size_t dim = 0; dim < dims.size(); ++dim) {
-      for (const int axis : value.sharding->dims[dim]) dims[dim].push_back(axes[axis].name);
-    }
-    for (const int axis : value.sharding->partial)
-      partial[axes[axis].name] = to_string(value.sharding->reduction);
-  }
-  Json local_shapes = Json::array();
-  for (int rank = 0; rank < rank_count; ++rank) {
-    const std::optional<Shape> shape = local_shape(value, rank);
-    local_shapes.push_back(shape ? Json(*shape) : Json());
-  }
-  return {{"shape", value.type.shape}, {"dims", dims}, {"partial", partial}, {"local_shapes", local_shapes}};
-}
-
-Json move_json(const MoveReport& move, bool explain) {
-  Json json = {{"kind", move.kind},         {"value", move.value},
-               {"axes", move.axes},         {"bytes_received", move.bytes_received},
-               {"location", move.location}, {"reason", move.reason}};
-  if (move.repeats) json["repeats"] = true;
-  if (explain) {
-    json.update({{"from", to_string(move.from)},
-                 {"to", to_string(move.to)},
-                 {"consumer", move.consumer},
-                 {"factors", move.factors},
-                 {"causes", move.causes}});
-  }
-  return json;
-}
-
 Json with_cost(Json json, const Profile::Cost& cost) {
   const std::optional<double> share = cost.share_of_limit();
   json.update({{"calls", cost.calls},
@@ -109,22 +75,18 @@ Json profile_json(const Profile& profile) {
   }
   for (const Profile::Kind& kind : profile.kinds)
     json["kinds"].push_back(with_cost({{"kind", kind.name}}, kind.cost));
-  for (const auto& [rank, entry, cost] : profile.ops) {
-    json["ops"].push_back(with_cost({{"rank", rank},
-                                     {"kind", entry.kind},
-                                     {"value", entry.value},
-                                     {"type", entry.type},
-                                     {"location", entry.location}},
-                                    cost));
+  for (const Profile::Op& op : profile.ops) {
+    json["ops"].push_back(with_cost({{"rank", op.rank},
+                                     {"kind", op.kind},
+                                     {"value", op.value},
+                                     {"type", op.type},
+                                     {"location", op.location}},
+                                    op.cost));
   }
   return json;
 }
 
 }  // namespace
-
-std::string json_string(const std::string& text) {
-  return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
-}
 
 std::string summary_json(const RunSummary& summary) {
   Json json = {{"outputs", Json::array()},
@@ -145,17 +107,6 @@ std::string summary_json(const RunSummary& summary) {
                      {"max_abs_error", summary.check->max_abs_error},
                      {"notes", summary.check->notes}};
   }
-  return dumped(json);
-}
-
-std::string report_json(const ShardingReport& report, bool explain) {
-  Json json = {
-      {"values", Json::object()}, {"collectives", Json::array()}, {"bytes_received", report.bytes_received}};
-  // Names are unique, so each is appended without the search that `[]` would make.
-  auto& values = json["values"].get_ref<Json::object_t&>();
-  for (const Value& value : report.values)
-    values.emplace_back(value.name, value_json(value, report.rank_count));
-  for (const MoveReport& move : report.moves) json["collectives"].push_back(move_json(move, explain));
   return dumped(json);
 }
 

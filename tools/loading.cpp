@@ -1,12 +1,14 @@
 #include "tools/loading.h"
 
-#include "frontend/annotations.h"
 #include "frontend/data/random.h"
 #include "frontend/files/mapped_file.h"
+#include "frontend/plan_file.h"
 #include "frontend/program_file.h"
 #include "frontend/weights.h"
-#include "interpreter/plan.h"
+#include "interpreter/compile/executable.h"
+#include "ir/sharding/annotations.h"
 #include "ir/text.h"
+#include "passes/pipeline.h"
 #include "tools/planning.h"
 #include "tools/random_data.h"
 
@@ -16,7 +18,7 @@ namespace {
 void add_random_weights(Module& module) {
   Module filled = translated(module);
   std::vector<Type> types;
-  for (const Op* parameter : ops_named(filled, "parameter")) {
+  for (const Op* parameter : ops_of(filled, OpKind::Parameter)) {
     if (!filled.weights.contains(parameter->attrs.string("name")))
       types.push_back(filled.type(parameter->results[0]));
   }

@@ -26,7 +26,7 @@ An op that indexes a dim may have `part_offset` and `global_size`. They tell a r
 holds. Like the other attributes that speak of a rank, they are set by `partition`; leave them at their defaults.
 
 `./dev oracle ops` compares the ops with the CPU kernels of Paddle 3.2 on generated cases. Where Paddle's CPU kernel
-contradicts its own documentation, Pirogue follows the documentation; a comment in `oracle/op_cases/` marks each
+contradicts its own documentation, Pirogue follows the documentation; a comment in `tests/oracle/op_cases/` marks each
 such place. [adding-an-op.md](adding-an-op.md) tells how to add one.
 )";
 
@@ -42,7 +42,7 @@ std::string joined(const Strings& items) {
 }
 
 std::string_view sharding_note(const OpDef& op) {
-  if (op.has(kStructural) || op.has(kCommunication)) return "";
+  if (op.is_structural() || op.has(kCommunication)) return "";
   if (op.rule != nullptr) return "Has a sharding rule.";
   return op.expand != nullptr ? "Runs as other ops, and is split as they are." : "Runs on whole tensors.";
 }

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "frontend/data/npy.h"
-#include "ir/error.h"
+#include "ir/support/error.h"
 
 namespace pirogue::tools {
 namespace {

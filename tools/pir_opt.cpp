@@ -1,16 +1,18 @@
 // pir-opt: runs passes on a program, and shows or saves the result. docs/tools.md describes it.
 
 #include "frontend/program_file.h"
-#include "interpreter/plan.h"
+#include "interpreter/compile/executable.h"
+#include "interpreter/compile/saved_ranks.h"
+#include "interpreter/inspect/report/blocks.h"
+#include "interpreter/inspect/report/drawing.h"
+#include "interpreter/inspect/report/json.h"
+#include "interpreter/inspect/report/page.h"
 #include "ir/text.h"
-#include "tools/json_output.h"
+#include "passes/pipeline.h"
 #include "tools/loading.h"
 #include "tools/planning.h"
 #include "tools/random_data.h"
 #include "tools/rank_files.h"
-#include "tools/report/blocks.h"
-#include "tools/report/drawing.h"
-#include "tools/report/page.h"
 
 namespace pirogue::tools {
 namespace {
@@ -24,9 +26,13 @@ bool saves_all_ranks(const OptOptions& options) { return options.output && names
 
 Strings chosen_passes(const OptOptions& options, const Module& module) {
   Strings passes;
-  if (options.passes && *options.passes != "none") passes = split_list(*options.passes, ',');
+  if (options.passes == "all") {
+    passes = PassManager::names_of(module.rank ? Stage::Optimize : Stage::Import, Stage::Optimize);
+  } else if (options.passes && *options.passes != "none") {
+    passes = split_list(*options.passes, ',');
+  }
   // A rank's own program has been through the default passes.
-  if (!options.passes && !module.rank) passes = PassManager::pipeline("translate-legacy", "insert-reshard");
+  if (!options.passes && !module.rank) passes = PassManager::names_of(Stage::Import, Stage::Shard);
   if (!options.rank) return passes;
   if (*options.rank >= module.rank_count()) {
     fail_at(module.source, "--rank {}: the program has ranks 0 to {}", *options.rank,
@@ -47,7 +53,7 @@ void reshard_before_partition(Strings& passes, const Module& module, const OptOp
 // Shards are planned in numbers. Finds an input whose open dims stand in the way, if there is one.
 const Op* open_input(const Module& module, const PassContext& context) {
   if (module.rank_count() == 1) return nullptr;
-  for (const Op* data : ops_named(module, "data")) {
+  for (const Op* data : ops_of(module, OpKind::Data)) {
     if (!is_static(module.type(data->results[0]).shape) &&
         !context.inputs.contains(data->attrs.string("name"))) {
       return data;
@@ -73,8 +79,8 @@ void stop_before_sharding(Strings& passes, const Module& module, const Op& input
   passes.erase(first, passes.end());
 }
 
-void run_passes(const Strings& passes, Module& module, const PassContext& context, const OptOptions& options,
-                Progress& progress) {
+void run_and_show(const Strings& passes, Module& module, const PassContext& context,
+                  const OptOptions& options, Progress& progress) {
   PassManager manager(passes);
   auto next = passes.begin();
   const auto show_next = [&] {
@@ -90,23 +96,23 @@ void run_passes(const Strings& passes, Module& module, const PassContext& contex
   manager.run(module, context);
 }
 
-std::string describe(const Module& original, const Module& planned, bool has_moves,
+std::string describe(const Module& original, const Module& sharded, bool has_moves,
                      const OptOptions& options) {
-  const ShardingReport report(original, planned, has_moves);
+  const ShardingReport report(original, sharded, has_moves);
   const ValueId chosen =
-      options.explained.empty() ? kNoValue : value_called(options.explained, original, planned);
+      options.explained.empty() ? kNoValue : value_called(options.explained, original, sharded);
   if (options.report == "json") return report_json(report, options.explain);
   if (options.report == "html") {
-    if (!has_moves && planned.rank_count() > 1)
-      fail_at(planned.source, "--report html needs insert-reshard among the passes");
-    return report_html(report, planned, chosen);
+    if (!has_moves && sharded.rank_count() > 1)
+      fail_at(sharded.source, "--report html needs insert-reshard among the passes");
+    return report_html(report, sharded, chosen);
   }
   std::string text = options.report.empty() ? "" : report_text(report);
   if (!options.explain) return text;
   if (!text.empty()) text += "\n";
   if (chosen == kNoValue) return text + explanation_text(report);
-  const Value& value = planned.value(chosen);
-  return text + drawing_of(planned, value) + moves_text(report, value.name);
+  const Value& value = sharded.value(chosen);
+  return text + drawing_of(sharded, value) + moves_text(report, value.name);
 }
 
 // These two return what is to be printed.
@@ -125,7 +131,7 @@ std::string optimize(const OptOptions& options, Progress& progress, Notes& notes
   progress.show("loading the weights");
   add_weights(original, options, options.program, notes);
   const std::string found_plan = add_shardings(original, options, inputs, progress, notes);
-  PassContext context = context_for(tuned_cpu_kernels(), inputs.types());
+  PassContext context = context_for(options.compile, inputs.types());
   context.rank = options.rank.value_or(0);
   Strings passes = chosen_passes(options, original);
   reshard_before_partition(passes, original, options);
@@ -135,7 +141,7 @@ std::string optimize(const OptOptions& options, Progress& progress, Notes& notes
   // Reports are of the global program, so they are made before it is partitioned.
   const auto partition = std::find(passes.begin(), passes.end(), "partition");
   Module module = original;
-  run_passes({passes.begin(), partition}, module, context, options, progress);
+  run_and_show({passes.begin(), partition}, module, context, options, progress);
   std::string printed;
   if (options.explain || !options.report.empty()) {
     if (module.rank)
@@ -147,9 +153,10 @@ std::string optimize(const OptOptions& options, Progress& progress, Notes& notes
   }
   std::optional<Module> global;
   if (partition != passes.end() && partition + 1 == passes.end()) global = module;
-  run_passes({partition, passes.end()}, module, context, options, progress);
-  if (global) add_origin(*global, module);
-  if (global && options.output && ops_named(module, "origin").empty())
+  run_and_show({partition, passes.end()}, module, context, options, progress);
+  if (std::optional<Op> origin = global ? origin_op(*global) : std::nullopt)
+    module.body.ops.push_back(std::move(*origin));
+  if (global && options.output && ops_of(module, OpKind::Origin).empty())
     notes.emplace_back("the program has sequence offsets, which no file keeps, so this rank's cannot be run");
 
   if (!options.output && !options.save_plan) return printed.empty() ? print_module(module) : printed;

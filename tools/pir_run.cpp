@@ -5,15 +5,10 @@
 #include <cstring>
 #include <mutex>
 
-#include "frontend/weights.h"
 #include "interpreter/comm/job_impl.h"
-#include "interpreter/model_impl.h"
-#include "interpreter/saved_ranks.h"
-#include "tools/arguments.h"
+#include "pirogue/inspect.h"
 #include "tools/json_output.h"
-#include "tools/loading.h"
-#include "tools/rank_files.h"
-#include "tools/trace.h"
+#include "tools/work.h"
 
 namespace pirogue::tools {
 namespace {
@@ -30,80 +25,11 @@ class Stopwatch {
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 
-Module runnable(Module loaded, const RunOptions& options) {
-  if (loaded.rank && (options.check || options.verbose))
-    fail_at(loaded.source, "{} needs the global program, not that of a rank",
-            options.check ? "--check" : "--verbose");
-  Module module = translated(std::move(loaded));
-  remove_dead_ops(module);
-  if (const Op* parameter = find_missing_weight(module)) {
-    fail_at(parameter->location, "the parameter '{}' has no value; {}", parameter->attrs.string("name"),
-            !options.params.empty() ? "it is not in " + options.params.back()
-            : module.rank           ? "give --params FILE"
-                                    : "give --params FILE or --params random");
-  }
-  return module;
-}
-
-// The model would refuse them too, but only after a long search.
-void refuse_too_many_threads(const RunOptions& options, const Module& program) {
-  const int ranks = options.mesh ? located("--mesh", "", [&] { return Mesh::parse(*options.mesh).size(); })
-                                 : std::max(options.ranks, program.rank_count());
-  if (ranks <= kMostThreads) return;
-  fail_at(program.source, "a process can run {} ranks, not {}; pir-opt can plan for them", kMostThreads,
-          ranks);
-}
-
-// What is to be run, and on what.
-struct Work {
-  std::vector<Module> programs;  // the global one, or those of the ranks that this process runs
-  Module global;                 // of ranks' programs, only their interface
-  std::map<std::string, Type> input_types;
-  Inputs inputs;
-};
-
-Work load_work(const RunOptions& options, std::optional<int> own_rank, Progress& progress, Notes& notes) {
-  const auto global_of = [](const Module& program) { return program.rank ? interface_of(program) : program; };
-  progress.show("reading the program");
-  Work work{read_programs(options, own_rank)};
-  if (options.automatic && !own_rank) refuse_too_many_threads(options, work.programs[0]);
-  progress.show("reading the inputs");
-  const GivenInputs given(options, global_of(work.programs[0]), notes);
-  int rank = own_rank.value_or(0);
-  for (Module& program : work.programs) {
-    progress.show("loading the weights");
-    add_weights(program, options, path_of_rank(options.program, rank++), notes);
-    add_shardings(program, options, given, progress, notes);
-    program = runnable(std::move(program), options);
-  }
-  progress.show("preparing the inputs");
-  work.global = global_of(work.programs[0]);
-  work.input_types = given.types();
-  work.inputs = given.tensors(work.global);
-  return work;
-}
-
-Model compile(const std::vector<Module>& programs, const CompileOptions& options,
-              const std::optional<Job>& job, Progress& progress) {
-  if (job) return compile_for(*job, programs[0], options, Outputs::OnFirstRank);
-  Machine machine = machine_for(options);
-  // A thread cannot be stopped in a kernel, so a run that has timed out might not return.
-  const auto exit_if_run_failed = [&progress, once = std::make_shared<std::once_flag>()](const Error& error) {
-    if (error.kind() != Error::Kind::RunFailed) return;
-    std::call_once(*once, [&] {
-      progress.hide();
-      std::_Exit(run_tool("pir-run", [&](Notes&) { throw error; }));
-    });
-  };
-  if (programs[0].rank_count() > 1) machine.on_failure = exit_if_run_failed;
-  return Model(make_model(programs, std::move(machine)));
-}
-
 // Runs the steps after the first, whose `outputs` it replaces with those of the last.
 RunSummary::History run_further_steps(Session& session, const Work& work, int steps,
                                       std::vector<Tensor>& outputs, Progress& progress) {
   constexpr double kMsBetweenShowing = 50;
-  const std::vector<const Op*> fetches = ops_named(work.global, "fetch");
+
   RunSummary::History history;
   Stopwatch watch;
   double ms_since_shown = 0;
@@ -114,7 +40,7 @@ RunSummary::History run_further_steps(Session& session, const Work& work, int st
     }
     if (step > 0) outputs = session.run(work.inputs);
     for (size_t i = 0; i < outputs.size(); ++i) {
-      const std::string& name = fetches[i]->attrs.string("name");
+      const std::string& name = work.output_names[i];
       const Tensor& output = outputs[i];
       if (output.size() != 1) history.erase(name);  // its size may depend on data
       if (output.size() == 1 && step == 0) history[name] = Tensor(output.dtype(), {steps});
@@ -149,25 +75,21 @@ RunSummary::Timing time_runs(Session& session, const Inputs& inputs, int count, 
 }
 
 // For --profile and --trace, which are not of the runs that --bench times: the clock would slow those.
-Recording record(const RunOptions& options, const Model& model, Session& session, const Inputs& inputs) {
+Recording record(const RunOptions& options, Session& session, const Inputs& inputs) {
   constexpr int kUsualRuns = 5;
   constexpr int kMostRuns = 1000;
-  return record_runs(model, session, inputs,
-                     options.bench > 0 ? std::min(options.bench, kMostRuns) : kUsualRuns);
+  return Recording(session, inputs, options.bench > 0 ? std::min(options.bench, kMostRuns) : kUsualRuns);
 }
 
-std::string shardings_text(const Work& work) {
-  Module planned = work.global;
-  PassManager(PassManager::pipeline("canonicalize", "insert-reshard"))
-      .run(planned, context_for(tuned_cpu_kernels(), work.input_types));
-  return report_text(ShardingReport(work.global, planned, true)) + "\n";
-}
-
-void write_results(const RunOptions& options, const Recording& recording, std::vector<Output>& outputs,
-                   Notes& notes) {
+void write_results(const RunOptions& options, const std::optional<Recording>& recording,
+                   std::vector<Output>& outputs, Notes& notes) {
   StagedFiles files;
   if (options.output) write_outputs(outputs, *options.output, files);
-  if (options.trace) write_trace(recording, files.add(*options.trace), notes);
+  if (options.trace) {
+    AtomicFile& file = files.add(*options.trace);
+    if (!recording->write_trace([&](std::string_view piece) { file.write(piece); }))
+      notes.emplace_back("the trace has only the first million spans of a rank");
+  }
   files.commit();
 }
 
@@ -180,7 +102,7 @@ void run(const RunOptions& options, const std::optional<Job>& job, Notes& notes)
   summary.load_ms = watch.lap();
 
   progress.show("compiling, and packing the weights");
-  const Model model = compile(work.programs, options.compile, job, progress);
+  const Model model = model_for(work, options.compile, job, progress);
   Session session(model);
   session.set_seed(options.seed);
   session.prepare(inputs);
@@ -191,25 +113,27 @@ void run(const RunOptions& options, const std::optional<Job>& job, Notes& notes)
   summary.run_ms = watch.lap();
   if (options.steps > 0) summary.history = run_further_steps(session, work, options.steps, outputs, progress);
   if (options.bench > 0) summary.timing = time_runs(session, inputs, options.bench, progress);
-  Recording recording;
+  std::optional<Recording> recording;
   if (options.profile || options.trace) {
     progress.show("recording runs");
-    recording = record(options, model, session, inputs);
+    recording = record(options, session, inputs);
   }
-  if (options.profile) summary.profile.emplace(recording, measure_thread_limits(model));
+  if (options.profile) summary.profile = recording->profile();
   // In a job, this also shows that every rank has finished.
   summary.bytes_received = session.bytes_received();
 
   const auto check_and_report = [&] {
     if (options.check) {
       progress.show("checking against one device");
-      summary.check = check_against_one_device(*model.impl(), inputs, outputs,
+      summary.check = check_against_one_device(model, inputs, outputs,
                                                {options.tolerance, options.seed, std::max(options.steps, 1)});
     }
-    for (const Op* fetch : ops_named(work.global, "fetch"))
-      summary.outputs.push_back({fetch->attrs.string("name"), outputs[summary.outputs.size()]});
+    for (size_t i = 0; i < outputs.size(); ++i) summary.outputs.push_back({work.output_names[i], outputs[i]});
     progress.show("writing the results");
-    const std::string shardings = options.verbose ? shardings_text(work) : "";
+    const std::string shardings =
+        options.verbose
+            ? ShardedProgram(work.programs[0], input_types(inputs), options.compile).report_text() + "\n"
+            : "";
     // The files come last of all that may refuse the input, and are there before the summary names them.
     write_results(options, recording, summary.outputs, notes);
     progress.hide();

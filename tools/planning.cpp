@@ -2,9 +2,10 @@
 
 #include <algorithm>
 
-#include "interpreter/model_impl.h"
-#include "planner/calibrate.h"
-#include "planner/cluster_file.h"
+#include "interpreter/compile/cluster_reader.h"
+#include "interpreter/compile/model_impl.h"
+#include "interpreter/inspect/calibrate.h"
+#include "passes/auto/cluster_file.h"
 #include "tools/random_data.h"
 
 namespace pirogue::tools {
@@ -23,8 +24,8 @@ Problem problem_for(const ProgramOptions& options, const Module& module, const s
                     const GivenInputs& inputs) {
   if (module.rank)
     fail_at(module.source, "planning needs the global program, not that of rank {}", *module.rank);
-  const PassContext context = context_for(tuned_cpu_kernels(), inputs.types());
-  for (const Op* data : ops_named(module, "data")) {
+  const PassContext context = context_for(options.compile, inputs.types());
+  for (const Op* data : ops_of(module, OpKind::Data)) {
     const Type& type = module.type(data->results[0]);
     const std::string& name = data->attrs.string("name");
     if (is_static(type.shape) || context.inputs.contains(name)) continue;
@@ -32,7 +33,7 @@ Problem problem_for(const ProgramOptions& options, const Module& module, const s
             "the input '{0}' is {1}, and planning needs its sizes; give them with --input {0}={2}", name,
             to_string(type), random_source(type.shape));
   }
-  return {module, given, context, cluster_for(options), options.compile.precision};
+  return {module, given, context, cluster_for(options)};
 }
 
 }  // namespace

@@ -2,7 +2,7 @@
 
 // What --auto, --cluster and --calibrate do. `given` are the user's annotations, not yet applied to `module`.
 
-#include "planner/find_plan.h"
+#include "passes/auto/find_plan.h"
 #include "tools/command_line.h"
 #include "tools/inputs.h"
 #include "tools/progress.h"

@@ -2,9 +2,9 @@
 
 #include <unistd.h>
 
-#include "ir/error.h"
-#include "ir/host_memory.h"
-#include "ir/suggest.h"
+#include "ir/support/error.h"
+#include "ir/support/host_memory.h"
+#include "ir/support/suggest.h"
 
 namespace pirogue::tools {
 

@@ -1,9 +1,7 @@
 #include "tools/rank_files.h"
 
-#include "frontend/data/random.h"
 #include "frontend/program_file.h"
-#include "interpreter/saved_ranks.h"
-#include "passes/pass.h"
+#include "interpreter/compile/saved_ranks.h"
 
 namespace pirogue::tools {
 namespace {
@@ -37,34 +35,14 @@ std::string path_of_rank(std::string path, int rank) {
   return path;
 }
 
-void add_origin(const Module& global, Module& local) {
-  std::optional<Op> origin = origin_op(global);
-  if (!origin) return;
-  // What `--input random` draws depends on ops that a rank may not have.
-  Ints ranges;
-  for (const Op* data : ops_named(global, "data")) {
-    const Range range = random_range(global, *data);
-    ranges.insert(ranges.end(), {range.begin, range.end});
-  }
-  origin->attrs.set("random_ranges", ranges);
-  local.body.ops.push_back(std::move(*origin));
-}
-
 void save_program(const Module& module, const std::string& path, StagedFiles& files, Progress& progress) {
   progress.show("saving the program");
   if (module.rank) return save_rank_program(module, path, files);
   if (!names_all_ranks(path)) return write_program(module, path, files.add(path));
-  Module stamp;
-  add_origin(module, stamp);
-  if (stamp.body.ops.empty())
-    fail_at(module.source,
-            "it has sequence offsets, which no file keeps, so its ranks cannot be saved to run");
-  for (PassContext context; context.rank < module.rank_count(); ++context.rank) {
-    progress.show(fmt::format("saving the ranks' programs, {} of {}", context.rank + 1, module.rank_count()));
-    Module local = module;
-    PassManager({"partition"}).run(local, context);
-    local.body.ops.push_back(stamp.body.ops[0]);
-    save_rank_program(std::move(local), path, files);
+  const Op origin = required_origin_op(module);
+  for (int rank = 0; rank < module.rank_count(); ++rank) {
+    progress.show(fmt::format("saving the ranks' programs, {} of {}", rank + 1, module.rank_count()));
+    save_rank_program(program_of_rank(module, origin, rank), path, files);
   }
 }
 

@@ -16,8 +16,6 @@ namespace pirogue::tools {
 bool names_all_ranks(const std::string& path);
 std::string path_of_rank(std::string path, int rank);
 
-// Makes `local`, which `partition` has just made of `global`, able to run without it.
-void add_origin(const Module& global, Module& local);
 // Saves a global program or a rank's own, whose .pirb takes only its shards of the weights. A global program
 // whose `path` names all ranks, and which has been through `insert-reshard`, is partitioned for each.
 void save_program(const Module& module, const std::string& path, StagedFiles& files, Progress& progress);

@@ -1,7 +1,7 @@
 #include "tools/run_summary.h"
 
+#include "interpreter/inspect/report/sharding_report.h"
 #include "ir/host_tensor.h"
-#include "tools/sharding_report.h"
 
 namespace pirogue::tools {
 namespace {
@@ -54,7 +54,7 @@ std::string summary_text(const RunSummary& summary) {
                         summary.check->passed ? "passed" : "FAILED", summary.check->max_abs_error);
     for (const std::string& note : summary.check->notes) text += fmt::format("          {}\n", note);
   }
-  if (summary.profile) text += profile_text(*summary.profile);
+  if (summary.profile) text += to_string(*summary.profile);
   return text;
 }
 

@@ -4,9 +4,8 @@
 #include <optional>
 #include <vector>
 
-#include "interpreter/check.h"
+#include "pirogue/inspect.h"
 #include "tools/output_files.h"
-#include "tools/profile.h"
 
 namespace pirogue::tools {
 

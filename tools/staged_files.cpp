@@ -4,7 +4,7 @@
 
 #include <atomic>
 
-#include "ir/error.h"
+#include "ir/support/error.h"
 
 namespace pirogue::tools {
 namespace {

@@ -5,7 +5,7 @@
 #include <cstdio>
 #include <cstring>
 
-#include "ir/error.h"
+#include "ir/support/error.h"
 
 namespace pirogue::tools {
 

@@ -1,6 +1,6 @@
 #include "tools/version.h"
 
-#include "interpreter/model_impl.h"
+#include "interpreter/compile/model_impl.h"
 #include "interpreter/plugin.h"
 #include "kernels/cpu/tuned/vector_kernels.h"
 #include "pirogue/version.h"

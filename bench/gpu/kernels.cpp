@@ -3,9 +3,9 @@
 #include "bench/gpu/measures.h"
 #include "ir/host_tensor.h"
 #include "ir/text.h"
-#include "kernels/cuda/box.h"
 #include "kernels/cuda/kernel.h"
-#include "kernels/cuda/status.h"
+#include "kernels/cuda/movement/box.h"
+#include "kernels/cuda/runtime/status.h"
 
 namespace pirogue::bench {
 namespace {

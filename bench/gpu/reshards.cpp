@@ -1,7 +1,7 @@
 // Moves between two ranks.
 
 #include "bench/gpu/measures.h"
-#include "ir/error.h"
+#include "ir/support/error.h"
 
 namespace pirogue::bench {
 namespace {

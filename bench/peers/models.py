@@ -18,7 +18,6 @@ PUBLISHED = {
     "mtcnn_onet": ("MTCNN O-Net", "1x3x48x48"),
     "blazeface": ("BlazeFace", "1x3x128x128"),
     "gesture_mobilenet": ("MobileNetV2 for gestures", "1x3x224x224"),
-    "pplcnet_x0_25_textline": ("PP-LCNet x0.25", "1x3x80x160"),
     "ppocr_v2_cls": ("PP-OCRv2 classifier", "1x3x48x192"),
     "ppocr_v2_rec_french": ("PP-OCRv2 recogniser", "1x3x32x100"),
     "ppocr_v3_det": ("PP-OCRv3 detector", "1x3x320x320"),

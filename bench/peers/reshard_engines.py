@@ -1,6 +1,7 @@
 """The five reshards on two ranks: in Pirogue, by hand in Open MPI, in JAX and in DTensor.
 
-Each engine checks its results, and a turn gives the microseconds of every cell.
+A relu makes the operand anew before each move, and its time is included. Each engine checks
+its results, and a turn gives the microseconds of every cell.
 """
 
 import json
@@ -51,13 +52,13 @@ def median_microseconds(run: Callable[[], object], calls: int) -> float:
     return statistics.median(times)
 
 
-def pirogue_turn(options: Options, rewritten: bool) -> Times:
+def pirogue_turn(options: Options) -> Times:
     times: dict[tuple[int, str, str], list[float]] = {cell: [] for cell in CELLS}
     names = "|".join(f"{source}_to_{target}" for source, target in MOVES)
     for side in SIDES:
         command = [
             str(options.bin / "bench_reshard"),
-            f"--benchmark_filter=^({names})/bytes:{4 * side * side}/rewritten:{int(rewritten)}/",
+            f"--benchmark_filter=^({names})/bytes:{4 * side * side}/",
             "--benchmark_min_time=0.005",
             f"--benchmark_repetitions={1 if side > 512 else 7}",
             "--benchmark_format=json",
@@ -74,7 +75,7 @@ def pirogue_turn(options: Options, rewritten: bool) -> Times:
 def mpi_turn(options: Options) -> Times:
     command = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-n", "2", str(options.bin / "bench_mpi")]
     rows = [line.split() for line in subprocess.check_output(command, text=True).splitlines()]
-    by_hand = {(int(row[0]), row[2]): float(row[3]) for row in rows if row[1:2] == ["KiB"]}
+    by_hand = {(int(row[0]), row[2]): float(row[-1]) for row in rows if row[1:2] == ["KiB"]}
     return {cell: by_hand[cell[0] ** 2 // 256, "->".join(cell[1:])] for cell in CELLS}
 
 
@@ -99,7 +100,7 @@ def jax_engine() -> Callable[[], Times]:
         matrix = whole(side)
         given, wanted = (np.concatenate([part(matrix, p, rank) for rank in (0, 1)]) for p in (source, target))
         operands = [jax.device_put(given, NamedSharding(mesh, stacked)) for _ in range(count)]
-        moves = partial(jax.tree.map, collectives[source, target])
+        moves = partial(jax.tree.map, lambda x: collectives[source, target](jax.nn.relu(x)))
         call = jax.jit(jax.shard_map(moves, mesh=mesh, in_specs=stacked, out_specs=stacked, check_vma=False))
         if not np.array_equal(call(operands)[0], wanted):
             sys.exit(f"JAX gives another {target} from {source}")
@@ -128,9 +129,12 @@ def serve_dtensor(rank: int, store: Path, pipe: Connection) -> None:
 
     def timed(side: int, source: str, target: str) -> float:
         matrix = whole(side)
-        operand = DTensor.from_local(torch.from_numpy(part(matrix, source, rank)), mesh, [placements[source]])
+        earlier = torch.from_numpy(part(matrix, source, rank))
+        fresh = torch.empty_like(earlier)
+        operand = DTensor.from_local(fresh, mesh, [placements[source]])
 
         def move() -> Any:
+            torch.clamp_min(earlier, 0, out=fresh)
             return operand.redistribute(mesh, [placements[target]]).to_local()
 
         if not np.array_equal(move().numpy(), part(matrix, target, rank)):

@@ -22,8 +22,8 @@ class Decoder {
   explicit Decoder(const pirogue::Program& program, pirogue::CompileOptions options = {},
                    const std::optional<pirogue::Job>& job = {});
 
-  // Compiles the plan for appending that many tokens at once. Where they go in the text is not part of a
-  // plan.
+  // Compiles the executable for appending that many tokens at once. Where they go in the text is not part of
+  // a executable.
   void prepare(int64_t count);
   // Appends tokens, and returns the logits of the one that follows them.
   pirogue::Tensor append(const Ids& ids);

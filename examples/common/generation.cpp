@@ -62,7 +62,8 @@ void Generation::run(const std::function<Decoder()>& make_decoder, const std::st
   if (!prints) return;
   std::cerr << std::fixed << std::setprecision(2) << made << " tokens in " << seconds_since(start) << " s on "
             << mesh << ", after " << set_up << " s to load the weights and compile "
-            << decoder.plans_compiled() << (decoder.plans_compiled() == 1 ? " plan\n" : " plans\n");
+            << decoder.plans_compiled()
+            << (decoder.plans_compiled() == 1 ? " executable\n" : " executables\n");
 }
 
 }  // namespace examples

@@ -1,7 +1,7 @@
 #include "frontend/builder/draft.h"
 
-#include "ir/alignment.h"
-#include "ir/api_call.h"
+#include "ir/support/alignment.h"
+#include "ir/support/api_call.h"
 
 namespace pirogue {
 

@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "ir/error.h"
 #include "ir/host_tensor.h"
+#include "ir/support/error.h"
 
 namespace pirogue {
 namespace {

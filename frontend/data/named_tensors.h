@@ -4,7 +4,7 @@
 #include <string>
 
 #include "frontend/files/mapped_file.h"
-#include "ir/api_call.h"
+#include "ir/support/api_call.h"
 
 namespace pirogue {
 

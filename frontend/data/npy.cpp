@@ -5,11 +5,11 @@
 
 #include "frontend/data/convert.h"
 #include "frontend/files/content.h"
-#include "ir/alignment.h"
-#include "ir/api_call.h"
-#include "ir/error.h"
-#include "ir/file_watch.h"
 #include "ir/host_tensor.h"
+#include "ir/support/alignment.h"
+#include "ir/support/api_call.h"
+#include "ir/support/error.h"
+#include "ir/support/file_watch.h"
 
 namespace pirogue {
 namespace {

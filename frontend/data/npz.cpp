@@ -5,8 +5,8 @@
 #include "frontend/data/named_tensors.h"
 #include "frontend/data/npy.h"
 #include "frontend/files/content.h"
-#include "ir/error.h"
-#include "ir/suggest.h"
+#include "ir/support/error.h"
+#include "ir/support/suggest.h"
 
 namespace pirogue {
 namespace {

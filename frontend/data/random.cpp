@@ -106,11 +106,8 @@ class Roles {
 
  private:
   static bool passes_on(const Use& use) {
-    const std::string& name = use.op->name;
-    if (name == "concat" || name == "stack") return true;
-    return use.operand == 0 &&
-           (use.op->def->has(kView) || name == "cast" || name == "reshard" || name == "slice" ||
-            name == "strided_slice" || name == "transpose" || name == "roll" || name == "split");
+    const OpDef& def = *use.op->def;
+    return def.has(kRearranges) && (use.operand == 0 || def.operands[0].ends_with('*'));
   }
 
   // The uses of a value, and of those that only hold its elements in another arrangement.
@@ -139,9 +136,7 @@ class Roles {
 
   std::optional<int64_t> index_bound(const Use& use) const {
     const Op& op = *use.op;
-    if (op.name == "embedding" && use.operand == 0) return operand_shape(op, 1)[0];
-    if (op.name == "shard_index" && op.attrs.has("index_num")) return op.attrs.integer("index_num");
-    if (op.name == "one_hot" && op.attrs.has("num_classes")) return op.attrs.integer("num_classes");
+    if (op.def->index_limit != nullptr) return op.def->index_limit(signature_of(module_, op), use.operand);
     if (use.role() == "position") return 1;
     if (use.role() != "index" && use.role() != "indices") return std::nullopt;
     const Shape& shape = operand_shape(op, 0);
@@ -157,18 +152,11 @@ class Roles {
     const Op& op = *use.op;
     const Shape& shape = operand_shape(op, use.operand);
     if (!is_static(shape) || element_count(shape) == 0 || shape.empty()) return 0;
-    if (op.name == "embedding") return 1;
-    if (op.name.find("conv") != std::string::npos && use.operand == 1) return element_count(shape) / shape[0];
-    if (op.name != "matmul" || use.operand > 1) return 0;
-    const bool transposed = op.attrs.has(use.operand == 0 ? "transpose_x" : "transpose_y") &&
-                            op.attrs.flag(use.operand == 0 ? "transpose_x" : "transpose_y");
-    const bool sums_last = shape.size() == 1 || (use.operand == 0) != transposed;
-    return shape[shape.size() - (sums_last ? 1 : 2)];
+    return op.def->fan_in != nullptr ? op.def->fan_in(signature_of(module_, op), use.operand) : 0;
   }
 
   static bool is_scale(const Use& use) {
-    return use.role() == "scale" || use.role() == "variance" || use.op->name == "multiply" ||
-           use.op->name == "divide" || (use.role() == "weight" && use.op->name.ends_with("norm"));
+    return use.role() == "scale" || use.role() == "variance" || use.op->def->has(kMultiplies);
   }
 
   const Module& module_;
@@ -182,7 +170,7 @@ bool is_inexact(DType dtype) { return is_float(dtype) || is_complex(dtype); }
 void fill_random_weights(Module& module) {
   const Roles roles(module);
   walk(module.body, [&](const Op& op) {
-    if (op.name != "parameter") return;
+    if (!op.is(OpKind::Parameter)) return;
     const std::string& name = op.attrs.string("name");
     if (module.weights.contains(name)) return;
     const ValueId id = op.results[0];

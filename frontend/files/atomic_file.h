@@ -24,11 +24,9 @@ class AtomicFile {
   void commit();
 
  private:
-  void open_temporary(unsigned mode);
-
   std::string path_;       // as the caller gave it
-  std::string target_;     // with links followed; empty when the writing is direct
-  std::string temporary_;  // empty while the temporary file has no name
+  std::string target_;     // with links followed
+  std::string temporary_;  // empty when the writing is direct, and once it is committed
   int descriptor_ = -1;
   size_t size_ = 0;
 };

@@ -4,9 +4,9 @@
 
 #include "frontend/data/npz.h"
 #include "frontend/data/safetensors.h"
-#include "frontend/files/ascii.h"
 #include "frontend/paddle/program_desc.h"
 #include "ir/binary.h"
+#include "ir/support/ascii.h"
 #include "ir/text/encoding.h"
 
 namespace pirogue {
@@ -84,6 +84,10 @@ std::string_view describe_content(std::string_view bytes) {
 void refuse_content(std::string_view bytes, const std::string& path, std::string_view wanted) {
   const std::string_view description = describe_content(bytes);
   fail_at(path, "it is not {}{}{}", wanted, description.empty() ? "" : ", but ", description);
+}
+
+void require_text(std::string_view bytes, const std::string& path, std::string_view wanted) {
+  if (!bytes.empty() && !describe_content(bytes).empty()) refuse_content(bytes, path, wanted);
 }
 
 bool starts_as_json(std::string_view bytes) {

@@ -13,6 +13,8 @@ std::string_view describe_content(std::string_view bytes);
 // Fails with "it is not `wanted`", and with what the file is, if that is known.
 [[noreturn]] void refuse_content(std::string_view bytes, const std::string& path, std::string_view wanted);
 
+// The same, only if it is known to be something other than text.
+void require_text(std::string_view bytes, const std::string& path, std::string_view wanted);
 // Whether it is text that opens with a brace, in any encoding that `as_utf8` takes.
 bool starts_as_json(std::string_view bytes);
 

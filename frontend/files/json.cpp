@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "ir/limits.h"
+#include "ir/support/limits.h"
 #include "ir/text/encoding.h"
 
 namespace pirogue {

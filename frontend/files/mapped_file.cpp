@@ -8,9 +8,9 @@
 #include <cerrno>
 #include <cstring>
 
-#include "ir/file_mapping.h"
 #include "ir/host_tensor.h"
-#include "ir/limits.h"
+#include "ir/support/file_mapping.h"
+#include "ir/support/limits.h"
 
 namespace pirogue {
 namespace {

@@ -1,38 +1,36 @@
 #include "frontend/files/paths.h"
 
-#include <sys/stat.h>
-
 #include <climits>
+#include <filesystem>
 
 namespace pirogue {
 
+namespace fs = std::filesystem;
+
 bool is_regular_file(const std::string& path) {
-  struct stat status {};
-  return ::stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode);
+  std::error_code ignored;
+  return fs::is_regular_file(path, ignored);
 }
 
 bool is_folder(const std::string& path) {
-  struct stat status {};
-  return ::stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode);
+  std::error_code ignored;
+  return fs::is_directory(path, ignored);
 }
 
 std::optional<std::string> path_inside(const std::string& folder, const std::string& name) {
-  if (name.empty() || name.size() >= PATH_MAX || name[0] == '/' || name.find('\0') != std::string::npos ||
-      ("/" + name + "/").find("/../") != std::string::npos) {
+  if (name.empty() || name.size() >= PATH_MAX || name[0] == '/' || name.find('\0') != std::string::npos)
     return std::nullopt;
+  fs::path path = folder;
+  std::error_code ignored;
+  for (const fs::path& part : fs::path(name)) {
+    if (part == ".." || (path != folder && fs::is_symlink(path, ignored))) return std::nullopt;
+    path /= part;
   }
-  const std::string start = folder.ends_with('/') ? folder : folder + "/";
-  for (size_t end = name.find('/'); end != std::string::npos; end = name.find('/', end + 1)) {
-    struct stat status {};
-    if (::lstat((start + name.substr(0, end)).c_str(), &status) != 0) break;
-    if (S_ISLNK(status.st_mode)) return std::nullopt;
-  }
-  return start + name;
+  return path;
 }
 
 std::string folder_of(const std::string& path) {
-  const size_t slash = path.rfind('/');
-  return slash == std::string::npos ? "." : path.substr(0, slash == 0 ? 1 : slash);
+  return fs::path(path).has_parent_path() ? fs::path(path).parent_path() : ".";
 }
 
 }  // namespace pirogue

@@ -10,7 +10,7 @@
 #include <cstring>
 
 #include "ir/host_tensor.h"
-#include "ir/limits.h"
+#include "ir/support/limits.h"
 
 namespace pirogue {
 namespace {

@@ -89,7 +89,7 @@ class LegacyReader {
     read_ops(emitter);
     emit_fetches(emitter, std::move(fetches_));
     std::map<ValueId, ValueId> last_values;
-    for (const Op* parameter : ops_named(module_, "parameter"))
+    for (const Op* parameter : ops_of(module_, OpKind::Parameter))
       last_values[parameter->results[0]] = bindings_.find(parameter->attrs.string("name"));
     keep_between_runs(module_, std::move(last_values));
     return std::move(module_);

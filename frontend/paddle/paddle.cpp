@@ -9,7 +9,7 @@
 #include "frontend/files/paths.h"
 #include "frontend/paddle/program_desc.h"
 #include "frontend/paddle/readers.h"
-#include "ir/suggest.h"
+#include "ir/support/suggest.h"
 
 namespace pirogue {
 namespace {
@@ -78,7 +78,7 @@ fs::path program_in_folder(const fs::path& folder) {
 }
 
 void read_weights_beside(const fs::path& program, Module& module) {
-  if (ops_named(module, "parameter").empty()) return;
+  if (ops_of(module, OpKind::Parameter).empty()) return;
   const fs::path folder = folder_of(program);
   const fs::path candidates[] = {fs::path(program).replace_extension(".pdiparams"), folder / "__params__",
                                  folder / "params"};

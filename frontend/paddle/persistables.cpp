@@ -25,7 +25,7 @@ void keep_between_runs(Module& module, std::map<ValueId, ValueId> last_values) {
   if (last_values.empty()) return;
 
   Block updates;
-  for (const Op* parameter : ops_named(module, "parameter")) {
+  for (const Op* parameter : ops_of(module, OpKind::Parameter)) {
     const auto last = last_values.find(parameter->results[0]);
     if (last == last_values.end()) continue;
     const std::string& name = parameter->attrs.string("name");

@@ -4,8 +4,8 @@
 #include <nlohmann/json.hpp>
 
 #include "frontend/files/json.h"
-#include "ir/limits.h"
 #include "ir/paddle_releases.h"
+#include "ir/support/limits.h"
 
 namespace pirogue {
 namespace {

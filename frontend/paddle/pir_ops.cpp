@@ -216,7 +216,7 @@ bool has_pir_operator(std::string_view name) {
   // else.
   const OpDef* def = find_op(plain_name(name));
   return adapter_of(plain_name(name)) != nullptr ||
-         (def != nullptr && (def->traits & (kStructural | kCommunication | kInternal)) == 0);
+         (def != nullptr && !def->is_structural() && !def->has(kCommunication) && !def->has(kInternal));
 }
 
 Values emit_pir_operator(const PirCall& call, Emitter& emitter) {

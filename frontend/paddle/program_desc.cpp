@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <protozero/pbf_reader.hpp>
 
-#include "ir/limits.h"
+#include "ir/support/limits.h"
 
 namespace pirogue {
 namespace {

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "ir/emitter.h"
-#include "ir/limits.h"
+#include "ir/support/limits.h"
 
 namespace pirogue {
 

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "pirogue/mesh.h"
+#include "pirogue/options.h"
 #include "pirogue/program.h"
 #include "pirogue/tensor.h"
 
@@ -43,28 +44,15 @@ class ShardedTensor {
   std::shared_ptr<const Pieces> pieces_;
 };
 
-enum class Device : uint8_t { Cpu, Cuda };
-
-// The arithmetic that a program's f32 work is done in. Sums are always accumulated in f32.
-enum class Precision : uint8_t { F32, TF32, F16, BF16 };
-
-struct CompileOptions {
-  // Of each session, over all its ranks; each rank gets at least one. 0 is one for each core.
-  int threads = 0;
-  // Runs the plain kernels that the tuned ones are tested against, and fuses nothing.
-  bool reference_kernels = false;
-  Device device = Device::Cpu;
-  Precision precision = Precision::F32;
-  // How long a rank waits for another before the run fails. 0 waits for ever.
-  double timeout_seconds = 600;
-};
-
-// A program ready to run. Immutable and thread-safe; copies share the weights and the cache of plans.
+// A program ready to run. Immutable and thread-safe; copies share the weights and the cache of executables.
 class Model {
  public:
   explicit Model(const Program& program, CompileOptions options = {});
 
-  // How many plans have been compiled: one for each set of input shapes met.
+  // From the saved programs of all ranks, in order, each of which becomes a thread.
+  static Model of_ranks(const std::vector<Program>& programs, CompileOptions options = {});
+
+  // How many executables have been compiled: one for each set of input shapes met.
   int64_t plans_compiled() const;
 
   // For the library's own use.
@@ -96,7 +84,7 @@ class Session {
   // Like `run`, with each output left as the ranks hold it.
   std::vector<ShardedTensor> run_sharded(const Inputs& inputs);
 
-  // Compiles the plan for these inputs' shapes now, so that the first run does not have to.
+  // Compiles for these inputs' shapes now, so that the first run does not have to.
   void prepare(const Inputs& inputs);
   // Sets every `state` value back to zeros, and starts the random numbers again from the seed.
   void reset_state();

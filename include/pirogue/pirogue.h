@@ -9,6 +9,7 @@
 #include "pirogue/device_tensor.h"
 #include "pirogue/error.h"
 #include "pirogue/files.h"
+#include "pirogue/inspect.h"
 #include "pirogue/job.h"
 #include "pirogue/mesh.h"
 #include "pirogue/model.h"

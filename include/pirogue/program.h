@@ -34,6 +34,10 @@ class Program {
   // as in the text form: "[dp, _]", "[(dp, tp), _]", "[_, _] partial(sum: tp)". No match is an error.
   void shard(std::string_view pattern, const Mesh& mesh, std::string_view dims);
 
+  // Adds the meshes and the annotations of a plan, which is what --plan reads and `auto_plan` writes.
+  // `source` names it in errors, after which the program is as it was.
+  void apply_plan(std::string_view text, const std::string& source = "<plan>");
+
   std::vector<std::string> input_names() const;
   std::vector<std::string> output_names() const;
   DType input_dtype(std::string_view name) const;

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "ir/module.h"
-#include "ir/move.h"
+#include "ir/sharding/move.h"
 #include "kernels/cpu/assembly.h"
 
 namespace pirogue {

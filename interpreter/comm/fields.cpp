@@ -2,7 +2,7 @@
 
 #include <charconv>
 
-#include "ir/error.h"
+#include "ir/support/error.h"
 
 namespace pirogue {
 namespace {

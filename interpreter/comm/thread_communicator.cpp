@@ -14,7 +14,7 @@
 #include <utility>
 
 #include "interpreter/comm/communicator.h"
-#include "interpreter/timeline.h"
+#include "interpreter/inspect/timeline.h"
 #include "kernels/cpu/spinner.h"
 
 namespace pirogue {

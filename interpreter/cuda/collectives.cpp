@@ -69,15 +69,15 @@ std::vector<int> broadcast_group(const Move& move) {
   return ranks;
 }
 
-class CollectivePlanner {
+class CollectiveFinder {
  public:
-  CollectivePlanner(const Move& move, DType dtype, int rank, const std::vector<int>& group,
-                    SiteExchange& plan)
+  CollectiveFinder(const Move& move, DType dtype, int rank, const std::vector<int>& group,
+                   SiteExchange& on_site)
       : move_(move),
         element_bytes_(static_cast<int64_t>(byte_size(dtype))),
         rank_(rank),
         group_(group),
-        plan_(plan) {}
+        on_site_(on_site) {}
 
   bool all_reduce(const Arithmetic& arithmetic) {
     const int64_t count = element_count(*local_shape(move_.shape(), move_.to(), rank_)) * arithmetic.numbers;
@@ -107,7 +107,7 @@ class CollectivePlanner {
     const Piece& piece = pieces[0];
     const int64_t count = element_count(piece.extent);
     const Address to =
-        in_order(piece, sides) ? kResult : plan_.reserve(element_count(shape) * element_bytes_);
+        in_order(piece, sides) ? kResult : on_site_.reserve(element_count(shape) * element_bytes_);
     for (size_t member = 0; to.buffer == Address::In::Scratch && member < sides.size(); ++member)
       round_.copies.push_back(
           {to, kResult, BoxCopy(piece.extent, slot(piece, member), sides[member], element_bytes_)});
@@ -127,7 +127,7 @@ class CollectivePlanner {
     const Piece& piece = pieces[0];
     const int64_t count = element_count(piece.extent);
     const Address from =
-        in_order(piece, sides) ? kOperand : plan_.reserve(count * std::ssize(group_) * element_bytes_);
+        in_order(piece, sides) ? kOperand : on_site_.reserve(count * std::ssize(group_) * element_bytes_);
     for (size_t member = 0; from.buffer == Address::In::Scratch && member < sides.size(); ++member)
       round_.packs.push_back(
           {kOperand, from, BoxCopy(piece.extent, sides[member], slot(piece, member), element_bytes_)});
@@ -156,7 +156,7 @@ class CollectivePlanner {
 
   bool add(const Collective& collective) {
     if (collective.count > 0) round_.collective = collective;
-    plan_.rounds = {std::move(round_)};
+    on_site_.rounds = {std::move(round_)};
     return true;
   }
 
@@ -164,31 +164,31 @@ class CollectivePlanner {
   int64_t element_bytes_;
   int rank_;
   const std::vector<int>& group_;
-  SiteExchange& plan_;
+  SiteExchange& on_site_;
   SiteExchange::Round round_;
 };
 
 }  // namespace
 
-bool plan_collective(const Move& move, DType dtype, int rank, SiteExchange& plan) {
+bool collective_for(const Move& move, DType dtype, int rank, SiteExchange& on_site) {
   const std::string_view kind = move.kind();
   const std::optional<Arithmetic> arithmetic = arithmetic_for(dtype, move.from().reduction);
   const bool reduces = (kind == "all_reduce" || kind == "reduce_scatter") && arithmetic;
   if (!reduces && kind != "all_gather" && kind != "broadcast") return false;
-  plan.groups = kind == "broadcast" ? Groups{broadcast_group(move)} : groups_of(move);
+  on_site.groups = kind == "broadcast" ? Groups{broadcast_group(move)} : groups_of(move);
   // NCCL rounds a 16-bit total after each rank's term. With two ranks that is once, as in our own kernel.
-  if (reduces && (dtype == DType::F16 || dtype == DType::BF16) && plan.groups[0].size() > 2) {
-    plan.groups.clear();
+  if (reduces && (dtype == DType::F16 || dtype == DType::BF16) && on_site.groups[0].size() > 2) {
+    on_site.groups.clear();
     return false;
   }
-  for (const std::vector<int>& group : plan.groups) {
+  for (const std::vector<int>& group : on_site.groups) {
     if (!std::binary_search(group.begin(), group.end(), rank)) continue;
-    CollectivePlanner planner(move, dtype, rank, group, plan);
-    if (kind == "all_reduce") return planner.all_reduce(*arithmetic);
-    if (kind == "reduce_scatter") return planner.reduce_scatter(*arithmetic);
-    return kind == "all_gather" ? planner.all_gather() : planner.broadcast();
+    CollectiveFinder finder(move, dtype, rank, group, on_site);
+    if (kind == "all_reduce") return finder.all_reduce(*arithmetic);
+    if (kind == "reduce_scatter") return finder.reduce_scatter(*arithmetic);
+    return kind == "all_gather" ? finder.all_gather() : finder.broadcast();
   }
-  plan.rounds.resize(1);
+  on_site.rounds.resize(1);
   return true;
 }
 

@@ -27,7 +27,7 @@ void DeviceExecutor::run_dynamic(const Op& op) {
   const auto variable = [&](ValueId id) -> Variable& {
     return type(id).is_static() ? borrowed.try_emplace(id, read(id)).first->second : variables_.at(id);
   };
-  std::vector<Variable> results = evaluator_.run(program_->module, op, variable, op);
+  std::vector<Variable> results = evaluator_.run(program_->module, op, variable);
   for (size_t i = 0; i < results.size(); ++i) store(op.results[i], std::move(results[i]));
 }
 

@@ -3,18 +3,17 @@
 #include "interpreter/comm/process_group.h"
 #include "interpreter/cuda/device_executor.h"
 #include "interpreter/cuda/gpu_limits.h"
-#include "interpreter/cuda/overlap.h"
-#include "kernels/cuda/status.h"
+#include "kernels/cuda/runtime/status.h"
+#include "kernels/cuda/target.h"
 
 namespace pirogue::cuda {
 namespace {
 
 class CudaBackend final : public Backend {
  public:
-  explicit CudaBackend(Precision precision)
-      : precision_(precision), target_(target_for(precision)), gpus_(count_gpus()) {}
+  explicit CudaBackend(Precision precision) : precision_(precision), gpus_(count_gpus()) {}
 
-  const Target& target() const override { return target_; }
+  const Target& target() const override { return kCudaTarget; }
 
   std::unique_ptr<const BoundProgram> bind(Module program, const RankSet& ranks,
                                            cpu::ThreadPool& load_pool) override {
@@ -24,10 +23,10 @@ class CudaBackend final : public Backend {
     if (!gpus_[device]) gpus_[device] = std::make_unique<Gpu>(precision_);
     // Ranks must choose alike, for their replicas to agree. A model that meets ever more shapes would spend
     // longer on timing than it gains.
-    constexpr int kMostTimedPlans = 4;
+    constexpr int kMostTimedPrograms = 4;
     gpus_[device]->context.times_methods =
-        ranks.count == 1 && ++plans_ <= kMostTimedPlans && !is_set("PIROGUE_NO_TIMING");
-    overlap_exchanges(program);
+        ranks.count == 1 && ++programs_bound_ <= kMostTimedPrograms && !is_set("PIROGUE_NO_TIMING");
+
     return std::make_unique<DeviceProgram>(std::move(program), placement, *gpus_[device], load_pool);
   }
 
@@ -63,8 +62,8 @@ class CudaBackend final : public Backend {
   }
 
   Precision precision_;
-  Target target_;
-  int64_t plans_ = 0;
+
+  int64_t programs_bound_ = 0;
   std::vector<std::unique_ptr<Gpu>> gpus_;  // by device; made when first needed
 };
 

@@ -8,7 +8,7 @@
 
 #include "interpreter/comm/process_group.h"
 #include "interpreter/cuda/backoff.h"
-#include "kernels/cuda/status.h"
+#include "kernels/cuda/runtime/status.h"
 
 namespace pirogue::cuda {
 namespace {
@@ -162,7 +162,7 @@ void DeviceCommunicator::start(const DeviceExchange& exchange, const void* opera
 }
 
 // The ranks that do not lead have empty rounds, and only keep step.
-void DeviceCommunicator::run_round(const SiteExchange& plan, const SiteExchange::Round& round,
+void DeviceCommunicator::run_round(const SiteExchange& on_site, const SiteExchange::Round& round,
                                    std::byte* scratch, bool capturing) {
   cudaStream_t stream = site_->stream.get();
   const auto at = [&](const SiteExchange::Address& address) -> void* {
@@ -188,8 +188,8 @@ void DeviceCommunicator::run_round(const SiteExchange& plan, const SiteExchange:
   copy(round.packs);
   if (!capturing) meet_threads();
   if (round.collective) {
-    site_->nccl->enqueue(*round.collective, plan.groups, at(round.collective->from), at(round.collective->to),
-                         stream, watch(capturing));
+    site_->nccl->enqueue(*round.collective, on_site.groups, at(round.collective->from),
+                         at(round.collective->to), stream, watch(capturing));
   } else if (leads() && uses_nccl()) {
     site_->nccl->enqueue(messages(round.sends), messages(round.receives), stream, watch(capturing));
   }

@@ -88,7 +88,7 @@ class DeviceCommunicator {
   void name_votes(std::string_view name, const Location& location);
   ncclUniqueId id_for_threads();
   std::optional<ncclUniqueId> id_for_processes();
-  void run_round(const SiteExchange& plan, const SiteExchange::Round& round, std::byte* scratch,
+  void run_round(const SiteExchange& on_site, const SiteExchange::Round& round, std::byte* scratch,
                  bool capturing);
   void check_time(double seconds_waited) const;
   // Ends a wait for NCCL's thread when a peer has failed, or at the time-out.

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "interpreter/timeline.h"
+#include "interpreter/inspect/timeline.h"
 #include "ir/host_tensor.h"
-#include "kernels/cuda/status.h"
+#include "kernels/cuda/runtime/status.h"
 
 namespace pirogue::cuda {
 

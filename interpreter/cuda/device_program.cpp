@@ -3,9 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "interpreter/cuda/overlap.h"
-#include "ir/bytes_text.h"
-#include "kernels/cuda/status.h"
+#include "ir/support/bytes_text.h"
+#include "kernels/cuda/runtime/status.h"
 
 namespace pirogue::cuda {
 
@@ -16,7 +15,7 @@ class DeviceProgram::Binder {
         module_(program.module),
         placement_(placement),
         gpu_(gpu),
-        loader_(module_, program.memory, tuned_cpu_kernels(), load_pool, host_cache_) {}
+        loader_(module_, tuned_cpu_kernels(), load_pool, host_cache_) {}
 
   void run() {
     // All of them, whatever becomes of their regions, since every rank must count the same ones.
@@ -39,7 +38,7 @@ class DeviceProgram::Binder {
     for (const Exchange::Round& round : exchange.on_host.rounds)
       exchange.bytes_received += round.bytes_received;
     if (placement_.seat_of(rank) == 0) {
-      exchange.on_site = plan_site_exchange(exchange.on_host, placement_, placement_.site_of(rank));
+      exchange.on_site = site_exchange_of(exchange.on_host, placement_, placement_.site_of(rank));
     } else {
       exchange.on_site.rounds.resize(exchange.on_host.rounds.size());
     }
@@ -114,9 +113,9 @@ class DeviceProgram::Binder {
   // False if there is nothing to do in a run.
   bool bind_op(const Op& op, DeviceStep& step) {
     using Kind = DeviceStep::Kind;
-    if (op.def->has(kStructural)) {
-      step.kind = is_await(op) ? Kind::Await : op.name == "if" ? Kind::If : Kind::While;
-      return is_await(op) || !op.regions.empty();
+    if (op.def->is_structural()) {
+      step.kind = op.is(OpKind::Await) ? Kind::Await : op.is(OpKind::If) ? Kind::If : Kind::While;
+      return op.is(OpKind::Await) || !op.regions.empty();
     }
     const auto is_static = [&](ValueId id) { return id == kNoValue || module_.type(id).is_static(); };
     const auto is_empty = [&](ValueId id) { return module_.type(id).size() == 0; };

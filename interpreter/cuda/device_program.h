@@ -5,10 +5,10 @@
 #include <vector>
 
 #include "interpreter/backend.h"
+#include "interpreter/compile/loader.h"
 #include "interpreter/cuda/site_exchange.h"
-#include "interpreter/loader.h"
 #include "kernels/cuda/kernel.h"
-#include "kernels/cuda/resources.h"
+#include "kernels/cuda/runtime/resources.h"
 
 namespace pirogue::cuda {
 

@@ -6,8 +6,8 @@
 
 #include "interpreter/cuda/device_program.h"
 #include "ir/text.h"
-#include "kernels/cuda/status.h"
-#include "kernels/cuda/stream_clock.h"
+#include "kernels/cuda/runtime/status.h"
+#include "kernels/cuda/runtime/stream_clock.h"
 
 namespace pirogue::cuda {
 namespace {

@@ -3,8 +3,8 @@
 #include "interpreter/gpu_memory.h"
 
 #include "interpreter/cuda/gpus.h"
-#include "kernels/cuda/resources.h"
-#include "kernels/cuda/status.h"
+#include "kernels/cuda/runtime/resources.h"
+#include "kernels/cuda/runtime/status.h"
 
 namespace pirogue::cuda {
 namespace {

@@ -4,8 +4,8 @@
 #include <cstdlib>
 
 #include "interpreter/comm/process_group.h"
-#include "kernels/cuda/context.h"
-#include "kernels/cuda/status.h"
+#include "kernels/cuda/runtime/context.h"
+#include "kernels/cuda/runtime/status.h"
 
 namespace pirogue::cuda {
 namespace {

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "interpreter/cuda/device_program.h"
-#include "kernels/cuda/capture.h"
-#include "kernels/cuda/stream_clock.h"
+#include "kernels/cuda/runtime/capture.h"
+#include "kernels/cuda/runtime/stream_clock.h"
 
 namespace pirogue::cuda {
 

@@ -2,7 +2,7 @@
 
 #include <dlfcn.h>
 
-#include "ir/error.h"
+#include "ir/support/error.h"
 
 namespace pirogue::cuda {
 namespace {

@@ -8,7 +8,7 @@
 
 namespace pirogue::cuda {
 
-// A rank's planned memory on its GPU, and its states. The programs that it runs take turns in it. It moves
+// A rank's buffers on its GPU, and its states. The programs that it runs take turns in it. It moves
 // only when it has to grow, so their graphs outlast a change of program.
 class RankMemory {
  public:

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/cuda/status.h"
+#include "kernels/cuda/runtime/status.h"
 
 namespace pirogue::cuda {
 namespace {

@@ -6,31 +6,31 @@
 #include <algorithm>
 #include <set>
 
-#include "kernels/cuda/resources.h"
+#include "kernels/cuda/runtime/resources.h"
 
 namespace pirogue::cuda {
 namespace {
 
 using Address = SiteExchange::Address;
 
-class Planner {
+class SiteExchangeBuilder {
  public:
-  Planner(const Exchange& exchange, const Placement& placement, int site, SiteExchange& plan)
+  SiteExchangeBuilder(const Exchange& exchange, const Placement& placement, int site, SiteExchange& on_site)
       : exchange_(exchange),
         move_(exchange.move),
         dtype_(exchange.dtype),
         element_bytes_(static_cast<int64_t>(byte_size(dtype_))),
         placement_(placement),
         site_(site),
-        plan_(plan) {}
+        on_site_(on_site) {}
 
   // Readers are taken in ascending order on every site, which is what pairs the messages up.
   void run() {
-    plan_.rounds.resize(exchange_.rounds.size());
+    on_site_.rounds.resize(exchange_.rounds.size());
     for (const int reader : readers()) {
       if (is_here(reader)) add_fill(reader);
-      for (size_t round = 0; round < plan_.rounds.size(); ++round) {
-        round_ = &plan_.rounds[round];
+      for (size_t round = 0; round < on_site_.rounds.size(); ++round) {
+        round_ = &on_site_.rounds[round];
         offered_ = exchange_.rounds[round].offers_result ? Address::In::Result : Address::In::Operand;
         for (const Piece& piece : exchange_.pieces(round, reader)) {
           box_ = piece_move(piece, exchange_.result_shape(reader));
@@ -66,7 +66,7 @@ class Planner {
   void add_fill(int rank) {
     const std::optional<Shape> shape = local_shape(move_.shape(), move_.to(), rank);
     if (!move_.adds_partial() || !shape) return;
-    plan_.rounds[0].fills.push_back(
+    on_site_.rounds[0].fills.push_back(
         {result_of(rank), identity_of(move_.to().sharding.reduction, dtype_), element_count(*shape)});
   }
 
@@ -74,7 +74,7 @@ class Planner {
   Address packed(const Piece& piece, int holder) {
     const BoxSide& side = box_.from;
     if (is_unbroken(piece, side)) return offer_of(holder, side.offset);
-    const Address to = plan_.reserve(bytes_of(piece));
+    const Address to = on_site_.reserve(bytes_of(piece));
     round_->packs.push_back(
         {offer_of(holder), to, BoxCopy(piece.extent, side, dense_side(piece), element_bytes_)});
     return to;
@@ -103,7 +103,7 @@ class Planner {
     // The sources of a reduction must lie alike, and messages are dense.
     std::vector<Address> sources;
     for (const int holder : piece.holders) {
-      sources.push_back(is_far(holder) ? received(piece, holder, plan_.reserve(bytes_of(piece)))
+      sources.push_back(is_far(holder) ? received(piece, holder, on_site_.reserve(bytes_of(piece)))
                         : any_far      ? packed(piece, holder)
                                        : offer_of(holder));
     }
@@ -123,7 +123,7 @@ class Planner {
   int64_t element_bytes_;
   const Placement& placement_;
   int site_;
-  SiteExchange& plan_;
+  SiteExchange& on_site_;
   // Of the piece at hand.
   BoxMove box_;
   SiteExchange::Round* round_ = nullptr;
@@ -138,11 +138,11 @@ Address SiteExchange::reserve(int64_t bytes) {
   return {Address::In::Scratch, 0, offset};
 }
 
-SiteExchange plan_site_exchange(const Exchange& exchange, const Placement& placement, int site) {
-  SiteExchange plan;
-  if (!placement.one_rank_a_site() || !plan_collective(exchange.move, exchange.dtype, site, plan))
-    Planner(exchange, placement, site, plan).run();
-  return plan;
+SiteExchange site_exchange_of(const Exchange& exchange, const Placement& placement, int site) {
+  SiteExchange on_site;
+  if (!placement.one_rank_a_site() || !collective_for(exchange.move, exchange.dtype, site, on_site))
+    SiteExchangeBuilder(exchange, placement, site, on_site).run();
+  return on_site;
 }
 
 }  // namespace pirogue::cuda

@@ -8,7 +8,7 @@
 #include "interpreter/comm/exchange.h"
 #include "interpreter/cuda/gpus.h"
 #include "kernels/common/box_moves.h"
-#include "kernels/cuda/box.h"
+#include "kernels/cuda/movement/box.h"
 
 namespace pirogue::cuda {
 
@@ -75,10 +75,10 @@ struct SiteExchange {
 };
 
 // One of NCCL's collectives where it gives the right result, and otherwise copies and messages.
-SiteExchange plan_site_exchange(const Exchange& exchange, const Placement& placement, int site);
+SiteExchange site_exchange_of(const Exchange& exchange, const Placement& placement, int site);
 
 // Fills in the groups if NCCL has a collective for `move`, and gives true if it has planned it for `rank`,
 // which has a GPU to itself. The ranks of a group all answer alike.
-bool plan_collective(const Move& move, DType dtype, int rank, SiteExchange& plan);
+bool collective_for(const Move& move, DType dtype, int rank, SiteExchange& on_site);
 
 }  // namespace pirogue::cuda

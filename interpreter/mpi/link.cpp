@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "interpreter/inspect/timeline.h"
 #include "interpreter/mpi/deadline.h"
-#include "interpreter/timeline.h"
 #include "ir/host_tensor.h"
 
 namespace pirogue::mpi {

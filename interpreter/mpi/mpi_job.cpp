@@ -11,8 +11,8 @@
 #include "interpreter/comm/job_impl.h"
 #include "interpreter/mpi/deadline.h"
 #include "interpreter/mpi/link.h"
-#include "ir/api_call.h"
-#include "ir/control_groups.h"
+#include "ir/support/api_call.h"
+#include "ir/support/control_groups.h"
 
 namespace pirogue::mpi {
 namespace {

@@ -54,9 +54,9 @@ std::vector<int> group_of(const Move& move, Kind kind, int rank) {
   return group;
 }
 
-class Planner {
+class TransferBuilder {
  public:
-  Planner(const Exchange& exchange, size_t round, int rank, Transfer& transfer)
+  TransferBuilder(const Exchange& exchange, size_t round, int rank, Transfer& transfer)
       : exchange_(exchange),
         round_(round),
         rank_(rank),
@@ -66,7 +66,7 @@ class Planner {
         is_collective_(transfer.kind != Kind::PointToPoint) {}
 
   // A message holds the pieces that its reader takes from this rank, in the reader's order.
-  void plan_sends() {
+  void add_sends() {
     std::vector<int> readers = exchange_.rounds[round_].readers;
     const bool all_read_the_same = transfer_.kind == Kind::AllGather || transfer_.kind == Kind::Broadcast;
     if (all_read_the_same && readers.size() > 1) readers.resize(1);
@@ -91,7 +91,7 @@ class Planner {
     }
   }
 
-  void plan_receives() {
+  void add_receives() {
     std::vector<Piece> own;
     std::vector<Piece> awaited;
     for (Piece& piece : exchange_.pieces(round_, rank_)) {
@@ -194,9 +194,9 @@ Transfer::Transfer(const Exchange& exchange, size_t round, int rank, int64_t lar
       offered(exchange.rounds[round].offers_result ? Buffer::Result : Buffer::Operand) {
   // Between two ranks a collective is one message each way, and MPI's would only add a copy and a schedule.
   if (group.size() <= 2) kind = Kind::PointToPoint;
-  Planner planner(exchange, round, rank, *this);
-  planner.plan_sends();
-  planner.plan_receives();
+  TransferBuilder builder(exchange, round, rank, *this);
+  builder.add_sends();
+  builder.add_receives();
 }
 
 }  // namespace pirogue::mpi

@@ -6,7 +6,7 @@
 #include <thread>
 #include <utility>
 
-#include "ir/error.h"
+#include "ir/support/error.h"
 
 namespace pirogue::mpi {
 namespace {
@@ -35,7 +35,7 @@ bool contains(std::span<const int> ranks, int rank) {
 }  // namespace
 
 Watch::Watch(MPI_Comm communicator, const std::atomic<int>& signal)
-    : post_(communicator), signal_(signal), statuses_(post_.size()), notices_(post_.size()) {}
+    : messages_(communicator), signal_(signal), statuses_(messages_.size()), notices_(messages_.size()) {}
 
 double Watch::period(double timeout_seconds) {
   return timeout_seconds > 0 ? std::min(timeout_seconds / 4, 1.0) : 1.0;
@@ -73,7 +73,7 @@ void Watch::wait_long(std::span<MPI_Request> requests, std::span<const int> peer
       note_wait(requests, peers);
       heed_news();
       if (const int signal = signal_)
-        end_early(fmt::format("rank {} got {}", post_.rank(), signal == SIGINT ? "SIGINT" : "SIGTERM"));
+        end_early(fmt::format("rank {} got {}", messages_.rank(), signal == SIGINT ? "SIGINT" : "SIGTERM"));
       if (is_asked_ || seconds_since(last_status) >= period(step_.timeout_seconds)) {
         send_status(std::exchange(is_asked_, false));
         last_status = now;
@@ -100,7 +100,7 @@ void Watch::check() {
   // If a step comes before the next check, that can say more.
   if (std::exchange(steps_at_check_, steps_) != steps_) return;
   step_ = {"running the program", {}, step_.timeout_seconds};
-  std::vector<int> everyone(post_.size());
+  std::vector<int> everyone(messages_.size());
   std::iota(everyone.begin(), everyone.end(), 0);
   if (signal_ != 0) wait_long({}, everyone);
   note_wait({}, {});
@@ -113,11 +113,11 @@ void Watch::require(int code, std::span<const int> peers) {
   int length = 0;
   MPI_Error_string(code, text, &length);
   note_wait({}, peers);
-  end_early(fmt::format("MPI failed on rank {}: {}", post_.rank(), std::string_view(text, length)));
+  end_early(fmt::format("MPI failed on rank {}: {}", messages_.rank(), std::string_view(text, length)));
 }
 
 void Watch::note_wait(std::span<MPI_Request> requests, std::span<const int> peers) {
-  Status& mine = statuses_[post_.rank()];
+  Status& mine = statuses_[messages_.rank()];
   mine.step = steps_;
   mine.meetings = meetings_;
   mine.name = step_.name;
@@ -126,27 +126,27 @@ void Watch::note_wait(std::span<MPI_Request> requests, std::span<const int> peer
   for (size_t i = 0; i < peers.size(); ++i) {
     int done = 0;
     if (requests.size() > 1) MPI_Request_get_status(requests[i], &done, MPI_STATUS_IGNORE);
-    if (done == 0 && peers[i] != post_.rank()) mine.peers.push_back(peers[i]);
+    if (done == 0 && peers[i] != messages_.rank()) mine.peers.push_back(peers[i]);
   }
 }
 
 void Watch::send_status(bool is_urgent) {
-  const Status& mine = statuses_[post_.rank()];
+  const Status& mine = statuses_[messages_.rank()];
   Strings fields = {is_urgent ? "answer" : "waiting", std::to_string(mine.step),
                     std::to_string(mine.meetings), mine.name, mine.location};
   for (const int peer : mine.peers) fields.push_back(std::to_string(peer));
-  post_.send_to_all(fields, !is_urgent);
+  messages_.send_to_all(fields, !is_urgent);
 }
 
 void Watch::report_busy() {
   read_post();
-  post_.send_to_all({"busy"}, true);
+  messages_.send_to_all({"busy"}, true);
 }
 
 void Watch::read_post() {
   last_look_ = Clock::now();
-  while (const std::optional<std::pair<int, Strings>> letter = post_.receive()) {
-    const auto& [sender, fields] = *letter;
+  while (const std::optional<std::pair<int, Strings>> message = messages_.receive()) {
+    const auto& [sender, fields] = *message;
     if (fields.at(0) == "busy") {
       last_busy_ = Clock::now();
     } else if (fields[0] == "reported") {
@@ -182,27 +182,27 @@ void Watch::heed_news() {
 // A process that has gone past this meeting without coming to it will never come.
 void Watch::require_same_way() {
   if (!step_.is_meeting) return;
-  for (int rank = 0; rank < post_.size(); ++rank) {
+  for (int rank = 0; rank < messages_.size(); ++rank) {
     const Status& theirs = statuses_[rank];
     if (theirs.step < steps_ || theirs.meetings >= meetings_) continue;
     give_up(theirs,
             fmt::format("rank {} waits here, but rank {} is {}; every process must make the same calls, with "
                         "inputs of the same shapes",
-                        rank, post_.rank(), step_.name),
+                        rank, messages_.rank(), step_.name),
             {}, Error::Kind::BadInput);
   }
 }
 
 Watch::Absence Watch::find_absence(bool urgent_only) const {
   const auto is_silent = [&](int rank) {
-    if (rank == post_.rank()) return false;
+    if (rank == messages_.rank()) return false;
     if (urgent_only) return !statuses_[rank].is_urgent;
     return seconds_since(statuses_[rank].heard) > kSilence * period(step_.timeout_seconds);
   };
   Absence earliest;
-  std::vector<bool> is_reached(post_.size());
-  is_reached[post_.rank()] = true;
-  for (std::vector<int> waiters = {post_.rank()}; !waiters.empty();) {
+  std::vector<bool> is_reached(messages_.size());
+  is_reached[messages_.rank()] = true;
+  for (std::vector<int> waiters = {messages_.rank()}; !waiters.empty();) {
     Absence absence{&statuses_[waiters.back()]};
     waiters.pop_back();
     for (const int peer : absence.at->peers) {
@@ -224,7 +224,7 @@ Watch::Absence Watch::find_absence(bool urgent_only) const {
 void Watch::time_out() {
   const Absence absence = find_absence(false);
   if (absence.at == nullptr) {
-    give_up(statuses_[post_.rank()],
+    give_up(statuses_[messages_.rank()],
             fmt::format("it did not end within {} s, though no rank is missing", step_.timeout_seconds), {});
   }
   give_up(*absence.at,
@@ -234,13 +234,13 @@ void Watch::time_out() {
 
 // When a process dies, the launcher sends the others a signal, or MPI fails. A roll call finds who is gone.
 void Watch::end_early(const std::string& cause) {
-  post_.send_to_all({"ask"}, false);
+  messages_.send_to_all({"ask"}, false);
   send_status(true);
   const Clock::time_point start = Clock::now();
   for (heed_news(); find_absence(true).at != nullptr && Clock::now() - start < kTimeToAnswer; heed_news())
     std::this_thread::sleep_for(kTimeBetweenLooks);
   const Absence absence = find_absence(true);
-  if (absence.at == nullptr) give_up(statuses_[post_.rank()], "the job was ended: " + cause, {});
+  if (absence.at == nullptr) give_up(statuses_[messages_.rank()], "the job was ended: " + cause, {});
   give_up(*absence.at,
           fmt::format("{} did not come, and the job was ended: {}", name_ranks(absence.ranks), cause),
           absence.ranks);
@@ -258,7 +258,7 @@ void Watch::abandon(const Error& error) {
   if (!failure_) agree_on_failure({Origin::Own, encode_error(error)}, {});
 }
 
-void Watch::announce_report() { post_.send_to_all({"reported"}, false); }
+void Watch::announce_report() { messages_.send_to_all({"reported"}, false); }
 
 bool Watch::await_report() {
   for (const Clock::time_point start = Clock::now(); !is_reported_ && Clock::now() - start < kTimeToReport;
@@ -272,11 +272,11 @@ bool Watch::await_report() {
 void Watch::agree_on_failure(Notice mine, std::span<const int> absent) {
   read_post();
   if (has_notice()) mine.origin = mine.origin == Origin::Own ? Origin::Late : Origin::None;
-  post_.send_to_all({"failed", std::to_string(static_cast<int>(mine.origin)), mine.error}, false);
-  notices_[post_.rank()] = std::move(mine);
+  messages_.send_to_all({"failed", std::to_string(static_cast<int>(mine.origin)), mine.error}, false);
+  notices_[messages_.rank()] = std::move(mine);
 
   const auto all_are_heard = [&] {
-    for (int rank = 0; rank < post_.size(); ++rank) {
+    for (int rank = 0; rank < messages_.size(); ++rank) {
       if (!notices_[rank] && !contains(absent, rank)) return false;
     }
     return true;
@@ -303,7 +303,7 @@ void Watch::agree_on_failure(Notice mine, std::span<const int> absent) {
   } else {
     failure_ = on_rank(decode_error(chosen.error), rank);
   }
-  reports_failure_ = rank == post_.rank() && chosen.origin < Origin::Late;
+  reports_failure_ = rank == messages_.rank() && chosen.origin < Origin::Late;
 }
 
 }  // namespace pirogue::mpi

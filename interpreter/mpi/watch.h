@@ -10,7 +10,7 @@
 #include <string_view>
 #include <vector>
 
-#include "interpreter/mpi/post.h"
+#include "interpreter/mpi/control_messages.h"
 
 namespace pirogue::mpi {
 
@@ -55,7 +55,7 @@ class Watch {
   bool await_report();
 
   // Every process calls it last, if nothing failed. It blocks.
-  void close() { post_.close(); }
+  void close() { messages_.close(); }
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -103,7 +103,7 @@ class Watch {
   void agree_on_failure(Notice mine, std::span<const int> absent);
   bool has_notice() const;
 
-  Post post_;
+  ControlMessages messages_;
   const std::atomic<int>& signal_;
   Step step_;
   int64_t steps_ = 0;

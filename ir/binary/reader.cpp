@@ -2,12 +2,12 @@
 
 #include "ir/binary.h"
 #include "ir/binary/verification.h"
-#include "ir/checksum.h"
 #include "ir/emitter.h"
 #include "ir/host_tensor.h"
 #include "ir/inference.h"
-#include "ir/limits.h"
 #include "ir/op_def.h"
+#include "ir/support/checksum.h"
+#include "ir/support/limits.h"
 #include "ir/text.h"
 
 namespace pirogue {

@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "ir/binary.h"
-#include "ir/checksum.h"
+#include "ir/support/checksum.h"
 #include "ir/text.h"
 
 namespace pirogue {

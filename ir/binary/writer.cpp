@@ -3,8 +3,8 @@
 #include <bit>
 
 #include "ir/binary.h"
-#include "ir/checksum.h"
 #include "ir/op_def.h"
+#include "ir/support/checksum.h"
 
 namespace pirogue {
 namespace {

@@ -78,6 +78,13 @@ Rule write_slice_rule(const Signature& op) {
   return rule;
 }
 
+double attention_flops(const Signature& op, const LocalShapes& local) {
+  const auto queries = static_cast<double>(local.operands[0][1]);
+  const auto keys = static_cast<double>(local.operands[1][1]);
+  const double seen = op.attrs.flag("causal") ? keys - (queries - 1) / 2 : keys;
+  return 4 * elements_of(local.results[0]) * std::max(seen, 0.0);
+}
+
 }  // namespace
 
 void declare_attention_ops(OpDefs& ops) {
@@ -90,8 +97,10 @@ void declare_attention_ops(OpDefs& ops) {
           "that count, and if `causal` each sees none after its own. Not a Paddle op.",
       .operands = {"q", "k", "v", "position?"},
       .attrs = {{"scale", AttrKind::Float, 0.0}, {"causal", AttrKind::Bool, false}},
+      .traits = kSumsProducts | kReadsCache,
       .infer = infer_attention,
       .rule = attention_rule,
+      .flops = attention_flops,
       .examples =
           {"f32[$b, $q, $h, $d], f32[$b, $k, $h, $d], f32[$b, $k, $h, $d]",
            "f32[$b, $t, 12, $d], f32[$b, $t, 4, $d], f32[$b, $t, 4, $d] {causal = true, scale = 0.5}",
@@ -106,6 +115,7 @@ void declare_attention_ops(OpDefs& ops) {
       .traits = kUpdatesFirstOperand,
       .infer = infer_write_slice,
       .rule = write_slice_rule,
+      .in_half = InHalf::WithFirst,
       .examples = {"f32[$a, 8, $b], f32[$a, 3, $b], i64[] in 0..6 {axis = 1}"},
   });
 }

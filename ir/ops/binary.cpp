@@ -1,5 +1,6 @@
 // Elementwise ops on two or three operands, which broadcast as NumPy's do.
 
+#include "ir/ops/channels_last.h"
 #include "ir/ops/support.h"
 
 namespace pirogue {
@@ -109,18 +110,22 @@ Rule prelu_rule(const Signature& op) {
   return rule;
 }
 
+bool prelu_to_channels_last(const Signature& op, Attrs& attrs) {
+  return op.attrs.string("mode") != "element" && move_data_format(op, attrs);
+}
+
 }  // namespace
 
 void declare_binary_ops(OpDefs& ops) {
   const auto add = [&](const char* name, const char* summary, Types (*infer)(const Signature&),
-                       Strings examples, Rule (*rule)(const Signature&) = Rule::elementwise) {
-    ops.push_back({.name = name,
-                   .summary = summary,
-                   .operands = {"x", "y"},
-                   .traits = kElementwise,
-                   .infer = infer,
-                   .rule = rule,
-                   .examples = std::move(examples)});
+                       Strings examples, Rule (*rule)(const Signature&) = Rule::elementwise) -> OpDef& {
+    return ops.emplace_back(OpDef{.name = name,
+                                  .summary = summary,
+                                  .operands = {"x", "y"},
+                                  .traits = kElementwise,
+                                  .infer = infer,
+                                  .rule = rule,
+                                  .examples = std::move(examples)});
   };
   const Strings numbers = {"f32[$a, $b], f32[$a, $b]", "f32[$a, 1, $c], f32[$b, 1]", "i32[], i32[$a]"};
   const Strings divisors = {"f32[$a, $b], f32[$b] in 1..3", "i64[$a, 1], i64[$a, $b] in 1..5"};
@@ -132,18 +137,24 @@ void declare_binary_ops(OpDefs& ops) {
   constexpr auto test = infer_comparison<Domain::Any>;
   constexpr auto order = infer_comparison<Domain::Real>;
 
-  add("add", "x + y.", any, numbers, add_rule);
-  add("subtract", "x - y.", any, numbers, add_rule);
-  add("multiply", "x * y.", any, numbers, multiply_rule);
+  const auto keeps_range = [](OpDef& def) -> OpDef& {
+    def.in_half = InHalf::WithOperands;
+    return def;
+  };
+  keeps_range(add("add", "x + y.", any, numbers, add_rule)).fuses_as = FusesAs::Sum;
+  keeps_range(add("subtract", "x - y.", any, numbers, add_rule)).fuses_as = FusesAs::Difference;
+  keeps_range(add("multiply", "x * y.", any, numbers, multiply_rule)).fuses_as = FusesAs::Product;
+  ops.back().traits |= kMultiplies;
   add("divide", "x / y. Integers round toward zero, and dividing one by zero is an error.", any, divisors,
-      quotient_rule);
+      quotient_rule)
+      .traits |= kMultiplies;
   add("floor_divide", "x / y, rounded down.", real, {divisors[1]});
   add("remainder", "What `floor_divide` leaves over; it has the sign of y.", real, {divisors[1]});
   add("elementwise_pow", "x to the power y.", real, {"f32[$a, $b] in 1..3, f32[$b]"});
-  add("maximum", "The larger of x and y, or NaN if either is.", real, numbers,
-      combining_rule<Reduction::Max>);
-  add("minimum", "The smaller of x and y, or NaN if either is.", real, numbers,
-      combining_rule<Reduction::Min>);
+  keeps_range(add("maximum", "The larger of x and y, or NaN if either is.", real, numbers,
+                  combining_rule<Reduction::Max>));
+  keeps_range(add("minimum", "The smaller of x and y, or NaN if either is.", real, numbers,
+                  combining_rule<Reduction::Min>));
   add("fmax", "The larger of x and y, passing over NaN.", real, {numbers[1]});
   add("fmin", "The smaller of x and y, passing over NaN.", real, {numbers[1]});
   add("atan2", "The angle whose tangent is x / y.", infer_binary<Domain::Float>, {divisors[0]});
@@ -167,6 +178,7 @@ void declare_binary_ops(OpDefs& ops) {
       .traits = kElementwise,
       .infer = infer_where,
       .rule = where_rule,
+      .in_half = InHalf::WithOperands,
       .examples = {"bool[$a, $b], f32[$a, $b], f32[$a, $b]", "bool[$b], i64[$a, 1], i64[]"},
   });
   ops.push_back({
@@ -186,6 +198,9 @@ void declare_binary_ops(OpDefs& ops) {
       .traits = kKeepsLod,
       .infer = infer_prelu,
       .rule = prelu_rule,
+      .in_half = InHalf::WithOperands,
+      .channels_last = ChannelsLast::WithFirst,
+      .to_channels_last = prelu_to_channels_last,
       .examples = {"f32[$a, $b], f32[1]", R"(f32[$n, $c, $h, $c], f32[$c] {mode = "channel"})",
                    R"(f32[$n, $h, $w, $c], f32[1, 1, 1, $c] {mode = "channel", data_format = "NHWC"})",
                    R"(f32[$n, $c, $h], f32[1, $c, $h] {mode = "element"})",

@@ -1,12 +1,29 @@
 // Moves between ranks: as the global program states them, and as each rank's program runs them.
 
-#include "ir/move.h"
-#include "ir/ops/declare.h"
+#include "ir/ops/channels_last.h"
+#include "ir/ops/support.h"
+#include "ir/sharding/move.h"
 
 namespace pirogue {
 namespace {
 
 Types same_as_operand(const Signature& op) { return {op.operand(0)}; }
+
+// A shard that only gains a halo.
+std::vector<Nest> halo_nests(const Signature& op, int rank) {
+  if (!op.has(0) || op.attrs.ints("windows").empty()) return {};
+  const Move move = Move::from_attrs(op.attrs, op.result().dtype);
+  if (move.adds_partial() || !move.reduced_axes().empty()) return {};
+  std::vector<Nest> nests;
+  for (const Piece& piece : move.pieces_for(rank)) {
+    if (piece.holders != std::vector{rank} || piece.extent != op.operand(0).shape ||
+        piece.holder_step != Shape(op.result().rank(), 1))
+      continue;
+    if (const auto offset = unbroken_offset(op.operand(0), piece.start, op.result()))
+      nests.push_back({0, *offset});
+  }
+  return nests;
+}
 
 OpDef exchange(std::string name, const std::string& summary) {
   return {
@@ -51,8 +68,11 @@ void declare_communication_ops(OpDefs& ops) {
       .name = "reshard",
       .summary = "The same global value, under the sharding that its result is annotated with.",
       .operands = {"x"},
-      .traits = kStructural,
+      .kind = OpKind::Reshard,
+      .traits = kRearranges,
       .infer = same_as_operand,
+      .in_half = InHalf::WithOperands,
+      .channels_last = ChannelsLast::WithFirst,
   });
   ops.push_back({
       .name = "fetch_window",
@@ -61,8 +81,18 @@ void declare_communication_ops(OpDefs& ops) {
           "`windows` lists runs of five numbers: dim, shard, start, count, step. Made by `insert-reshard`.",
       .operands = {"x"},
       .attrs = {{"windows", AttrKind::Ints}},
-      .traits = kStructural,
+      .kind = OpKind::FetchWindow,
       .infer = same_as_operand,
+      .channels_last = ChannelsLast::WithFirst,
+  });
+  ops.push_back({
+      .name = "await",
+      .summary = "Waits for the exchanges before it. It reads their operands and results, so that no other "
+                 "value is given their buffers meanwhile. Made by `overlap`.",
+      .operands = {"values*"},
+      .kind = OpKind::Await,
+      .traits = kInternal,
+      .infer = [](const Signature&) { return Types{}; },
   });
   ops.push_back(exchange("all_gather", "Each rank of a group gets the shards of all."));
   ops.push_back(
@@ -72,6 +102,7 @@ void declare_communication_ops(OpDefs& ops) {
   ops.push_back(exchange("broadcast", "One rank's tensor goes to others."));
   ops.push_back(
       exchange("send_recv", "Each rank gets the boxes that it lacks, and reduces them if they are partial."));
+  ops.back().nests = halo_nests;
   ops.push_back({
       .name = "local_part",
       .summary = "A move in which no rank needs another's data. Only in a rank's program.",
@@ -83,6 +114,8 @@ void declare_communication_ops(OpDefs& ops) {
                 {"rank", AttrKind::Int}},
       .infer = infer_local_part,
       .view_offset = local_part_offset,
+      .channels_last = ChannelsLast::WithFirst,
+      .to_channels_last = move_shardings,
   });
 }
 

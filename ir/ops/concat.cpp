@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "ir/ops/channels_last.h"
 #include "ir/ops/limits.h"
 #include "ir/ops/selection.h"
 #include "ir/ops/support.h"
@@ -99,6 +100,18 @@ Values expand_stack(Emitter& emitter, const Signature& op, const Values& operand
   return {emitter.emit("concat", items, {{"axis", axis}})};
 }
 
+std::vector<Nest> concat_nests(const Signature& op, int /*rank*/) {
+  const int axis = wrap_axis(op.attrs.integer("axis"), op.result().rank());
+  std::vector<Nest> nests;
+  Shape start(op.result().rank());
+  for (int i = 0; i < op.operand_count(); ++i) {
+    if (op.operand(i).rank() != op.result().rank()) return {};
+    if (const auto offset = unbroken_offset(op.operand(i), start, op.result())) nests.push_back({i, *offset});
+    start[axis] += op.operand(i).shape[axis];
+  }
+  return nests;
+}
+
 }  // namespace
 
 void declare_concat_ops(OpDefs& ops) {
@@ -108,9 +121,13 @@ void declare_concat_ops(OpDefs& ops) {
       .operands = {"x*"},
       .attrs = {{"axis", AttrKind::Int, 0}},
       .attr_operands = {"axis"},
-      .traits = kKeepsLod,
+      .traits = kKeepsLod | kRearranges,
       .infer = infer_concat,
       .rule = concat_rule,
+      .in_half = InHalf::WithOperands,
+      .channels_last = ChannelsLast::WithAll,
+      .to_channels_last = move_axis,
+      .nests = concat_nests,
       .examples = {"f32[$a, $b], f32[$a, $c], f32[$a, $d] {axis = 1}", "i64[$a, $b], i64[0, $b], i64[$c, $b]",
                    "f32[$a, $b] {axis = -1}"},
   });
@@ -119,6 +136,7 @@ void declare_concat_ops(OpDefs& ops) {
       .summary = "Joins operands of one shape along a new dim.",
       .operands = {"x*"},
       .attrs = {{"axis", AttrKind::Int, 0}},
+      .traits = kRearranges,
       .infer = infer_stack,
       .expand = expand_stack,
       .examples = {"f32[$a, $b], f32[$a, $b], f32[$a, $b] {axis = -1}", "i32[], i32[]"},

@@ -31,6 +31,7 @@ void declare_constant_ops(OpDefs& ops) {
       .name = "constant",
       .summary = "A tensor written out in the program.",
       .attrs = {{"value", AttrKind::Tensor}},
+      .traits = kConstant | kNeverFails,
       .infer = [](const Signature& op) { return Types{type_of(op.attrs.tensor("value"))}; },
       .examples = {"{value = dense<f32[2, 3]>[1.0, 2.0, 3.0, 4.0, 5.0, 6.0]}"},
   });
@@ -42,7 +43,7 @@ void declare_constant_ops(OpDefs& ops) {
                 {"value", AttrKind::Scalar},
                 {"dtype", AttrKind::DType, DType::F32}},
       .attr_operands = {"shape", "value"},
-      .traits = kRuleTakesRuntimeAttrs,
+      .traits = kRuleTakesRuntimeAttrs | kConstant | kNeverFails,
       .infer = infer_full,
       .rule = full_rule,
       .examples = {"{shape = [$a, $b], value = 1.5}", "{shape = [$a], value = 7, dtype = \"i64\"}"},
@@ -51,6 +52,7 @@ void declare_constant_ops(OpDefs& ops) {
       .name = "full_int_array",
       .summary = "A list of integers, as PIR passes shapes and axes.",
       .attrs = {{"value", AttrKind::Ints}, {"dtype", AttrKind::DType, DType::I64}},
+      .traits = kConstant,
       .infer = infer_full_int_array,
       .examples = {"{value = [$a, 2, $b]}"},
   });

@@ -1,5 +1,6 @@
 // Convolution in two dims: plain, transposed and deformable, and `unfold`, which gathers its windows.
 
+#include "ir/ops/channels_last.h"
 #include "ir/ops/limits.h"
 #include "ir/ops/selection.h"
 #include "ir/ops/sliding.h"
@@ -133,6 +134,11 @@ std::vector<AttrDef> convolution_attrs() {
           {"data_format", AttrKind::String, "NCHW"}};
 }
 
+template <int kFilter>
+int64_t filter_fan_in(const Signature& op, int operand) {
+  return operand == kFilter ? op.operand(kFilter).size() / op.operand(kFilter).shape[0] : 0;
+}
+
 void declare_forward(OpDefs& ops) {
   OpDef def{
       .name = "conv2d",
@@ -142,9 +148,13 @@ void declare_forward(OpDefs& ops) {
           "SAME also sets the dilations to 1.",
       .operands = {"input", "filter"},
       .attrs = convolution_attrs(),
-      .traits = kNeedsPixels,
+      .traits = kNeedsPixels | kSumsProducts | kNeverFails,
       .infer = [](const Signature& op) { return Types{conv_geometry(op).output.type(op.operand(0).dtype)}; },
       .rule = [](const Signature& op) { return convolution_rule(op, conv_geometry(op), false); },
+      .channels_last = ChannelsLast::Preferred,
+      .to_channels_last = move_data_format,
+      .fuses_as = FusesAs::Convolution,
+      .fan_in = filter_fan_in<1>,
       .examples =
           {"f32[2, $c, $h, $w], f32[$o, $c, 3, 3] {paddings = [1, 1]}",
            "f32[$n, 3, 13, $w], f32[4, 3, 5, 2] {strides = [2, 3], paddings = [4, 7, 0, 1], dilations = [2, "
@@ -173,12 +183,15 @@ void declare_transposed(OpDefs& ops) {
       .operands = {"x", "filter"},
       .attrs = convolution_attrs(),
       .attr_operands = {"output_size"},
-      .traits = kNeedsPixels,
+      .traits = kNeedsPixels | kSumsProducts,
       .infer =
           [](const Signature& op) {
             return Types{conv_transpose_geometry(op).output.type(op.operand(0).dtype)};
           },
       .rule = [](const Signature& op) { return convolution_rule(op, conv_transpose_geometry(op), true); },
+      .channels_last = ChannelsLast::Preferred,
+      .to_channels_last = move_data_format,
+      .fan_in = filter_fan_in<1>,
       .examples =
           {"f32[2, $c, $h, $w], f32[$c, $o, 2, 2] {strides = [2, 2]}",
            "f32[$n, 2, $h, 3], f32[2, 3, 3, 1] {strides = [2, 3], paddings = [1, 0], dilations = [2, 1], "
@@ -319,6 +332,7 @@ void declare_conv_ops(OpDefs& ops) {
       .traits = kNeedsPixels,
       .infer = infer_deformable_conv,
       .rule = deformable_conv_rule,
+      .fan_in = filter_fan_in<2>,
       .examples =
           {"f32[$n, 2, $h, 3], f32[$n, 18, $h, 3], f32[$o, 2, 3, 3], f32[$n, 9, $h, 3] {paddings = [1, 1]}",
            "f32[$n, 4, 3, 4], f32[$n, 8, 3, 3], f32[6, 2, 1, 2] {groups = 2, deformable_groups = 2}"},
@@ -332,7 +346,7 @@ void declare_conv_ops(OpDefs& ops) {
                 {"strides", AttrKind::Ints, Ints{1, 1}},
                 {"paddings", AttrKind::Ints, Ints{0, 0, 0, 0}},
                 {"dilations", AttrKind::Ints, Ints{1, 1}}},
-      .traits = kNeedsPixels,
+      .traits = kNeedsPixels | kMayTakeLong,
       .infer = infer_unfold,
       .expand = expand_unfold,
       .examples = {"f32[$n, $c, $h, 5] {kernel_sizes = [3, 2], strides = [2, 1], paddings = [1, 0, 1, 2], "

@@ -7,7 +7,7 @@
 
 #include "ir/emitter.h"
 #include "ir/op_def.h"
-#include "ir/rule.h"
+#include "ir/sharding/rule.h"
 
 namespace pirogue {
 

@@ -87,6 +87,12 @@ Types infer_fused_products(const Signature& op) {
   return {results[0]};
 }
 
+double joined_flops(const Signature& op, const LocalShapes& local) {
+  double weights = 0;
+  for (int i = 0; op.has(joined_weights(i)); ++i) weights += elements_of(local.operands[joined_weights(i)]);
+  return 2 * static_cast<double>(local.operands[kJoinedInput][0]) * weights;
+}
+
 }  // namespace
 
 std::optional<int64_t> rows_sharing_angles(const Shape& x, const Shape& table) {
@@ -155,6 +161,7 @@ void declare_decoder_ops(OpDefs& ops) {
                 {"gated", AttrKind::Bool, false}},
       .traits = kInternal,
       .infer = infer_fused_products,
+      .flops = joined_flops,
   });
 }
 

@@ -92,6 +92,19 @@ Types infer_fused_depthwise(const Signature& op) {
   return with_epilogue(op, conv.output.type(DType::F32).shape);
 }
 
+double fused_flops(const Signature& op, const LocalShapes& local) {
+  auto depth = static_cast<double>(local.operands[kInput].back());
+  if (op.attrs.has("kernel_size"))
+    depth *= elements_of(op.attrs.ints("kernel_size")) / static_cast<double>(op.attrs.integer("groups"));
+  return 2 * elements_of(local.results[0]) * depth;
+}
+
+// Only the kernels on packed weights promise this. Winograd's may need the residual for a second try.
+std::optional<int> overwrites_residual(const Signature& op) {
+  const bool is_packed = op.attrs.has("panel_width") && op.attrs.integer("panel_width") > 0;
+  return is_packed && !op.has(kWinogradWeights) ? std::optional<int>(kResidual) : std::nullopt;
+}
+
 OpDef fused_op(std::string name, const std::string& product, std::vector<AttrDef> attrs,
                Types (*infer)(const Signature&)) {
   attrs.push_back({"columns", AttrKind::Int});
@@ -99,41 +112,25 @@ OpDef fused_op(std::string name, const std::string& product, std::vector<AttrDef
   attrs.push_back({"alpha", AttrKind::Float, 0.0});
   attrs.push_back({"beta", AttrKind::Float, 0.0});
   attrs.push_back({"scale_first", AttrKind::Bool, false});
-  return {.name = std::move(name),
-          .summary =
-              "activation(product + bias + residual) * scale + shift, with `columns` in the last dim; with "
-              "`scale_first` the activation comes last. " +
-              product,
-          .operands = {"x", "weights", "bias?", "residual?", "scale?", "shift?"},
-          .attrs = std::move(attrs),
-          .traits = kInternal,
-          .infer = infer};
+  return {
+      .name = std::move(name),
+      .summary =
+          "activation(product + bias + residual) * scale + shift, with `columns` in the last dim; with "
+          "`scale_first` the activation comes last. " +
+          product,
+      .operands = {"x", "weights", "bias?", "residual?", "scale?", "shift?"},
+      .attrs = std::move(attrs),
+      .traits = kInternal,
+      .infer = infer,
+      .overwrites = overwrites_residual,
+      .flops = fused_flops,
+  };
 }
 
 }  // namespace
 
-const Strings& activation_op_names() {
-  static const Strings names = {"clip",     "exp",        "gelu", "hardsigmoid", "hardswish",
-                                "hardtanh", "leaky_relu", "relu", "relu6",       "sigmoid",
-                                "silu",     "swish",      "tanh"};
-  return names;
-}
-
-std::optional<FusedActivation> as_activation(const std::string& op, const Attrs& attrs) {
-  const auto clip = [](double low, double high) {
-    return low <= high ? std::optional(FusedActivation{"clip", low, high}) : std::nullopt;
-  };
-  if (op == "relu") return clip(0, std::numeric_limits<double>::infinity());
-  if (op == "relu6") return clip(0, 6);
-  if (op == "clip") return clip(attrs.number("min"), attrs.number("max"));
-  if (op == "hardtanh") return clip(attrs.number("t_min"), attrs.number("t_max"));
-  if (op == "leaky_relu") return FusedActivation{op, attrs.number("negative_slope")};
-  if (op == "hardsigmoid") return FusedActivation{op, attrs.number("slope"), attrs.number("offset")};
-  if (op == "gelu") return FusedActivation{attrs.flag("approximate") ? "gelu_tanh" : "gelu"};
-  if (op == "silu") return FusedActivation{"swish"};
-  const Strings& names = activation_op_names();
-  if (std::find(names.begin(), names.end(), op) == names.end()) return std::nullopt;
-  return FusedActivation{op};
+std::optional<FusedActivation> as_activation(const OpDef& def, const Attrs& attrs) {
+  return def.activation != nullptr ? def.activation(attrs) : std::nullopt;
 }
 
 ConvGeometry fused_conv_geometry(const Signature& op) {

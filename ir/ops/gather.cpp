@@ -187,6 +187,14 @@ Types infer_nonzero(const Signature& op) {
   return {{DType::I64, {kDynamic, op.operand(0).rank()}}};
 }
 
+std::optional<int64_t> table_rows(const Signature& op, int operand) {
+  return operand == 0 ? std::optional(op.operand(1).shape[0]) : std::nullopt;
+}
+
+std::optional<int64_t> if_constant(const Signature& op, std::string_view attr) {
+  return op.is_runtime(attr) ? std::nullopt : std::optional(op.attrs.integer(attr));
+}
+
 void declare_lookups(OpDefs& ops) {
   ops.push_back({
       .name = "embedding",
@@ -196,6 +204,9 @@ void declare_lookups(OpDefs& ops) {
       .traits = kKeepsLod,
       .infer = infer_embedding,
       .rule = [](const Signature& op) { return lookup_rule(op, 1, 0); },
+      .in_half = InHalf::Always,
+      .index_limit = table_rows,
+      .fan_in = [](const Signature&, int) { return int64_t{1}; },
       .examples = {"i64[$a, $b] in 0..$v, f32[$v, $d]", "i32[$a] in 0..7, f32[7, $d] {padding_idx = 5}"},
   });
   ops.push_back({
@@ -206,6 +217,7 @@ void declare_lookups(OpDefs& ops) {
       .attr_operands = {"axis"},
       .infer = infer_gather,
       .rule = gather_rule,
+      .in_half = InHalf::WithOperands,
       .examples = {"f32[$v, $a], i64[$n] in 0..$v", "f32[$a, 5, $b], i32[$n, 1] in -5..5 {axis = 1}",
                    "bool[$a, $v], i64[] in 0..$v {axis = -1}"},
   });
@@ -216,6 +228,7 @@ void declare_lookups(OpDefs& ops) {
       .attrs = with_part_attrs({{"axis", AttrKind::Int, 0}}),
       .infer = infer_gather,
       .rule = gather_rule,
+      .in_half = InHalf::WithOperands,
       .examples = {"f32[$a, $v, $b], i64[$n] in 0..$v {axis = 1}"},
   });
   ops.push_back({
@@ -261,6 +274,7 @@ void declare_gather_ops(OpDefs& ops) {
       .traits = kKeepsLod,
       .infer = infer_one_hot,
       .rule = one_hot_rule,
+      .index_limit = [](const Signature& op, int) { return if_constant(op, "num_classes"); },
       .examples = {"i64[$a, $b] in 0..$v {num_classes = $v}"},
   });
   ops.push_back({
@@ -276,6 +290,7 @@ void declare_gather_ops(OpDefs& ops) {
       .traits = kElementwise | kRuleTakesRuntimeAttrs,
       .infer = infer_shard_index,
       .rule = Rule::elementwise,
+      .index_limit = [](const Signature& op, int) { return if_constant(op, "index_num"); },
       .examples = {"i64[$a, $b, 1] in 0..20 {index_num = 20, nshards = 3, shard_id = 1}"},
   });
   ops.push_back({

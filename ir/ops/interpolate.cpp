@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "ir/ops/channels_last.h"
 #include "ir/ops/limits.h"
 #include "ir/ops/selection.h"
 #include "ir/ops/sliding.h"
@@ -156,7 +157,7 @@ int64_t result_size(const Signature& op, int axis) {
 
 Types infer_interpolation(const Signature& op) {
   Image image = image_operand(op);
-  if (method_of(op) != Method::Nearest) require_float(op, 0);
+  require_domain(op, 0, method_of(op) == Method::Nearest ? Domain::Real : Domain::Float);
   image.height = result_size(op, 0);
   image.width = result_size(op, 1);
   return {image.type(op.operand(0).dtype)};
@@ -205,6 +206,9 @@ OpDef interpolation_op(std::string name, std::string summary, Strings examples) 
       .attr_operands = {"out_size", "size_tensor", "scale"},
       .infer = infer_interpolation,
       .rule = interpolation_rule,
+      .in_half = InHalf::WithOperands,
+      .channels_last = ChannelsLast::WithFirst,
+      .to_channels_last = move_data_format,
       .examples = std::move(examples),
   };
 }

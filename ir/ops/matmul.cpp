@@ -156,6 +156,13 @@ Values expand_addmm(Emitter& emitter, const Signature& op, const Values& operand
                                emitter.emit("scale", {operands[0]}, {{"scale", op.attrs.at("beta")}})})};
 }
 
+int64_t matmul_fan_in(const Signature& op, int operand) {
+  const Shape& shape = op.operand(operand).shape;
+  const bool transposed = op.attrs.flag(operand == 0 ? "transpose_x" : "transpose_y");
+  const bool sums_last = shape.size() == 1 || (operand == 0) != transposed;
+  return shape[shape.size() - (sums_last ? 1 : 2)];
+}
+
 }  // namespace
 
 void declare_matmul_ops(OpDefs& ops) {
@@ -166,9 +173,11 @@ void declare_matmul_ops(OpDefs& ops) {
           "vector, and is never transposed.",
       .operands = {"x", "y"},
       .attrs = {{"transpose_x", AttrKind::Bool, false}, {"transpose_y", AttrKind::Bool, false}},
-      .traits = kKeepsLod,
+      .traits = kKeepsLod | kSumsProducts | kNeverFails,
       .infer = infer_matmul,
       .rule = product_rule,
+      .fuses_as = FusesAs::MatrixProduct,
+      .fan_in = matmul_fan_in,
       .examples = {"f32[$i, $k], f32[$k, $j]", "f32[$b, $i, $k], f32[$j, $k] {transpose_y = true}",
                    "f32[$a, 1, $k, $i], f32[$b, $k, $j] {transpose_x = true}", "f32[$k], f32[$b, $k, $j]",
                    "f32[$b, $i, $k], f32[$k]", "i64[$k], i64[$k]"},
@@ -177,8 +186,10 @@ void declare_matmul_ops(OpDefs& ops) {
       .name = "bmm",
       .summary = "The products of two equally long batches of matrices.",
       .operands = {"x", "y"},
+      .traits = kSumsProducts,
       .infer = infer_bmm,
       .rule = product_rule,
+      .fuses_as = FusesAs::MatrixProduct,
       .examples = {"f32[$b, $i, $k], f32[$b, $k, $j]"},
   });
   ops.push_back({
@@ -186,9 +197,11 @@ void declare_matmul_ops(OpDefs& ops) {
       .summary = "The product of the operands, summed over the letters of `equation` that the result lacks.",
       .operands = {"xs*"},
       .attrs = {{"equation", AttrKind::String}},
+      .traits = kSumsProducts | kNeverFails | kMayTakeLong,
       .infer = infer_product,
       .rule = product_rule,
       .expand = expand_einsum,
+      .fuses_as = FusesAs::MatrixProduct,
       .examples = {R"(f32[$b, $t, $e], f32[$e, $h, $d] {equation = "bte,ehd->bthd"})",
                    R"(f32[$b, $h, $d], f32[$h, $d, $e] {equation = "bhd,hde->eb"})",
                    R"(f32[$a, $b, $c] {equation = "abc->ca"})", R"(f32[$a, $b, $a] {equation = "aba->ab"})",

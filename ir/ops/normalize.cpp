@@ -1,5 +1,6 @@
 // Softmax and the norm layers.
 
+#include "ir/ops/channels_last.h"
 #include "ir/ops/support.h"
 
 namespace pirogue {
@@ -226,14 +227,18 @@ Values expand_group_norm(Emitter& emitter, const Signature& op, const Values& op
 }
 
 OpDef softmax_op(const char* name, const char* summary) {
-  return {.name = name,
-          .summary = summary,
-          .operands = {"x"},
-          .attrs = {{"axis", AttrKind::Int, -1}},
-          .traits = kKeepsLod,
-          .infer = infer_softmax,
-          .rule = softmax_rule,
-          .examples = {"f32[$a, $b]", "f32[$a, $b, $c] {axis = 1}"}};
+  return {
+      .name = name,
+      .summary = summary,
+      .operands = {"x"},
+      .attrs = {{"axis", AttrKind::Int, -1}},
+      .traits = kKeepsLod,
+      .infer = infer_softmax,
+      .rule = softmax_rule,
+      .channels_last = ChannelsLast::WithFirst,
+      .to_channels_last = move_axis,
+      .examples = {"f32[$a, $b]", "f32[$a, $b, $c] {axis = 1}"},
+  };
 }
 
 }  // namespace
@@ -252,6 +257,7 @@ void declare_normalize_ops(OpDefs& ops) {
       .traits = kKeepsLod,
       .infer = infer_layer_norm,
       .rule = layer_norm_rule,
+      .in_half = InHalf::WithOperands,
       .examples = {"f32[$a, $b, $c], f32[$c], f32[$c] {begin_norm_axis = 2, epsilon = 0.01}",
                    "f32[$a, $b, $c] {epsilon = 0.01}", "f32[$a, 3, 4], f32[12]"},
   });
@@ -281,6 +287,10 @@ void declare_normalize_ops(OpDefs& ops) {
       .infer = infer_batch_norm,
       .rule = batch_norm_rule,
       .expand = expand_batch_norm,
+      .in_half = InHalf::WithFirstAlone,
+      .channels_last = ChannelsLast::WithFirst,
+      .to_channels_last = move_data_format,
+      .fuses_as = FusesAs::BatchNorm,
       .examples = {"f32[$n, $c, $h, $w], f32[$c], f32[$c] in 1..3, f32[$c], f32[$c]",
                    R"(f32[$n, $h, $w, $c], f32[$c], f32[$c] in 1..3 {data_format = "NHWC"})",
                    "f32[$n, $c, $w], f32[$c], f32[$c], f32[$c], f32[$c] {is_test = false, epsilon = 0.01}"},

@@ -1,5 +1,6 @@
 // Padding with a constant, or with the tensor's own edges.
 
+#include "ir/ops/channels_last.h"
 #include "ir/ops/limits.h"
 #include "ir/ops/numbers.h"
 #include "ir/ops/selection.h"
@@ -146,6 +147,10 @@ void declare_pad_ops(OpDefs& ops) {
       .traits = kKeepsLod | kRuleTakesRuntimeAttrs,
       .infer = infer_pad,
       .rule = pad_rule,
+      .in_half = InHalf::WithOperands,
+      .cast_attrs = {"pad_value"},
+      .channels_last = ChannelsLast::WithFirst,
+      .to_channels_last = move_paddings,
       .examples = {"f32[$a, $b] {paddings = [$p, 1, 0, 0]}",
                    "i64[$a, 2, $b] {paddings = [0, $p, 0, 0, -1, 2], pad_value = 7}"},
   });
@@ -163,6 +168,8 @@ void declare_pad_ops(OpDefs& ops) {
       .traits = kRuleTakesRuntimeAttrs,
       .infer = infer_pad,
       .rule = pad_rule,
+      .in_half = InHalf::WithOperands,
+      .cast_attrs = {"pad_value"},
       .examples = {"f32[2, $c, 1, $h, $w] {paddings = [1, 2, $p, 0, 0, 0], pad_value = 0.5}",
                    "f32[$n, 2, 2, 9, 4] {paddings = [3, 1, 8, 2, 1, 0], mode = \"reflect\"}",
                    "i32[2, 1, $h, $w, 3] {paddings = [1, 0, 2, $p, 0, 1], mode = \"replicate\", data_format "

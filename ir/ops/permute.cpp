@@ -193,6 +193,13 @@ Values expand_channel_shuffle(Emitter& emitter, const Signature& op, const Value
                                    {0, 2, 1, 3, 4});
 }
 
+int transposed_leading_dims(const Signature& op) {
+  const Ints& perm = op.attrs.ints("perm");
+  int moved = op.operand(0).rank();
+  while (moved > 0 && wrap_axis(perm[moved - 1], op.operand(0).rank()) == moved - 1) --moved;
+  return moved;
+}
+
 void declare_shuffles(OpDefs& ops) {
   const AttrDef data_format{"data_format", AttrKind::String, "NCHW"};
   ops.push_back({
@@ -262,9 +269,12 @@ void declare_permute_ops(OpDefs& ops) {
       .summary = "Dim i of the result is dim `perm[i]` of x.",
       .operands = {"x"},
       .attrs = {{"perm", AttrKind::Ints}},
+      .traits = kRearranges | kNeverFails,
       .infer = infer_transpose,
       .rule = transpose_rule,
       .view_offset = transpose_view_offset,
+      .in_half = InHalf::WithOperands,
+      .leading_dims_moved = transposed_leading_dims,
       .examples = {"f32[$a, $b, $c] {perm = [2, 0, 1]}", "i64[$a, 1, $b] {perm = [1, 0, -1]}"},
   });
   ops.push_back({
@@ -274,6 +284,7 @@ void declare_permute_ops(OpDefs& ops) {
       .attrs = {{"axis", AttrKind::Ints}},
       .infer = infer_flip,
       .rule = [](const Signature& op) { return selection_rule(op, flip_selection(op)); },
+      .in_half = InHalf::WithOperands,
       .examples = {"f32[$a, $b, $c] {axis = [0, -1]}", "i32[$a, $b] {axis = [1]}"},
   });
   ops.push_back({
@@ -283,9 +294,10 @@ void declare_permute_ops(OpDefs& ops) {
       .operands = {"x"},
       .attrs = {{"shifts", AttrKind::Ints}, {"axis", AttrKind::Ints, Ints{}}},
       .attr_operands = {"shifts"},
-      .traits = kRuleTakesRuntimeAttrs,
+      .traits = kRuleTakesRuntimeAttrs | kRearranges,
       .infer = infer_roll,
       .rule = roll_rule,
+      .in_half = InHalf::WithOperands,
       .examples = {"f32[$a, $b] {shifts = [$s], axis = [0]}",
                    "i64[$a, $b, $c] {shifts = [-2, 13, $s], axis = [-1, 0, 2]}",
                    "f32[$a, $b] {shifts = [1, $b], axis = [0, 1]}", "f32[$a, $b] {shifts = [$s]}",

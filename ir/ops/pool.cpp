@@ -1,5 +1,6 @@
 // Pooling in two dims.
 
+#include "ir/ops/channels_last.h"
 #include "ir/ops/limits.h"
 #include "ir/ops/selection.h"
 #include "ir/ops/sliding.h"
@@ -218,10 +219,13 @@ void declare_pool_ops(OpDefs& ops) {
                 {"counted_after", AttrKind::Ints, Ints{}},
                 {"part_of", AttrKind::Ints, Ints{}}},
       .attr_operands = {"kernel_size"},
-      .traits = kNeedsPixels,
+      .traits = kNeedsPixels | kExpandsAnySize,
       .infer = infer_pool,
       .rule = pool_rule,
       .expand = expand_pool,
+      .in_half = InHalf::WithOperands,
+      .channels_last = ChannelsLast::WithFirst,
+      .to_channels_last = move_data_format,
       .examples =
           {"f32[2, $c, $h, $w] {kernel_size = [3, 3], strides = [2, 2], paddings = [1, 1]}",
            "f32[$n, 2, 12, $w] {kernel_size = [4, 2], strides = [3, 3], paddings = [1, 2, 1, 0], "

@@ -104,6 +104,16 @@ Types infer_viterbi_decode(const Signature& op) {
   return {{op.operand(0).dtype, {shape[0]}}, {DType::I64, {shape[0], kDynamic}}};
 }
 
+// Every row of the input meets every weight matrix.
+double recurrent_flops(const Signature& op, const LocalShapes& local) {
+  double weights = 0;
+  for (int i = 1; i < op.operand_count(); ++i) {
+    if (op.has(i) && local.operands[i].size() == 2) weights += elements_of(local.operands[i]);
+  }
+  const Shape& x = local.operands[0];
+  return 2 * weights * elements_of({x.begin(), x.end() - 1});
+}
+
 }  // namespace
 
 RnnGeometry rnn_geometry(const Signature& op) {
@@ -142,6 +152,7 @@ void declare_recurrent_ops(OpDefs& ops) {
                 {"is_test", AttrKind::Bool, false}},
       .infer = infer_rnn,
       .rule = rnn_rule,
+      .flops = recurrent_flops,
       .examples =
           {"f32[4, $b, $i], f32[1, $b, 2], f32[1, $b, 2], i32[$b] in 0..5, f32[8, $i], f32[8, 2], f32[8], "
            "f32[8] {mode = \"LSTM\", hidden_size = 2}",
@@ -162,6 +173,7 @@ void declare_recurrent_ops(OpDefs& ops) {
                 {"cell_activation", AttrKind::String, "tanh"},
                 {"candidate_activation", AttrKind::String, "tanh"}},
       .infer = infer_lstm,
+      .flops = recurrent_flops,
   });
   ops.push_back({
       .name = "sequence_pool",

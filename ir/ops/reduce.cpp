@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 
+#include "ir/ops/channels_last.h"
 #include "ir/ops/support.h"
 
 namespace pirogue {
@@ -204,6 +205,8 @@ OpDef& add_reduction(OpDefs& ops, const char* name, const char* summary, Types (
       .attr_operands = {"axis"},
       .infer = infer,
       .rule = rule,
+      .channels_last = ChannelsLast::WithFirst,
+      .to_channels_last = move_axis,
       .examples = {dtype + "[$a, $b, $c] {axis = [1]}",
                    dtype + "[$a, $b, $c] {axis = [0, -1], keepdim = true}", dtype + "[$a, $b]"},
   });
@@ -221,6 +224,7 @@ void declare_reduce_ops(OpDefs& ops) {
   OpDef& mean = add_reduction(ops, "mean", "The mean", infer_reduction<Domain::Any>, mean_rule);
   mean.summary += " A rank that holds part of those dims divides by the global `count`.";
   mean.attrs.push_back({"count", AttrKind::Int, 0});
+  mean.in_half = InHalf::WithOperands;
 
   const AttrDef reduce_all = {"reduce_all", AttrKind::Bool, false};
   add_reduction(ops, "prod", "The product", infer_reduction<Domain::Any>, plain_rule<Reduction::Prod>)

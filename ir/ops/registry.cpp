@@ -46,11 +46,28 @@ namespace pirogue {
 #define PIROGUE_DECLARE(family) void declare_##family##_ops(OpDefs& ops);
 PIROGUE_OP_FAMILIES(PIROGUE_DECLARE)
 
+namespace {
+
+void add_implied_facts(OpDef& def) {
+  if (def.has(kView)) {
+    def.traits |= kNeverFails | kRearranges;
+    def.in_half = InHalf::WithOperands;
+  }
+  if (def.has(kElementwise)) {
+    def.traits |= kNeverFails;
+    def.channels_last = ChannelsLast::WithAll;
+  }
+  if (def.has(kSumsProducts)) def.in_half = InHalf::Always;
+}
+
+}  // namespace
+
 const std::vector<OpDef>& all_ops() {
   static const OpDefs sorted = [] {
     OpDefs ops;
 #define PIROGUE_CALL(family) declare_##family##_ops(ops);
     PIROGUE_OP_FAMILIES(PIROGUE_CALL)
+    std::for_each(ops.begin(), ops.end(), add_implied_facts);
     std::sort(ops.begin(), ops.end(), [](const OpDef& a, const OpDef& b) { return a.name < b.name; });
     return ops;
   }();

@@ -145,6 +145,7 @@ void declare_repeat_ops(OpDefs& ops) {
       .traits = kKeepsLod,
       .infer = infer_expand,
       .rule = repeat_rule,
+      .in_half = InHalf::WithOperands,
       .examples = {"f32[$a, 1] {shape = [$b, -1, $c]}", "i64[] {shape = [$a, $b]}"},
   });
   ops.push_back({
@@ -166,6 +167,7 @@ void declare_repeat_ops(OpDefs& ops) {
       .traits = kKeepsLod,
       .infer = infer_tile,
       .rule = repeat_rule,
+      .in_half = InHalf::WithOperands,
       .examples = {"f32[$a, $b] {repeat_times = [2, $r, 1]}", "i32[$a, 1, $b] {repeat_times = [$r, 3]}"},
   });
   ops.push_back({

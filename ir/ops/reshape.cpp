@@ -138,6 +138,7 @@ void declare_reshape_ops(OpDefs& ops) {
   ops.push_back(view_op("assign", "The same value.", {},
                         [](const Signature& op) { return Types{op.operand(0)}; }, assign_rule,
                         {"f32[$a, $b]"}));
+  ops.back().channels_last = ChannelsLast::WithFirst;
   ops.push_back(view_op("reshape",
                         "The same elements under `shape`, in which 0 copies x's dim and one -1 is inferred.",
                         {{"shape", AttrKind::Ints}}, infer_reshape, any_reshape_rule,
@@ -150,6 +151,7 @@ void declare_reshape_ops(OpDefs& ops) {
   ops.push_back(view_op("squeeze", "Drops those of the dims in `axis` that have size 1, or all such dims.",
                         {{"axis", AttrKind::Ints, Ints{}}}, infer_squeeze, squeeze_rule,
                         {"f32[$a, 1, $b, 1] {axis = [1]}", "f32[1, $a, 1, $b]"}));
+  ops.back().traits |= kGuessesRank;
   ops.push_back(view_op("unsqueeze", "Inserts a dim of size 1 at each axis in turn.",
                         {{"axis", AttrKind::Ints}}, infer_unsqueeze, unsqueeze_rule,
                         {"f32[$a, $b] {axis = [0, -1]}", "f32[$a, 1, $b] {axis = [1]}"}));

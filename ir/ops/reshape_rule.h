@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "ir/rule.h"
+#include "ir/sharding/rule.h"
 
 namespace pirogue {
 

@@ -75,7 +75,7 @@ void declare_sampling_ops(OpDefs& ops) {
                 {"spatial_scale", AttrKind::Float, 1.0},
                 {"sampling_ratio", AttrKind::Int, -1},
                 {"aligned", AttrKind::Bool, false}},
-      .traits = kNeedsPixels,
+      .traits = kNeedsPixels | kMayTakeLong,
       .infer = infer_roi_align,
       .rule = [](const Signature& op) { return linear_in_image(Rule::einsum(op, "_c__,__->_c__")); },
       .examples =

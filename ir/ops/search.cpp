@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "ir/ops/channels_last.h"
 #include "ir/ops/support.h"
 
 namespace pirogue {
@@ -121,6 +122,8 @@ OpDef arg_extreme_op(const char* name, const std::string& extreme) {
       .attr_operands = {"axis"},
       .infer = infer_arg_extreme,
       .rule = arg_extreme_rule,
+      .channels_last = ChannelsLast::WithFirst,
+      .to_channels_last = move_axis,
       .examples = {"f32[$a, $b]", R"(i32[$a, $b, $c] in 0..3 {axis = 1, keepdims = true, dtype = "i32"})",
                    "i64[$a, $b] {flatten = true}"},
   };

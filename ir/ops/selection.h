@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "ir/rule.h"
+#include "ir/sharding/rule.h"
 
 namespace pirogue {
 

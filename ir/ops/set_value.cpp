@@ -1,10 +1,10 @@
 // Assignment to a slice.
 
 #include "ir/host_tensor.h"
-#include "ir/layout.h"
 #include "ir/ops/numbers.h"
 #include "ir/ops/selection.h"
 #include "ir/ops/support.h"
+#include "ir/sharding/distribution.h"
 
 namespace pirogue {
 namespace {

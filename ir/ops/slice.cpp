@@ -1,5 +1,6 @@
 // The ops that cut a tensor into parts.
 
+#include "ir/ops/channels_last.h"
 #include "ir/ops/limits.h"
 #include "ir/ops/selection.h"
 #include "ir/ops/support.h"
@@ -146,6 +147,13 @@ Values expand_into_slices(Emitter& emitter, const Signature& op, const Values& o
   return parts;
 }
 
+int sliced_leading_dims(const Signature& op) {
+  int moved = 0;
+  for (const int64_t axis : op.attrs.ints("axes"))
+    moved = std::max(moved, wrap_axis(axis, op.operand(0).rank()) + 1);
+  return moved;
+}
+
 void declare_slices(OpDefs& ops) {
   OpDef def{
       .name = "slice",
@@ -158,11 +166,15 @@ void declare_slices(OpDefs& ops) {
                 {"infer_flags", AttrKind::Ints, Ints{}},
                 {"decrease_axis", AttrKind::Ints, Ints{}}},
       .attr_operands = {"starts", "ends"},
-      .traits = kKeepsLod | kRuleTakesRuntimeAttrs,
+      .traits = kKeepsLod | kRuleTakesRuntimeAttrs | kRearranges,
       .infer = infer_slice,
       .rule = slice_rule,
       .expand = expand_slice,
       .view_offset = slice_view_offset,
+      .in_half = InHalf::WithOperands,
+      .channels_last = ChannelsLast::WithFirst,
+      .to_channels_last = move_axes,
+      .leading_dims_moved = sliced_leading_dims,
       .examples = {"f32[9, $a] {axes = [0], starts = [2], ends = [-1]}",
                    "i64[$a, $b, $c] {axes = [2, 0], starts = [-3, 1], ends = [100, $d]}",
                    "f32[$a, $b] {axes = [1], starts = [-20], ends = [20]}",
@@ -170,6 +182,7 @@ void declare_slices(OpDefs& ops) {
   };
   ops.push_back(def);
   def.name = "strided_slice";
+  def.leading_dims_moved = nullptr;
   def.summary = "x[start:end:stride] along each of `axes`, as in Python. Strides may be negative.";
   def.operands = {"x"};
   def.attrs.insert(def.attrs.begin() + 3, {"strides", AttrKind::Ints});
@@ -197,6 +210,7 @@ void declare_slice_ops(OpDefs& ops) {
       .operands = {"x"},
       .attrs = {{"sections", AttrKind::Ints}, {"axis", AttrKind::Int, 0}},
       .attr_operands = {"sections", "axis"},
+      .traits = kRearranges,
       .infer = infer_split,
       .expand = expand_into_slices,
       .examples = {"f32[$a, 12] {sections = [2, -1, 1], axis = 1}", "i64[9, $a] {sections = [$b, -1]}"},

@@ -3,7 +3,7 @@
 // The geometry of convolution, pooling and interpolation, with every default resolved. Inference, sharding
 // rules and kernels all read it here. A size is kDynamic where the type leaves it open.
 
-#include "ir/rule.h"
+#include "ir/sharding/rule.h"
 
 namespace pirogue {
 

@@ -19,39 +19,41 @@ void declare_structural_ops(OpDefs& ops) {
   ops.push_back({
       .name = "data",
       .summary = "An input. A `flexible` one also takes sizes other than its declared ones, where the ops "
-                 "allow. One with a `lod_level` is fed with that many levels of sequence offsets.",
+                 "allow; the types that are written for other values then bind nothing. One with a "
+                 "`lod_level` is fed with that many levels of sequence offsets.",
       .attrs = {{"name", AttrKind::String},
                 {"flexible", AttrKind::Bool, false},
                 {"lod_level", AttrKind::Int, 0}},
-      .traits = kStructural,
+      .kind = OpKind::Data,
   });
   ops.push_back({
       .name = "parameter",
       .summary = "A weight, found by its name.",
       .attrs = {{"name", AttrKind::String}},
-      .traits = kStructural,
+      .kind = OpKind::Parameter,
   });
   ops.push_back({
       .name = "fetch",
       .summary = "An output.",
       .operands = {"x"},
       .attrs = {{"name", AttrKind::String}},
-      .traits = kStructural,
+      .kind = OpKind::Fetch,
       .infer = no_results,
   });
   ops.push_back({
       .name = "state",
       .summary =
-          "A value of fixed shape that stays on its ranks between the runs of a session. It starts as zeros.",
-      .attrs = {{"name", AttrKind::String}},
-      .traits = kStructural,
+          "A value of fixed shape that stays on its ranks between the runs of a session. It starts as zeros. "
+          "A 16-bit precision converts a `cache`, and marks as one each state that attention reads.",
+      .attrs = {{"name", AttrKind::String}, {"cache", AttrKind::Bool, false}},
+      .kind = OpKind::State,
   });
   ops.push_back({
       .name = "set_state",
       .summary = "Gives the state of that name its value for the next run.",
       .operands = {"x"},
       .attrs = {{"name", AttrKind::String}},
-      .traits = kStructural,
+      .kind = OpKind::SetState,
       .infer = no_results,
   });
   ops.push_back({
@@ -64,21 +66,21 @@ void declare_structural_ops(OpDefs& ops) {
                 {"states", AttrKind::Strings},
                 {"outputs", AttrKind::Strings},
                 {"random_ranges", AttrKind::Ints}},
-      .traits = kStructural,
+      .kind = OpKind::Origin,
       .infer = no_results,
   });
   ops.push_back({
       .name = "if",
       .summary = "Runs its `then` or its `else` region, and gives what that yields.",
       .operands = {"condition"},
-      .traits = kStructural,
+      .kind = OpKind::If,
   });
   ops.push_back({
       .name = "while",
       .summary = "Runs its region while the condition holds. The region takes the carried values and yields "
                  "the next condition and their next values. The results are their last values.",
       .operands = {"condition", "carried*"},
-      .traits = kStructural,
+      .kind = OpKind::While,
   });
   ops.push_back({
       .name = "assert",
@@ -94,7 +96,7 @@ void declare_structural_ops(OpDefs& ops) {
       .name = "yield",
       .summary = "Ends a region.",
       .operands = {"values*"},
-      .traits = kStructural,
+      .kind = OpKind::Yield,
       .infer = no_results,
   });
 }

@@ -1,6 +1,6 @@
 #include "ir/ops/subscripts.h"
 
-#include "ir/error.h"
+#include "ir/support/error.h"
 
 namespace pirogue {
 namespace {

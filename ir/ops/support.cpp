@@ -101,6 +101,22 @@ Ints dims_from(int first, int end) {
   return dims;
 }
 
+double elements_of(const Shape& shape) {
+  double elements = 1;
+  for (const int64_t size : shape) elements *= static_cast<double>(std::max<int64_t>(size, 0));
+  return elements;
+}
+
+std::optional<int64_t> unbroken_offset(const Type& part, const Shape& start, const Type& whole) {
+  if (part.size() == 0 || part.dtype != whole.dtype) return std::nullopt;
+  int64_t first = 0, last = 0;
+  for (int dim = 0; dim < whole.rank(); ++dim) {
+    first = first * whole.shape[dim] + start[dim];
+    last = last * whole.shape[dim] + start[dim] + part.shape[dim] - 1;
+  }
+  return last - first + 1 == part.size() ? std::optional(first) : std::nullopt;
+}
+
 DType accumulator_of(DType dtype) { return dtype == DType::F16 || dtype == DType::BF16 ? DType::F32 : dtype; }
 
 ValueId cast_to(Emitter& emitter, ValueId value, DType dtype) {

@@ -38,6 +38,11 @@ bool uses_stored_statistics(const Signature& op);
 Shape shape_from(const Ints& dims);
 Ints dims_from(int first, int end);
 
+// A double, since the products of a large model overflow an integer. A dynamic dim counts as 0.
+double elements_of(const Shape& shape);
+// Where `part`, as the box at `start`, lies in `whole`, if it is one unbroken stretch of it.
+std::optional<int64_t> unbroken_offset(const Type& part, const Shape& start, const Type& whole);
+
 // The type in which sums of `dtype` are kept: f32 for the 16-bit floats.
 DType accumulator_of(DType dtype);
 // `value` itself if it has that type.

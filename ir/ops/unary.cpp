@@ -101,9 +101,22 @@ OpDef& add_unary(OpDefs& ops, const char* name, const char* summary, Types (*inf
                                 .examples = {example}});
 }
 
+using Fusable = std::optional<FusedActivation>;
+
+Fusable clipped_to(double low, double high) {
+  return low <= high ? Fusable(FusedActivation{"clip", low, high}) : std::nullopt;
+}
+
+// Says that the op's results are of about x's size, and that a fused product can apply it.
+void mark_as_activation(OpDef& def, Fusable (*activation)(const Attrs&)) {
+  def.in_half = InHalf::WithOperands;
+  def.activation = activation;
+}
+
 void declare_functions(OpDefs& ops) {
-  const auto add = [&](const char* name, const char* summary, const char* example = "f32[$a, $b]") {
+  const auto add = [&](const char* name, const char* summary, const char* example = "f32[$a, $b]") -> OpDef& {
     add_unary(ops, name, summary, infer_function, {}, example).expand = expand_function;
+    return ops.back();
   };
   const char* const positive = "f32[$a, $b] in 1..3";
   const char* const fraction = "f32[$a, $b] in -1..1";
@@ -116,7 +129,7 @@ void declare_functions(OpDefs& ops) {
   add("cos", "The cosine.");
   add("cosh", "The hyperbolic cosine.");
   add("erf", "The error function.");
-  add("exp", "e to the power x.");
+  add("exp", "e to the power x.").activation = [](const Attrs&) { return Fusable(FusedActivation{"exp"}); };
   add("expm1", "exp(x) - 1.");
   add("log", "The natural logarithm.", positive);
   add("log10", "The logarithm to base 10.", positive);
@@ -124,44 +137,63 @@ void declare_functions(OpDefs& ops) {
   add("log2", "The logarithm to base 2.", positive);
   add("reciprocal", "1 / x.", positive);
   add("rsqrt", "1 / sqrt(x).", positive);
-  add("sigmoid", "1 / (1 + exp(-x)).");
+  mark_as_activation(add("sigmoid", "1 / (1 + exp(-x))."),
+                     [](const Attrs&) { return Fusable(FusedActivation{"sigmoid"}); });
   add("sin", "The sine.");
   add("sinh", "The hyperbolic sine.");
   add("sqrt", "The square root.", positive);
   add("tan", "The tangent.", fraction);
-  add("tanh", "The hyperbolic tangent.");
+  mark_as_activation(add("tanh", "The hyperbolic tangent."),
+                     [](const Attrs&) { return Fusable(FusedActivation{"tanh"}); });
 }
 
 void declare_activations(OpDefs& ops) {
-  const auto add = [&](const char* name, const char* summary, std::vector<AttrDef> attrs = {}) {
-    add_unary(ops, name, summary, infer_same<Domain::Float>, std::move(attrs));
+  const auto add = [&](const char* name, const char* summary, std::vector<AttrDef> attrs = {}) -> OpDef& {
+    return add_unary(ops, name, summary, infer_same<Domain::Float>, std::move(attrs));
   };
   const auto number = [](const char* name, double fallback) {
     return AttrDef{name, AttrKind::Float, fallback};
   };
   add("celu", "x if it is positive, or else alpha * (exp(x / alpha) - 1).", {number("alpha", 1)});
   add("elu", "x if it is positive, or else alpha * (exp(x) - 1).", {number("alpha", 1)});
-  add("gelu", "x times the normal distribution function at x; with `approximate`, the tanh formula.",
-      {{"approximate", AttrKind::Bool, false}});
+  mark_as_activation(
+      add("gelu", "x times the normal distribution function at x; with `approximate`, the tanh formula.",
+          {{"approximate", AttrKind::Bool, false}}),
+      [](const Attrs& attrs) {
+        return Fusable(FusedActivation{attrs.flag("approximate") ? "gelu_tanh" : "gelu"});
+      });
   add("hardshrink", "0 where x is nearer to zero than `threshold`, and x elsewhere.",
       {number("threshold", 0.5)});
-  add("hardsigmoid", "slope * x + offset, clipped to [0, 1].", {number("slope", 0.2), number("offset", 0.5)});
-  add("hardswish", "x * relu6(x + 3) / 6.");
-  add("hardtanh", "x clipped to [t_min, t_max].", {number("t_min", 0), number("t_max", 24)});
-  add("leaky_relu", "x if it is positive, or else negative_slope * x.", {number("negative_slope", 0.02)});
+  mark_as_activation(
+      add("hardsigmoid", "slope * x + offset, clipped to [0, 1].",
+          {number("slope", 0.2), number("offset", 0.5)}),
+      [](const Attrs& attrs) {
+        return Fusable(FusedActivation{"hardsigmoid", attrs.number("slope"), attrs.number("offset")});
+      });
+  mark_as_activation(add("hardswish", "x * relu6(x + 3) / 6."),
+                     [](const Attrs&) { return Fusable(FusedActivation{"hardswish"}); });
+  add("hardtanh", "x clipped to [t_min, t_max].", {number("t_min", 0), number("t_max", 24)}).activation =
+      [](const Attrs& attrs) { return clipped_to(attrs.number("t_min"), attrs.number("t_max")); };
+  mark_as_activation(
+      add("leaky_relu", "x if it is positive, or else negative_slope * x.", {number("negative_slope", 0.02)}),
+      [](const Attrs& attrs) {
+        return Fusable(FusedActivation{"leaky_relu", attrs.number("negative_slope")});
+      });
   add("logit", "log(x / (1 - x)), with x first clipped to [eps, 1 - eps].", {number("eps", 1e-6)});
   add("logsigmoid", "log(sigmoid(x)).");
   add("mish", "x * tanh(softplus(x)), `lambda` being softplus's threshold.", {number("lambda", 20)});
-  add("relu6", "x clipped to [0, 6].");
+  mark_as_activation(add("relu6", "x clipped to [0, 6]."), [](const Attrs&) { return clipped_to(0, 6); });
   add("selu", "scale * elu(x, alpha).",
       {number("scale", 1.0507009873554805), number("alpha", 1.6732632423543772)});
-  add("silu", "x * sigmoid(x).");
+  mark_as_activation(add("silu", "x * sigmoid(x)."),
+                     [](const Attrs&) { return Fusable(FusedActivation{"swish"}); });
   add("softplus", "log(1 + exp(beta * x)) / beta, or x once beta * x passes `threshold`.",
       {number("beta", 1), number("threshold", 20)});
   add("softshrink", "x moved toward zero by at most `threshold`.", {number("threshold", 0.5)});
   add("softsign", "x / (1 + abs(x)).");
   add("stanh", "scale_b * tanh(scale_a * x).", {number("scale_a", 0.67), number("scale_b", 1.7159)});
-  add("swish", "x * sigmoid(x).");
+  mark_as_activation(add("swish", "x * sigmoid(x)."),
+                     [](const Attrs&) { return Fusable(FusedActivation{"swish"}); });
   add("tanh_shrink", "x - tanh(x).");
   add("thresholded_relu", "x if it is above `threshold`, or else `value`.",
       {number("threshold", 1), number("value", 0)});
@@ -172,13 +204,16 @@ void declare_exact_ops(OpDefs& ops) {
   constexpr auto test = infer_test<Domain::Real>;
   const char* const integers = "i32[$a, $b]";
   add_unary(ops, "abs", "The magnitude.", real);
-  add_unary(ops, "relu", "x if it is positive, or else 0.", real);
+  mark_as_activation(add_unary(ops, "relu", "x if it is positive, or else 0.", real),
+                     [](const Attrs&) { return clipped_to(0, INFINITY); });
   add_unary(ops, "sign", "-1, 0 or 1.", real, {}, integers);
   add_unary(ops, "square", "x * x.", real);
   add_unary(ops, "pow", "x to the power `y`.", real, {{"y", AttrKind::Scalar, 1.0}}, "f32[$a, $b] {y = 3}");
   add_unary(ops, "clip", "x, raised to `min` and lowered to `max`.", infer_clip,
             {{"min", AttrKind::Scalar}, {"max", AttrKind::Scalar}}, "f32[$a, $b] {min = -1.0, max = 0.5}")
       .attr_operands = {"min", "max"};
+  mark_as_activation(ops.back(),
+                     [](const Attrs& attrs) { return clipped_to(attrs.number("min"), attrs.number("max")); });
   add_unary(ops, "ceil", "Rounds up.", real).expand = expand_rounding;
   add_unary(ops, "floor", "Rounds down.", real).expand = expand_rounding;
   add_unary(ops, "trunc", "Rounds toward zero.", real).expand = expand_rounding;
@@ -211,6 +246,9 @@ void declare_unary_ops(OpDefs& ops) {
       .traits = kElementwise | kRuleTakesRuntimeAttrs,
       .infer = infer_same<Domain::Any>,
       .rule = scale_rule,
+      .in_half = InHalf::WithOperands,
+      .cast_attrs = {"scale", "bias"},
+      .fuses_as = FusesAs::Scale,
       .examples = {"f32[$a, $b] {scale = 0.5}", "f32[$a, $b] {scale = 2.0, bias = 1.0}",
                    "i64[$a] {scale = 3, bias = 1, bias_after_scale = false}"},
   });
@@ -219,7 +257,7 @@ void declare_unary_ops(OpDefs& ops) {
       .summary = "x as another element type. Floats truncate toward zero, and integers wrap.",
       .operands = {"x"},
       .attrs = {{"dtype", AttrKind::DType}},
-      .traits = kElementwise,
+      .traits = kElementwise | kRearranges,
       .infer = infer_cast,
       .rule = Rule::elementwise,
       .expand = expand_cast,
@@ -236,7 +274,7 @@ void declare_unary_ops(OpDefs& ops) {
                 {"seed", AttrKind::Int, 0},
                 {"fix_seed", AttrKind::Bool, false}},
       .attr_operands = {"p"},
-      .traits = kKeepsLod | kRuleTakesRuntimeAttrs,
+      .traits = kKeepsLod | kRuleTakesRuntimeAttrs | kExpandsAnySize,
       .infer = infer_dropout,
       .rule = dropout_rule,
       .expand = expand_dropout,

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "ir/error.h"
+#include "ir/support/error.h"
 
 namespace pirogue::text {
 

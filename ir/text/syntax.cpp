@@ -3,8 +3,8 @@
 #include <charconv>
 
 #include "ir/host_tensor.h"
-#include "ir/limits.h"
-#include "ir/suggest.h"
+#include "ir/support/limits.h"
+#include "ir/support/suggest.h"
 #include "ir/text.h"
 
 namespace pirogue::text {

@@ -147,14 +147,14 @@ BoxMoves local_part_moves(const Signature& op) {
   const DType dtype = op.operand(0).dtype;
   const auto rank = static_cast<int>(op.attrs.integer("rank"));
   const Move move = Move::from_attrs(op.attrs, dtype);
-  BoxMoves plan;
-  if (move.adds_partial()) plan.background = identity_of(move.to().sharding.reduction, dtype);
+  BoxMoves boxes;
+  if (move.adds_partial()) boxes.background = identity_of(move.to().sharding.reduction, dtype);
   for (const Piece& piece : move.pieces_for(rank)) {
     if (element_count(piece.extent) > 0 && piece.holders != std::vector{rank})
       fail("it needs data from other ranks");
-    plan.moves.push_back(piece_move(piece, op.result().shape));
+    boxes.moves.push_back(piece_move(piece, op.result().shape));
   }
-  return plan;
+  return boxes;
 }
 
 struct CopyingOp {

@@ -4,8 +4,8 @@
 
 #include <vector>
 
-#include "ir/move.h"
 #include "ir/op_def.h"
+#include "ir/sharding/move.h"
 #include "kernels/common/box_side.h"
 
 namespace pirogue {

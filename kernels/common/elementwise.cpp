@@ -47,7 +47,7 @@ std::vector<Shape> broadcast_operand_shapes(const Signature& op) {
   return shapes;
 }
 
-BroadcastWalk plan_walk(const Shape& result, const std::vector<Shape>& shapes) {
+BroadcastWalk walk_of(const Shape& result, const std::vector<Shape>& shapes) {
   std::vector<Shape> strides;
   for (const Shape& shape : shapes) strides.push_back(broadcast_strides(shape, result));
   BroadcastWalk walk{{1}, std::vector<Shape>(shapes.size(), Shape{0})};

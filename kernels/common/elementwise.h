@@ -19,6 +19,6 @@ struct BroadcastWalk {
   std::vector<Shape> strides;  // by operand; the last is 1, or 0 for one that repeats an element
 };
 
-BroadcastWalk plan_walk(const Shape& result, const std::vector<Shape>& shapes);
+BroadcastWalk walk_of(const Shape& result, const std::vector<Shape>& shapes);
 
 }  // namespace pirogue

@@ -1,7 +1,7 @@
 #include "kernels/common/sequence.h"
 
-#include "ir/error.h"
 #include "ir/op_def.h"
+#include "ir/support/error.h"
 
 namespace pirogue {
 

@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "ir/move.h"
+#include "ir/sharding/move.h"
 #include "kernels/cpu/box_reduce.h"
 
 namespace pirogue::cpu {

@@ -116,7 +116,7 @@ void BoxCopy::run(const void* from, void* to, ThreadPool& pool) const {
 void BoxCopy::copy_share(const void* from, void* to, int64_t begin, int64_t end) const {
   const std::byte* source = static_cast<const std::byte*>(from) + from_offset_;
   std::byte* target = static_cast<std::byte*>(to) + to_offset_;
-  // The memory plan, which kernels are bound without, may have made the source where it belongs.
+  // The buffer assignment, which kernels are bound without, may have made the source where it belongs.
   const auto is_alike = [](const Dim& dim) { return dim.from_stride == dim.to_stride; };
   if (source == target && std::all_of(dims_.begin(), dims_.end(), is_alike)) return;
   copy_dim({begin, end, ResultWriter(bytes_)}, 0, source, target);

@@ -1,7 +1,7 @@
 #include "kernels/cpu/box_reduce.h"
 
-#include "ir/error.h"
 #include "ir/host_tensor.h"
+#include "ir/support/error.h"
 #include "kernels/cpu/streaming_store.h"
 
 namespace pirogue::cpu {

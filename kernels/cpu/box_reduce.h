@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <span>
 
-#include "ir/sharding.h"
+#include "ir/sharding/sharding.h"
 #include "kernels/cpu/box_copy.h"
 
 namespace pirogue::cpu {

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "ir/error.h"
+#include "ir/support/error.h"
 
 namespace pirogue::cpu {
 

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "ir/error.h"
+#include "ir/support/error.h"
 #include "kernels/cpu/spinner.h"
 
 namespace pirogue::cpu {

@@ -9,10 +9,11 @@ pirogue_join_cuda_sources(device_sources)
 add_library(pirogue_cuda_device_code OBJECT ${device_sources})
 target_include_directories(pirogue_cuda_device_code PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 # clang-tidy cannot read nvcc's commands. It reads those of the emulation.
-set_target_properties(pirogue_cuda_device_code PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+set_target_properties(pirogue_cuda_device_code PROPERTIES EXPORT_COMPILE_COMMANDS OFF DISABLE_PRECOMPILE_HEADERS ON)
 
 # Whoever links it adds a CUDA runtime.
 add_library(pirogue_cuda_kernels STATIC $<TARGET_OBJECTS:pirogue_cuda_binders>
                                         $<TARGET_OBJECTS:pirogue_cuda_device_code>)
 target_link_libraries(pirogue_cuda_kernels PUBLIC pirogue_kernels pirogue_cuda_headers
                                            PRIVATE CUDA::cublasLt ${PIROGUE_CUDNN_LIBRARY})
+set_target_properties(pirogue_cuda_kernels PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)

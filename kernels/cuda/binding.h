@@ -2,12 +2,12 @@
 
 // What binders have in common.
 
-#include "ir/error.h"
 #include "ir/host_tensor.h"
+#include "ir/support/error.h"
 #include "kernels/common/op_reading.h"
-#include "kernels/cuda/box.h"
 #include "kernels/cuda/element.h"
 #include "kernels/cuda/kernel.h"
+#include "kernels/cuda/movement/box.h"
 
 namespace pirogue {
 

@@ -6,9 +6,9 @@
 
 #include "kernels/cuda/divider.h"
 #include "kernels/cuda/element.h"
-#include "kernels/cuda/fault.h"
 #include "kernels/cuda/intrinsics.cuh"
-#include "kernels/cuda/status.h"
+#include "kernels/cuda/runtime/fault.h"
+#include "kernels/cuda/runtime/status.h"
 
 #define PIROGUE_FOR_FLOATS(EACH) EACH(float) EACH(double) EACH(F16) EACH(BF16)
 

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "kernels/cuda/box.h"
+#include "kernels/cuda/movement/box.h"
 
 namespace pirogue::cuda {
 namespace {

@@ -10,7 +10,7 @@
 #include "ir/op_def.h"
 #include "ir/target.h"
 #include "kernels/common/binder_table.h"
-#include "kernels/cuda/context.h"
+#include "kernels/cuda/runtime/context.h"
 
 namespace pirogue::cuda {
 
@@ -62,8 +62,6 @@ Kernel with_conversions(Kernel kernel, const Signature& op, const Signature& wid
 
 // An op that has no kernel here is one whose types are not static, which runs on the host.
 const KernelLibrary& device_kernels();
-// What those kernels can do.
-Target target_for(Precision precision);
 
 // Adds room for `bytes` to a workspace of `total` bytes, and returns where it starts.
 size_t reserve(size_t& total, size_t bytes);

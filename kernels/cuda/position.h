@@ -1,7 +1,7 @@
 #pragma once
 
 #include "kernels/cuda/element.h"
-#include "kernels/cuda/fault.h"
+#include "kernels/cuda/runtime/fault.h"
 
 namespace pirogue::cuda {
 

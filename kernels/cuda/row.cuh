@@ -3,7 +3,7 @@
 // The two ways in which threads share a line of a tensor that they pass over more than once.
 
 #include "kernels/cuda/device.cuh"
-#include "kernels/cuda/normalize.h"
+#include "kernels/cuda/reductions/normalize.h"
 
 namespace pirogue::cuda {
 

@@ -67,7 +67,7 @@ void ChoiceGraph::add_reader(Node node) {
 
 void ChoiceGraph::add_control_flow(const Op& op, double turns) {
   add_reader({Role::Whole, &op, {op.operands[0]}, {}, turns});
-  const bool is_loop = op.name == "while";
+  const bool is_loop = op.is(OpKind::While);
   std::vector<int> joins;
   for (size_t i = 0; i < op.results.size(); ++i) {
     Node join{Role::Join, &op, {}, {op.results[i]}, turns};
@@ -99,16 +99,18 @@ void ChoiceGraph::add_block(const Block& block, double turns) {
       for (const ValueId result : op.results) {
         if (is_needed_[result]) add_node({Role::Weight, &op, {}, {result}, turns});
       }
-    } else if (op.name == "data") {
+    } else if (op.is(OpKind::Data)) {
       add_node({Role::Input, &op, {}, op.results});
-    } else if (op.name == "state") {
+    } else if (op.is(OpKind::State)) {
       states_[op.attrs.string("name")] = add_node({Role::Join, &op, {op.results[0]}, op.results});
-    } else if (op.name == "set_state") {
+    } else if (op.is(OpKind::SetState)) {
       const int state = states_.at(op.attrs.string("name"));
       nodes_[state].operands = op.operands;
       read(state, 0, op);
-    } else if (op.name != "yield") {
-      const Role role = op.name == "fetch" ? Role::Output : op.name == "reshard" ? Role::Join : Role::Compute;
+    } else if (!op.is(OpKind::Yield)) {
+      const Role role = op.is(OpKind::Fetch)     ? Role::Output
+                        : op.is(OpKind::Reshard) ? Role::Join
+                                                 : Role::Compute;
       add_reader({role, &op, op.operands, op.results, turns});
     }
   }

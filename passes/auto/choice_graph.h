@@ -12,10 +12,10 @@ namespace pirogue {
 // One way to run a node.
 struct Option {
   Strategy strategy;
-  std::vector<LayoutId> operands;  // as it needs them; kNoLayout for one that is left out
-  std::vector<LayoutId> results;   // as it gives them
-  std::vector<LayoutId> held;      // the results as their readers find them: as annotated, if they are
-  double seconds = 0;              // in a whole run, the moves to annotations included
+  std::vector<DistributionId> operands;  // as it needs them; kNoDistribution for one that is left out
+  std::vector<DistributionId> results;   // as it gives them
+  std::vector<DistributionId> held;      // the results as their readers find them: as annotated, if they are
+  double seconds = 0;                    // in a whole run, the moves to annotations included
 };
 using Options = std::vector<Option>;
 
@@ -59,7 +59,7 @@ class ChoiceGraph {
   const Module& module() const { return model_.module(); }
   const CostModel& model() const { return model_; }
   const Lifetimes& lifetimes() const { return lifetimes_; }
-  const LayoutTable& layouts() const { return table_; }
+  const DistributionTable& distributions() const { return table_; }
   MoveTimes& moves() { return moves_; }
 
   // In program order.
@@ -88,12 +88,12 @@ class ChoiceGraph {
   void read(int node, int slot, const Op& where);
   std::string description_of(const Node& node) const;
   Kind kind_of(const Node& node) const;
-  LayoutId annotation_of(ValueId value);
+  DistributionId annotation_of(ValueId value);
   Option option_for(const Node& node, const Placement& placement);
 
   CostModel model_;
   Lifetimes lifetimes_;
-  LayoutTable table_;
+  DistributionTable table_;
   MoveTimes moves_;
   std::vector<Node> nodes_;
   std::vector<Flow> flows_;

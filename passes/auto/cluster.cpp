@@ -1,6 +1,6 @@
 #include "passes/auto/cluster.h"
 
-#include "ir/sharding.h"
+#include "ir/sharding/sharding.h"
 
 namespace pirogue {
 namespace {

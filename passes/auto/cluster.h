@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "ir/error.h"
+#include "ir/support/error.h"
 #include "pirogue/mesh.h"
 
 namespace pirogue {

@@ -5,6 +5,7 @@
 #include <limits>
 #include <numeric>
 
+#include "passes/load_time.h"
 #include "passes/spmd/moves.h"
 
 namespace pirogue {
@@ -22,8 +23,8 @@ bool is_contiguous(const Shape& part, const Shape& whole) {
   return true;
 }
 
-bool has_gaps(const Layout& layout) {
-  for (const std::vector<Window>& windows : layout.windows) {
+bool has_gaps(const Distribution& distribution) {
+  for (const std::vector<Window>& windows : distribution.windows) {
     for (const Window& window : windows) {
       if (window.size() > 1 || (!window.empty() && window[0].step != 1)) return true;
     }
@@ -45,7 +46,7 @@ bool is_pointwise(const Signature& op, const Rule& rule) {
 // Whether the move only adds a halo around the outermost dim, an image's channels being last. The shard is
 // then made where the move would put it.
 bool leaves_shard_in_place(const Move& move, const Shape& part) {
-  const Layout& to = move.to();
+  const Distribution& to = move.to();
   if (move.from() != to.sharding || has_gaps(to)) return false;
   for (size_t dim = 0; dim < part.size(); ++dim) {
     if (to.has_windows(dim)) return true;
@@ -72,36 +73,36 @@ double bytes_of(DType dtype, const Shape& shape) {
   return bytes;
 }
 
-Shape largest_part(const Shape& shape, const Layout& layout) {
-  if (!is_static(shape) || !layout.sharding.mesh) return shape;
+Shape largest_part(const Shape& shape, const Distribution& distribution) {
+  if (!is_static(shape) || !distribution.sharding.mesh) return shape;
   Shape part(shape.size());
   for (size_t dim = 0; dim < shape.size(); ++dim) {
-    if (!layout.has_windows(dim)) {
-      part[dim] = shard_range(shape[dim], *layout.sharding.mesh, layout.sharding.dims[dim], 0).size();
+    if (!distribution.has_windows(dim)) {
+      part[dim] =
+          shard_range(shape[dim], *distribution.sharding.mesh, distribution.sharding.dims[dim], 0).size();
       continue;
     }
-    for (const Window& window : layout.windows[dim]) part[dim] = std::max(part[dim], size_of(window));
+    for (const Window& window : distribution.windows[dim]) part[dim] = std::max(part[dim], size_of(window));
   }
   return part;
 }
 
-double largest_part_bytes(const Type& type, const Layout& layout) {
-  return type.is_static() ? bytes_of(type.dtype, largest_part(type.shape, layout)) : 0;
+double largest_part_bytes(const Type& type, const Distribution& distribution) {
+  return type.is_static() ? bytes_of(type.dtype, largest_part(type.shape, distribution)) : 0;
 }
 
-double assumed_turns(const Op& op) { return op.name == "while" ? kLoopTurns : 0.5; }
+double assumed_turns(const Op& op) { return op.is(OpKind::While) ? kLoopTurns : 0.5; }
 
 CostModel::CostModel(const Module& module, Cluster cluster)
     : module_(module),
       cluster_(std::move(cluster)),
-      loaded_(module.values.size()),
+      loaded_(find_load_time_values(module)),
       originals_(module.values.size()),
       readers_(module.values.size()),
       fused_operands_(module.values.size(), -1) {
   for (const MeshRef& mesh : module.meshes) links_[mesh->name()] = cluster_.links_of(*mesh);
   std::iota(originals_.begin(), originals_.end(), 0);
   walk(module.body, [&](const Op& op) {
-    find_loaded(op);
     if (is_move(op)) {
       originals_[op.results[0]] = originals_[op.operands[0]];
     } else {
@@ -111,28 +112,11 @@ CostModel::CostModel(const Module& module, Cluster cluster)
   find_epilogues();
 }
 
-// As the memory planner decides it for a rank's program.
-void CostModel::find_loaded(const Op& op) {
-  bool loaded = op.name == "parameter";
-  if (is_move(op)) {
-    const Value& result = module_.value(op.results[0]);
-    const bool is_known =
-        module_.value(op.operands[0]).sharding && result.sharding && result.type.is_static();
-    loaded = loaded_[op.operands[0]] && !(is_known && move_of(module_, op).communicates());
-  } else if (!op.def->has(kStructural)) {
-    const auto is_ready = [&](ValueId id) { return id == kNoValue || loaded_[id]; };
-    const auto is_static = [&](ValueId id) { return module_.type(id).is_static(); };
-    loaded = op.attr_operands.empty() && std::all_of(op.operands.begin(), op.operands.end(), is_ready) &&
-             std::all_of(op.results.begin(), op.results.end(), is_static);
-  }
-  for (const ValueId result : op.results) loaded_[result] = loaded;
-}
-
 // Moves are looked through, so that an op costs the same before and after they are inserted.
 void CostModel::find_epilogues() {
   std::vector<bool> in_registers(module_.values.size());
   walk(module_.body, [&](const Op& op) {
-    if (op.def->has(kStructural) || op.results.empty() || loaded_[op.results[0]]) return;
+    if (op.def->is_structural() || op.results.empty() || loaded_[op.results[0]]) return;
     const ValueId result = op.results[0];
     const auto is_fusible = [&](ValueId id) {
       return id != kNoValue && in_registers[originals_[id]] && readers_[originals_[id]] == 1 &&
@@ -143,7 +127,7 @@ void CostModel::find_epilogues() {
     if (!follows) {
       const Signature signature = signature_of(module_, op);
       const Rule rule = rule_of(signature);
-      in_registers[result] = is_product(signature, rule);
+      in_registers[result] = is_bilinear(signature, rule);
       follows = is_pointwise(signature, rule);
     }
     if (!follows || operand == op.operands.end()) return;

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "ir/move.h"
+#include "ir/sharding/move.h"
 #include "passes/auto/cluster.h"
 #include "passes/op_work.h"
 
@@ -11,9 +11,9 @@ namespace pirogue {
 // 0 if a dim is not known.
 double bytes_of(DType dtype, const Shape& shape);
 // The largest part that any rank holds.
-Shape largest_part(const Shape& shape, const Layout& layout);
+Shape largest_part(const Shape& shape, const Distribution& distribution);
 // The same in bytes; 0 for a value that is not static.
-double largest_part_bytes(const Type& type, const Layout& layout);
+double largest_part_bytes(const Type& type, const Distribution& distribution);
 
 // How often a region of `op` is taken to run, each time that `op` does.
 double assumed_turns(const Op& op);
@@ -45,7 +45,6 @@ class CostModel {
   double fetch_seconds(const Type& type, const Sharding& sharding) const;
 
  private:
-  void find_loaded(const Op& op);
   void find_epilogues();
   double copy_seconds(double bytes) const { return 2 * bytes / cluster_.memory_bandwidth; }
   double exchange_seconds(const Move& move, double bytes) const;

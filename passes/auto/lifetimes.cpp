@@ -10,15 +10,15 @@ Lifetimes::Lifetimes(const CostModel& model) : spans_(model.module().values.size
   visit(module.body, model);
   std::vector<bool> lies_in_state(module.values.size());
   for (const Op& op : module.body.ops) {
-    if (op.name == "state") lies_in_state[op.results[0]] = true;
+    if (op.is(OpKind::State)) lies_in_state[op.results[0]] = true;
     if (op.def->has(kUpdatesFirstOperand) && op.operands[0] != kNoValue)
       lies_in_state[op.results[0]] = lies_in_state[op.operands[0]];
-    if (op.name == "fetch" || op.name == "set_state") spans_[op.operands[0]].last = steps_ - 1;
+    if (op.is(OpKind::Fetch) || op.is(OpKind::SetState)) spans_[op.operands[0]].last = steps_ - 1;
   }
   walk(module.body, [&](const Op& op) {
     for (const ValueId result : op.results) {
       const bool is_kept = model.is_loaded(result) && spans_[result].last > spans_[result].first;
-      if (is_kept || op.name == "data" || op.name == "state") {
+      if (is_kept || op.is(OpKind::Data) || op.is(OpKind::State)) {
         spans_[result] = whole_run();
       } else if (model.is_loaded(result) || lies_in_state[result]) {
         spans_[result] = {};

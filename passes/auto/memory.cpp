@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "passes/auto/lifetimes.h"
-#include "passes/spmd/layout_table.h"
+#include "passes/spmd/distribution_table.h"
 #include "passes/spmd/moves.h"
 
 namespace pirogue {
@@ -46,15 +46,15 @@ class MemoryCounter {
   void add(const Op& op, ValueId id) {
     const Value& value = module_.value(id);
     if (!value.type.is_static()) return;
-    std::optional<Layout> layout;
+    std::optional<Distribution> distribution;
     if (value.sharding)
-      layout = op.name == "fetch_window" ? move_of(module_, op).to() : Layout{*value.sharding};
-    const auto [part, is_new] =
-        parts_.try_emplace({table_.type_id(id), layout ? table_.id_of(*layout) : kNoLayout}, parts_.size());
-    held_.push_back({id, part->second, op.name == "state"});
+      distribution = op.is(OpKind::FetchWindow) ? move_of(module_, op).to() : Distribution{*value.sharding};
+    const auto [part, is_new] = parts_.try_emplace(
+        {table_.type_id(id), distribution ? table_.id_of(*distribution) : kNoDistribution}, parts_.size());
+    held_.push_back({id, part->second, op.is(OpKind::State)});
     for (int rank = 0; is_new && rank < static_cast<int>(sizes_.size()); ++rank) {
       const std::optional<Shape> shape =
-          layout ? local_shape(value.type.shape, *layout, rank) : value.type.shape;
+          distribution ? local_shape(value.type.shape, *distribution, rank) : value.type.shape;
       sizes_[rank].push_back(shape ? bytes_of(value.type.dtype, *shape) : 0);
     }
   }
@@ -79,9 +79,9 @@ class MemoryCounter {
   const Module& module_;
   CostModel model_;
   Lifetimes lifetimes_;
-  LayoutTable table_;
-  std::map<std::pair<int, LayoutId>, size_t> parts_;  // by type and layout
-  std::vector<std::vector<double>> sizes_;            // in bytes, by rank and then by part
+  DistributionTable table_;
+  std::map<std::pair<int, DistributionId>, size_t> parts_;  // by type and distribution
+  std::vector<std::vector<double>> sizes_;                  // in bytes, by rank and then by part
   std::vector<Held> held_;
 };
 

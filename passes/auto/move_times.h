@@ -4,43 +4,43 @@
 #include <unordered_map>
 
 #include "passes/auto/cost_model.h"
-#include "passes/spmd/layout_table.h"
+#include "passes/spmd/distribution_table.h"
 
 namespace pirogue {
 
 // How long the moves take that `insert-reshard` would make for a value. It mirrors the choices of `Copies`.
 class MoveTimes {
  public:
-  MoveTimes(const CostModel& model, LayoutTable& table) : model_(model), table_(table) {}
+  MoveTimes(const CostModel& model, DistributionTable& table) : model_(model), table_(table) {}
 
   // To bring a value that lies in `from` to readers that need `needs`, in that order.
-  double seconds(ValueId value, LayoutId from, std::span<const LayoutId> needs);
-  bool communicates(ValueId value, LayoutId from, LayoutId to);
+  double seconds(ValueId value, DistributionId from, std::span<const DistributionId> needs);
+  bool communicates(ValueId value, DistributionId from, DistributionId to);
 
  private:
   struct Trip {
     Cost cost;
-    std::vector<std::pair<LayoutId, MoveTime>> legs;  // where each ends
+    std::vector<std::pair<DistributionId, MoveTime>> legs;  // where each ends
   };
   struct Copy {
-    LayoutId layout;
+    DistributionId distribution;
     bool is_loaded;
   };
 
-  uint64_t key_of(ValueId value, LayoutId from, LayoutId to);
-  MoveTime leg(ValueId value, LayoutId from, LayoutId to);
-  const Trip& trip(ValueId value, LayoutId from, LayoutId to);
-  LayoutId without_needless_windows(ValueId value, LayoutId from, LayoutId need);
-  Copy nearest_made(ValueId value, LayoutId layout);
-  double travel(ValueId value, Copy from, LayoutId to);
+  uint64_t key_of(ValueId value, DistributionId from, DistributionId to);
+  MoveTime leg(ValueId value, DistributionId from, DistributionId to);
+  const Trip& trip(ValueId value, DistributionId from, DistributionId to);
+  DistributionId without_needless_windows(ValueId value, DistributionId from, DistributionId need);
+  Copy nearest_made(ValueId value, DistributionId distribution);
+  double travel(ValueId value, Copy from, DistributionId to);
 
   const CostModel& model_;
-  LayoutTable& table_;
+  DistributionTable& table_;
   std::unordered_map<uint64_t, MoveTime> legs_;
   std::unordered_map<uint64_t, Trip> trips_;
-  std::unordered_map<LayoutId, LayoutId> plain_layouts_;
+  std::unordered_map<DistributionId, DistributionId> plain_distributions_;
   // Of the call in progress; members only so that their memory is reused.
-  std::vector<LayoutId> needs_;
+  std::vector<DistributionId> needs_;
   std::vector<Copy> copies_;
 };
 

@@ -88,7 +88,7 @@ ChoiceGraph::Kind ChoiceGraph::kind_of(const Node& node) const {
     for (const ValueId id : node.results.empty() ? node.operands : node.results)
       kind.signature.results.push_back(module().type(id));
     kind.rule = identity_rule(kind.signature, node.role != Role::Whole);
-    if (node.role == Role::Output || node.op->name == "reshard") {
+    if (node.role == Role::Output || node.op->is(OpKind::Reshard)) {
       kind.rule.linear = {{0}};
       kind.rule.only_moves_data = true;
     }
@@ -123,16 +123,16 @@ ChoiceGraph::Kind ChoiceGraph::kind_of(const Node& node) const {
 }
 
 // Completion drops an annotation on a value that is not static.
-LayoutId ChoiceGraph::annotation_of(ValueId id) {
+DistributionId ChoiceGraph::annotation_of(ValueId id) {
   const Value& value = module().value(id);
-  return value.sharding && value.type.is_static() ? table_.id_of({*value.sharding}) : kNoLayout;
+  return value.sharding && value.type.is_static() ? table_.id_of({*value.sharding}) : kNoDistribution;
 }
 
 Option ChoiceGraph::option_for(const Node& node, const Placement& placement) {
   const Kind& kind = kinds_[node.kind];
   Option option{placement.strategy};
-  for (const Layout& layout : placement.operands)
-    option.operands.push_back(layout.sharding.mesh ? table_.id_of(layout) : kNoLayout);
+  for (const Distribution& distribution : placement.operands)
+    option.operands.push_back(distribution.sharding.mesh ? table_.id_of(distribution) : kNoDistribution);
   if (node.role == Role::Compute) {
     option.seconds = placement_seconds(model_, *node.op, kind.signature, kind.rule, placement);
   } else if (node.role == Role::Input) {
@@ -141,9 +141,9 @@ Option ChoiceGraph::option_for(const Node& node, const Placement& placement) {
     option.seconds = model_.fetch_seconds(kind.signature.result(), placement.results[0]);
   }
   for (size_t i = 0; i < node.results.size(); ++i) {
-    const LayoutId given = option.results.emplace_back(table_.id_of({placement.results[i]}));
-    const LayoutId annotation = annotation_of(node.results[i]);
-    option.held.push_back(annotation == kNoLayout ? given : annotation);
+    const DistributionId given = option.results.emplace_back(table_.id_of({placement.results[i]}));
+    const DistributionId annotation = annotation_of(node.results[i]);
+    option.held.push_back(annotation == kNoDistribution ? given : annotation);
     option.seconds += moves_.seconds(node.results[i], given, {&option.held.back(), 1});
   }
   option.seconds *= node.turns;
@@ -171,10 +171,10 @@ const Options& ChoiceGraph::options(const Node& node, const Axes& axes, const Op
 
   // An annotation on anything but an op's result leaves no choice.
   for (const ValueId result : node.results) {
-    if (node.role == Role::Compute || annotation_of(result) == kNoLayout) continue;
+    if (node.role == Role::Compute || annotation_of(result) == kNoDistribution) continue;
     const Sharding& fixed = table_.sharding(annotation_of(result));
     options.push_back(option_for(node, {{mesh},
-                                        std::vector<Layout>(node.operands.size(), {fixed}),
+                                        std::vector<Distribution>(node.operands.size(), {fixed}),
                                         std::vector<Sharding>(node.results.size(), fixed)}));
     return options;
   }

@@ -34,16 +34,17 @@ MemoryProfile PlanSearch::memory_of(const Picks& picks) {
   const Lifetimes& lifetimes = graph_.lifetimes();
   MemoryProfile memory(lifetimes.whole_run());
   for (const Flow& flow : graph_.flows()) {
-    const auto hold = [&](LayoutId layout, Span span) {
-      memory.hold(largest_part_bytes(graph_.module().type(flow.value), graph_.layouts()[layout]), span);
+    const auto hold = [&](DistributionId distribution, Span span) {
+      memory.hold(largest_part_bytes(graph_.module().type(flow.value), graph_.distributions()[distribution]),
+                  span);
     };
     const Option& producer = *picks[flow.producer.node];
-    const LayoutId held = producer.held[flow.producer.slot];
+    const DistributionId held = producer.held[flow.producer.slot];
     const bool is_loaded = graph_.model().is_loaded(flow.value);
     bool is_read_as_held = !is_loaded;
-    std::map<LayoutId, Span> copies;
+    std::map<DistributionId, Span> copies;
     for (const Flow::End& reader : flow.readers) {
-      const LayoutId need = picks[reader.node]->operands[reader.slot];
+      const DistributionId need = picks[reader.node]->operands[reader.slot];
       const Node& node = graph_.nodes()[reader.node];
       const bool is_moved = need != held && graph_.moves().communicates(flow.value, held, need);
       const bool is_cut_at_load = is_loaded && need != held && !is_moved;
@@ -58,7 +59,7 @@ MemoryProfile PlanSearch::memory_of(const Picks& picks) {
     }
     if (is_read_as_held) hold(held, is_loaded ? lifetimes.whole_run() : lifetimes.of(flow.value));
     for (const auto& copy : copies) hold(copy.first, copy.second);
-    const LayoutId given = producer.results[flow.producer.slot];
+    const DistributionId given = producer.results[flow.producer.slot];
     if (given != held && !is_loaded) hold(given, {flow.producer.step, flow.producer.step});
   }
   return memory;

@@ -20,7 +20,9 @@ class Predictor {
   // A program with no mesh has no shardings.
   Sharding sharding_of(ValueId id) const { return module_.value(id).sharding.value_or(Sharding{}); }
 
-  void define(ValueId id, const Layout& layout) { parts_[id] = largest_part(module_.type(id).shape, layout); }
+  void define(ValueId id, const Distribution& distribution) {
+    parts_[id] = largest_part(module_.type(id).shape, distribution);
+  }
 
   void add(const Block& block, double turns) {
     for (const ValueId argument : block.arguments) define(argument, {sharding_of(argument)});
@@ -31,13 +33,13 @@ class Predictor {
       }
       for (const ValueId result : op.results) define(result, {sharding_of(result)});
       for (const Block& region : op.regions) add(region, turns * assumed_turns(op));
-      if (op.name == "data") {
+      if (op.is(OpKind::Data)) {
         prediction_.io_seconds +=
             model_.feed_seconds(module_.type(op.results[0]), sharding_of(op.results[0]));
-      } else if (op.name == "fetch") {
+      } else if (op.is(OpKind::Fetch)) {
         prediction_.io_seconds +=
             model_.fetch_seconds(module_.type(op.operands[0]), sharding_of(op.operands[0]));
-      } else if (!op.def->has(kStructural) && !model_.is_loaded(op.results[0])) {
+      } else if (!op.def->is_structural() && !model_.is_loaded(op.results[0])) {
         prediction_.compute_seconds += turns * op_seconds(op);
       }
     }

@@ -25,10 +25,10 @@ std::vector<const Options*> options_by_node(ChoiceGraph& graph, const Axes& axes
   return options;
 }
 
-std::vector<LayoutId> needs_of(const Flow& flow, const Picks& picks) {
-  std::vector<LayoutId> needs;
+std::vector<DistributionId> needs_of(const Flow& flow, const Picks& picks) {
+  std::vector<DistributionId> needs;
   for (const Flow::End& reader : flow.readers) {
-    const LayoutId need = picks[reader.node]->operands[reader.slot];
+    const DistributionId need = picks[reader.node]->operands[reader.slot];
     if (std::find(needs.begin(), needs.end(), need) == needs.end()) needs.push_back(need);
   }
   return needs;
@@ -37,24 +37,24 @@ std::vector<LayoutId> needs_of(const Flow& flow, const Picks& picks) {
 // How often a value is moved. What a loop reads from outside is moved before the loop.
 double turns_of(const ChoiceGraph& graph, const Flow& flow) {
   const Node& producer = graph.nodes()[flow.producer.node];
-  const bool is_carried = producer.op->name == "while" && flow.producer.slot == 0;
+  const bool is_carried = producer.op->is(OpKind::While) && flow.producer.slot == 0;
   return producer.turns * (is_carried ? assumed_turns(*producer.op) : 1);
 }
 
-// One end of a flow, with the layouts that its node's options give it.
+// One end of a flow, with the distributions that its node's options give it.
 struct Distinct {
-  std::vector<LayoutId> layouts;
+  std::vector<DistributionId> distributions;
   std::vector<int> by_option;  // an index into them
   size_t variable = 0;
 };
 
-Distinct distinct_layouts(const Options& options, int slot, bool is_result) {
+Distinct distinct_distributions(const Options& options, int slot, bool is_result) {
   Distinct distinct;
   for (const Option& option : options) {
-    const LayoutId layout = (is_result ? option.held : option.operands)[slot];
-    const auto known = std::find(distinct.layouts.begin(), distinct.layouts.end(), layout);
-    distinct.by_option.push_back(static_cast<int>(known - distinct.layouts.begin()));
-    if (known == distinct.layouts.end()) distinct.layouts.push_back(layout);
+    const DistributionId distribution = (is_result ? option.held : option.operands)[slot];
+    const auto known = std::find(distinct.distributions.begin(), distinct.distributions.end(), distribution);
+    distinct.by_option.push_back(static_cast<int>(known - distinct.distributions.begin()));
+    if (known == distinct.distributions.end()) distinct.distributions.push_back(distribution);
   }
   return distinct;
 }
@@ -76,7 +76,7 @@ double seconds_of(ChoiceGraph& graph, const Picks& picks) {
   double seconds = 0;
   for (const Option* pick : picks) seconds += pick->seconds;
   for (const Flow& flow : graph.flows()) {
-    const LayoutId held = picks[flow.producer.node]->held[flow.producer.slot];
+    const DistributionId held = picks[flow.producer.node]->held[flow.producer.slot];
     seconds += turns_of(graph, flow) * graph.moves().seconds(flow.value, held, needs_of(flow, picks));
   }
   return seconds;
@@ -149,31 +149,31 @@ void Round::add_term(const Flow& flow, Ends readers, size_t paid) {
 }
 
 MinSum::Table Round::moves_table(const Flow& flow, Ends readers, size_t paid, const std::vector<int>& nodes) {
-  std::vector<Distinct> ends = {distinct_layouts(*options_[nodes[0]], flow.producer.slot, true)};
+  std::vector<Distinct> ends = {distinct_distributions(*options_[nodes[0]], flow.producer.slot, true)};
   for (const Flow::End& reader : readers) {
-    ends.push_back(distinct_layouts(*options_[reader.node], reader.slot, false));
+    ends.push_back(distinct_distributions(*options_[reader.node], reader.slot, false));
     ends.back().variable = std::find(nodes.begin(), nodes.end(), reader.node) - nodes.begin();
   }
   // Very many readers of a value that has no choice are taken to share one move.
   const double weight =
       turns_of(graph_, flow) /
       static_cast<double>(flow.readers.size() > kMostCoupledReaders ? flow.readers.size() : 1);
-  std::unordered_map<uint64_t, double> known;  // options outnumber layouts
+  std::unordered_map<uint64_t, double> known;  // options outnumber distributions
   MinSum::Table table;
   std::vector<size_t> picked(nodes.size());
-  std::vector<LayoutId> layouts(ends.size());
+  std::vector<DistributionId> distributions(ends.size());
   while (picked[0] < options_[nodes[0]]->size()) {
     uint64_t key = 0;
     for (size_t i = 0; i < ends.size(); ++i) {
       const int index = ends[i].by_option[picked[ends[i].variable]];
-      layouts[i] = ends[i].layouts[index];
-      key = key * ends[i].layouts.size() + index;
+      distributions[i] = ends[i].distributions[index];
+      key = key * ends[i].distributions.size() + index;
     }
     const auto [entry, is_new] = known.try_emplace(key);
     if (is_new) {
-      const std::span<const LayoutId> needs = std::span(layouts).subspan(1);
-      entry->second = weight * (graph_.moves().seconds(flow.value, layouts[0], needs) -
-                                graph_.moves().seconds(flow.value, layouts[0], needs.first(paid)));
+      const std::span<const DistributionId> needs = std::span(distributions).subspan(1);
+      entry->second = weight * (graph_.moves().seconds(flow.value, distributions[0], needs) -
+                                graph_.moves().seconds(flow.value, distributions[0], needs.first(paid)));
     }
     table.push_back(entry->second);
     size_t last = nodes.size() - 1;
@@ -186,8 +186,9 @@ const MinSum::Table& Round::bytes_by_option(ValueId value, Flow::End end, bool i
   const auto [entry, is_new] = bytes_.try_emplace({options_[end.node], end.slot, is_result});
   if (!is_new) return entry->second;
   for (const Option& option : *options_[end.node]) {
-    const LayoutId layout = (is_result ? option.held : option.operands)[end.slot];
-    entry->second.push_back(largest_part_bytes(graph_.module().type(value), graph_.layouts()[layout]));
+    const DistributionId distribution = (is_result ? option.held : option.operands)[end.slot];
+    entry->second.push_back(
+        largest_part_bytes(graph_.module().type(value), graph_.distributions()[distribution]));
   }
   return entry->second;
 }
@@ -226,7 +227,7 @@ Picks Round::solve(const MemoryPrices& prices) {
   Picks picks = picks_for(costs);
   if (widely_read_.empty()) return picks;
   for (const Flow* flow : widely_read_) {
-    const std::vector<LayoutId> needs = needs_of(*flow, picks);
+    const std::vector<DistributionId> needs = needs_of(*flow, picks);
     const Options& options = *options_[flow->producer.node];
     for (size_t option = 0; option < options.size(); ++option) {
       costs[flow->producer.node][option] +=

@@ -4,47 +4,49 @@
 
 #include "ir/ops/fused.h"
 #include "passes/fuse/images.h"
-#include "passes/fuse/stages.h"
-
+#include "passes/fuse/support.h"
+#include "passes/pipeline.h"
 namespace pirogue {
 namespace {
 
-bool is_fused_convolution(const Op& op) { return is_one_of(op, {"fused_conv2d", "fused_depthwise_conv2d"}); }
+bool is_fused_convolution(const Op& op) { return op.def->has(kInternal) && op.attrs.has("kernel_size"); }
 
-bool convolves_flexible_images(const Module& module) {
+bool convolves_images_of_any_size(const Module& module) {
   if (!module.meshes.empty()) return false;
-  bool takes_images = false;
-  for (const Op* input : ops_named(module, "data")) {
-    if (!input->attrs.flag("flexible") || input->attrs.integer("lod_level") > 0) return false;
-    takes_images |= module.type(input->results[0]).rank() == 4;
+  bool takes_any_size = false;
+  for (const Op* input : ops_of(module, OpKind::Data)) {
+    if (input->attrs.integer("lod_level") > 0) return false;
+    const Type& type = module.type(input->results[0]);
+    takes_any_size |= type.rank() == 4 && (input->attrs.flag("flexible") || !type.is_static());
   }
   bool convolves = false;
   walk(module.body, [&](const Op& op) { convolves |= is_channels_first_convolution(op); });
-  return takes_images && convolves;
+  return takes_any_size && convolves;
 }
 
 void open_image_sizes(Module& module) {
-  for (const Op* input : ops_named(module, "data")) {
+  for (const Op* input : ops_of(module, OpKind::Data)) {
     Shape& shape = module.value(input->results[0]).type.shape;
-    if (shape.size() == 4) shape = {kDynamic, shape[1], kDynamic, kDynamic};
+    if (shape.size() == 4 && input->attrs.flag("flexible")) shape = {kDynamic, shape[1], kDynamic, kDynamic};
   }
 }
 
-// `squeeze` guesses whether an open dim is 1, and its result's type later shows whether it was right. If only
+// An op may guess whether an open dim is 1, and its result's type later shows whether it was right. If only
 // that result's shape was read, the guess has been folded into constants and nothing is left to check.
 bool has_folded_a_guess(const Module& canonical, const Module& folded) {
   const std::vector<int> uses = count_uses(folded);
   bool found = false;
   walk(canonical.body, [&](const Op& op) {
-    found |= op.name == "squeeze" && uses[op.results[0]] == 0 && !folded.type(op.operands[0]).is_static();
+    found |=
+        op.def->has(kGuessesRank) && uses[op.results[0]] == 0 && !folded.type(op.operands[0]).is_static();
   });
   return found;
 }
 
-// `specialize` expands only static ops, but these two need no sizes.
-void expand_dropouts_and_global_pools(Module& module) {
+// `specialize` expands only static ops, but some need no sizes.
+void expand_for_any_size(Module& module) {
   rewrite_ops(module, [&](Op& op, Emitter& emitter) -> std::optional<Values> {
-    if (!is_one_of(op, {"dropout", "pool2d"}) || !is_plain(module, op, Sizes::Open)) return std::nullopt;
+    if (!op.def->has(kExpandsAnySize) || !is_plain(module, op, Sizes::Open)) return std::nullopt;
     const Values results = op.def->expand(emitter, signature_of(module, op), op.operands);
     return results.empty() ? std::nullopt : std::optional(results);
   });
@@ -98,7 +100,7 @@ Module compacted(Module old) {
     for (ValueId& id : op.results) renumber(id);
     for (Block& region : op.regions)
       std::for_each(region.arguments.begin(), region.arguments.end(), renumber);
-    if (op.name == "parameter") module.weights.insert(old.weights.extract(op.attrs.string("name")));
+    if (op.is(OpKind::Parameter)) module.weights.insert(old.weights.extract(op.attrs.string("name")));
   });
   return module;
 }
@@ -118,21 +120,22 @@ bool keeps_assumptions(const Module& any_size, const Module& sized) {
 
 }  // namespace
 
-std::optional<Module> fuse_for_any_size(const Module& canonical, const PassContext& context,
+std::optional<Module> fuse_for_any_size(const Module& canonical, PassContext context,
                                         const LoadValues& load) {
-  if (!convolves_flexible_images(canonical)) return std::nullopt;
+  if (!context.target.fuses_any_size || context.half_type() || !convolves_images_of_any_size(canonical))
+    return std::nullopt;
+  context.sizes = Sizes::Open;
   Module module = canonical;
   open_image_sizes(module);
   try {
-    specialize(module, context);
-    fold_constants(module, context);
+    run_passes(Stage::Specialize, Stage::Specialize, module, context, Verify::Never);
     if (has_folded_a_guess(canonical, module)) return std::nullopt;
-    expand_dropouts_and_global_pools(module);
-    choose_layout(module, context.target, Sizes::Open);
-    fuse(module, context, Sizes::Open);
+    expand_for_any_size(module);
+    run_passes(Stage::Optimize, Stage::Optimize, module, context, Verify::Never);
     make_packed_weights_parameters(module, load);
   } catch (const Error&) {
-    return std::nullopt;  // it may lie in a branch that no size takes; if not, a size's own plan reports it
+    return std::nullopt;  // it may lie in a branch that no size takes; if not, compiling for a size reports
+                          // it
   }
   return compacted(std::move(module));
 }

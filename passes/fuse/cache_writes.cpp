@@ -4,7 +4,7 @@
 #include "ir/ops/support.h"
 #include "passes/fuse/dataflow.h"
 #include "passes/fuse/decoder.h"
-#include "passes/fuse/facts.h"
+#include "passes/fuse/support.h"
 
 namespace pirogue {
 namespace {
@@ -31,7 +31,7 @@ std::optional<CacheWrite> cache_write_of(const Op& attention, const Dataflow& fl
     const std::optional<std::vector<const Op*>> readers = flow.readers(one->results[0]);
     if (wrap_axis(one->attrs.integer("axis"), 4) != 1 || !readers) return std::nullopt;
     for (const Op* reader : *readers) {
-      if (reader->name == "set_state" && reader->operands[0] == one->results[0])
+      if (reader->is(OpKind::SetState) && reader->operands[0] == one->results[0])
         write.stores.push_back(reader);
     }
   }
@@ -72,7 +72,7 @@ void fuse_cache_writes(Module& module) {
     std::map<const Op*, CacheWrite> writes;  // by attention
     std::set<const Op*> replaced;
     for (const Op& op : ops) {
-      if (op.name != "attention" || !is_plain(module, op) || at_load[op.operands[1]] ||
+      if (!op.def->has(kReadsCache) || !is_plain(module, op) || at_load[op.operands[1]] ||
           at_load[op.operands[2]])
         continue;
       if (const std::optional<CacheWrite> write = cache_write_of(op, flow)) {

@@ -1,7 +1,7 @@
 #pragma once
 
-// The steps of `fuse` that turn a transformer's layers into the ops of ir/ops/decoder.cpp. They go by the
-// arithmetic, so they serve any program.
+// The steps of `fuse-layers` and `fuse` that turn a transformer's layers into the ops of ir/ops/decoder.cpp.
+// They go by the arithmetic, so they serve any program.
 
 #include "ir/module.h"
 #include "ir/target.h"

@@ -1,23 +1,20 @@
-// Replaces each chain with one fused op on packed weights. It writes their scaling and packing as ops, which
-// the interpreter runs once, at load.
+// Replaces each fusion group with one fused op on packed weights. It writes their scaling and packing as ops,
+// which the interpreter runs once, at load.
 
 #include <algorithm>
 
 #include "ir/ops/fused.h"
 #include "ir/ops/support.h"
-#include "passes/fuse/chain.h"
 #include "passes/fuse/decoder.h"
-#include "passes/fuse/facts.h"
-#include "passes/fuse/hoist.h"
+#include "passes/fuse/fusion_groups.h"
 #include "passes/fuse/huge_factors.h"
-#include "passes/fuse/lower.h"
-#include "passes/fuse/stages.h"
+#include "passes/fuse/support.h"
 #include "passes/pass.h"
 
 namespace pirogue {
 namespace {
 
-using Role = Chain::Role;
+using Role = FusionGroup::Role;
 
 // Winograd's method pays when its transforms are shared by enough channels, and its filters, which are four
 // times as large, by enough tiles. While the sizes are open, it may.
@@ -77,13 +74,14 @@ class ColumnMap {
   ValueId factor = kNoValue;
   ValueId shift = kNoValue;
 
-  void follow_with(const Chain::Link& link) {
-    const Op& op = link.op;
-    if (op.name == "scale") return follow_with_scale(op.attrs);
-    const ValueId given = op.operands[link.other];
+  void follow_with(const FusionGroup::Member& member) {
+    const Op& op = member.op;
+    const FusesAs arithmetic = op.def->fuses_as;
+    if (arithmetic == FusesAs::Scale) return follow_with_scale(op.attrs);
+    const ValueId given = op.operands[member.other];
     const ValueId term = for_each_column(exact_ != nullptr ? exact_->in_f32(emitter_, given) : given);
-    if (op.name == "multiply") return multiply(term);
-    add(op.name == "add" ? term : emitter_.emit("scale", {term}, {{"scale", -1.0}}));
+    if (arithmetic == FusesAs::Product) return multiply(term);
+    add(arithmetic == FusesAs::Sum ? term : emitter_.emit("scale", {term}, {{"scale", -1.0}}));
   }
 
   // Gives it both parts, if it has one.
@@ -127,21 +125,21 @@ class ColumnMap {
   DType dtype_;
 };
 
-class ChainEmitter {
+class GroupEmitter {
  public:
-  ChainEmitter(const Chain& chain, const Target& target, const ExactWeights& exact, Emitter& emitter)
-      : chain_(chain), product_(chain.links[0].op), target_(target), exact_(exact), emitter_(emitter) {}
+  GroupEmitter(const FusionGroup& group, const Target& target, const ExactWeights& exact, Emitter& emitter)
+      : group_(group), product_(group.members[0].op), target_(target), exact_(exact), emitter_(emitter) {}
 
   ValueId emit() {
     emitter_.set_location(product_.location);
     gather_epilogue();
-    ValueId value = product_.name == "matmul" ? emit_matmul() : emit_convolution();
-    for (const Chain::Link& link : chain_.links) {
-      if (link.role != Role::Move || link.op.def->has(kView)) continue;
-      value = emit_like(emitter_, link.op,
-                        {reshape_to(emitter_, value, emitter_.type(link.op.operands[0]).shape)});
+    ValueId value = product_.def->fuses_as == FusesAs::MatrixProduct ? emit_matmul() : emit_convolution();
+    for (const FusionGroup::Member& member : group_.members) {
+      if (member.role != Role::Move || member.op.def->has(kView)) continue;
+      value = emit_like(emitter_, member.op,
+                        {reshape_to(emitter_, value, emitter_.type(member.op.operands[0]).shape)});
     }
-    return standing_for(emitter_, value, chain_.links.back().op.results[0]);
+    return as_replacement_of(emitter_, value, group_.members.back().op.results[0]);
   }
 
  private:
@@ -149,9 +147,9 @@ class ChainEmitter {
     const Shape& shape = emitter_.type(product_.results[0]).shape;
     const DType dtype = emitter_.type(product_.results[0]).dtype;
     const bool folds_at_load =
-        std::all_of(chain_.links.begin(), chain_.links.end(), [&](const Chain::Link& link) {
-          return link.role != Role::FoldedIntoWeights || link.op.name == "scale" ||
-                 exact_.is_known(link.op.operands[link.other]);
+        std::all_of(group_.members.begin(), group_.members.end(), [&](const FusionGroup::Member& member) {
+          return member.role != Role::FoldedIntoWeights || member.op.def->fuses_as == FusesAs::Scale ||
+                 exact_.is_known(member.op.operands[member.other]);
         });
     ColumnMap folded(emitter_, emitter_.type(product_.results[0]),
                      folds_at_load && dtype != DType::F32 ? &exact_ : nullptr);
@@ -159,12 +157,13 @@ class ChainEmitter {
     FusedActivation activation;
     ValueId residual = kNoValue;
     bool scale_first = false;
-    for (const Chain::Link& link : chain_.links) {
-      if (link.role == Role::FoldedIntoWeights) folded.follow_with(link);
-      if (link.role == Role::AppliedToSums) applied.follow_with(link);
-      if (link.role == Role::Residual) residual = reshape_to(emitter_, link.op.operands[link.other], shape);
-      if (link.role == Role::Activation) {
-        activation = *as_activation(link.op.name, link.op.attrs);
+    for (const FusionGroup::Member& member : group_.members) {
+      if (member.role == Role::FoldedIntoWeights) folded.follow_with(member);
+      if (member.role == Role::AppliedToSums) applied.follow_with(member);
+      if (member.role == Role::Residual)
+        residual = reshape_to(emitter_, member.op.operands[member.other], shape);
+      if (member.role == Role::Activation) {
+        activation = *as_activation(*member.op.def, member.op.attrs);
         scale_first = applied.factor != kNoValue || applied.shift != kNoValue;
       }
     }
@@ -192,7 +191,7 @@ class ChainEmitter {
 
   void pack_weights(ValueId weights, const Shape& matrices, bool transposed) {
     attrs_.set("panel_width", target_.panel_width);
-    if (target_.panel_width == 0) {
+    if (!target_.packs_weights()) {
       attrs_.set("transposed", transposed);
       operands_[kWeights] = reshape_to(emitter_, weights, matrices);
       return;
@@ -205,7 +204,7 @@ class ChainEmitter {
     const bool transposed = product_.attrs.flag("transpose_y");
     const ValueId weights = scaled_weights(transposed ? 0 : 1);
     const Shape& shape = emitter_.type(weights).shape;
-    if (target_.panel_width == 0 && chain_.has_load_time_weights && !transposed) {
+    if (!target_.packs_weights() && group_.has_load_time_weights && !transposed) {
       // Unpacked weights are read fastest where each column's are together.
       const Shape turned = {1, shape[1], shape[0]};
       pack_weights(permuted(emitter_, weights, {1, 0}), turned, true);
@@ -233,13 +232,13 @@ class ChainEmitter {
     const int64_t depth = emitter_.type(filter).size() / conv.output.channels;
     pack_weights(permuted(emitter_, filter, {0, 2, 3, 1}),
                  {conv.groups, conv.output.channels / conv.groups, depth}, true);
-    if (target_.panel_width > 0 && chain_.has_load_time_weights && winograd_pays(conv)) {
+    if (target_.has_winograd && group_.has_load_time_weights && winograd_pays(conv)) {
       operands_.push_back(emitter_.emit("pack_winograd", {filter}, {{"panel_width", target_.panel_width}}));
     }
     return emitter_.emit("fused_conv2d", operands_, attrs_);
   }
 
-  const Chain& chain_;
+  const FusionGroup& group_;
   const Op& product_;
   const Target& target_;
   const ExactWeights& exact_;
@@ -251,33 +250,31 @@ class ChainEmitter {
 
 }  // namespace
 
-void fuse(Module& module, const PassContext& context) { fuse(module, context, Sizes::Known); }
+void fuse_layers(Module& module, const PassContext& context) {
+  if (!context.target.fuses_layers) return;
+  fuse_norms_and_rotations(module);
+  fuse_cache_writes(module);
+}
 
-void fuse(Module& module, const PassContext& context, Sizes sizes) {
+void fuse(Module& module, const PassContext& context) {
   const Target& target = context.target;
   if (!target.fuses) return;
-  hoist_out_of_loops(module);
-  if (target.fuses_layers) {
-    fuse_norms_and_rotations(module);
-    fuse_cache_writes(module);
-  }
-  std::vector<bool> huge = find_huge_factors(module, context.load);
-  lower_for_fusion(module, target, sizes, huge);
-  huge.resize(module.values.size());
-  std::vector<Chain> chains = find_chains(module, target, sizes, huge);
+  const std::vector<bool> huge = find_huge_factors(module, {FusesAs::Scale, FusesAs::Product}, context.load);
+  std::vector<FusionGroup> groups = find_fusion_groups(module, target, context.sizes, huge);
   const ExactWeights exact(module);
-  std::unordered_map<ValueId, std::pair<Chain*, Chain::Link*>> links_by_result;
-  for (Chain& chain : chains) {
-    for (Chain::Link& link : chain.links) links_by_result[link.op.results[0]] = {&chain, &link};
+  std::unordered_map<ValueId, std::pair<FusionGroup*, FusionGroup::Member*>> members_by_result;
+  for (FusionGroup& group : groups) {
+    for (FusionGroup::Member& member : group.members)
+      members_by_result[member.op.results[0]] = {&group, &member};
   }
-  // The fused op takes the place of the chain's last op, where all its operands exist. The others then die.
+  // The fused op takes the place of the group's last op, where all its operands exist. The others then die.
   rewrite_ops(module, [&](Op& op, Emitter& emitter) -> std::optional<Values> {
     drop_winograd_unless_it_pays(module, op);
-    if (op.results.empty() || !links_by_result.contains(op.results[0])) return std::nullopt;
-    const auto [chain, link] = links_by_result.at(op.results[0]);
-    link->op.operands = op.operands;  // other chains may have replaced some
-    if (link != &chain->links.back()) return std::nullopt;
-    return Values{ChainEmitter(*chain, target, exact, emitter).emit()};
+    if (op.results.empty() || !members_by_result.contains(op.results[0])) return std::nullopt;
+    const auto [group, member] = members_by_result.at(op.results[0]);
+    member->op.operands = op.operands;  // other groups may have replaced some
+    if (member != &group->members.back()) return std::nullopt;
+    return Values{GroupEmitter(*group, target, exact, emitter).emit()};
   });
   remove_dead_ops(module);
   if (target.joined_rows > 0) join_products(module, target);

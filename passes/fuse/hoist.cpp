@@ -1,18 +1,18 @@
-#include "passes/fuse/hoist.h"
+// Moves the arithmetic that is the same in every turn of a `while` to before it. Only ops that cannot fail
+// move, since the loop may have no turns.
 
 #include <algorithm>
 #include <unordered_set>
 
 #include "ir/op_def.h"
-#include "passes/fuse/facts.h"
+#include "passes/fuse/support.h"
+#include "passes/pass.h"
 
 namespace pirogue {
 namespace {
 
 bool cannot_fail(const Module& module, const Op& op) {
-  return is_plain_f32(module, op) &&
-         (op.def->has(kElementwise) || op.def->has(kView) || op.name == "constant" || op.name == "full" ||
-          op.name == "transpose" || op.name == "matmul" || op.name == "einsum" || op.name == "conv2d");
+  return is_plain_f32(module, op) && op.def->has(kNeverFails);
 }
 
 void move_invariants(const Module& module, Block& body, std::vector<Op>& before) {
@@ -34,7 +34,7 @@ void hoist_in(const Module& module, Block& block) {
   std::vector<Op> ops;
   for (Op& op : block.ops) {
     for (Block& region : op.regions) hoist_in(module, region);
-    if (op.name == "while") move_invariants(module, op.regions[0], ops);
+    if (op.is(OpKind::While)) move_invariants(module, op.regions[0], ops);
     ops.push_back(std::move(op));
   }
   block.ops = std::move(ops);
@@ -42,6 +42,8 @@ void hoist_in(const Module& module, Block& block) {
 
 }  // namespace
 
-void hoist_out_of_loops(Module& module) { hoist_in(module, module.body); }
+void hoist_out_of_loops(Module& module, const PassContext& context) {
+  if (context.target.fuses) hoist_in(module, module.body);
+}
 
 }  // namespace pirogue

@@ -1,4 +1,5 @@
-// The joined products keep their own weights, so a plan for many rows, which joins nothing, shares them.
+// The joined products keep their own weights, so an executable for many rows, which joins nothing, shares
+// them.
 
 #include <algorithm>
 #include <set>
@@ -8,7 +9,7 @@
 #include "ir/ops/support.h"
 #include "passes/fuse/dataflow.h"
 #include "passes/fuse/decoder.h"
-#include "passes/fuse/facts.h"
+#include "passes/fuse/support.h"
 
 namespace pirogue {
 namespace {
@@ -55,9 +56,7 @@ class ProductJoiner {
   bool can_join(const Op& op) const {
     // Shorter columns would leave most of a kernel's lanes idle, and much longer ones most of the device.
     constexpr int64_t kLeastDepth = 64, kMostDepthPerColumn = 64;
-    if (op.name != "fused_matmul" || at_load_[op.results[0]] || !op.attrs.flag("transposed") ||
-        op.attrs.integer("panel_width") != 0)
-      return false;
+    if (op.name != "fused_matmul" || at_load_[op.results[0]] || !op.attrs.flag("transposed")) return false;
     const Shape& x = flow_.type(op.operands[kInput]).shape;
     return x[0] <= target_.joined_rows && x[1] >= kLeastDepth &&
            x[1] <= kMostDepthPerColumn * op.attrs.integer("columns") && is_loaded(op.operands[kWeights]) &&
@@ -108,9 +107,9 @@ class ProductJoiner {
     if (!readers || readers->size() != 1 || readers != flow_.readers(group.products[1]->results[0]))
       return nullptr;
     const Op* gate = readers->front();
-    const bool fits = gate->name == "multiply" && type == flow_.type(group.products[1]->results[0]) &&
-                      flow_.type(gate->results[0]).size() == type.size() &&
-                      flow_.type(gate->results[0]).lod.empty();
+    const bool fits =
+        gate->def->fuses_as == FusesAs::Product && type == flow_.type(group.products[1]->results[0]) &&
+        flow_.type(gate->results[0]).size() == type.size() && flow_.type(gate->results[0]).lod.empty();
     return fits ? gate : nullptr;
   }
 

@@ -1,11 +1,14 @@
-#include "passes/fuse/lower.h"
+// Rewrites ops into the few forms that `fuse` looks for: a product of two matrices, a forward convolution,
+// and multiplications and additions. What it does to weights is ordinary ops, which run at load.
 
 #include <algorithm>
 
 #include "ir/ops/sliding.h"
 #include "ir/ops/subscripts.h"
 #include "ir/ops/support.h"
-#include "passes/fuse/facts.h"
+#include "passes/fuse/huge_factors.h"
+#include "passes/fuse/support.h"
+#include "passes/pass.h"
 
 namespace pirogue {
 namespace {
@@ -147,26 +150,29 @@ std::optional<ValueId> lower_transposed_convolution(const Op& op, Emitter& emitt
 
 }  // namespace
 
-void lower_for_fusion(Module& module, const Target& target, Sizes sizes, const std::vector<bool>& huge) {
+void lower_for_fusion(Module& module, const PassContext& context) {
+  if (!context.target.fuses) return;
+  const std::vector<bool> huge = find_huge_factors(module, {FusesAs::BatchNorm}, context.load);
   const std::vector<bool> load_time = find_load_time_values(module);
   // The rewriter replaces operands before it shows an op, so the choice is noted by the op's result.
   std::vector<bool> weights_come_first(module.values.size());
   walk(module.body, [&](const Op& op) {
-    if (op.name != "matmul" && op.name != "einsum") return;
+    if (op.def->fuses_as != FusesAs::MatrixProduct) return;
     weights_come_first[op.results[0]] = load_time[op.operands[0]] && !load_time[op.operands.back()];
   });
   rewrite_ops(module, [&](Op& op, Emitter& emitter) -> std::optional<Values> {
-    if (sizes == Sizes::Open && op.name != "batch_norm") return std::nullopt;
-    if (!is_fusable(module, op, target, sizes)) return std::nullopt;
+    const FusesAs role = op.def->fuses_as;
+    if (context.sizes == Sizes::Open && role != FusesAs::BatchNorm) return std::nullopt;
+    if (!is_fusable(module, op, context.target, context.sizes)) return std::nullopt;
     std::optional<ValueId> result;
-    if (op.name == "batch_norm") {
+    if (role == FusesAs::BatchNorm) {
       if (!huge[op.results[0]]) result = lower_batch_norm(op, emitter);
     } else if (op.name == "conv2d_transpose") {
       result = lower_transposed_convolution(op, emitter);
-    } else if (op.name == "matmul" || op.name == "bmm" || (op.name == "einsum" && op.operands.size() == 2)) {
+    } else if (role == FusesAs::MatrixProduct && op.operands.size() == 2) {
       result = lower_product(op, emitter, weights_come_first[op.results[0]]);
     }
-    return result ? std::optional(Values{standing_for(emitter, *result, op.results[0])}) : std::nullopt;
+    return result ? std::optional(Values{as_replacement_of(emitter, *result, op.results[0])}) : std::nullopt;
   });
 }
 

@@ -3,7 +3,7 @@
 #include "ir/ops/support.h"
 #include "passes/fuse/dataflow.h"
 #include "passes/fuse/decoder.h"
-#include "passes/fuse/facts.h"
+#include "passes/fuse/support.h"
 
 namespace pirogue {
 namespace {

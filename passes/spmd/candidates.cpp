@@ -87,7 +87,7 @@ class Enumerator {
     const AxisMask in_operands = present_;
     for (size_t i = 0; i < results.size(); ++i) {
       if (results[i].sharding != nullptr) hear_result(results[i], rule_.results[i], in_operands);
-      if (results[i].wish != nullptr) hear_wish(*results[i].wish, rule_.results[i], in_operands);
+      if (results[i].hint != nullptr) hear_wish(*results[i].hint, rule_.results[i], in_operands);
     }
   }
 
@@ -165,9 +165,9 @@ class Enumerator {
   }
 
   // An axis that is in use may move now to where it is wanted later.
-  void hear_wish(const Sharding& wish, const TensorFactors& dims, AxisMask in_operands) {
-    if (!same_mesh(wish.mesh, mesh_)) return;
-    const std::vector<Axes> splits = splits_by_factor(wish, dims, rule_);
+  void hear_wish(const Sharding& hint, const TensorFactors& dims, AxisMask in_operands) {
+    if (!same_mesh(hint.mesh, mesh_)) return;
+    const std::vector<Axes> splits = splits_by_factor(hint, dims, rule_);
     for (int factor = 0; factor < static_cast<int>(splits.size()); ++factor) {
       for (const int axis : splits[factor]) {
         const std::vector<int>& heard = axes_[axis].factors;

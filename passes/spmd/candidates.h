@@ -16,7 +16,7 @@ struct Held {
   // The axes that split it only because that was the cheapest way out of a conflict or a reduction. They
   // give way to those that stem from annotations.
   AxisMask loose = 0;
-  const Sharding* wish = nullptr;  // of a free result; see find_wishes
+  const Sharding* hint = nullptr;  // of a free result; see find_hints
 };
 
 struct Candidate {

@@ -21,7 +21,7 @@ void settle_dynamic_values(Module& module) {
     Value& value = module.value(id);
     if (value.type.is_static()) return;
     const bool is_dense = value.type.kind == ValueKind::Dense;
-    if (op.name == "data" && is_dense && !one_rank) {
+    if (op.is(OpKind::Data) && is_dense && !one_rank) {
       fail_at(op.location,
               "the input '{}' is {}: give its shape and run specialize, since shardings are planned for "
               "known sizes",
@@ -42,7 +42,7 @@ void separate_loop_results(Module& module, Block& block) {
   for (Op& op : ops) {
     std::vector<Op> moves;
     for (Block& region : op.regions) separate_loop_results(module, region);
-    for (size_t i = 0; op.name == "while" && i < op.results.size(); ++i) {
+    for (size_t i = 0; op.is(OpKind::While) && i < op.results.size(); ++i) {
       const Value& result = module.value(op.results[i]);
       const Value& carried = module.value(op.regions[0].arguments[i]);
       if (!result.sharding || !carried.sharding || *result.sharding == *carried.sharding) continue;
@@ -60,17 +60,17 @@ void separate_loop_results(Module& module, Block& block) {
 void complete_sharding(Module& module, const PassContext& /*context*/) {
   if (module.meshes.empty()) return;
   walk(module.body, [](const Op& op) {
-    if (op.name == "fetch_window") fail_at(op.location, "run canonicalize before sharding a program again");
+    if (op.is(OpKind::FetchWindow)) fail_at(op.location, "run canonicalize before sharding a program again");
   });
   settle_dynamic_values(module);
   separate_loop_results(module, module.body);
-  ShardingPlan plan(module);
-  search_block(module.body, plan);
-  narrow(module.body, plan);
+  Completion completion(module);
+  search_block(module.body, completion);
+  narrow(module.body, completion);
   for_each_value(module, [&](const Op&, ValueId id) {
     Value& value = module.value(id);
     if (value.sharding) return;
-    value.sharding = plan.table().sharding(plan.layouts[id]);
+    value.sharding = completion.table().sharding(completion.distributions[id]);
     value.derived = true;
   });
 }

@@ -3,23 +3,23 @@
 #include <unordered_map>
 #include <vector>
 
-#include "passes/spmd/layout_table.h"
+#include "passes/spmd/distribution_table.h"
 
 namespace pirogue {
 
-// Emits the moves that bring values into the layouts that their readers need, each move only once.
+// Emits the moves that bring values into the distributions that their readers need, each move only once.
 class Copies {
  public:
-  Copies(Module& module, LayoutTable& table) : module_(module), table_(table) {}
+  Copies(Module& module, DistributionTable& table) : module_(module), table_(table) {}
 
-  LayoutId layout_of(ValueId value) { return table_.id_of({*module_.value(value).sharding}); }
+  DistributionId distribution_of(ValueId value) { return table_.id_of({*module_.value(value).sharding}); }
   // Announces that some op will ask for this, so that smaller needs can be cut from it for free.
-  void expect(ValueId value, LayoutId layout);
+  void expect(ValueId value, DistributionId distribution);
   // What `obtain` would cost, counting on the moves announced so far.
-  Cost expected_cost(ValueId value, LayoutId layout);
+  Cost expected_cost(ValueId value, DistributionId distribution);
 
-  // `value` in `layout`, after any moves that it appends to `block`.
-  ValueId obtain(ValueId value, LayoutId layout, Block& block, const Location& location);
+  // `value` in `distribution`, after any moves that it appends to `block`.
+  ValueId obtain(ValueId value, DistributionId distribution, Block& block, const Location& location);
   // Appends the moves that make `result`, which has its sharding, from `value`.
   void define(ValueId result, ValueId value, Block& block, const Location& location);
 
@@ -29,24 +29,24 @@ class Copies {
 
  private:
   struct Copy {
-    LayoutId layout;
+    DistributionId distribution;
     ValueId value;
   };
 
   struct Need {
-    LayoutId layout;
+    DistributionId distribution;
     int readers;
   };
 
-  Copy nearest(ValueId value, LayoutId layout, Block& block, const Location& location);
-  Copy nearest_made(ValueId value, LayoutId layout);
+  Copy nearest(ValueId value, DistributionId distribution, Block& block, const Location& location);
+  Copy nearest_made(ValueId value, DistributionId distribution);
   bool is_worth_skipping(ValueId result, ValueId value);
-  ValueId travel(ValueId value, Copy from, LayoutId to, ValueId result, Block& block,
+  ValueId travel(ValueId value, Copy from, DistributionId to, ValueId result, Block& block,
                  const Location& location);
 
   Module& module_;
-  LayoutTable& table_;
-  std::unordered_map<ValueId, std::vector<Need>> expected_;  // each layout once
+  DistributionTable& table_;
+  std::unordered_map<ValueId, std::vector<Need>> expected_;  // each distribution once
   std::unordered_map<ValueId, std::vector<Copy>> copies_;
   std::unordered_map<ValueId, ValueId>
       stands_for_;  // a reduced value whose readers take from the partial one

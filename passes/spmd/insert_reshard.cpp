@@ -13,8 +13,8 @@ namespace {
 
 // How one op will run.
 struct Decision {
-  std::vector<LayoutId> operands;
-  std::vector<LayoutId> results;  // as the op gives them
+  std::vector<DistributionId> operands;
+  std::vector<DistributionId> results;  // as the op gives them
   std::optional<Strategy> strategy;
 };
 
@@ -29,7 +29,7 @@ class ReshardInserter {
   }
 
  private:
-  LayoutId everywhere(ValueId value) {
+  DistributionId everywhere(ValueId value) {
     return table_.id_of({Sharding::replicated(world_, module_.type(value).rank())});
   }
 
@@ -41,7 +41,7 @@ class ReshardInserter {
         for (const ValueId argument : region.arguments) require_sharding(op, argument);
         decide_block(region, &op);
       }
-      const Decision& decision = decisions_[&op] = op.def->has(kStructural)
+      const Decision& decision = decisions_[&op] = op.def->is_structural()
                                                        ? Decision{structural_needs(op, parent)}
                                                        : cheapest_decision(op, Freedom::SettleConflicts);
       // A branch that may not be taken is no reason to move more before it.
@@ -56,18 +56,18 @@ class ReshardInserter {
     fail_at(op.location, "%{} has no sharding: run complete-sharding first", module_.value(value).name);
   }
 
-  std::vector<LayoutId> structural_needs(const Op& op, const Op* parent) {
-    if (op.name == "state") states_[op.attrs.string("name")] = op.results[0];
-    if (op.name == "set_state") return {copies_.layout_of(states_.at(op.attrs.string("name")))};
-    if (op.name == "fetch") return {copies_.layout_of(op.operands[0])};
-    if (op.name == "fetch_window") fail_at(op.location, "run canonicalize before sharding a program again");
-    if (op.name == "reshard") return {copies_.layout_of(op.results[0])};
-    std::vector<LayoutId> needs;
+  std::vector<DistributionId> structural_needs(const Op& op, const Op* parent) {
+    if (op.is(OpKind::State)) states_[op.attrs.string("name")] = op.results[0];
+    if (op.is(OpKind::SetState)) return {copies_.distribution_of(states_.at(op.attrs.string("name")))};
+    if (op.is(OpKind::Fetch)) return {copies_.distribution_of(op.operands[0])};
+    if (op.is(OpKind::FetchWindow)) fail_at(op.location, "run canonicalize before sharding a program again");
+    if (op.is(OpKind::Reshard)) return {copies_.distribution_of(op.results[0])};
+    std::vector<DistributionId> needs;
     if (op.operands.empty()) return needs;
-    const Op& owner = op.name == "yield" ? *parent : op;
-    if (op.name != "yield" || owner.name == "while") needs.push_back(everywhere(op.operands[0]));
+    const Op& owner = op.is(OpKind::Yield) ? *parent : op;
+    if (!op.is(OpKind::Yield) || owner.is(OpKind::While)) needs.push_back(everywhere(op.operands[0]));
     for (size_t i = 0; needs.size() < op.operands.size(); ++i)
-      needs.push_back(copies_.layout_of(owner.results[i]));
+      needs.push_back(copies_.distribution_of(owner.results[i]));
     return needs;
   }
 
@@ -92,7 +92,7 @@ class ReshardInserter {
       Decision decision{.strategy = placement.strategy};
       std::pair<bool, Cost> cost{false, placement.cost};
       for (size_t i = 0; i < op.operands.size(); ++i) {
-        decision.operands.push_back(op.operands[i] == kNoValue ? kNoLayout
+        decision.operands.push_back(op.operands[i] == kNoValue ? kNoDistribution
                                                                : table_.id_of(placement.operands[i]));
         if (op.operands[i] != kNoValue)
           cost.second += copies_.expected_cost(op.operands[i], decision.operands[i]);
@@ -102,7 +102,8 @@ class ReshardInserter {
         decision.results.push_back(table_.id_of({placement.results[i]}));
         if (!result.sharding) continue;
         cost.first |= result.derived && *result.sharding != placement.results[i];
-        cost.second += table_.cost(op.results[i], decision.results[i], copies_.layout_of(op.results[i]));
+        cost.second +=
+            table_.cost(op.results[i], decision.results[i], copies_.distribution_of(op.results[i]));
       }
       if (lowest && *lowest <= cost) continue;
       lowest = cost;
@@ -113,14 +114,14 @@ class ReshardInserter {
 
   // Along dims that are not split, a window only saves bytes. With none to save, the op can cut for itself.
   void drop_needless_windows(const Op& op, Placement& placement) {
-    const auto has_windows = [](const Layout& layout) { return layout.has_windows(); };
+    const auto has_windows = [](const Distribution& distribution) { return distribution.has_windows(); };
     if (std::none_of(placement.operands.begin(), placement.operands.end(), has_windows)) return;
     for (size_t i = 0; i < op.operands.size(); ++i) {
       if (op.operands[i] == kNoValue) continue;
       if (copies_.expected_cost(op.operands[i], table_.id_of({placement.operands[i].sharding})).bytes > 0)
         return;
     }
-    for (Layout& layout : placement.operands) layout.windows.clear();
+    for (Distribution& distribution : placement.operands) distribution.windows.clear();
   }
 
   void rebuild(Block& block) {
@@ -129,11 +130,11 @@ class ReshardInserter {
     const size_t mark = copies_.mark();
     for (Op& op : ops) {
       const Decision& decision = decisions_.at(&op);
-      if (op.name == "reshard") {
+      if (op.is(OpKind::Reshard)) {
         copies_.define(op.results[0], op.operands[0], block, op.location);
         continue;
       }
-      if (op.name == "while") hoist_moves(op, block);
+      if (op.is(OpKind::While)) hoist_moves(op, block);
       for (Block& region : op.regions) rebuild(region);
       append(std::move(op), decision, block);
     }
@@ -223,7 +224,7 @@ class ReshardInserter {
 
   Module& module_;
   MeshRef world_;
-  LayoutTable table_;
+  DistributionTable table_;
   Copies copies_;
   std::unordered_map<const Op*, Decision> decisions_;
   std::map<std::string, ValueId> states_;
@@ -234,7 +235,8 @@ class ReshardInserter {
 void insert_reshard(Module& module, const PassContext& context) {
   if (module.meshes.empty()) return;
   ReshardInserter(module).run();
-  if (context.widens_partials) widen_partials(module);
+  // A 16-bit precision asks for partial sums to travel in 16 bits.
+  if (!context.half_type()) widen_partials(module);
   remove_dead_ops(module);
 }
 

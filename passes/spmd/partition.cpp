@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "ir/emitter.h"
-#include "ir/rule.h"
+#include "ir/sharding/rule.h"
 #include "passes/expansion.h"
 #include "passes/fuse/images.h"
 #include "passes/pass.h"
@@ -43,7 +43,7 @@ class Partitioner {
       located(op.location, op.name, [&] {
         if (is_move(op)) {
           add_move(op, emitter);
-        } else if (op.def->has(kStructural)) {
+        } else if (op.def->is_structural()) {
           add_structural(op, emitter);
         } else if (holds(op.results[0])) {
           add_computation(op, emitter);
@@ -94,10 +94,10 @@ class Partitioner {
     local.results = held_among(op.results);
     for (const ValueId result : local.results) localize_type(result);
     for (size_t i = 0; i < op.regions.size(); ++i) run(op.regions[i], local.regions[i], &emitter);
-    if (op.regions.empty() && op.name != "yield") {
+    if (op.regions.empty() && !op.is(OpKind::Yield)) {
       const Values& port = op.results.empty() ? local.operands : local.results;
       if (port.empty()) return;
-      if (op.name != "set_state") mark_as_port(port[0]);
+      if (!op.is(OpKind::SetState)) mark_as_port(port[0]);
     }
     emitter.keep(std::move(local));
   }
@@ -112,7 +112,7 @@ class Partitioner {
     const Move move = move_of(global_, op);
     const std::optional<Shape> shape = local_shape(move.shape(), move.to(), rank_);
     const std::string_view kind = move.kind();
-    has_windows_[result] = op.name == "fetch_window";
+    has_windows_[result] = op.is(OpKind::FetchWindow);
     if (shape) set_local_shape(result, *shape);
     Attrs attrs = {{"shape", move.shape()},
                    {"from", move.from()},

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <deque>
 
-#include "ir/rule.h"
+#include "ir/sharding/rule.h"
 #include "passes/spmd/copies.h"
 #include "passes/spmd/moves.h"
 
@@ -73,7 +73,7 @@ class Reporter {
     } else {
       cause = readers_[arrival][0];
       report.reason =
-          producers_[arrival]->name == "fetch_window"
+          producers_[arrival]->is(OpKind::FetchWindow)
               ? fmt::format("{} reads parts of %{} that other ranks hold, since it is {}", cause->name,
                             report.value, held)
               : fmt::format("{} needs {}, and %{} is {}", cause->name, wanted, report.value, held);

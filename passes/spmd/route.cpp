@@ -7,13 +7,13 @@ namespace {
 
 using Stops = std::vector<Sharding>;
 
-Cost cost_of(const MoveBytes& bytes_of, const Sharding& from, const Layout& to) {
+Cost cost_of(const MoveBytes& bytes_of, const Sharding& from, const Distribution& to) {
   if (from == to.sharding && !to.has_windows()) return {};
   const double bytes = bytes_of(from, to);
   return bytes == 0 ? Cost{.local_moves = 1} : Cost{.bytes = bytes, .collectives = 1};
 }
 
-Cost cost_of(const MoveBytes& bytes_of, const Sharding& from, const Stops& stops, const Layout& to) {
+Cost cost_of(const MoveBytes& bytes_of, const Sharding& from, const Stops& stops, const Distribution& to) {
   Cost cost;
   const Sharding* at = &from;
   for (const Sharding& stop : stops) {
@@ -79,14 +79,15 @@ Cost& Cost::operator+=(const Cost& other) {
   return *this;
 }
 
-Route cheapest_route(const Type& type, const Sharding& from, const Layout& to) {
-  return cheapest_route(type, from, to, [&](const Sharding& start, const Layout& end) {
+Route cheapest_route(const Type& type, const Sharding& from, const Distribution& to) {
+  return cheapest_route(type, from, to, [&](const Sharding& start, const Distribution& end) {
     return static_cast<double>(Move(type.shape, start, end).total_received_elements()) *
            static_cast<double>(byte_size(type.dtype));
   });
 }
 
-Route cheapest_route(const Type& type, const Sharding& from, const Layout& to, const MoveBytes& bytes_of) {
+Route cheapest_route(const Type& type, const Sharding& from, const Distribution& to,
+                     const MoveBytes& bytes_of) {
   Route best{{}, cost_of(bytes_of, from, to)};
   if (best.cost.bytes == 0 || from.partial.empty()) return best;
   const Move direct(type.shape, from, to);

@@ -4,7 +4,7 @@
 #include <functional>
 #include <vector>
 
-#include "ir/move.h"
+#include "ir/sharding/move.h"
 
 namespace pirogue {
 
@@ -20,7 +20,7 @@ struct Cost {
   auto operator<=>(const Cost&) const = default;
 };
 
-// A way from one sharding to a layout: a move to each stop, then one to the target.
+// A way from one sharding to a distribution: a move to each stop, then one to the target.
 struct Route {
   std::vector<Sharding> stops;
   Cost cost;
@@ -28,11 +28,12 @@ struct Route {
 
 // The route that moves the fewest bytes. Data that is not partial always goes in one move, in which each
 // rank receives just what it lacks. Partial data may be cheaper to reduce in shares first.
-Route cheapest_route(const Type& type, const Sharding& from, const Layout& to);
+Route cheapest_route(const Type& type, const Sharding& from, const Distribution& to);
 
 // The same for a caller that keeps count of the bytes that single moves of this type take.
-using MoveBytes = std::function<double(const Sharding& from, const Layout& to)>;
-Route cheapest_route(const Type& type, const Sharding& from, const Layout& to, const MoveBytes& bytes_of);
+using MoveBytes = std::function<double(const Sharding& from, const Distribution& to)>;
+Route cheapest_route(const Type& type, const Sharding& from, const Distribution& to,
+                     const MoveBytes& bytes_of);
 
 // The bytes of the reduce-scatter that a partial value still owes.
 double owed_bytes(const Type& type, const Sharding& sharding);

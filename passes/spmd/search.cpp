@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "passes/spmd/wishes.h"
+#include "passes/spmd/hints.h"
 
 namespace pirogue {
 namespace {
@@ -11,15 +11,15 @@ namespace {
 constexpr size_t kBeamWidth = 32;
 constexpr int kLoopLevelsRetried = 3;
 
-// A live value in some layout: the one that its op gave it, or a copy that a reader asked for.
+// A live value in some distribution: the one that its op gave it, or a copy that a reader asked for.
 struct Holding {
   ValueId value;
   bool is_copy;
-  LayoutId layout;
+  DistributionId distribution;
   AxisMask loose;
   auto operator<=>(const Holding&) const = default;
 };
-using Holdings = std::vector<Holding>;  // sorted; without the values whose layout is decided
+using Holdings = std::vector<Holding>;  // sorted; without the values whose distribution is decided
 
 // One combination of choices up to the current op.
 struct Path {
@@ -41,13 +41,13 @@ int loop_levels(const Op& op) {
   for (const Block& region : op.regions) {
     for (const Op& nested : region.ops) inner = std::max(inner, loop_levels(nested));
   }
-  return inner + (op.name == "while" ? 1 : 0);
+  return inner + (op.is(OpKind::While) ? 1 : 0);
 }
 
 class Search {
  public:
-  Search(const Block& block, ShardingPlan& plan)
-      : block_(block), plan_(plan), table_(plan.table()), paths_(1) {
+  Search(const Block& block, Completion& completion)
+      : block_(block), completion_(completion), table_(completion.table()), paths_(1) {
     for (size_t i = 0; i < block.ops.size(); ++i) {
       for (const ValueId id : values_read_by(block.ops[i])) last_reader_[id] = i;
     }
@@ -58,11 +58,11 @@ class Search {
       const Op& op = block_.ops[position_];
       if (!op.regions.empty()) {
         decide();
-        const Cost cost = op.name == "if" ? search_branches(op) : search_loop(op);
+        const Cost cost = op.is(OpKind::If) ? search_branches(op) : search_loop(op);
         paths_[0].cost += cost;
-      } else if (op.def->has(kStructural) && op.operands.empty()) {
+      } else if (op.def->is_structural() && op.operands.empty()) {
         for (const ValueId result : op.results)
-          plan_.layouts[result] = annotated_or(result, plan_.everywhere(result));
+          completion_.distributions[result] = annotated_or(result, completion_.everywhere(result));
       } else {
         advance(op);
       }
@@ -72,38 +72,38 @@ class Search {
   }
 
  private:
-  LayoutId annotated_or(ValueId value, LayoutId otherwise) const {
-    return plan_.annotation(value) != kNoLayout ? plan_.annotation(value) : otherwise;
+  DistributionId annotated_or(ValueId value, DistributionId otherwise) const {
+    return completion_.annotation(value) != kNoDistribution ? completion_.annotation(value) : otherwise;
   }
 
   Holding original(const Holdings& holdings, ValueId value) const {
     for (const Holding& holding : holdings) {
       if (holding.value == value && !holding.is_copy) return holding;
     }
-    return {value, false, plan_.layouts[value], 0};
+    return {value, false, completion_.distributions[value], 0};
   }
 
-  // The cost of having `value` in `layout`, from the nearest copy. It is a copy itself from then on.
-  Cost obtain(Holdings& holdings, ValueId value, LayoutId layout) {
-    Cost best = table_.cost(value, original(holdings, value).layout, layout);
+  // The cost of having `value` in `distribution`, from the nearest copy. It is a copy itself from then on.
+  Cost obtain(Holdings& holdings, ValueId value, DistributionId distribution) {
+    Cost best = table_.cost(value, original(holdings, value).distribution, distribution);
     for (const Holding& holding : holdings) {
       if (holding.value != value || !holding.is_copy) continue;
-      if (holding.layout == layout) return {};
-      if (!table_[holding.layout].has_windows())
-        best = std::min(best, table_.cost(value, holding.layout, layout));
+      if (holding.distribution == distribution) return {};
+      if (!table_[holding.distribution].has_windows())
+        best = std::min(best, table_.cost(value, holding.distribution, distribution));
     }
-    if (best.bytes > 0) holdings.push_back({value, true, layout, 0});
+    if (best.bytes > 0) holdings.push_back({value, true, distribution, 0});
     return best;
   }
 
   double owed(const Holdings& holdings, const Holding& held) const {
-    const Sharding& sharding = table_.sharding(held.layout);
+    const Sharding& sharding = table_.sharding(held.distribution);
     if (sharding.partial.empty()) return 0;
     const auto is_reduced_copy = [&](const Holding& other) {
-      return other.value == held.value && table_.sharding(other.layout).partial.empty();
+      return other.value == held.value && table_.sharding(other.distribution).partial.empty();
     };
     if (std::any_of(holdings.begin(), holdings.end(), is_reduced_copy)) return 0;
-    return owed_bytes(plan_.module().type(held.value), sharding);
+    return owed_bytes(completion_.module().type(held.value), sharding);
   }
 
   // All that an op's choices depend on, but for how its operands are held.
@@ -111,42 +111,42 @@ class Search {
     std::string text = op.name + to_string(op.attrs);
     for (const AttrOperand& operand : op.attr_operands) text += " " + operand.name;
     for (const ValueId id : op.operands)
-      text += id == kNoValue ? " none" : to_string(plan_.module().type(id));
+      text += id == kNoValue ? " none" : to_string(completion_.module().type(id));
     for (const ValueId id : op.results) {
-      const Sharding* wish = plan_.wish(id);
-      text += fmt::format("{} {} {}", to_string(plan_.module().type(id)), plan_.annotation(id),
-                          wish != nullptr ? table_.id_of({*wish}) : kNoLayout);
+      const Sharding* hint = completion_.hint(id);
+      text += fmt::format("{} {} {}", to_string(completion_.module().type(id)), completion_.annotation(id),
+                          hint != nullptr ? table_.id_of({*hint}) : kNoDistribution);
     }
     return text;
   }
 
   Choices choices_for(const Op& op, const Holdings& operands) {
-    if (op.def->has(kStructural)) {
+    if (op.def->is_structural()) {
       // A `reshard` takes its operand as it wants it; an output takes it as it is.
       Choice choice;
-      for (const Holding& operand : operands) choice.operands.push_back(operand.layout);
+      for (const Holding& operand : operands) choice.operands.push_back(operand.distribution);
       if (!op.results.empty())
-        choice.operands = choice.results = {annotated_or(op.results[0], operands[0].layout)};
+        choice.operands = choice.results = {annotated_or(op.results[0], operands[0].distribution)};
       return {std::make_shared<Choice>(std::move(choice))};
     }
-    const Signature signature = signature_of(plan_.module(), op);
+    const Signature signature = signature_of(completion_.module(), op);
     const Rule rule = located(op.location, op.name, [&] { return rule_of(signature); });
     std::vector<Held> held_operands;
     std::vector<Held> held_results;
     for (const Holding& operand : operands) {
       held_operands.push_back(
-          {operand.value == kNoValue ? nullptr : &table_.sharding(operand.layout), operand.loose});
+          {operand.value == kNoValue ? nullptr : &table_.sharding(operand.distribution), operand.loose});
     }
     for (const ValueId result : op.results) {
-      const LayoutId annotation = plan_.annotation(result);
-      held_results.push_back(annotation == kNoLayout ? Held{.wish = plan_.wish(result)}
-                                                     : Held{&table_.sharding(annotation)});
+      const DistributionId annotation = completion_.annotation(result);
+      held_results.push_back(annotation == kNoDistribution ? Held{.hint = completion_.hint(result)}
+                                                           : Held{&table_.sharding(annotation)});
     }
     Choices choices;
-    for (Candidate& candidate : candidates_for(signature, rule, held_operands, held_results, plan_.world(),
-                                               Freedom::SettleConflicts)) {
+    for (Candidate& candidate : candidates_for(signature, rule, held_operands, held_results,
+                                               completion_.world(), Freedom::SettleConflicts)) {
       choices.push_back(
-          std::make_shared<Choice>(plan_.numbered(std::move(candidate.placement), candidate.loose)));
+          std::make_shared<Choice>(completion_.numbered(std::move(candidate.placement), candidate.loose)));
     }
     return choices;
   }
@@ -158,7 +158,7 @@ class Search {
       if (op.operands[i] != kNoValue) next.cost += obtain(next.holdings, op.operands[i], choice.operands[i]);
     }
     for (const AttrOperand& operand : op.attr_operands) {
-      next.cost += obtain(next.holdings, operand.value, plan_.everywhere(operand.value));
+      next.cost += obtain(next.holdings, operand.value, completion_.everywhere(operand.value));
     }
     if (op.results.empty() && !op.operands.empty()) {
       for (const ValueId output : op.operands)
@@ -166,8 +166,8 @@ class Search {
     }
     for (size_t i = 0; i < op.results.size(); ++i) {
       const ValueId result = op.results[i];
-      const LayoutId annotation = plan_.annotation(result);
-      if (annotation == kNoLayout) {
+      const DistributionId annotation = completion_.annotation(result);
+      if (annotation == kNoDistribution) {
         next.holdings.push_back({result, false, choice.results[i], choice.loose});
       } else {
         next.cost += table_.cost(result, choice.results[i], annotation);
@@ -204,7 +204,8 @@ class Search {
         if (!is_new && successor.cost < entry->second.cost) entry->second = successor;
       }
     }
-    for (const ValueId result : op.results) plan_.layouts[result] = plan_.annotation(result);
+    for (const ValueId result : op.results)
+      completion_.distributions[result] = completion_.annotation(result);
     keep_cheapest(successors);
     if (paths_.size() > 1) return;
     // With one path left its choices are final, and long-lived values need not be carried along.
@@ -232,43 +233,44 @@ class Search {
     }
   }
 
-  // Writes the cheapest path into the plan, and goes on from it alone.
+  // Writes the cheapest path into the completion, and goes on from it alone.
   void decide() {
     paths_.resize(1);
     for (int at = paths_[0].last_step; at >= 0; at = steps_[at].previous) {
       const Op& op = *steps_[at].op;
-      const Choice& choice = plan_.choices[&op] = *steps_[at].choice;
+      const Choice& choice = completion_.choices[&op] = *steps_[at].choice;
       for (size_t i = 0; i < op.results.size(); ++i) {
-        plan_.layouts[op.results[i]] = annotated_or(op.results[i], choice.results[i]);
+        completion_.distributions[op.results[i]] = annotated_or(op.results[i], choice.results[i]);
       }
     }
     paths_[0].last_step = -1;
     steps_.clear();
   }
 
-  // The layout for a value that either of two others becomes. It stays partial only if `may_be_partial`.
-  LayoutId merged(ValueId value, ValueId preferred, ValueId other, bool may_be_partial) {
-    if (!plan_.module().type(value).is_static()) return plan_.everywhere(value);
-    const bool says_nothing = plan_.layouts[preferred] == plan_.everywhere(preferred);
-    const LayoutId layout = plan_.layouts[says_nothing ? other : preferred];
-    return annotated_or(value, may_be_partial ? layout : plan_.without_partial(layout));
+  // The distribution for a value that either of two others becomes. It stays partial only if
+  // `may_be_partial`.
+  DistributionId merged(ValueId value, ValueId preferred, ValueId other, bool may_be_partial) {
+    if (!completion_.module().type(value).is_static()) return completion_.everywhere(value);
+    const bool says_nothing = completion_.distributions[preferred] == completion_.everywhere(preferred);
+    const DistributionId distribution = completion_.distributions[says_nothing ? other : preferred];
+    return annotated_or(value, may_be_partial ? distribution : completion_.without_partial(distribution));
   }
 
   Cost handover(const Op& op, const Op& parent) {
     Cost cost;
-    const std::vector<LayoutId> needs = control_flow_needs(op, parent, plan_);
+    const std::vector<DistributionId> needs = control_flow_needs(op, parent, completion_);
     for (size_t i = 0; i < needs.size(); ++i)
-      cost += table_.cost(op.operands[i], plan_.layouts[op.operands[i]], needs[i]);
+      cost += table_.cost(op.operands[i], completion_.distributions[op.operands[i]], needs[i]);
     return cost;
   }
 
   Cost search_branches(const Op& op) {
     const Op& then_yield = op.regions[0].ops.back();
     const Op& else_yield = op.regions[1].ops.back();
-    Cost cost = search_block(op.regions[0], plan_);
-    cost += search_block(op.regions[1], plan_);
+    Cost cost = search_block(op.regions[0], completion_);
+    cost += search_block(op.regions[1], completion_);
     for (size_t i = 0; i < op.results.size(); ++i) {
-      plan_.layouts[op.results[i]] =
+      completion_.distributions[op.results[i]] =
           merged(op.results[i], then_yield.operands[i], else_yield.operands[i], true);
     }
     return cost + handover(op, op) + handover(then_yield, op) + handover(else_yield, op);
@@ -278,29 +280,30 @@ class Search {
   Cost search_loop(const Op& op) {
     const Block& body = op.regions[0];
     const auto carried_like = [&](const Values& preferred, bool may_be_partial) {
-      std::vector<LayoutId> carried;
+      std::vector<DistributionId> carried;
       for (size_t i = 0; i < op.results.size(); ++i) {
         carried.push_back(annotated_or(
             body.arguments[i], merged(op.results[i], preferred[i + 1], op.operands[i + 1], may_be_partial)));
       }
       return carried;
     };
-    std::vector<LayoutId> best = carried_like(op.operands, false);
-    std::vector<LayoutId> searched = best;
-    Cost lowest = search_loop_body(op, best, plan_);
+    std::vector<DistributionId> best = carried_like(op.operands, false);
+    std::vector<DistributionId> searched = best;
+    Cost lowest = search_loop_body(op, best, completion_);
     const Values& yielded = body.ops.back().operands;
-    for (const std::vector<LayoutId>& carried : {carried_like(yielded, false), carried_like(yielded, true)}) {
-      if (carried == searched || !plan_.may_retry(op)) continue;
-      const Cost cost = search_loop_body(op, searched = carried, plan_);
+    for (const std::vector<DistributionId>& carried :
+         {carried_like(yielded, false), carried_like(yielded, true)}) {
+      if (carried == searched || !completion_.may_retry(op)) continue;
+      const Cost cost = search_loop_body(op, searched = carried, completion_);
       if (cost < lowest) std::tie(lowest, best) = std::tie(cost, carried);
     }
-    if (best != searched) search_loop_body(op, best, plan_);
+    if (best != searched) search_loop_body(op, best, completion_);
     return lowest + handover(op, op);
   }
 
   const Block& block_;
-  ShardingPlan& plan_;
-  LayoutTable& table_;
+  Completion& completion_;
+  DistributionTable& table_;
   std::unordered_map<ValueId, size_t> last_reader_;
   size_t position_ = 0;
   std::vector<Path> paths_;  // cheapest first
@@ -311,57 +314,58 @@ class Search {
 
 }  // namespace
 
-ShardingPlan::ShardingPlan(Module& module)
-    : layouts(module.values.size(), kNoLayout),
+Completion::Completion(Module& module)
+    : distributions(module.values.size(), kNoDistribution),
       module_(module),
       world_(world_mesh(module)),
       table_(module),
-      wishes_(find_wishes(module)) {
+      hints_(find_hints(module)) {
   for (const Value& value : module.values) {
-    annotations_.push_back(value.sharding ? table_.id_of({*value.sharding}) : kNoLayout);
+    annotations_.push_back(value.sharding ? table_.id_of({*value.sharding}) : kNoDistribution);
   }
 }
 
-bool ShardingPlan::may_retry(const Op& loop) const { return loop_levels(loop) <= kLoopLevelsRetried; }
+bool Completion::may_retry(const Op& loop) const { return loop_levels(loop) <= kLoopLevelsRetried; }
 
-LayoutId ShardingPlan::everywhere(ValueId value) {
+DistributionId Completion::everywhere(ValueId value) {
   return table_.id_of({Sharding::replicated(world_, module_.type(value).rank())});
 }
 
-LayoutId ShardingPlan::without_partial(LayoutId layout) {
-  return table_.id_of({table_.sharding(layout).without_partial()});
+DistributionId Completion::without_partial(DistributionId distribution) {
+  return table_.id_of({table_.sharding(distribution).without_partial()});
 }
 
-Choice ShardingPlan::numbered(Placement placement, AxisMask loose) {
+Choice Completion::numbered(Placement placement, AxisMask loose) {
   Choice choice{.strategy = std::move(placement.strategy), .loose = loose, .cost = placement.cost};
-  for (const Layout& layout : placement.operands)
-    choice.operands.push_back(layout.sharding.mesh ? table_.id_of(layout) : kNoLayout);
+  for (const Distribution& distribution : placement.operands)
+    choice.operands.push_back(distribution.sharding.mesh ? table_.id_of(distribution) : kNoDistribution);
   for (Sharding& sharding : placement.results) choice.results.push_back(table_.id_of({std::move(sharding)}));
   return choice;
 }
 
-Cost search_block(const Block& block, ShardingPlan& plan) { return Search(block, plan).run(); }
+Cost search_block(const Block& block, Completion& completion) { return Search(block, completion).run(); }
 
-Cost search_loop_body(const Op& loop, const std::vector<LayoutId>& carried, ShardingPlan& plan) {
+Cost search_loop_body(const Op& loop, const std::vector<DistributionId>& carried, Completion& completion) {
   const Block& body = loop.regions[0];
   for (size_t i = 0; i < carried.size(); ++i)
-    plan.layouts[body.arguments[i]] = plan.layouts[loop.results[i]] = carried[i];
-  Cost cost = search_block(body, plan);
+    completion.distributions[body.arguments[i]] = completion.distributions[loop.results[i]] = carried[i];
+  Cost cost = search_block(body, completion);
   const Op& yield = body.ops.back();
-  const std::vector<LayoutId> needs = control_flow_needs(yield, loop, plan);
+  const std::vector<DistributionId> needs = control_flow_needs(yield, loop, completion);
   for (size_t i = 0; i < needs.size(); ++i) {
-    cost += plan.table().cost(yield.operands[i], plan.layouts[yield.operands[i]], needs[i]);
+    cost += completion.table().cost(yield.operands[i], completion.distributions[yield.operands[i]], needs[i]);
   }
   return cost;
 }
 
-std::vector<LayoutId> control_flow_needs(const Op& op, const Op& parent, ShardingPlan& plan) {
-  std::vector<LayoutId> needs;
+std::vector<DistributionId> control_flow_needs(const Op& op, const Op& parent, Completion& completion) {
+  std::vector<DistributionId> needs;
   // Every rank must take the same way.
-  if (op.name != "yield" || parent.name == "while") needs.push_back(plan.everywhere(op.operands[0]));
-  if (op.name == "if") return needs;
-  for (const ValueId carried : parent.name == "while" ? parent.regions[0].arguments : parent.results) {
-    needs.push_back(plan.layouts[carried]);
+  if (!op.is(OpKind::Yield) || parent.is(OpKind::While))
+    needs.push_back(completion.everywhere(op.operands[0]));
+  if (op.is(OpKind::If)) return needs;
+  for (const ValueId carried : parent.is(OpKind::While) ? parent.regions[0].arguments : parent.results) {
+    needs.push_back(completion.distributions[carried]);
   }
   return needs;
 }

@@ -54,7 +54,7 @@ Window tidied(const Window& window) {
 }
 
 // Leaves out the windows of a dim along which they are just the shards.
-void add_windows(Layout& layout, int operand, const Shape& shape, const Rule& rule,
+void add_windows(Distribution& distribution, int operand, const Shape& shape, const Rule& rule,
                  const Strategy& strategy) {
   for (size_t dim = 0; dim < shape.size(); ++dim) {
     const DimFactors& factors = rule.operands[operand][dim];
@@ -70,8 +70,8 @@ void add_windows(Layout& layout, int operand, const Shape& shape, const Rule& ru
       are_the_shards &= windows.back() == tidied({{own.begin, own.size()}});
     }
     if (are_the_shards) continue;
-    layout.windows.resize(shape.size());
-    layout.windows[dim] = std::move(windows);
+    distribution.windows.resize(shape.size());
+    distribution.windows[dim] = std::move(windows);
   }
 }
 

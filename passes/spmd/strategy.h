@@ -3,8 +3,8 @@
 #include <optional>
 #include <vector>
 
-#include "ir/move.h"
-#include "ir/rule.h"
+#include "ir/sharding/move.h"
+#include "ir/sharding/rule.h"
 #include "passes/spmd/route.h"
 
 namespace pirogue {
@@ -29,7 +29,7 @@ struct Strategy {
 // What a strategy asks of the operands, and what it gives.
 struct Placement {
   Strategy strategy;
-  std::vector<Layout> operands;  // with no mesh for one that is left out
+  std::vector<Distribution> operands;  // with no mesh for one that is left out
   std::vector<Sharding> results;
   Cost cost;  // of the op itself, apart from moving its operands and results
 };

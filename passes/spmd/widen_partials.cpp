@@ -24,7 +24,7 @@ class PartialWidener {
       } else if (rounds_partial_results(op)) {
         compute_twins(std::move(op), block);
       } else {
-        if (op.name == "fetch_window") windows_.emplace(op.results[0], op);
+        if (op.is(OpKind::FetchWindow)) windows_.emplace(op.results[0], op);
         block.ops.push_back(std::move(op));
       }
     }
@@ -38,7 +38,7 @@ class PartialWidener {
   }
 
   bool rounds_partial_results(const Op& op) const {
-    if (op.def->has(kStructural) || op.results.empty() || !is_16_bit(op.results[0])) return false;
+    if (op.def->is_structural() || op.results.empty() || !is_16_bit(op.results[0])) return false;
     const Sharding& result = sharding(op.results[0]);
     if (shard_count(*result.mesh, result.partial) == 1) return false;
     if (result.reduction != Reduction::Sum && result.reduction != Reduction::Prod) return false;
@@ -99,7 +99,7 @@ class PartialWidener {
     const ValueId old = op.results[0];
     const Location location = op.location;
     const bool stays_partial = !sharding(old).partial.empty();
-    if (op.name == "fetch_window") {
+    if (op.is(OpKind::FetchWindow)) {
       // Its reader gets the windows of the twin from `in_f32`, if it too works in f32.
       if (stays_partial) windows_.emplace(old, op);
       op.operands = {rounded(twins_.at(op.operands[0]), old, location, block)};

@@ -5,7 +5,6 @@
 function(pirogue_cuda_test_objects name)
   add_library(${name} OBJECT ${ARGN})
   target_link_libraries(${name} PUBLIC pirogue pirogue_cuda_headers GTest::gmock)
-  target_compile_options(${name} PRIVATE -O0)
   target_compile_definitions(${name} PRIVATE PIROGUE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 endfunction()
 
@@ -58,13 +57,14 @@ target_compile_options(
           -Wno-unknown-warning-option -Wno-unused-command-line-argument)
 pirogue_cuda_test_objects(cuda_emulation ${emulation_sources})
 target_compile_options(cuda_emulation PRIVATE -O2)
+set_target_properties(pirogue_emulated_kernels cuda_emulation PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
 
 file(GLOB doubles CONFIGURE_DEPENDS doubles/*.cpp)
 list(FILTER doubles EXCLUDE REGEX "_test\\.cpp$")
 pirogue_cuda_test_objects(cuda_doubles ${doubles})
 # These do a model's arithmetic.
 set_source_files_properties(doubles/cublas_lt.cpp doubles/cudnn_convolution.cpp doubles/math_libraries.cpp
-                            PROPERTIES COMPILE_OPTIONS -O2)
+                            PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
 
 function(pirogue_emulated_test_program name)
   pirogue_cuda_test_program(${name} Emulated. ${ARGN} test_generators cuda_doubles cuda_emulation
@@ -77,12 +77,13 @@ endfunction()
 file(GLOB other_tests CONFIGURE_DEPENDS *.cpp doubles/*_test.cpp)
 pirogue_emulated_test_program(cuda_tests cuda_kernel_tests)
 target_sources(cuda_tests PRIVATE ${other_tests})
-target_compile_options(cuda_tests PRIVATE -O0)
 target_compile_definitions(cuda_tests PRIVATE PIROGUE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 file(GLOB backend_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/interpreter/cuda/*.cpp)
 pirogue_cuda_test_objects(cuda_checked_backend ${backend_sources})
 target_compile_options(cuda_checked_backend PRIVATE -g1 -fsanitize=address)
+# clang-tidy reads these sources as part of the plug-in.
+set_target_properties(cuda_checked_backend PROPERTIES DISABLE_PRECOMPILE_HEADERS ON EXPORT_COMPILE_COMMANDS OFF)
 file(GLOB simulated_tests CONFIGURE_DEPENDS simulated/*.cpp)
 if(NOT TARGET gpu_measures)
   list(FILTER simulated_tests EXCLUDE REGEX "/(bench|decoding)_test\\.cpp$")

@@ -5,39 +5,35 @@
 #include <filesystem>
 #include <set>
 
-#include "interpreter/plan.h"
+#include "interpreter/compile/executable.h"
 #include "kernels/cuda/kernel.h"
-#include "passes/plan_memory.h"
-#include "passes/precision.h"
-#include "passes/run_passes.h"
+#include "passes/buffer_assignment.h"
+#include "passes/pass.h"
+#include "passes/pipeline.h"
 #include "tests/support/published.h"
 
 namespace pirogue {
 namespace {
 
 // The ops that a run launches on a GPU.
-std::multiset<std::string> launched_ops(const std::string& folder, const Shape& image, DType precision) {
+std::multiset<std::string> launched_ops(const std::string& folder, const Shape& image, Precision precision) {
   Module module = Program::load(folder).module();
-  run_passes("translate-legacy", "canonicalize", module, context_for(reference_kernels(), {}), Verify::Yes);
-  PassContext context = context_for(
-      reference_kernels(), {{ops_named(module, "data")[0]->attrs.string("name"), {DType::F32, image}}});
-  context.target = cuda::target_for(Precision::F32);
-  run_passes("specialize", "fold-constants", module, context, Verify::Yes);
-  if (precision != DType::F32) convert_precision(module, precision, {});
-  run_passes("partition", "fuse", module, context, Verify::Yes);
-  const MemoryPlan memory = plan_memory(module, false);
+  const CompileOptions options = {.device = Device::Cuda, .precision = precision};
+  const std::string input = ops_of(module, OpKind::Data)[0]->attrs.string("name");
+  run_passes(Stage::Import, Stage::Optimize, module, context_for(options, {{input, {DType::F32, image}}}));
+  const BufferAssignment memory = assign_buffers(module, false);
   std::multiset<std::string> ops;
   walk(module.body, [&](const Op& op) {
-    if (!op.def->has(kStructural) && !memory.is_free[op.results[0]]) ops.insert(op.name);
+    if (!op.def->is_structural() && !memory.is_free[op.results[0]]) ops.insert(op.name);
   });
   return ops;
 }
 
 TEST(HalfFusion, AddsOnlyTheCastsAtTheEndsOfASmallNetwork) {
   const std::string folder = PIROGUE_SOURCE_DIR "/examples/paddle_cnn";
-  std::multiset<std::string> narrow = launched_ops(folder, {1, 3, 32, 32}, DType::F16);
+  std::multiset<std::string> narrow = launched_ops(folder, {1, 3, 32, 32}, Precision::F16);
   EXPECT_EQ(narrow.erase("cast"), 2);
-  EXPECT_EQ(narrow, launched_ops(folder, {1, 3, 32, 32}, DType::F32));
+  EXPECT_EQ(narrow, launched_ops(folder, {1, 3, 32, 32}, Precision::F32));
 }
 
 TEST(HalfFusion, AddsAtMostATenthToAPublishedModelsOps) {
@@ -53,8 +49,8 @@ TEST(HalfFusion, AddsAtMostATenthToAPublishedModelsOps) {
   for (const auto& [name, image] : models) {
     const std::string folder = published_model(name);
     if (!std::filesystem::exists(folder)) GTEST_SKIP() << "there is no " << folder;
-    const auto wide = launched_ops(folder, image, DType::F32),
-               narrow = launched_ops(folder, image, DType::F16);
+    const auto wide = launched_ops(folder, image, Precision::F32),
+               narrow = launched_ops(folder, image, Precision::F16);
     EXPECT_LE(10 * narrow.size(), 11 * wide.size()) << name;
   }
 }

@@ -1,11 +1,12 @@
-// GPT-2 at a toy size. oracle/gpt2.py compares the real model with transformers.
+// GPT-2 at a toy size. tests/oracle/gpt2.py compares the real model with transformers.
 
 #include <gmock/gmock.h>
 
 #include <cmath>
 
 #include "examples/common/tokenizer_files.h"
-#include "interpreter/plan.h"
+#include "interpreter/compile/executable.h"
+#include "passes/pipeline.h"
 #include "passes/spmd/report.h"
 #include "tests/examples/toy_gpt2.h"
 #include "tests/support/errors.h"
@@ -54,7 +55,7 @@ TEST_P(Gpt2OnMesh, DecodesWithACacheAsTheWholeTextWouldAndWithTwoPlans) {
 
 TEST_P(Gpt2OnMesh, AllReducesTheEmbeddingAndTwiceALayer) {
   Module module = forward_program(toy_checkpoint(), mesh_).module();
-  PassManager(PassManager::pipeline("canonicalize", "insert-reshard"))
+  PassManager(Stage::Import, Stage::Shard)
       .run(module, context_for(reference_kernels(), {{"ids", {DType::I64, {2, 4}}}}));
   Strings moves;
   for (const MoveReport& move : report_moves(module))

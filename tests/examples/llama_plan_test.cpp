@@ -1,10 +1,10 @@
 #include <gtest/gtest.h>
 
 #include "examples/llama/model.h"
-#include "interpreter/plan.h"
-#include "planner/cluster_file.h"
-#include "planner/find_plan.h"
-#include "tests/support/sanitizers.h"
+#include "interpreter/compile/cluster_reader.h"
+#include "interpreter/compile/executable.h"
+#include "passes/auto/cluster_file.h"
+#include "passes/auto/find_plan.h"
 
 namespace pirogue {
 namespace {

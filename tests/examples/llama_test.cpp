@@ -7,10 +7,12 @@
 #include "examples/common/decoder.h"
 #include "examples/common/tokenizer_files.h"
 #include "examples/llama/model.h"
-#include "frontend/annotations.h"
 #include "frontend/files/mapped_file.h"
-#include "interpreter/plan.h"
+#include "frontend/plan_file.h"
+#include "interpreter/compile/executable.h"
+#include "ir/sharding/annotations.h"
 #include "ir/text.h"
+#include "passes/pipeline.h"
 #include "passes/spmd/report.h"
 #include "tests/support/errors.h"
 #include "tests/support/scratch.h"
@@ -130,7 +132,7 @@ TEST(Llama, ThePlanFileIsTheExamplesOwnSharding) {
 TEST(Llama, The70bConfigurationHasThePublishedSize) {
   const Program program = build_program(read_config(std::string(kExample) + "70b/config.json"), nullptr);
   int64_t count = 0;
-  for (const Op* op : ops_named(program.module(), "parameter"))
+  for (const Op* op : ops_of(program.module(), OpKind::Parameter))
     count += program.module().type(op->results[0]).size();
   // Two vocabularies and a norm; and in each layer q and o, k and v, the MLP's three, and two norms.
   constexpr int64_t kWidth = 8192;
@@ -145,7 +147,7 @@ Strings moves_of_a_step(const char* mesh, int64_t tokens) {
   Program program = build_program(config, nullptr, {DType::BF16, Cache{16, 4096}});
   shard_as_usual(program, config, Mesh::parse(mesh));
   Module module = program.module();
-  PassManager(PassManager::pipeline("canonicalize", "insert-reshard"))
+  PassManager(Stage::Import, Stage::Shard)
       .run(module, context_for(reference_kernels(), {{"ids", {DType::I64, {16, tokens}}}}));
   Strings moves;
   for (const MoveReport& move : report_moves(module)) moves.push_back(move.kind + " " + move.value);

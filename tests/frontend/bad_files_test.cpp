@@ -4,9 +4,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "frontend/annotations.h"
 #include "frontend/files/mapped_file.h"
-#include "ir/limits.h"
+#include "frontend/plan_file.h"
+#include "ir/sharding/annotations.h"
+#include "ir/support/limits.h"
 #include "ir/text.h"
 #include "pirogue/files.h"
 #include "pirogue/program.h"

@@ -10,6 +10,7 @@
 #include "pirogue/model.h"
 #include "tests/support/bytes.h"
 #include "tests/support/errors.h"
+#include "tests/support/ops_named.h"
 #include "tests/support/scratch.h"
 
 namespace pirogue {

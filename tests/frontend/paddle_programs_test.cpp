@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "interpreter/compare.h"
+#include "interpreter/inspect/compare.h"
 #include "pirogue/files.h"
 #include "pirogue/model.h"
 #include "tests/support/scratch.h"

@@ -7,7 +7,7 @@
 
 #include "frontend/data/random.h"
 #include "frontend/weights.h"
-#include "interpreter/compare.h"
+#include "interpreter/inspect/compare.h"
 #include "ir/host_tensor.h"
 #include "passes/pass.h"
 #include "pirogue/model.h"
@@ -38,7 +38,6 @@ const Published kModels[] = {
     {"lac_graph", {{2, 6}, {2}}, {2, kDynamic}},
     {"mtcnn_onet", {{1, 3, 48, 48}}, {1, 2}, {7.081537, -7.084402}},
     {"mtcnn_pnet", {{1, 3, 20, 24}}, {1, 2, 5, 7}},
-    {"pplcnet_x0_25_textline", {{1, 3, 80, 160}}, {1, 2}, {0.4301042, 0.5698958}},
     {"ppocr_v2_cls", {{1, 3, 48, 192}}, {1, 2}, {0.3878977, 0.6121023}},
     {"ppocr_v2_rec_french", {{1, 3, 32, 100}}, {1, 25, 137}},
     {"ppocr_v3_det", {{1, 3, 32, 64}}, {1, 1, 32, 64}},
@@ -80,7 +79,7 @@ TEST_P(PublishedModel, LoadsTranslatesAndRuns) {
   ASSERT_EQ(find_missing_weight(module) != nullptr, graph_only);
   if (graph_only) fill_random_weights(module);
   Inputs inputs;
-  const std::vector<const Op*> data = ops_named(module, "data");
+  const std::vector<const Op*> data = ops_of(module, OpKind::Data);
   ASSERT_EQ(data.size(), model.inputs.size());
   for (size_t i = 0; i < data.size(); ++i) {
     inputs[data[i]->attrs.string("name")] =

@@ -2,8 +2,9 @@
 
 #include <gmock/gmock.h>
 
-#include "frontend/annotations.h"
+#include "frontend/plan_file.h"
 #include "ir/host_tensor.h"
+#include "ir/sharding/annotations.h"
 #include "ir/text.h"
 #include "tests/support/bytes.h"
 #include "tests/support/errors.h"

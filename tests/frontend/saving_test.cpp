@@ -9,7 +9,6 @@
 #include "ir/module.h"
 #include "pirogue/program.h"
 #include "tests/support/errors.h"
-#include "tests/support/sanitizers.h"
 #include "tests/support/scratch.h"
 
 namespace pirogue {

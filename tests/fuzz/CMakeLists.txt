@@ -2,7 +2,6 @@ add_library(pirogue_fuzz_targets STATIC fixtures.cpp program_checks.cpp proto_fi
 target_link_libraries(pirogue_fuzz_targets PUBLIC pirogue_frontend pirogue_passes)
 target_include_directories(pirogue_fuzz_targets SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 target_compile_definitions(pirogue_fuzz_targets PUBLIC PIROGUE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-target_compile_options(pirogue_fuzz_targets PUBLIC $<$<CONFIG:Release>:-O0>)
 
 # This build is for libFuzzer alone: it needs clang and the flags that ./run gives.
 if(PIROGUE_BUILD_FUZZERS)

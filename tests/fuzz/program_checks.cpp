@@ -5,10 +5,11 @@
 
 #include "ir/binary.h"
 #include "ir/text.h"
+#include "kernels/cuda/target.h"
 #include "kernels/kernel.h"
+#include "passes/buffer_assignment.h"
 #include "passes/fuse/any_size.h"
-#include "passes/plan_memory.h"
-#include "passes/run_passes.h"
+#include "passes/pipeline.h"
 #include "tests/fuzz/fixtures.h"
 #include "tests/fuzz/targets.h"
 
@@ -18,13 +19,12 @@ namespace {
 // Sharding takes time with the ranks, and a large mesh takes no paths that a small one does not.
 constexpr int kMostRanksSharded = 16;
 
-constexpr Target kCpuLike{.fuses = true, .channels_last = true, .panel_width = 16};
-constexpr Target kGpuLike{.fuses = true,
+constexpr Target kCpuLike{.fuses = true,
+                          .fuses_at_load = true,
+                          .fuses_any_size = true,
                           .channels_last = true,
-                          .fuses_chains = true,
-                          .fuses_layers = true,
-                          .joined_rows = 4,
-                          .joined_norm_bytes = 32 << 10};
+                          .panel_width = 16,
+                          .has_winograd = true};
 
 std::vector<Tensor> fold(const Signature& op, const std::vector<Tensor>& operands) {
   cpu::ThreadPool pool(1);
@@ -44,7 +44,7 @@ void require_same_text(std::string_view form, const std::string& text, const Rea
 
 std::map<std::string, Type> small_inputs(const Module& module, int64_t size) {
   std::map<std::string, Type> inputs;
-  for (const Op* op : ops_named(module, "data")) {
+  for (const Op* op : ops_of(module, OpKind::Data)) {
     Type type = module.type(op->results[0]);
     std::replace(type.shape.begin(), type.shape.end(), kDynamic, size);
     inputs[op->attrs.string("name")] = std::move(type);
@@ -65,8 +65,8 @@ void split_inputs(Module& module, std::mt19937_64& random) {
 }
 
 void finish_rank(Module module, const PassContext& context) {
-  run_passes(module.rank ? "choose-layout" : "partition", "fuse", module, context, Verify::Yes);
-  plan_memory(module, /*nests=*/!context.target.fuses_chains);
+  run_passes(module.rank ? Stage::Optimize : Stage::Partition, Stage::Optimize, module, context);
+  assign_buffers(module, /*nests=*/!context.target.fuses_chains);
 }
 
 // Stands in for the work at load, since most programs come without their weights.
@@ -81,7 +81,7 @@ std::vector<Tensor> zeros_for(const Module& module, const Values& values) {
   return tensors;
 }
 
-// The short way that an imported image model takes on one CPU.
+// The short way that an image model takes on one CPU.
 void compile_for_any_size(const Module& canonical, const PassContext& context) {
   const std::optional<Module> fused =
       fuse_for_any_size(canonical, {.evaluate = fold, .target = kCpuLike}, zeros_for);
@@ -110,16 +110,16 @@ void check_round_trips(const Module& module) {
 
 void compile(Module module, uint64_t seed) {
   std::mt19937_64 random(seed);
-  PassContext context{.evaluate = fold, .target = random() % 4 == 0 ? kGpuLike : kCpuLike};
+  PassContext context{.evaluate = fold, .target = random() % 4 == 0 ? kCudaTarget : kCpuLike};
   if (module.rank) return finish_rank(std::move(module), context);
 
-  run_passes("translate-legacy", "canonicalize", module, context, Verify::Yes);
+  run_passes(Stage::Import, Stage::Import, module, context);
   context.inputs = small_inputs(module, static_cast<int64_t>(2 + random() % 8));
-  if (context.target.panel_width > 0) compile_for_any_size(module, context);
-  run_passes("specialize", "fold-constants", module, context, Verify::Yes);
+  if (context.target.fuses_any_size) compile_for_any_size(module, context);
+  run_passes(Stage::Specialize, Stage::Specialize, module, context);
   if (module.meshes.empty() && random() % 4 != 0) split_inputs(module, random);
   if (module.rank_count() > kMostRanksSharded) return;
-  run_passes("complete-sharding", "insert-reshard", module, context, Verify::Yes);
+  run_passes(Stage::Shard, Stage::Shard, module, context);
   if (module.rank_count() > 1) finish_rank(module, context);
   context.rank = module.rank_count() - 1;
   finish_rank(std::move(module), context);

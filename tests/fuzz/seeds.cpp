@@ -8,7 +8,7 @@
 #include "frontend/paddle/readers.h"
 #include "ir/text.h"
 #include "passes/expansion.h"
-#include "passes/run_passes.h"
+#include "passes/pipeline.h"
 #include "tests/fuzz/fixtures.h"
 #include "tests/fuzz/paddle_slices.h"
 #include "tests/fuzz/program_checks.h"
@@ -87,7 +87,7 @@ std::vector<Module> generated_programs() {
     for (int ops = 0; ops < 4;) ops += generator.add_any() ? 1 : 0;
     Module module = generator.finish(2).module;
     programs.push_back(module);
-    run_passes("specialize", seed % 2 == 0 ? "insert-reshard" : "partition", module, {}, Verify::No);
+    run_passes(Stage::Specialize, seed % 2 == 0 ? Stage::Shard : Stage::Partition, module, {}, Verify::Never);
     programs.push_back(std::move(module));
   }
   for (Module& program : programs)
@@ -121,7 +121,7 @@ std::string without_inferred_types(std::string_view text) {
 Strings text_seeds() {
   Strings seeds = project_files("tests/samples", ".pir") + project_files("examples", ".pir");
   for (const Module& program : generated_programs()) {
-    const bool has_moves = program.rank || !ops_named(program, "reshard").empty();
+    const bool has_moves = program.rank || !ops_of(program, OpKind::Reshard).empty();
     seeds.push_back(has_moves ? print_module(program) : without_inferred_types(print_module(program)));
   }
   for (const Module& program : imported_programs()) seeds.push_back(print_module(program));

@@ -2,15 +2,16 @@
 
 #include <algorithm>
 
-#include "frontend/annotations.h"
 #include "frontend/data/npy.h"
 #include "frontend/data/npz.h"
 #include "frontend/data/safetensors.h"
 #include "frontend/paddle/paddle.h"
 #include "frontend/paddle/readers.h"
+#include "frontend/plan_file.h"
 #include "frontend/program_file.h"
 #include "frontend/weights.h"
-#include "ir/alignment.h"
+#include "ir/sharding/annotations.h"
+#include "ir/support/alignment.h"
 #include "tests/fuzz/fixtures.h"
 #include "tests/fuzz/program_checks.h"
 

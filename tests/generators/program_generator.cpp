@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "interpreter/compare.h"
+#include "interpreter/inspect/compare.h"
 #include "ir/host_tensor.h"
 #include "ir/ops/sliding.h"
 #include "ir/text.h"

@@ -1,9 +1,8 @@
-#include "interpreter/check.h"
-
 #include <gmock/gmock.h>
 
-#include "interpreter/model_impl.h"
-#include "ir/layout.h"
+#include "interpreter/compile/model_impl.h"
+#include "ir/sharding/distribution.h"
+#include "pirogue/inspect.h"
 #include "tests/generators/random.h"
 #include "tests/support/programs.h"
 
@@ -67,7 +66,7 @@ CheckResult check_on(Machine machine, const Program& program, const Tensor& x,
   session.set_seed(options.seed);
   std::vector<Tensor> outputs;
   for (int step = 0; step < options.steps; ++step) outputs = session.run({{"x", x}});
-  return check_against_one_device(*model.impl(), {{"x", x}}, outputs, options);
+  return check_against_one_device(model, {{"x", x}}, outputs, options);
 }
 
 CheckResult check(const Program& program, const Tensor& x, const KernelLibrary& kernels = tuned_cpu_kernels(),
@@ -130,7 +129,8 @@ TEST(PlantedFault, AWrongHaloRow) {
   // Rank 1 takes row 2 in place of row 3.
   const auto spoil = [](Op& op, int /*rank*/) {
     if (!op.def->has(kCommunication)) return;
-    Layout to = Layout::decode(op.attrs.sharding("to"), op.attrs.ints("windows"), op.attrs.ints("shape"));
+    Distribution to =
+        Distribution::decode(op.attrs.sharding("to"), op.attrs.ints("windows"), op.attrs.ints("shape"));
     for (std::vector<Window>& windows : to.windows) {
       if (!windows.empty()) windows[1] = {{2, 1}, {4, 4}};
     }

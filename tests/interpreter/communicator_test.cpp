@@ -9,7 +9,6 @@
 #include "ir/text.h"
 #include "tests/generators/random.h"
 #include "tests/interpreter/transport.h"
-#include "tests/support/sanitizers.h"
 
 namespace pirogue::testing {
 namespace {

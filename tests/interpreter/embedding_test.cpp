@@ -13,9 +13,9 @@
 #include <set>
 #include <thread>
 
-#include "interpreter/model_impl.h"
-#include "interpreter/rank_plan.h"
-#include "ir/host_memory.h"
+#include "interpreter/compile/model_impl.h"
+#include "interpreter/cpu/cpu_program.h"
+#include "ir/support/host_memory.h"
 #include "pirogue/pirogue.h"
 #include "tests/interpreter/live_heap.h"
 #include "tests/support/float_vectors.h"
@@ -248,7 +248,7 @@ TEST(Embedded, StatesOutlastRefusedInputsAndCanBeResetAfterAFailedRun) {
 
 TEST(Embedded, ThreadsShareOneModelsPackedWeightsWhileItsPlansComeAndGo) {
   constexpr int kThreads = 4;
-  constexpr int64_t kShapes = 40;  // more than a model keeps plans for
+  constexpr int64_t kShapes = 40;  // more than a model keeps executables for
   constexpr int64_t kWidth = 64;
   Builder b(Mesh::parse("tp=2"));
   const Tensor weight = Tensor::of({kWidth, kWidth}, std::vector<float>(kWidth * kWidth, 0.5F));
@@ -265,9 +265,10 @@ TEST(Embedded, ThreadsShareOneModelsPackedWeightsWhileItsPlansComeAndGo) {
       const std::vector<float> numbers(rows * kWidth, static_cast<float>(thread + 1));
       const Tensor y = session.run({{"x", Tensor::of({rows, kWidth}, numbers)}})[0];
       EXPECT_EQ(floats(y), std::vector<float>(rows * kWidth, 32.0F * (thread + 1)));
-      const std::shared_ptr<const Plan> plan = model.impl()->plan_for({{DType::F32, {rows, kWidth}}});
-      for (const Plan::Rank& rank : plan->ranks) {
-        for (const LoadedTensor& loaded : static_cast<const RankPlan&>(*rank.program).loaded) {
+      const std::shared_ptr<const Executable> executable =
+          model.impl()->executable_for({{DType::F32, {rows, kWidth}}});
+      for (const Executable::Rank& rank : executable->ranks) {
+        for (const LoadedTensor& loaded : static_cast<const CpuProgram&>(*rank.program).loaded) {
           if (loaded) weights.insert(loaded);
         }
       }

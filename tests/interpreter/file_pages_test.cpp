@@ -1,4 +1,4 @@
-#include "ir/file_pages.h"
+#include "ir/support/file_pages.h"
 
 #include <gtest/gtest.h>
 

@@ -4,7 +4,7 @@
 
 #include <numeric>
 
-#include "interpreter/model_impl.h"
+#include "interpreter/compile/model_impl.h"
 #include "ir/host_tensor.h"
 #include "kernels/kernel.h"
 #include "tests/support/programs.h"
@@ -13,7 +13,7 @@ namespace pirogue::testing {
 namespace {
 
 int64_t working_bytes(const Model& model, const Inputs& inputs) {
-  return model.impl()->plan_for(model.impl()->types_of(inputs))->ranks[0].program->host_bytes();
+  return model.impl()->executable_for(model.impl()->types_of(inputs))->ranks[0].program->host_bytes();
 }
 
 Tensor counting(DType dtype, const Shape& shape, int64_t period) {

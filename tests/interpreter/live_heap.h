@@ -4,8 +4,6 @@
 
 #include <cstdint>
 
-#include "tests/support/sanitizers.h"
-
 extern "C" size_t __sanitizer_get_current_allocated_bytes();
 
 namespace pirogue::testing {

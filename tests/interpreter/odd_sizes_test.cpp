@@ -4,7 +4,6 @@
 #include <gtest/gtest.h>
 
 #include "tests/suites/case_runner.h"
-#include "tests/support/sanitizers.h"
 
 namespace pirogue::testing {
 namespace {

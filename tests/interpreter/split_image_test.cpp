@@ -3,7 +3,7 @@
 #include <gtest/gtest.h>
 #include <unistd.h>
 
-#include "interpreter/check.h"
+#include "pirogue/inspect.h"
 #include "tests/support/page_of_text.h"
 #include "tests/support/published.h"
 
@@ -35,7 +35,7 @@ TEST_F(SplitImage, GivesTheResultOfOneDevice) {
     const std::span<const float> scores = outputs.at(0).values<float>();
     EXPECT_GT(*std::max_element(scores.begin(), scores.end()), 0.9);
     EXPECT_LT(*std::min_element(scores.begin(), scores.end()), 0.1);
-    const CheckResult check = check_against_one_device(*model.impl(), page(height), outputs);
+    const CheckResult check = check_against_one_device(model, page(height), outputs);
     EXPECT_TRUE(check.passed) << check.message;
   }
 }

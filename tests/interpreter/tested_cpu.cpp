@@ -1,5 +1,4 @@
 #include "tests/suites/tested_device.h"
-#include "tests/support/sanitizers.h"
 
 namespace pirogue::testing {
 

@@ -1,4 +1,4 @@
-#include "interpreter/timeline.h"
+#include "interpreter/inspect/timeline.h"
 
 #include <gtest/gtest.h>
 

@@ -5,8 +5,8 @@
 #include <cmath>
 #include <numeric>
 
-#include "ir/error.h"
 #include "ir/host_tensor.h"
+#include "ir/support/error.h"
 #include "pirogue/model.h"
 
 namespace pirogue {

@@ -6,8 +6,8 @@
 #include <filesystem>
 
 #include "frontend/data/random.h"
-#include "interpreter/model_impl.h"
-#include "interpreter/rank_plan.h"
+#include "interpreter/compile/model_impl.h"
+#include "interpreter/cpu/cpu_program.h"
 #include "tests/interpreter/live_heap.h"
 #include "tests/support/float_vectors.h"
 #include "tests/support/published.h"
@@ -61,7 +61,7 @@ void expect_no_allocation(const Program& program, const Inputs& inputs) {
 TEST(WarmRun, OfAShardedBlockAllocatesNothing) {
   const Program program =
       with_random_weights(Program::load(PIROGUE_SOURCE_DIR "/examples/transformer_block.pir"));
-  const Type& x = program.module().type(ops_named(program.module(), "data").at(0)->results[0]);
+  const Type& x = program.module().type(ops_of(program.module(), OpKind::Data).at(0)->results[0]);
   expect_no_allocation(program, {{program.input_names().at(0), Tensor(x.dtype, x.shape)}});
 }
 
@@ -137,13 +137,13 @@ TEST(RunInto, OverwritesNeitherAnInputNorAnotherOutput) {
   }
 }
 
-// The bytes of the different tensors that these plans have loaded.
-size_t loaded_bytes(const std::vector<std::weak_ptr<const Plan>>& plans) {
+// The bytes of the different tensors that these executables have loaded.
+size_t loaded_bytes(const std::vector<std::weak_ptr<const Executable>>& executables) {
   std::map<const void*, size_t> sizes;
-  for (const auto& weak : plans) {
-    const std::shared_ptr<const Plan> plan = weak.lock();
-    if (!plan) continue;
-    for (const LoadedTensor& tensor : static_cast<const RankPlan&>(*plan->ranks[0].program).loaded) {
+  for (const auto& weak : executables) {
+    const std::shared_ptr<const Executable> executable = weak.lock();
+    if (!executable) continue;
+    for (const LoadedTensor& tensor : static_cast<const CpuProgram&>(*executable->ranks[0].program).loaded) {
       if (tensor) sizes[tensor->data()] = tensor->byte_size();
     }
   }
@@ -154,16 +154,18 @@ size_t loaded_bytes(const std::vector<std::weak_ptr<const Plan>>& plans) {
 
 void expect_bounded_cache(const Program& program, int64_t widths) {
   const Model model(program, {.threads = 1});
-  std::vector<std::weak_ptr<const Plan>> plans;
+  std::vector<std::weak_ptr<const Executable>> executables;
   int64_t heap_when_full = 0;
   for (int64_t i = 0; i < widths; ++i) {
-    plans.push_back(model.impl()->plan_for({{DType::F32, {1, 3, 32, 64 + i}}}));
+    executables.push_back(model.impl()->executable_for({{DType::F32, {1, 3, 32, 64 + i}}}));
     if (i == 50) heap_when_full = live_heap_bytes();
   }
   EXPECT_EQ(model.plans_compiled(), widths);
-  EXPECT_EQ(std::count_if(plans.begin(), plans.end(), [](const auto& plan) { return !plan.expired(); }), 32);
-  EXPECT_GT(loaded_bytes({plans.back()}), 0);
-  EXPECT_EQ(loaded_bytes(plans), loaded_bytes({plans.back()}));
+  EXPECT_EQ(std::count_if(executables.begin(), executables.end(),
+                          [](const auto& executable) { return !executable.expired(); }),
+            32);
+  EXPECT_GT(loaded_bytes({executables.back()}), 0);
+  EXPECT_EQ(loaded_bytes(executables), loaded_bytes({executables.back()}));
   EXPECT_LE(live_heap_bytes(), heap_when_full + (1 << 20));
 }
 

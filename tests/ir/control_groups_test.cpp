@@ -1,4 +1,4 @@
-#include "ir/control_groups.h"
+#include "ir/support/control_groups.h"
 
 #include <gtest/gtest.h>
 

@@ -35,6 +35,4 @@ if(TARGET pirogue_gpt2)
 endif()
 gtest_discover_tests(launch_tests DISCOVERY_MODE PRE_TEST PROPERTIES PROCESSORS 4 TIMEOUT 600)
 
-target_compile_options(mpi_tests PRIVATE -O0)
-target_compile_options(launch_tests PRIVATE -O0)
 set_target_properties(mpi_tests launch_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)

@@ -170,10 +170,12 @@ TEST_F(FailingJob, SeesWithoutATimeOutThatOneRankHasOtherShapes) {
   Session session(job_->compile(total(), {.timeout_seconds = 0}));
   session.run({{"x", vector_of({1, 2, 3})}});
   const Tensor x = job_->rank() == 2 ? vector_of({1}) : vector_of({1, 2, 3});
-  EXPECT_THAT(error_from([&] {
-                session.run({{"x", x}});
-              }),
-              MatchesRegex("total.pir:5: all_reduce: rank [01] waits here, but rank 2 is comparing plans.*"));
+  EXPECT_THAT(
+      error_from([&] {
+        session.run({{"x", x}});
+      }),
+      MatchesRegex(
+          "total.pir:5: all_reduce: rank [01] waits here, but rank 2 is comparing sharded programs.*"));
 }
 
 // It takes 5 GB, so it runs only when asked for: --gtest_also_run_disabled_tests.

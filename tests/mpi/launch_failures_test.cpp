@@ -8,7 +8,7 @@
 #include <cstdio>
 #include <thread>
 
-#include "ir/error.h"
+#include "ir/support/error.h"
 #include "pirogue/files.h"
 #include "tests/mpi/launch.h"
 

@@ -5,13 +5,12 @@
 #include <cstring>
 
 #include "interpreter/comm/job_impl.h"
-#include "interpreter/model_impl.h"
+#include "interpreter/compile/model_impl.h"
 #include "pirogue/mpi.h"
 #include "tests/interpreter/transport.h"
 #include "tests/mpi/processes.h"
 #include "tests/suites/case_runner.h"
 #include "tests/suites/tested_device.h"
-#include "tests/support/sanitizers.h"
 
 namespace pirogue::testing {
 namespace {

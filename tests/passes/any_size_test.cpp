@@ -6,13 +6,14 @@
 
 #include <cmath>
 
-#include "interpreter/loader.h"
-#include "interpreter/plan.h"
+#include "interpreter/compile/executable.h"
+#include "interpreter/compile/loader.h"
 #include "ir/emitter.h"
 #include "ir/host_tensor.h"
 #include "ir/ops/fused.h"
 #include "ir/text.h"
 #include "pirogue/model.h"
+#include "tests/support/ops_named.h"
 
 namespace pirogue {
 namespace {
@@ -84,6 +85,22 @@ TEST_F(AnySize, LeavesOneFusedOpOnPackedParameters) {
   const Op& conv = *ops_named(module, "fused_conv2d").at(0);
   EXPECT_EQ(module.type(conv.results[0]).shape, (Shape{kDynamic, kDynamic, kDynamic, 16}));
   EXPECT_NE(conv.operands[kResidual], kNoValue);
+}
+
+TEST_F(AnySize, ServesAProgramThatDeclaresItsSizesDynamic) {
+  Module module = residual_block();
+  for (Op& op : module.body.ops) {
+    if (!op.is(OpKind::Data)) continue;
+    op.attrs.set("flexible", false);
+    module.value(op.results[0]).type.shape = {kDynamic, 16, 8, 8};
+  }
+  for (Value& value : module.values) {
+    if (value.type.rank() == 4 && value.name != "w") value.type.shape[0] = kDynamic;
+  }
+  EXPECT_THAT(ops_named(fused_once(module).value(), "fused_conv2d"), ::testing::SizeIs(1));
+  Session session(Model(Program(module), {.threads = 1}));
+  for (const int64_t batch : {1, 5}) expect_as_plain(session, {batch, 16, 8, 8}, {batch, 16, 8, 8});
+  EXPECT_THROW(session.run({{"x", ripple({1, 16, 9, 8})}, {"y", ripple({1, 16, 9, 8})}}), Error);
 }
 
 TEST_F(AnySize, ChoosesWinogradsMethodForEachSize) {

@@ -4,11 +4,11 @@
 
 #include <numeric>
 
-#include "ir/move.h"
 #include "ir/ops/limits.h"
+#include "ir/sharding/move.h"
 #include "ir/text.h"
 #include "kernels/kernel.h"
-#include "passes/pass.h"
+#include "passes/pipeline.h"
 #include "pirogue/model.h"
 #include "tests/support/errors.h"
 
@@ -26,7 +26,7 @@ std::string data_op(const std::string& name, const std::string& type) {
 
 // The error on the way to the program of rank 0, with `%y` as the output.
 std::string planning_error(const std::string& ops,
-                           const Strings& passes = PassManager::pipeline("translate-legacy", "partition")) {
+                           const Strings& passes = PassManager::names_of(Stage::Import, Stage::Partition)) {
   PassContext context;
   context.evaluate = [](const Signature& op, const std::vector<Tensor>& operands) {
     cpu::ThreadPool pool(1);

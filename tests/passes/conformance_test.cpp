@@ -8,7 +8,7 @@
 
 #include "ir/emitter.h"
 #include "ir/text.h"
-#include "passes/pass.h"
+#include "passes/pipeline.h"
 #include "passes/spmd/copies.h"
 #include "passes/spmd/report.h"
 
@@ -119,7 +119,7 @@ int64_t elements_held(const Module& module) {
   const std::vector<int> uses = count_uses(module);
   std::map<ValueId, int64_t> held;
   for (const Op& op : module.body.ops) {
-    if (op.def->has(kStructural)) continue;
+    if (op.def->is_structural()) continue;
     for (const Values& values : {op.operands, op.results}) {
       for (const ValueId id : values) {
         if (uses[id] > 0) held[id] = most_elements(module.type(id), *module.value(id).sharding);
@@ -127,12 +127,13 @@ int64_t elements_held(const Module& module) {
     }
   }
   // A window may be larger than a shard, or smaller.
-  for (const Op* op : ops_named(module, "fetch_window")) {
+  for (const Op* op : ops_of(module, OpKind::FetchWindow)) {
     const Value& value = module.value(op->results[0]);
-    const Layout layout = Layout::decode(*value.sharding, op->attrs.ints("windows"), value.type.shape);
+    const Distribution distribution =
+        Distribution::decode(*value.sharding, op->attrs.ints("windows"), value.type.shape);
     int64_t& most = held[op->results[0]] = 0;
     for (const int rank : value.sharding->mesh->ranks())
-      most = std::max(most, element_count(*local_shape(value.type.shape, layout, rank)));
+      most = std::max(most, element_count(*local_shape(value.type.shape, distribution, rank)));
   }
   int64_t total = 0;
   for (const auto& entry : held) total += entry.second;
@@ -144,7 +145,7 @@ Score our_score(const Module& module) {
   for (const MoveReport& move : report_moves(module)) {
     score.bytes += std::accumulate(move.bytes_received.begin(), move.bytes_received.end(), 0.0);
   }
-  for (const Op* fetch : ops_named(module, "fetch")) {
+  for (const Op* fetch : ops_of(module, OpKind::Fetch)) {
     const Value& output = module.value(fetch->operands[0]);
     score.bytes += owed_bytes(output.type, *output.sharding);
   }
@@ -167,7 +168,7 @@ TEST(Conformance, NeverMovesMoreThanPaddle) {
       continue;
     }
     Module module = program_of(test_case);
-    PassManager(PassManager::pipeline("specialize", "insert-reshard")).run(module, {});
+    PassManager(Stage::Specialize, Stage::Shard).run(module, {});
     const Score ours = our_score(module);
     const Score paddle = paddle_score(test_case);
     EXPECT_LE(std::pair(ours.bytes, ours.elements), std::pair(paddle.bytes, paddle.elements))

@@ -7,7 +7,7 @@
 #include "ir/host_tensor.h"
 #include "ir/text.h"
 #include "kernels/kernel.h"
-#include "passes/pass.h"
+#include "passes/pipeline.h"
 #include "tests/support/errors.h"
 
 namespace pirogue {
@@ -24,7 +24,7 @@ Module parsed(const std::string& body) {
 }
 
 Module chained(Module module) {
-  PassManager({"fuse"}).run(module, {.target = {.fuses_chains = true}});
+  PassManager({"chain-elementwise"}).run(module, {.target = {.fuses_chains = true}});
   return module;
 }
 
@@ -32,7 +32,7 @@ Module chained(Module module) {
 Strings ops_of(const Module& module) {
   Strings names;
   walk(module.body, [&](const Op& op) {
-    if (op.def->has(kStructural)) return;
+    if (op.def->is_structural()) return;
     std::string& name = names.emplace_back();
     for (const std::string& step : op.attrs.has("ops") ? op.attrs.strings("ops") : Strings{op.name})
       name += (name.empty() ? "" : "+") + step;

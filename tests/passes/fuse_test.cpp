@@ -5,9 +5,10 @@
 #include "ir/emitter.h"
 #include "ir/text.h"
 #include "kernels/kernel.h"
-#include "passes/fuse/facts.h"
-#include "passes/pass.h"
-#include "passes/plan_memory.h"
+#include "passes/buffer_assignment.h"
+#include "passes/load_time.h"
+#include "passes/pipeline.h"
+#include "tests/support/ops_named.h"
 
 namespace pirogue {
 namespace {
@@ -17,10 +18,7 @@ using ::testing::ElementsAre;
 Module optimised(const std::string& body, const Target& target = tuned_cpu_kernels().target) {
   Module module = parse_module("program {\n" + body + "\n}", "test.pir");
   const PassContext context{.target = target};
-  choose_layout(module, context);
-  verify(module);
-  fuse(module, context);
-  verify(module);
+  PassManager(Stage::Optimize, Stage::Optimize).run(module, context);
   return module;
 }
 
@@ -29,7 +27,7 @@ Strings run_time_ops(const Module& module) {
   const std::vector<bool> load_time = find_load_time_values(module);
   Strings names;
   walk(module.body, [&](const Op& op) {
-    if (!op.def->has(kStructural) && !op.def->has(kView) && !load_time[op.results[0]])
+    if (!op.def->is_structural() && !op.def->has(kView) && !load_time[op.results[0]])
       names.push_back(op.name);
   });
   return names;
@@ -75,7 +73,7 @@ TEST(Fuse, EveryRankExchangesAnImageWithItsChannelsLast) {
   PassManager({"complete-sharding", "insert-reshard"}).run(global, context);
   for (context.rank = 0; context.rank < 4; ++context.rank) {  // the last has no row
     Module local = global;
-    PassManager(PassManager::pipeline("partition", "fuse")).run(local, context);
+    PassManager(Stage::Partition, Stage::Optimize).run(local, context);
     ASSERT_EQ(ops_named(local, "send_recv").size(), 1);
     EXPECT_THAT(ops_named(local, "send_recv")[0]->attrs.ints("shape"), ElementsAre(1, 3, 6, 8));
     if (context.rank == 3) continue;
@@ -95,7 +93,7 @@ TEST(Fuse, AProductIsMadeOverItsResidualUnlessItReadsIt) {
     %c = add(%q, %b)
     %y = sum(%c)
     fetch(%y) {name = "y"})");
-  const MemoryPlan plan = plan_memory(module);
+  const BufferAssignment plan = assign_buffers(module);
   EXPECT_EQ(plan.values[module.find_value("b")], plan.values[module.find_value("a")]);
   EXPECT_NE(plan.values[module.find_value("c")], plan.values[module.find_value("b")]);
 }

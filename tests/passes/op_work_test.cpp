@@ -3,7 +3,8 @@
 #include <gtest/gtest.h>
 
 #include "ir/text.h"
-#include "passes/pass.h"
+#include "passes/pipeline.h"
+#include "tests/support/ops_named.h"
 
 namespace pirogue {
 namespace {

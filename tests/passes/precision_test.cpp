@@ -1,11 +1,10 @@
-#include "passes/precision.h"
-
 #include <gtest/gtest.h>
 
-#include "interpreter/check.h"
 #include "ir/emitter.h"
 #include "ir/host_tensor.h"
 #include "ir/text.h"
+#include "passes/pass.h"
+#include "pirogue/inspect.h"
 #include "pirogue/pirogue.h"
 
 namespace pirogue {
@@ -14,7 +13,8 @@ namespace {
 // The names of the values among `names` that end up in f16.
 std::string lowered(const std::string& ops, const Strings& names) {
   Module module = parse_module("program {" + ops + "}", "t.pir");
-  convert_precision(module, DType::F16, attention_caches(module));
+  mark_caches(module, {.precision = Precision::F16});
+  convert_precision(module, {.precision = Precision::F16});
   verify(module);
   std::string found;
   for (const std::string& name : names) {
@@ -109,7 +109,7 @@ TEST(Precision, RoundsOperandsAndAccumulatesInF32) {
       ASSERT_EQ(output.dtype(), DType::F32);
       EXPECT_EQ(output.values<float>()[1], expected);
     }
-    EXPECT_TRUE(check_against_one_device(*model.impl(), inputs, outputs).passed);
+    EXPECT_TRUE(check_against_one_device(model, inputs, outputs).passed);
   }
 }
 

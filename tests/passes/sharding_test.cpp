@@ -3,7 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "ir/text.h"
-#include "passes/pass.h"
+#include "passes/pipeline.h"
 #include "passes/spmd/report.h"
 #include "tests/support/errors.h"
 
@@ -18,7 +18,7 @@ class Sharded {
  public:
   Sharded(const std::string& meshes, const std::string& ops)
       : module(parse_module(meshes + " program {\n" + ops + "}", "t.pir")) {
-    PassManager(PassManager::pipeline("canonicalize", "insert-reshard")).run(module, {});
+    PassManager(Stage::Import, Stage::Shard).run(module, {});
   }
 
   std::string of(const std::string& value) const {
@@ -202,9 +202,9 @@ TEST(Reshape, KeepsTheSplitsThatTheElementsAllow) {
   EXPECT_EQ(reshaped("f32[1, 5] @m[a, b]", "unsqueeze(%x) {axis = [0]}").of("y"), "@m[_, a, b]");
 }
 
-TEST(Reshape, FoldsIntoAnImportedWeightSoThatHeadsSplit) {
+TEST(Reshape, FoldsIntoAWeightSoThatHeadsSplit) {
   const Sharded attention("mesh @m = [p = 3]", R"(
-    %x = data() {name = "x", flexible = true} : f32[2, 5, 16]
+    %x = data() {name = "x"} : f32[2, 5, 16]
     %qkv = parameter() {name = "qkv"} : f32[16, 48] @m[_, p]
     %bias = parameter() {name = "bias"} : f32[48]
     %out = parameter() {name = "out"} : f32[16, 16] @m[p, _]
@@ -263,7 +263,7 @@ TEST(Pipeline, ItsOwnOutputGoesThroughItUnchanged) {
     fetch(%y) {name = "y"})");
   Sharded again = program;
   again.module = parse_module(print_module(program.module), "t.pir");
-  PassManager(PassManager::pipeline("canonicalize", "insert-reshard")).run(again.module, {});
+  PassManager(Stage::Import, Stage::Shard).run(again.module, {});
   const auto bytes = [](const Module& module) {
     std::vector<Ints> moved;
     for (const MoveReport& move : report_moves(module)) moved.push_back(move.bytes_received);

@@ -5,6 +5,7 @@
 #include "ir/text.h"
 #include "tests/suites/case_runner.h"
 #include "tests/suites/tested_device.h"
+#include "tests/support/ops_named.h"
 
 namespace pirogue::testing {
 namespace {

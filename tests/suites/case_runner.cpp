@@ -2,8 +2,8 @@
 
 #include <cstdlib>
 
-#include "interpreter/compare.h"
-#include "interpreter/model_impl.h"
+#include "interpreter/compile/model_impl.h"
+#include "interpreter/inspect/compare.h"
 #include "interpreter/thread_ranks.h"
 #include "ir/text.h"
 #include "passes/spmd/report.h"
@@ -13,7 +13,7 @@ namespace pirogue::testing {
 
 Inputs inputs_of(const Case& test_case, Random& random) {
   Inputs inputs;
-  for (const Op* op : ops_named(test_case.module, "data")) {
+  for (const Op* op : ops_of(test_case.module, OpKind::Data)) {
     const Value& value = test_case.module.value(op->results[0]);
     const Tensor& global = test_case.values.at(op->results[0]);
     const bool in_pieces = value.sharding && !random.one_in(4);
@@ -29,7 +29,7 @@ Inputs inputs_of(const Case& test_case, Random& random) {
 
 // Within the usual tolerance of the largest value, or of 1 where the terms of a sum cancel.
 std::string fault_in_outputs(const Case& test_case, const std::vector<Tensor>& outputs) {
-  const std::vector<const Op*> fetches = ops_named(test_case.module, "fetch");
+  const std::vector<const Op*> fetches = ops_of(test_case.module, OpKind::Fetch);
   for (size_t i = 0; i < fetches.size(); ++i) {
     const Tensor& expected = test_case.values.at(fetches[i]->operands[0]);
     const Difference difference = compare(outputs.at(i), expected);
@@ -61,11 +61,10 @@ std::string run_case(const Case& test_case) {
   const Model::Impl model(test_case.module, machine_for(options));
   const bool keeps_pieces = random.one_in(4);
   const Inputs inputs = inputs_of(test_case, random);
-  Module sharded = model.specialized(model.types_of(inputs));
-  shard_module(sharded);
+  const Module sharded = model.sharded(model.types_of(inputs));
 
   ThreadRanks ranks(model.machine(), sharded.rank_count());
-  ranks.use(std::make_shared<Plan>(make_plan(sharded, model.machine())));
+  ranks.use(std::make_shared<Executable>(compile(sharded, model.machine())));
   // A GPU's second run is from graphs.
   if (options.device != Device::Cpu && test_case.seed % 2 == 0) ranks.run(inputs);
   std::vector<Tensor> outputs;

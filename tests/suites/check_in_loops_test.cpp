@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "interpreter/check.h"
+#include "pirogue/inspect.h"
 #include "tests/suites/tested_device.h"
 #include "tests/support/programs.h"
 
@@ -18,7 +18,7 @@ TEST(CheckInLoops, FollowsARunOnAnyDeviceAndSaysInWhichTurnATieFlipped) {
                     on_tested_device());
   // One rank sums these to 2^24 + 2. Two round each half to even, and get 2^24.
   const Inputs inputs = {{"x", Tensor::of<float>({1, 4}, {0x1p24F, 1, 1, 0})}};
-  const CheckResult result = check_against_one_device(*model.impl(), inputs, Session(model).run(inputs));
+  const CheckResult result = check_against_one_device(model, inputs, Session(model).run(inputs));
   EXPECT_TRUE(result.passed) << result.message;
   EXPECT_EQ(result.max_abs_error, 2);
   EXPECT_THAT(result.notes, ::testing::ElementsAre(::testing::HasSubstr(

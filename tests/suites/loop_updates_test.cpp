@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "interpreter/model_impl.h"
+#include "interpreter/compile/model_impl.h"
 #include "ir/host_tensor.h"
 #include "tests/suites/tested_device.h"
 #include "tests/support/programs.h"
@@ -30,8 +30,8 @@ TEST(LoopUpdates, WorkInPlaceAndLeaveTheFirstValueAlone) {
     const Tensor x = Tensor::of({4, 2}, std::vector<float>(8, 9));
     EXPECT_EQ(to_doubles(Session(model).run({{"x", x}})[0]), expected);
     EXPECT_EQ(to_doubles(x), Floats(8, 9));
-    const BoundProgram& bound = *model.impl()->plan_for({type_of(x)})->ranks[0].program;
-    EXPECT_TRUE(bound.memory.is_carried_in_place(ops_named(bound.module, "while")[0]->regions[0], 1));
+    const BoundProgram& bound = *model.impl()->executable_for({type_of(x)})->ranks[0].program;
+    EXPECT_TRUE(bound.memory.is_carried_in_place(ops_of(bound.module, OpKind::While)[0]->regions[0], 1));
   }
 }
 
@@ -52,8 +52,8 @@ TEST(LoopUpdates, StayInOnePlaceThroughAnInnerLoop) {
   const Tensor x = Tensor::of<int32_t>({4}, {9, 9, 9, 9});
   EXPECT_THAT(to_ints(Session(model).run({{"x", x}})[0]), ElementsAre(0, 1, 2, 3));
   EXPECT_THAT(to_ints(x), ElementsAre(9, 9, 9, 9));
-  const BoundProgram& bound = *model.impl()->plan_for({type_of(x)})->ranks[0].program;
-  EXPECT_TRUE(bound.memory.is_carried_in_place(ops_named(bound.module, "while")[0]->regions[0], 1));
+  const BoundProgram& bound = *model.impl()->executable_for({type_of(x)})->ranks[0].program;
+  EXPECT_TRUE(bound.memory.is_carried_in_place(ops_of(bound.module, OpKind::While)[0]->regions[0], 1));
 }
 
 TEST(LoopUpdates, KeepAValueThatIsStillRead) {

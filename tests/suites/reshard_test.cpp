@@ -4,7 +4,7 @@
 
 #include <set>
 
-#include "interpreter/compare.h"
+#include "interpreter/inspect/compare.h"
 #include "ir/emitter.h"
 #include "ir/text.h"
 #include "tests/generators/random.h"

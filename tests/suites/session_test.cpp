@@ -3,8 +3,8 @@
 #include <set>
 #include <thread>
 
-#include "interpreter/model_impl.h"
-#include "interpreter/rank_plan.h"
+#include "interpreter/compile/model_impl.h"
+#include "interpreter/cpu/cpu_program.h"
 #include "tests/suites/case_runner.h"
 #include "tests/suites/tested_device.h"
 #include "tests/support/errors.h"
@@ -176,8 +176,8 @@ TEST(Model, RanksAndPlansShareWhatTheyLoadAlike) {
   const Model model(program);
   std::set<const void*> distinct;
   for (const int64_t rows : {64, 128}) {
-    for (const Plan::Rank& rank : model.impl()->plan_for({{DType::F32, {rows, 4}}})->ranks) {
-      for (const LoadedTensor& tensor : static_cast<const RankPlan&>(*rank.program).loaded) {
+    for (const Executable::Rank& rank : model.impl()->executable_for({{DType::F32, {rows, 4}}})->ranks) {
+      for (const LoadedTensor& tensor : static_cast<const CpuProgram&>(*rank.program).loaded) {
         if (tensor) distinct.insert(tensor->data());
       }
     }

@@ -1,6 +1,5 @@
 // A command that fails says so once, and leaves the old files as they were.
 
-#include "tests/support/sanitizers.h"
 #include "tests/tools/tool_test.h"
 
 namespace pirogue {

@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "frontend/files/mapped_file.h"
-#include "ir/error.h"
+#include "ir/support/error.h"
 #include "tests/tools/tool_test.h"
 
 namespace pirogue {

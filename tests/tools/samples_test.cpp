@@ -2,11 +2,12 @@
 
 #include <gmock/gmock.h>
 
+#include "interpreter/compile/cluster_reader.h"
 #include "ir/host_tensor.h"
 #include "ir/module.h"
+#include "passes/auto/cluster_file.h"
 #include "pirogue/files.h"
 #include "pirogue/program.h"
-#include "planner/cluster_file.h"
 #include "tests/tools/tool_test.h"
 
 namespace pirogue {

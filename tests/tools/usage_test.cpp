@@ -63,7 +63,7 @@ TEST_F(Usage, ASlipInTheCommandLineSuggestsTheNearestName) {
       {"pir-run m.pir --precision f166", "f16"},
       {"pir-opt m.pir --report htm", "html"},
       {"pir-opt m.pir --passes canonicalise", "canonicalize"},
-      {"pir-opt m.pir --passes fold", "fold-constants"},
+      {"pir-opt m.pir --passes fold-constant", "fold-constants"},
       {"pir-run m.pir --input imgae=random", "image"},
       {"pir-run m.pir --input image=radnom:4x2", "random"},
       {"pir-run m.pir --params rand", "random"},

@@ -26,9 +26,8 @@ def measure(options: Options) -> str:
         # A peer's turn takes long, and is itself a median. So each has one, and Pirogue one after each.
         for name, turn in engines.items():
             turns[name] = [turn()]
-            turns["Pirogue"].append(pirogue_turn(options, rewritten=False))
-    turns["with a write"] = [pirogue_turn(options, rewritten=True)]
-    columns = [*PEERS, "Pirogue", "with a write"]
+            turns["Pirogue"].append(pirogue_turn(options))
+    columns = [*PEERS, "Pirogue"]
     rows, speeds = [], []
     for cell in CELLS:
         times = {name: statistics.median(turn[cell] for turn in turns[name]) for name in columns}

@@ -9,7 +9,7 @@ Kernel broadcast_kernel(const Signature& op, const std::vector<Shape>& shapes,
                         void (*row)(const BroadcastRow&)) {
   std::array<size_t, 3> bytes{};
   for (size_t i = 0; i < shapes.size(); ++i) bytes[i] = byte_size(op.operands[i]->dtype);
-  return {[walk = plan_walk(op.result().shape, shapes), bytes, row, count = op.result().size(),
+  return {[walk = walk_of(op.result().shape, shapes), bytes, row, count = op.result().size(),
            result_bytes = byte_size(op.result().dtype)](const KernelArgs& args) {
     args.pool.run_ranges(count, kElementsPerThread, [&](int64_t begin, int64_t end) {
       BroadcastRow stretch{};

@@ -29,7 +29,7 @@ template <class T>
 Kernel chain_kernel(const Signature& op) {
   std::vector<std::pair<Function<T>, ChainStep>> steps;
   for (const ChainStep& step : chain_steps(op)) steps.emplace_back(function_of<T>(step.op), step);
-  return {[steps, walk = plan_walk(op.result().shape, broadcast_operand_shapes(op)),
+  return {[steps, walk = walk_of(op.result().shape, broadcast_operand_shapes(op)),
            count = op.result().size()](const KernelArgs& args) {
     args.pool.run_ranges(count, grain_of(std::ssize(steps)), [&](int64_t begin, int64_t end) {
       std::array<T, kMostHeldValues + kMostChainSteps> values{};

@@ -1,6 +1,6 @@
 #include <cstring>
 
-#include "kernels/common/product_plan.h"
+#include "kernels/common/product_geometry.h"
 #include "kernels/cpu/box_copy.h"
 #include "kernels/cpu/reference/matrix_product.h"
 #include "kernels/cpu/reference/support.h"
@@ -8,7 +8,7 @@
 namespace pirogue::cpu {
 namespace {
 
-using enum ProductPlan::Tensor;
+using enum ProductGeometry::Tensor;
 
 // One of the three tensors as a batch of matrices.
 struct Matrices {
@@ -19,7 +19,8 @@ struct Matrices {
   size_t workspace_offset = 0;
 };
 
-Matrices as_matrices(const ProductPlan::Matrices& planned, size_t element_bytes, size_t& workspace_bytes) {
+Matrices as_matrices(const ProductGeometry::Matrices& planned, size_t element_bytes,
+                     size_t& workspace_bytes) {
   Matrices matrices{planned.batch_strides, planned.stride, planned.transposed};
   if (const auto& staging = planned.staging) {
     matrices.staging = BoxCopy(staging->shape, staging->from, staging->to, element_bytes);
@@ -80,16 +81,16 @@ Kernel bind_with(const Signature& op, decltype(Product::multiply) multiply) {
       std::memset(args.results[0], 0, bytes);
     }};
   }
-  const ProductPlan plan = plan_product(op, false);
+  const ProductGeometry geometry = product_geometry(op, false);
   const size_t bytes = byte_size(op.result().dtype);
   size_t workspace = 0;
-  Product product{
-      multiply,
-      bytes,
-      plan.batch,
-      {plan.rows, plan.columns, plan.depth},
-      {as_matrices(plan.tensors[kX], bytes, workspace), as_matrices(plan.tensors[kY], bytes, workspace),
-       as_matrices(plan.tensors[kOut], bytes, workspace)}};
+  Product product{multiply,
+                  bytes,
+                  geometry.batch,
+                  {geometry.rows, geometry.columns, geometry.depth},
+                  {as_matrices(geometry.tensors[kX], bytes, workspace),
+                   as_matrices(geometry.tensors[kY], bytes, workspace),
+                   as_matrices(geometry.tensors[kOut], bytes, workspace)}};
   if (!op.has(1)) product.one = scalar_of(1, op.result().dtype);
   return {std::move(product), workspace};
 }

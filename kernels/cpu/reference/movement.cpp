@@ -13,11 +13,11 @@ namespace pirogue::cpu {
 namespace {
 
 Kernel bind_copying_op(const Signature& op, int /*threads*/) {
-  const BoxMoves plan = box_moves_of(op);
+  const BoxMoves boxes = box_moves_of(op);
   std::vector<std::pair<int, BoxCopy>> copies;
-  for (const BoxMove& move : plan.moves)
+  for (const BoxMove& move : boxes.moves)
     copies.emplace_back(move.operand, BoxCopy(move.shape, move.from, move.to, byte_size(op.result().dtype)));
-  return {[copies, background = plan.background, updates = op.def->has(kUpdatesFirstOperand),
+  return {[copies, background = boxes.background, updates = op.def->has(kUpdatesFirstOperand),
            result = op.result()](const KernelArgs& args) {
     if (background) {
       fill_elements(args.results[0], background->data(), background->byte_size(), result.size());

@@ -1,12 +1,12 @@
 #include "kernels/common/scalar_math.h"
-#include "kernels/common/scan_plan.h"
+#include "kernels/common/scan_geometry.h"
 #include "kernels/cpu/reference/support.h"
 
 namespace pirogue::cpu {
 namespace {
 
 template <class T>
-struct Scan : ScanPlan {
+struct Scan : ScanGeometry {
   AxisView x, out, totals;
 
   void operator()(const KernelArgs& args) const {
@@ -36,10 +36,11 @@ struct Scan : ScanPlan {
 
 std::optional<Kernel> bind_scan(const Signature& op, int /*threads*/) {
   if (op.attrs.has("flatten") && op.attrs.flag("flatten")) return std::nullopt;
-  const ScanPlan plan(op);
-  const auto view = [&](const Type& type) { return AxisView(type.shape, plan.axis); };
+  const ScanGeometry geometry(op);
+  const auto view = [&](const Type& type) { return AxisView(type.shape, geometry.axis); };
   return for_element_type<double, int64_t, Complex>(op.result().dtype, [&]<class T>(T) {
-    return Kernel{Scan<T>{plan, view(op.operand(0)), view(op.result()), view(op.operand(op.has(1) ? 1 : 0))}};
+    return Kernel{
+        Scan<T>{geometry, view(op.operand(0)), view(op.result()), view(op.operand(op.has(1) ? 1 : 0))}};
   });
 }
 

@@ -6,8 +6,8 @@
 #include <complex>
 #include <type_traits>
 
-#include "ir/error.h"
 #include "ir/host_tensor.h"
+#include "ir/support/error.h"
 #include "kernels/common/op_reading.h"
 #include "kernels/cpu/streaming_store.h"
 #include "kernels/kernel.h"

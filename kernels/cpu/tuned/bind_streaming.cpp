@@ -24,7 +24,7 @@ int64_t count_from(const Shape& shape, int first_dim) {
 
 std::optional<Kernel> bind_activation(const Signature& op, int /*threads*/) {
   if (!all_filled_f32(op)) return std::nullopt;
-  const std::optional<FusedActivation> activation = as_activation(op.def->name, op.attrs);
+  const std::optional<FusedActivation> activation = as_activation(*op.def, op.attrs);
   if (!activation) return std::nullopt;
   return Kernel{[&kernels = best_vector_kernels(),
                  epilogue = Epilogue{.activation = activation_from(*activation)},
@@ -183,7 +183,9 @@ std::optional<Kernel> bind_resize(const Signature& op, int threads) {
 }  // namespace
 
 void add_streaming_kernels(KernelLibrary& library) {
-  for (const std::string& name : activation_op_names()) library.add(name, bind_activation);
+  for (const OpDef& def : all_ops()) {
+    if (def.activation != nullptr) library.add(def.name, bind_activation);
+  }
   library.add("add", binary_binder(BinaryOp::kAdd));
   library.add("subtract", binary_binder(BinaryOp::kSubtract));
   library.add("multiply", binary_binder(BinaryOp::kMultiply));

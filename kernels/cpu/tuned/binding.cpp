@@ -41,7 +41,12 @@ Activation activation_from(const FusedActivation& activation) {
 const KernelLibrary& tuned_cpu_kernels() {
   static const KernelLibrary library = [] {
     KernelLibrary kernels;
-    kernels.target = {.fuses = true, .channels_last = true, .panel_width = cpu::tuned::kPanelColumns};
+    kernels.target = {.fuses = true,
+                      .fuses_at_load = true,
+                      .fuses_any_size = true,
+                      .channels_last = true,
+                      .panel_width = cpu::tuned::kPanelColumns,
+                      .has_winograd = true};
     cpu::tuned::add_product_kernels(kernels);
     cpu::tuned::add_recurrent_kernels(kernels);
     cpu::tuned::add_streaming_kernels(kernels);

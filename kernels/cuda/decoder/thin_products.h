@@ -4,6 +4,7 @@
 
 #include "kernels/cuda/decoder/row_norm.h"
 #include "kernels/cuda/products/multiply.h"
+#include "kernels/cuda/target.h"
 
 namespace pirogue::cuda {
 
@@ -11,9 +12,9 @@ namespace pirogue::cuda {
 struct ThinProducts {
   static constexpr int kMost = 3;
   // With more rows, the cache would no longer deliver x as fast as memory delivers the weights.
-  static constexpr int kMostRows = 4;
+  static constexpr int kMostRows = kCudaTarget.joined_rows;
   // Of an x that is normalised, which then lies in shared memory.
-  static constexpr int64_t kMostNormalizedBytes = 32 << 10;
+  static constexpr int64_t kMostNormalizedBytes = kCudaTarget.joined_norm_bytes;
 
   struct Part {
     const void* weights;

@@ -7,7 +7,7 @@
 #include "kernels/cuda/products/cublas.h"
 #include "kernels/cuda/products/cudnn.h"
 #include "kernels/cuda/products/product.h"
-#include "kernels/cuda/status.h"
+#include "kernels/cuda/runtime/status.h"
 
 namespace pirogue::cuda {
 namespace {

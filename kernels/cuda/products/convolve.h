@@ -2,7 +2,7 @@
 
 // Our own kernels for convolutions.
 
-#include "kernels/cuda/image.h"
+#include "kernels/cuda/images/image.h"
 #include "kernels/cuda/products/multiply.h"
 
 namespace pirogue::cuda {

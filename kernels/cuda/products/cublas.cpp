@@ -10,9 +10,9 @@
 #include <mutex>
 #include <utility>
 
-#include "ir/error.h"
-#include "kernels/cuda/capture.h"
+#include "ir/support/error.h"
 #include "kernels/cuda/element.h"
+#include "kernels/cuda/runtime/capture.h"
 
 namespace pirogue::cuda {
 namespace {

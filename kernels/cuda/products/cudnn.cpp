@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <mutex>
 
-#include "kernels/cuda/capture.h"
 #include "kernels/cuda/element.h"
 #include "kernels/cuda/products/cudnn_descriptor.h"
+#include "kernels/cuda/runtime/capture.h"
 
 // Later versions of cuDNN 9 deprecate a plan's handle, which the earlier ones need, and the request that a
 // ReLU keep NaNs, for which they have no other spelling.

@@ -7,7 +7,7 @@
 #include <memory>
 #include <vector>
 
-#include "ir/error.h"
+#include "ir/support/error.h"
 
 namespace pirogue::cuda {
 

@@ -2,8 +2,8 @@
 
 #include <limits>
 
-#include "ir/error.h"
 #include "ir/ops/fused.h"
+#include "ir/support/error.h"
 #include "kernels/cuda/kernel.h"
 
 namespace pirogue::cuda {

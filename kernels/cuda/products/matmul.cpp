@@ -1,15 +1,15 @@
 // matmul, bmm, einsum and fused_matmul.
 
 #include "ir/ops/fused.h"
-#include "kernels/common/product_plan.h"
+#include "kernels/common/product_geometry.h"
 #include "kernels/cuda/products/cublas.h"
 #include "kernels/cuda/products/product.h"
-#include "kernels/cuda/status.h"
+#include "kernels/cuda/runtime/status.h"
 
 namespace pirogue::cuda {
 namespace {
 
-using enum ProductPlan::Tensor;
+using enum ProductGeometry::Tensor;
 
 // A tensor that goes through the workspace.
 struct Staged {
@@ -17,26 +17,31 @@ struct Staged {
   size_t offset;
 };
 
-ProductShape shape_of(const ProductPlan& plan) {
+ProductShape shape_of(const ProductGeometry& geometry) {
   const auto layout = [&](int tensor) {
-    const ProductPlan::Matrices& matrices = plan.tensors[tensor];
+    const ProductGeometry::Matrices& matrices = geometry.tensors[tensor];
     return MatrixLayout{matrices.stride, matrices.transposed,
-                        plan.batch.empty() ? 0 : matrices.batch_strides.back()};
+                        geometry.batch.empty() ? 0 : matrices.batch_strides.back()};
   };
-  return {
-      plan.rows, plan.columns, plan.depth, layout(kX), layout(kY), layout(kOut), element_count(plan.batch)};
+  return {geometry.rows,
+          geometry.columns,
+          geometry.depth,
+          layout(kX),
+          layout(kY),
+          layout(kOut),
+          element_count(geometry.batch)};
 }
 
 template <class T>
 Kernel product_kernel(const Signature& op, Context& context) {
-  const ProductPlan plan = plan_product(op, true);
+  const ProductGeometry geometry = product_geometry(op, true);
   // An einsum of one operand multiplies it by 1.
-  const Product<T> product(shape_of(plan), {}, context, !op.has(1));
+  const Product<T> product(shape_of(geometry), {}, context, !op.has(1));
   const auto one = op.has(1) ? nullptr : context.upload(scalar_of(1, DTypeOf<T>::value).data(), sizeof(T));
   size_t workspace_bytes = product.workspace_bytes();
   std::array<std::optional<Staged>, 3> staged;
   for (const int tensor : {kX, kY, kOut}) {
-    if (const auto& staging = plan.tensors[tensor].staging) {
+    if (const auto& staging = geometry.tensors[tensor].staging) {
       const BoxCopy copy(staging->shape, staging->from, staging->to, sizeof(T));
       staged[tensor] = {copy, reserve(workspace_bytes, copy.bytes())};
     }

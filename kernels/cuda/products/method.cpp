@@ -6,9 +6,9 @@
 #include <utility>
 
 #include "kernels/cuda/binding.h"
-#include "kernels/cuda/capture.h"
-#include "kernels/cuda/status.h"
-#include "kernels/cuda/stream_clock.h"
+#include "kernels/cuda/runtime/capture.h"
+#include "kernels/cuda/runtime/status.h"
+#include "kernels/cuda/runtime/stream_clock.h"
 
 namespace pirogue::cuda {
 namespace {

@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "kernels/cuda/context.h"
 #include "kernels/cuda/products/multiply.h"
+#include "kernels/cuda/runtime/context.h"
 
 namespace pirogue::cuda {
 

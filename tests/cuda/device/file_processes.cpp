@@ -7,7 +7,8 @@
 #include <sstream>
 #include <thread>
 
-#include "interpreter/model_impl.h"
+#include "interpreter/compile/model_impl.h"
+#include "passes/pipeline.h"
 #include "tests/support/errors.h"
 
 namespace pirogue::testing {
@@ -119,12 +120,10 @@ OwnRank::OwnRank(const Program& program, std::shared_ptr<ProcessGroup> processes
     : model_(program, kOnCuda) {
   const Model::Impl& model = *model_.impl();
   Backend& backend = *model.machine().backend;
-  Module module = model.specialized(model.types_of(like));
-  shard_module(module);
-  PassContext context = context_for(model.machine().kernels, {});
-  context.target = backend.target();
+  Module module = model.sharded(model.types_of(like));
+  PassContext context = model.machine().context();
   context.rank = processes->rank();
-  PassManager(PassManager::pipeline("partition", "fuse")).run(module, context);
+  PassManager(Stage::Partition, Stage::Optimize).run(module, context);
   const RankSet ranks{processes->size(), 1, timeout_seconds, processes};
   cpu::ThreadPool pool(1);
   program_ = backend.bind(std::move(module), ranks, pool);
@@ -135,11 +134,11 @@ OwnRank::OwnRank(const Program& program, std::shared_ptr<ProcessGroup> processes
 std::map<std::string, Tensor> OwnRank::run(const Inputs& inputs) {
   const Module& module = program_->module;
   std::vector<const void*> from;
-  for (const Op* op : ops_named(module, "data"))
+  for (const Op* op : ops_of(module, OpKind::Data))
     from.push_back(std::get<ShardedTensor>(inputs.at(op->attrs.string("name"))).local(*module.rank).data());
   std::map<std::string, Tensor> outputs;
   std::vector<void*> to;
-  for (const Op* op : ops_named(module, "fetch")) {
+  for (const Op* op : ops_of(module, OpKind::Fetch)) {
     const Type& type = module.type(op->operands[0]);
     to.push_back((outputs[op->attrs.string("name")] = Tensor(type.dtype, type.shape)).data());
   }
@@ -159,7 +158,7 @@ void expect_own_rank_as_on_cpu(const Program& program, const InputMaker& make_in
   Random random(5);
   Session cpu{Model(program, kOnReference)};
   OwnRank gpu(program, processes, make_inputs(random));
-  const std::vector<const Op*> fetches = ops_named(program.module(), "fetch");
+  const std::vector<const Op*> fetches = ops_of(program.module(), OpKind::Fetch);
   for (int run = 0; run < kRunsToReplay; ++run) {
     const Inputs inputs = make_inputs(random);
     const std::vector<ShardedTensor> expected = cpu.run_sharded(inputs);

@@ -1,9 +1,8 @@
 // What --profile and --trace record of ranks on GPUs.
 
-#include "tools/profile.h"
-
 #include <gmock/gmock.h>
 
+#include "interpreter/inspect/recording.h"
 #include "tests/cuda/device/support.h"
 
 namespace pirogue::testing {
@@ -36,7 +35,7 @@ TEST_P(Profiles, HaveEveryKernelAndExchangeOfEveryRankAndLeaveTheSessionAsItWas)
   const Tensor expected = Session(Model(split_mlp(2), kOnReference)).run(inputs)[0];
   for (int run = 0; run < kRunsToReplay; ++run) session.run(inputs);
 
-  const tools::Recording recording = tools::record_runs(model, session, inputs, 3);
+  const Recording::Impl recording = Recording(session, inputs, 3).impl();
   ASSERT_EQ(recording.ranks.size(), 2);
   for (const RankRecord& record : recording.ranks) {
     ASSERT_EQ(record.runs.size(), 3);
@@ -71,7 +70,7 @@ TEST(Profile, OnAGpuCountsEachTurnOfALoop) {
                     kOnCuda);
   Session session(model);
   const Inputs inputs = {{"x", Tensor::of<float>({}, {1})}, {"limit", Tensor::of<float>({}, {16})}};
-  const RankRecord record = tools::record_runs(model, session, inputs, 2).ranks.at(0);
+  const RankRecord record = Recording(session, inputs, 2).impl().ranks.at(0);
   expect_spans_to_nest(record);
   std::map<std::string, int64_t> calls;
   for (const RankRecord::Entry& entry : record.entries) calls[entry.location] = entry.calls;
@@ -86,12 +85,11 @@ TEST(Profile, OnAGpuRatesOpsAgainstItsLimitsInEveryPrecision) {
     const Model model(split_mlp(1), options);
     Session session(model);
     Random random(1);
-    const tools::Profile profile(tools::record_runs(model, session, mlp_rows(5)(random), 1),
-                                 tools::measure_thread_limits(model));
+    const Profile profile = Recording(session, mlp_rows(5)(random), 1).profile();
     EXPECT_GT(profile.thread_limits.flops, 0);
     EXPECT_GT(profile.thread_limits.bytes, 0);
     EXPECT_GT(profile.kinds.at(0).cost.share_of_limit().value_or(0), 0);
-    EXPECT_THAT(tools::profile_text(profile), HasSubstr("GB/s from memory, for each GPU"));
+    EXPECT_THAT(to_string(profile), HasSubstr("GB/s from memory, for each GPU"));
   }
 }
 

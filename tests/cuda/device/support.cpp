@@ -1,6 +1,6 @@
 #include "tests/cuda/device/support.h"
 
-#include "interpreter/compare.h"
+#include "interpreter/inspect/compare.h"
 #include "tests/support/errors.h"
 
 namespace pirogue::testing {
@@ -8,7 +8,7 @@ namespace pirogue::testing {
 InputMaker random_inputs(const Program& program) {
   return [program](Random& random) {
     Inputs inputs;
-    for (const Op* op : ops_named(program.module(), "data")) {
+    for (const Op* op : ops_of(program.module(), OpKind::Data)) {
       const Value& value = program.module().value(op->results[0]);
       const Tensor global = random_tensor(random, value.type, value.type.dtype == DType::Bool ? 0 : -2, 2);
       auto& input = inputs[op->attrs.string("name")] = global;

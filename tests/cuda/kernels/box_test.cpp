@@ -1,6 +1,6 @@
 // What exchanges between ranks are made of.
 
-#include "kernels/cuda/box.h"
+#include "kernels/cuda/movement/box.h"
 
 #include <cstring>
 
@@ -55,6 +55,7 @@ TEST_F(Boxes, ReduceToTheBitsOfTheCpu) {
     }
     expect_bits_of_the_cpu(dtype, reductions[0], 35, {1, {33, 1}});
   }
+  expect_bits_of_the_cpu(DType::F32, Reduction::Sum, 400, {1, {33, 1}});  // in two launches
 }
 
 TEST(Divider, AgreesWithDivision) {

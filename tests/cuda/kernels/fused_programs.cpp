@@ -7,8 +7,10 @@
 #include "ir/host_tensor.h"
 #include "ir/text.h"
 #include "kernels/cuda/kernel.h"
-#include "passes/fuse/facts.h"
+#include "kernels/cuda/target.h"
+#include "passes/load_time.h"
 #include "passes/pass.h"
+#include "passes/pipeline.h"
 
 namespace pirogue::device_test {
 namespace {
@@ -126,15 +128,14 @@ const std::vector<FusedProgram>& fused_programs() {
 
 std::string difference_when_fused(const FusedProgram& program, DType dtype, const KernelLibrary& kernels) {
   Module module = parsed(program.body, dtype);
-  const PassContext context{.target = cuda::target_for(Precision::F32)};
+  const PassContext context{.target = kCudaTarget};
   specialize(module, context);
-  choose_layout(module, context);
-  fuse(module, context);
+  PassManager({"choose-layout", "hoist", "fuse-layers", "lower", "fuse"}).run(module, context);
   verify(module);
   const std::vector<bool> load_time = find_load_time_values(module);
   Strings ops;
   for (const Op& op : module.body.ops) {
-    if (!op.def->has(kStructural) && !op.def->has(kView) && !load_time[op.results[0]]) ops.push_back(op.name);
+    if (!op.def->is_structural() && !op.def->has(kView) && !load_time[op.results[0]]) ops.push_back(op.name);
   }
   if (ops != program.ops) return "it becomes\n" + print_module(module);
   const Tensor expected =

@@ -2,11 +2,11 @@
 
 #include <cstring>
 
-#include "interpreter/compare.h"
+#include "interpreter/inspect/compare.h"
 #include "ir/host_tensor.h"
 #include "ir/text/syntax.h"
 #include "kernels/cuda/kernel.h"
-#include "kernels/cuda/status.h"
+#include "kernels/cuda/runtime/status.h"
 
 namespace pirogue::device_test {
 namespace {

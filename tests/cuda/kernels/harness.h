@@ -7,7 +7,7 @@
 #include <memory>
 #include <string>
 
-#include "kernels/cuda/context.h"
+#include "kernels/cuda/runtime/context.h"
 #include "tests/generators/random.h"
 #include "tests/kernels/ops/answers.h"
 

@@ -4,10 +4,10 @@
 
 #include <future>
 
+#include "interpreter/compile/model_impl.h"
 #include "interpreter/cuda/graphs.h"
-#include "interpreter/cuda/overlap.h"
-#include "interpreter/model_impl.h"
 #include "kernels/cuda/kernel.h"
+#include "passes/pipeline.h"
 #include "pirogue/device_tensor.h"
 #include "tests/cuda/device/support.h"
 #include "tests/cuda/simulated/counts.h"
@@ -208,9 +208,8 @@ TEST(GpuExecutor, MovesIndependentWorkUpBesideAnExchange) {
       fetch(%b) {name = "b"}
     })")
                       .module();
-  PassManager(PassManager::pipeline("canonicalize", "partition"))
-      .run(module, context_for(reference_kernels(), {}));
-  cuda::overlap_exchanges(module);
+  PassManager(Stage::Import, Stage::Partition).run(module, context_for(reference_kernels(), {}));
+  overlap_exchanges(module, {.target = {.overlaps_exchanges = true}});
   Strings names;
   for (const Op& op : module.body.ops) names.push_back(op.name);
   EXPECT_THAT(names, ElementsAre("data", "all_gather", "sin", "await", "exp", "cos", "fetch", "fetch"));
@@ -220,7 +219,7 @@ TEST(GpuExecutor, MovesIndependentWorkUpBesideAnExchange) {
 TEST(GpuExecutor, HasAKernelForEveryOpButAssertAndThoseWhoseSizesDependOnData) {
   Strings on_host;
   for (const OpDef& op : all_ops()) {
-    if (op.has(kStructural) || op.has(kCommunication) || op.has(kView) || op.has(kInternal)) continue;
+    if (op.is_structural() || op.has(kCommunication) || op.has(kView) || op.has(kInternal)) continue;
     if (op.name != "constant" && op.expand == nullptr && !cuda::device_kernels().has(op.name))
       on_host.push_back(op.name);
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-// Uses of ops with the results that they must give, as oracle/ops.py writes them, one a line:
+// Uses of ops with the results that they must give, as tests/oracle/ops.py writes them, one a line:
 //   add(dense<f32[1]>[1], dense<f32[]>[2]) {} -> dense<f32[1]>[3]
 // `_` is an operand that is left out or a result that is not compared. `lod [0, 2]` or `rows [3, 1] of 5` may
 // follow a tensor. `f32[2]:[1, 2]` is short for a dense tensor, and `f32[2]` for one of zeros.

@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "ir/error.h"
+#include "ir/support/error.h"
 #include "tests/kernels/ops/case_files.h"
 
 namespace pirogue::ops_test {

@@ -27,7 +27,7 @@ inline Strings cases_in(const std::string& path) {
   return lines;
 }
 
-// Those of the file that oracle/ops.py names in PIROGUE_OP_CASES, or else of the sample.
+// Those of the file that tests/oracle/ops.py names in PIROGUE_OP_CASES, or else of the sample.
 inline Strings paddle_cases() {
   const char* given = std::getenv("PIROGUE_OP_CASES");
   return cases_in(given != nullptr ? given : case_file("paddle_answers.txt"));

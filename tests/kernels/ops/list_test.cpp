@@ -1,8 +1,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "ir/error.h"
 #include "ir/host_tensor.h"
+#include "ir/support/error.h"
 #include "kernels/kernel.h"
 
 namespace pirogue {

@@ -1,4 +1,4 @@
-// Replays Paddle's answers: the sample beside this file, or the file that oracle/ops.py names.
+// Replays Paddle's answers: the sample beside this file, or the file that tests/oracle/ops.py names.
 
 #include <gtest/gtest.h>
 
@@ -6,7 +6,7 @@
 #include <set>
 #include <utility>
 
-#include "ir/error.h"
+#include "ir/support/error.h"
 #include "tests/kernels/ops/case_files.h"
 
 namespace pirogue::ops_test {
@@ -127,7 +127,7 @@ TEST(PaddleAnswers, CoverEveryOp) {
   for (const std::string& line : cases_in(case_file("paddle_answers.txt")))
     covered.insert(line.substr(0, line.find('(')));
   for (const OpDef& op : all_ops()) {
-    if (op.has(kInternal) || op.has(kStructural) || op.has(kCommunication)) continue;
+    if (op.has(kInternal) || op.is_structural() || op.has(kCommunication)) continue;
     EXPECT_TRUE(covered.contains(op.name))
         << "Paddle has given no answer for a new op. Run: ./dev oracle ops --keep --ops " << op.name;
   }

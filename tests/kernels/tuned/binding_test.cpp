@@ -54,8 +54,9 @@ class TunedBinding : public testing::Test {
 TEST_F(TunedBinding, Activations) {
   Tensor x = random({203});
   std::copy_n(std::vector<float>{NAN, INFINITY, -INFINITY, 100, -100}.begin(), 5, x.values<float>().begin());
-  for (const std::string& name : activation_op_names()) {
-    compare(name, {x}, name == "clip" ? Attrs{{"min", -1}, {"max", 0.5}} : Attrs{});
+  for (const OpDef& def : all_ops()) {
+    if (def.activation == nullptr) continue;
+    compare(def.name, {x}, def.name == "clip" ? Attrs{{"min", -1}, {"max", 0.5}} : Attrs{});
   }
   compare("gelu", {x}, {{"approximate", true}});
   compare("hardsigmoid", {x}, {{"slope", 0.3}, {"offset", 0.1}});

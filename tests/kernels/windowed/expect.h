@@ -6,8 +6,8 @@
 
 #include <numeric>
 
-#include "ir/error.h"
 #include "ir/host_tensor.h"
+#include "ir/support/error.h"
 #include "kernels/kernel.h"
 
 namespace pirogue::windowed_test {

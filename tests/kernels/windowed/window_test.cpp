@@ -4,7 +4,7 @@
 #include <set>
 
 #include "ir/emitter.h"
-#include "ir/rule.h"
+#include "ir/sharding/rule.h"
 #include "tests/kernels/windowed/expect.h"
 
 namespace pirogue::windowed_test {

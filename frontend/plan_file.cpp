@@ -1,0 +1,38 @@
+#include "frontend/plan_file.h"
+
+#include "frontend/files/content.h"
+#include "ir/support/limits.h"
+#include "ir/text/encoding.h"
+#include "ir/text/syntax.h"
+
+namespace pirogue {
+
+std::vector<Annotation> read_plan(std::string_view text, const std::string& source, Module& module) {
+  require_text(text, source, "a plan");
+  require_parsable_size(text, source);
+  const std::string utf8 = as_utf8(text);
+  text::Lexer lexer(utf8, source);
+  text::read_version(lexer);
+  text::Meshes declared;
+  std::vector<Annotation> annotations;
+  for (; !lexer.at(text::TokenKind::End); lexer.accept(",")) {
+    const text::Token start = lexer.peek();
+    text::Lexer ahead = lexer;
+    if (ahead.accept("mesh") && ahead.at(text::TokenKind::Mesh)) {
+      text::read_mesh(lexer, declared);
+      lexer.blame(start, [&] { module.add_mesh(*declared.back()); });
+      continue;
+    }
+    std::string pattern = lexer.take_pattern();
+    if (pattern == "program" && lexer.at("{")) lexer.fail(start, "it is not a plan, but a program");
+    std::string reader = lexer.accept("for") ? lexer.take_pattern() : "";
+    lexer.expect("=");
+    if (module.meshes.empty()) lexer.fail(start, "a line such as `mesh @m = [tp = 2]` must come first");
+    annotations.push_back({std::move(pattern), text::read_sharding(lexer, module.meshes),
+                           lexer.line_of(start), std::move(reader)});
+  }
+  if (declared.empty() && annotations.empty()) fail_at(source, "the plan is empty");
+  return annotations;
+}
+
+}  // namespace pirogue

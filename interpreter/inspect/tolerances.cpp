@@ -1,0 +1,46 @@
+#include "interpreter/inspect/tolerances.h"
+
+#include "interpreter/inspect/compare.h"
+#include "ir/op_def.h"
+namespace pirogue {
+
+Tolerances::Tolerances(const Module& module, Precision precision, std::optional<double> given)
+    : module_(module), precision_(precision), given_(given), by_value_(module.values.size()) {
+  Floats passed_on(module.values.size());  // inputs are exact, whatever their type
+  walk(module.body, [&](const Op& op) {
+    double inherited = of_product(op);
+    Values made = op.results;
+    for (const Block& region : op.regions) {
+      walk(region, [&](const Op& part) { inherited = std::max(inherited, of_product(part)); });
+      made.insert(made.end(), region.arguments.begin(), region.arguments.end());
+    }
+    for (const ValueId id : values_read_by(op)) inherited = std::max(inherited, passed_on[id]);
+    for (const ValueId id : made) {
+      const double own = default_tolerance(module.type(id).dtype);
+      by_value_[id] = own > 0 ? std::max(own, inherited) : 0;
+      if (!op.operands.empty()) passed_on[id] = by_value_[id];
+    }
+  });
+}
+
+double Tolerances::of(std::span<const Op* const> ops) const {
+  double tolerance = 0;
+  for (const Op* op : ops) {
+    tolerance = std::max(tolerance, of_product(*op));
+    for (const Values& values : {op->inputs(), op->results}) {
+      for (const ValueId id : values)
+        tolerance = std::max(tolerance, default_tolerance(module_.type(id).dtype));
+    }
+  }
+  return given_.value_or(tolerance);
+}
+
+// 0 for any other op.
+double Tolerances::of_product(const Op& op) const {
+  if (!op.def->has(kSumsProducts) || op.results.empty()) return 0;
+  const DType dtype = module_.type(op.results[0]).dtype;
+  const bool is_tf32 = precision_ == Precision::TF32 && dtype == DType::F32;  // which has f16's digits
+  return default_tolerance(is_tf32 ? DType::F16 : dtype);
+}
+
+}  // namespace pirogue

@@ -1,0 +1,20 @@
+#pragma once
+
+// It needs none of CUDA, so that the passes can show their work for a GPU on any machine.
+
+#include "ir/target.h"
+
+namespace pirogue {
+
+// The tensor cores want the channels last. So, at every precision, do a 1x1 convolution, which is then a
+// plain product with its epilogue, and a depthwise one, which then reads whole packets.
+inline constexpr Target kCudaTarget = {.fuses = true,
+                                       .fuses_half = true,
+                                       .channels_last = true,
+                                       .fuses_chains = true,
+                                       .fuses_layers = true,
+                                       .joined_rows = 4,
+                                       .joined_norm_bytes = 32 << 10,
+                                       .overlaps_exchanges = true};
+
+}  // namespace pirogue

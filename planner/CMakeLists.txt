@@ -1,1 +1,0 @@
-pirogue_library(pirogue_planner USES pirogue_interpreter pirogue_frontend)

@@ -1,0 +1,30 @@
+#pragma once
+
+// From pir-run's options to what the public API takes.
+
+#include <optional>
+#include <vector>
+
+#include "pirogue/job.h"
+#include "tools/command_line.h"
+#include "tools/progress.h"
+#include "tools/tool.h"
+
+namespace pirogue::tools {
+
+// What is to be run, and on what.
+struct Work {
+  std::vector<Program> programs;  // the global one, or those of the ranks that this process runs
+  std::vector<std::string> output_names;
+  Inputs inputs;
+};
+
+// `own_rank` is that of a process in a job.
+Work load_work(const RunOptions& options, std::optional<int> own_rank, Progress& progress, Notes& notes);
+
+// Unlike a library's model, it gives a job's outputs to the first process alone, and ends the process at once
+// if a thread rank times out.
+Model model_for(const Work& work, const CompileOptions& options, const std::optional<Job>& job,
+                Progress& progress);
+
+}  // namespace pirogue::tools
