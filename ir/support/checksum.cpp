@@ -1,6 +1,7 @@
 #include "ir/support/checksum.h"
 
 #define XXH_INLINE_ALL
+#define XXH_NO_INLINE_HINTS 1  // GCC cannot obey them at -Og, which the sanitizers use
 #include <xxhash.h>
 #undef XXH_INLINE_ALL
 
