@@ -1,12 +1,14 @@
-add_executable(mlp mlp.cpp)
-target_link_libraries(mlp PRIVATE Pirogue::pirogue)
-set_target_properties(mlp PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
+foreach(example mlp train)
+  add_executable(${example} ${example}.cpp)
+  target_link_libraries(${example} PRIVATE Pirogue::pirogue)
+  set_target_properties(${example} PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
+endforeach()
 
 find_path(UTF8PROC_INCLUDE_DIR utf8proc.h REQUIRED)
 find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 
 add_library(pirogue_examples STATIC common/checkpoint.cpp common/decoder.cpp common/generation.cpp common/tokenizer.cpp
-                                    common/tokenizer_files.cpp common/words.cpp)
+                                    common/tokenizer_files.cpp common/fine_tuning.cpp common/words.cpp)
 target_include_directories(pirogue_examples SYSTEM PRIVATE ${UTF8PROC_INCLUDE_DIR})
 target_link_libraries(pirogue_examples PUBLIC pirogue PRIVATE pirogue_tools nlohmann_json::nlohmann_json ${UTF8PROC_LIBRARY})
 

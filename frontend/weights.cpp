@@ -2,6 +2,7 @@
 
 #include "frontend/data/convert.h"
 #include "frontend/data/npz.h"
+#include "frontend/data/pickle.h"
 #include "frontend/data/safetensors.h"
 #include "frontend/files/paths.h"
 #include "frontend/paddle/paddle.h"
@@ -14,7 +15,7 @@ namespace {
 std::vector<const Op*> parameters_of(const Module& module) {
   std::vector<const Op*> parameters;
   walk(module.body, [&](const Op& op) {
-    if (op.is(OpKind::Parameter)) parameters.push_back(&op);
+    if (takes_weight(op)) parameters.push_back(&op);
   });
   return parameters;
 }
@@ -70,6 +71,8 @@ std::string load_by_name(Module& module, const NamedTensors& file) {
 
 Type weight_type(const Module& module, const Op& parameter) {
   const Value& value = module.value(parameter.results[0]);
+  if (parameter.is(OpKind::State) && !parameter.attrs.ints("outer_shape").empty())
+    return {value.type.dtype, parameter.attrs.ints("outer_shape")};
   return module.rank && value.sharding ? Type{value.type.dtype, value.global_shape} : value.type;
 }
 
@@ -95,6 +98,7 @@ std::string load_weights(Module& module, const std::string& path) {
     if (SafetensorsFile::recognises(bytes) || SafetensorsFile::recognises_index(bytes))
       return load_by_name(module, SafetensorsFile(file));
     if (NpzFile::recognises(bytes)) return load_by_name(module, NpzFile(file));
+    if (PickleFile::recognises(bytes)) return load_by_name(module, PickleFile(file));
     read_paddle_weights(file, module);
     return {};
   });
@@ -104,10 +108,10 @@ std::string load_weights(Module& module, const std::string& path) {
 void check_weights(const Module& module) {
   for (const Op* parameter : parameters_of(module)) {
     const auto found = module.weights.find(name_of(parameter));
-    const Type type = weight_type(module, *parameter);
-    if (found != module.weights.end() && !compatible(type, type_of(found->second))) {
-      fail_to_fit(parameter, type, found->second);
-    }
+    if (found == module.weights.end()) continue;
+    Type type = weight_type(module, *parameter);
+    if (parameter->is(OpKind::State)) type.dtype = found->second.dtype();  // it is converted as it is placed
+    if (!compatible(type, type_of(found->second))) fail_to_fit(parameter, type, found->second);
   }
 }
 

@@ -15,9 +15,10 @@ Type weight_type(const Module& module, const Op& parameter);
 // than rounding is lost.
 void set_weight(Module& module, const std::string& name, const Tensor& value);
 
-// Reads a .safetensors file, an index of several, a .npz or a .pdiparams file, told apart by content. All but
-// the last may hold only some of the parameters. A folder has a file for each, as Paddle saves them. On
-// failure nothing changes. Returns a note for the user, which is empty unless element types were converted.
+// Reads a .safetensors file, an index of several, a .npz, a .pdparams or a .pdiparams file, told apart by
+// content. All but the last may hold only some of the parameters. A folder has a file for each, as Paddle
+// saves them. On failure nothing changes. Returns a note for the user, which is empty unless element types
+// were converted.
 std::string load_weights(Module& module, const std::string& path);
 
 // Fails if a weight does not have its parameter's type.

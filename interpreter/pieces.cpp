@@ -47,6 +47,11 @@ Pieces pieces_on_job(const Type& type, const Sharding& sharding, const Tensor& o
   return pieces;
 }
 
+Pieces unset_pieces(const Type& type, const Sharding& sharding, const std::shared_ptr<Job::Impl>& job) {
+  if (job && type.is_static()) return pieces_on_job(type, sharding, {}, job);
+  return {type, sharding, std::vector<Tensor>(sharding.mesh->size()), job};
+}
+
 Tensor own_piece(const Pieces& pieces) {
   if (!pieces.type.is_static()) return pieces.locals[0];
   const int position = pieces.sharding.mesh->position_of(pieces.job->rank());

@@ -26,6 +26,8 @@ Sharding checked_sharding(const Mesh& mesh, std::string_view dims, const Type& t
 // The pieces as one process of a job has them. `own` is ignored on a rank outside the mesh.
 Pieces pieces_on_job(const Type& type, const Sharding& sharding, const Tensor& own,
                      std::shared_ptr<Job::Impl> job);
+// With a place for the piece of each rank of this process, which is yet to be set.
+Pieces unset_pieces(const Type& type, const Sharding& sharding, const std::shared_ptr<Job::Impl>& job);
 // Of pieces on a job: this process's, or an empty tensor.
 Tensor own_piece(const Pieces& pieces);
 

@@ -1,12 +1,15 @@
 #include <atomic>
 #include <cstring>
 
+#include "interpreter/checkpoint.h"
 #include "interpreter/compile/model_impl.h"
 #include "interpreter/device_runs.h"
 #include "interpreter/fingerprint.h"
 #include "interpreter/output_gather.h"
 #include "interpreter/thread_ranks.h"
+#include "ir/host_tensor.h"
 #include "ir/support/api_call.h"
+#include "ir/support/suggest.h"
 
 namespace pirogue {
 namespace {
@@ -103,6 +106,17 @@ class Session::Impl {
     return bytes;
   }
 
+  Job::Impl* job() const { return job_; }
+  std::vector<Port> all_states() const { return ranks().states().with_extras(model()->states()); }
+
+  Port state_called(const std::string& name) const {
+    Strings names;
+    for (const Port& port : all_states()) {
+      if (names.emplace_back(port.name) == name) return port;
+    }
+    fail_at(model()->module().source, "there is no state '{}'{}", name, suggest(name, names));
+  }
+
   std::atomic<bool> is_busy{false};
 
  private:
@@ -142,7 +156,7 @@ class Session::Impl {
     agree(*job_, "comparing sharded programs", [&] {
       watching_files(inputs,
                      [&] { executable = work_->model->executable_for(work_->model->types_of(inputs)); });
-      return claims_about(*executable, ranks().seed());
+      return claims_about(*executable, ranks().states().seed());
     });
     on_job(inputs, [&] {
       ranks().use(executable);
@@ -216,12 +230,54 @@ std::vector<ShardedTensor> Session::run_sharded(const Inputs& inputs) {
   return session_call(impl_.get(), [&] { return impl_->run_sharded(inputs); });
 }
 
+std::vector<std::string> Session::state_names() const {
+  return session_call(impl_.get(), [&] {
+    Strings names;
+    for (const Port& port : impl_->all_states()) names.push_back(port.name);
+    return names;
+  });
+}
+
+Tensor Session::state(const std::string& name) const {
+  return session_call(impl_.get(), [&] { return impl_->ranks().states().global(impl_->state_called(name)); });
+}
+
+void Session::set_state(const std::string& name, const Tensor& value) {
+  session_call(impl_.get(), [&] {
+    Type wanted{value.dtype(), value.shape()};
+    if (!name.starts_with("extra.") || std::ranges::count(impl_->model()->states(), name, &Port::name) > 0) {
+      const Port port = impl_->state_called(name);
+      wanted = {port.type.dtype, port.outer_shape};
+    }
+    if (!is_dense_of(wanted, value))
+      fail("the state '{}' is {}, not {}", name, to_string(wanted), to_string(type_of(value)));
+    impl_->ranks().edit_states().set(name, clone(value));
+  });
+}
+
+void Session::save_state(const std::string& path) const {
+  session_call(impl_.get(), [&] {
+    save_checkpoint(impl_->ranks().states(), impl_->model()->states(), path, impl_->job());
+  });
+}
+
+void Session::load_state(const std::string& path) {
+  session_call(impl_.get(), [&] {
+    const std::map<std::string, Tensor> tensors =
+        map_checkpoint(impl_->model()->states(), path, impl_->job());
+    States& states = impl_->ranks().edit_states();
+    states.reset();
+    for (const auto& [name, tensor] : tensors)
+      states.set(name, is_extra_state(name) ? clone(tensor) : tensor);
+  });
+}
+
 void Session::reset_state() {
-  session_call(impl_.get(), [&] { impl_->ranks().reset_state(); });
+  session_call(impl_.get(), [&] { impl_->ranks().edit_states().reset(); });
 }
 
 void Session::set_seed(uint64_t seed) {
-  session_call(impl_.get(), [&] { impl_->ranks().set_seed(seed); });
+  session_call(impl_.get(), [&] { impl_->ranks().edit_states().set_seed(seed); });
 }
 
 std::vector<int64_t> Session::bytes_received() const {

@@ -7,23 +7,9 @@
 #include "ir/host_tensor.h"
 #include "ir/support/api_call.h"
 #include "ir/support/host_memory.h"
-#include "passes/random_keys.h"
 
 namespace pirogue {
 namespace {
-
-// The piece of a state's first value that `rank` holds: of zeros, or of the first random key.
-Tensor first_value_on(int rank, const Port& port, uint64_t seed) {
-  const Sharding& sharding = port.sharding;
-  const Shape shape = shape_of(*box_of(port.type.shape, sharding, rank));
-  Tensor zeros(port.type.dtype, shape);
-  const Coordinates place = coordinates_at(*sharding.mesh, sharding.mesh->position_of(rank));
-  if (shard_index(*sharding.mesh, sharding.partial, place) == 0)
-    return port.name == kRandomKeyState && port.type == Type{DType::I64} ? first_random_key(seed) : zeros;
-  const Tensor identity = identity_of(sharding.reduction, port.type.dtype);
-  cpu::fill_elements(zeros.data(), identity.data(), identity.byte_size(), zeros.size());
-  return zeros;
-}
 
 bool share_memory(const Tensor& a, const Tensor& b) {
   const auto first = reinterpret_cast<uintptr_t>(a.data());
@@ -55,12 +41,13 @@ ThreadRanks::ThreadRanks(const Machine& machine, int ranks)
   const std::vector<int> ids = set.local();
   for (std::unique_ptr<Executor>& executor : machine.backend->make_executors(set))
     ranks_.push_back({ids[ranks_.size()], std::move(executor)});
+  states_.emplace(ids, executors(), job_);
 }
 
 void ThreadRanks::use(std::shared_ptr<const Executable> executable) {
   require_memory_for(*executable);
   executable_.reset();  // so that a failure here leaves no executable half in use
-  for (const Port& port : executable->states) place_state(port);
+  for (const Port& port : executable->states) states_->place(port);
   for (size_t id = 0; id < ranks_.size(); ++id) {
     const Executable::Rank& mine = executable->ranks[id];
     Rank& rank = ranks_[id];
@@ -98,50 +85,15 @@ void ThreadRanks::require_memory_for(const Executable& executable) {
   most_bytes_ = std::max(most_bytes_, bytes);
 }
 
-// With a place for the piece of each rank of this process, which is yet to be set.
-Pieces ThreadRanks::own_pieces(const Type& type, const Sharding& sharding) const {
-  if (job_ && type.is_static()) return pieces_on_job(type, sharding, {}, job_);
-  return {type, sharding, std::vector<Tensor>(sharding.mesh->size()), job_};
-}
-
-// Starts a state at zeros, or moves it to where the next executable wants it.
-void ThreadRanks::place_state(const Port& port) {
-  const auto known = state_shardings_.find(port.name);
-  if (known != state_shardings_.end() && same_placement(known->second, port.sharding)) return;
-  std::optional<Pieces> moved;
-  if (known != state_shardings_.end()) {
-    Pieces old = own_pieces(port.type, known->second);
-    for (const Rank& rank : ranks_) {
-      const int position = old.sharding.mesh->position_of(rank.id);
-      if (position >= 0) old.locals[position] = rank.executor->state(port.name);
-    }
-    moved = rearrange(old, port.sharding);
-    state_shardings_.erase(known);
-  }
-  for (const Rank& rank : ranks_) {
-    const int position = port.sharding.mesh->position_of(rank.id);
-    if (position >= 0)
-      rank.executor->set_state(port.name,
-                               moved ? moved->locals[position] : first_value_on(rank.id, port, seed_));
-  }
-  state_shardings_.emplace(port.name, port.sharding);
-}
-
 std::vector<Executor*> ThreadRanks::executors() const {
   std::vector<Executor*> executors;
   for (const Rank& rank : ranks_) executors.push_back(rank.executor.get());
   return executors;
 }
 
-void ThreadRanks::reset_state() {
-  state_shardings_.clear();
+States& ThreadRanks::edit_states() {
   executable_.reset();
-}
-
-void ThreadRanks::set_seed(uint64_t seed) {
-  seed_ = seed;
-  state_shardings_.erase(std::string(kRandomKeyState));
-  executable_.reset();
+  return *states_;
 }
 
 std::vector<int64_t> ThreadRanks::bytes_received() const {
@@ -290,7 +242,8 @@ std::vector<ShardedTensor> ThreadRanks::run_sharded(const Inputs& inputs) {
   take_inputs(inputs);
   std::fill(global_outputs_.begin(), global_outputs_.end(), nullptr);
   std::vector<Pieces> pieces;
-  for (const Port& port : executable_->outputs) pieces.push_back(own_pieces(port.type, port.sharding));
+  for (const Port& port : executable_->outputs)
+    pieces.push_back(unset_pieces(port.type, port.sharding, job_));
   for (int rank = 0; rank < static_cast<int>(ranks_.size()); ++rank) {
     const Executable::Rank& mine = executable_->ranks[rank];
     for (size_t i = 0; i < mine.outputs.size(); ++i) {

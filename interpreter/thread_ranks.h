@@ -8,6 +8,7 @@
 #include "interpreter/compile/executable.h"
 #include "interpreter/output_memory.h"
 #include "interpreter/pieces.h"
+#include "interpreter/states.h"
 
 namespace pirogue {
 
@@ -26,10 +27,9 @@ class ThreadRanks {
   std::vector<ShardedTensor> run_sharded(const Inputs& inputs);
 
   std::vector<Executor*> executors() const;
-  void reset_state();
-  // `use` must follow, as it must `reset_state`.
-  void set_seed(uint64_t seed);
-  uint64_t seed() const { return seed_; }
+  const States& states() const { return *states_; }
+  // `use` must follow.
+  States& edit_states();
   std::vector<int64_t> bytes_received() const;
 
  private:
@@ -56,9 +56,9 @@ class ThreadRanks {
   };
 
   void require_memory_for(const Executable& executable);
-  void place_state(const Port& port);
+
   void take_inputs(const Inputs& inputs);
-  Pieces own_pieces(const Type& type, const Sharding& sharding) const;
+
   void run_ranks();
   // These take an index into `ranks_`.
   void run_rank(int rank);
@@ -74,8 +74,7 @@ class ThreadRanks {
   cpu::ThreadPool rank_threads_;
   int64_t most_bytes_ = 0;  // that any executable has taken so far
 
-  uint64_t seed_ = 0;
-  std::map<std::string, Sharding> state_shardings_;
+  std::optional<States> states_;
   std::vector<Feed> feeds_;
   std::vector<void*> global_outputs_;      // by port; null where the ranks do not write to the global tensor
   std::vector<cpu::Assembly> reductions_;  // by port, of the partial outputs

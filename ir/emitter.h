@@ -22,6 +22,9 @@ class Emitter {
   const Location& location() const { return location_; }
   void set_location(Location location) { location_ = std::move(location); }
 
+  // The block's last so far, or null.
+  const Op* last_op() const { return block_.ops.empty() ? nullptr : &block_.ops.back(); }
+
   // Makes an op and returns its first result. Operands beyond the declared ones give its `attr_operands`.
   ValueId emit(std::string_view name, Values operands, Attrs attrs = {});
   Values emit_all(std::string_view name, Values operands, Attrs attrs = {});

@@ -55,6 +55,20 @@ Values add_at(Emitter& emitter, Op op, const std::vector<size_t>& kept, Values r
 
 void refuse_missing_ops(const Location& model, const std::map<std::string, int>& counts) {
   if (counts.empty()) return;
+  for (const auto& entry : counts) {
+    constexpr std::string_view kCollectives[] = {
+        "all_gather",   "all_reduce",  "all_to_all", "c_allgather", "c_allreduce",    "c_broadcast",
+        "c_concat",     "c_embedding", "c_identity", "c_reduce",    "c_softmax_with", "c_split",
+        "mp_allreduce", "p_recv",      "p_send",     "recv_v2",     "reduce_scatter", "send_v2"};
+    if (std::ranges::none_of(kCollectives,
+                             [&](std::string_view start) { return entry.first.starts_with(start); }))
+      continue;
+    fail_at(
+        model,
+        "it has the op {}, so Paddle has already cut it for one rank; save the program from before that: the "
+        "model on one device, or the forward program that dist.to_static keeps, with its shard_tensor marks",
+        entry.first);
+  }
   std::string list;
   for (const auto& [name, count] : counts)
     list += fmt::format("{}{} ({})", list.empty() ? "" : ", ", name, count);

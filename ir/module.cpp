@@ -145,6 +145,11 @@ void walk(Block& block, const std::function<void(Op&)>& visit) {
   }
 }
 
+bool takes_weight(const Op& op) {
+  return op.is(OpKind::Parameter) ||
+         (op.is(OpKind::State) && op.attrs.has("initial") && op.attrs.flag("initial"));
+}
+
 std::vector<const Op*> ops_of(const Module& module, OpKind kind) {
   std::vector<const Op*> ops;
   for (const Op& op : module.body.ops) {

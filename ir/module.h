@@ -63,6 +63,7 @@ enum class OpKind : uint8_t {
   Reshard,
   FetchWindow,
   Await,
+  Grad,
 };
 
 struct Op {
@@ -126,6 +127,9 @@ struct Module {
 
   std::unordered_map<std::string, ValueId> ids_by_name_;
 };
+
+// Whether the op is a parameter, or a state whose first value is the weight of its name.
+bool takes_weight(const Op& op);
 
 // Visits every op in order, each before the ops in its regions.
 void walk(const Block& block, const std::function<void(const Op&)>& visit);

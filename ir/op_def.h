@@ -9,7 +9,9 @@
 
 namespace pirogue {
 
+struct Backward;
 class Emitter;
+class Term;
 struct Rule;
 
 // An op apart from any program: all that inference, a sharding rule or a kernel may know of it.
@@ -72,8 +74,8 @@ enum OpTrait : unsigned {
   kInternal = 1U << 6,
   // Its rule is asked even when operands give some attributes at run time, if the types are static.
   kRuleTakesRuntimeAttrs = 1U << 7,
-  // As kUpdatesFirstOperand, for result 1 and operand 1.
-  kUpdatesSecondOperand = 1U << 8,
+  // Its results count as constants when a gradient is taken.
+  kStopsGradient = 1U << 8,
   // It runs in every run, though nothing reads its results.
   kHasEffect = 1U << 9,
   // Operand 0 is a batch of images, and they must have pixels. A rank's part of one may be all padding, so
@@ -97,6 +99,13 @@ enum OpTrait : unsigned {
   kExpandsAnySize = 1U << 17,
   // Its inference guesses the result's rank if a dim is dynamic.
   kGuessesRank = 1U << 18,
+  // It has an `expand`, which waits until `differentiate` has used its `gradient`.
+  kExpandsAfterGradient = 1U << 19,
+  // It has an `expand` and a `rule`, and is expanded only in a rank's program, if the target has no kernel
+  // for it.
+  kExpandsLate = 1U << 20,
+  // It steps a parameter, operand 0, by a gradient, which follows the `updated_operands`.
+  kOptimizer = 1U << 21,
 };
 
 // Whether `convert-precision` runs an op of f32 in 16 bits.
@@ -113,9 +122,10 @@ enum class InHalf : uint8_t {
 // Whether `choose-layout` runs an op on NCHW images with their channels last.
 enum class ChannelsLast : uint8_t {
   Never,
-  Preferred,  // a convolution, which starts a stretch of such ops
-  WithFirst,  // if operand 0 is; the others are no images
-  WithAll,    // if most of its operands are. Elementwise ops do so unasked
+  Preferred,     // a convolution, which starts a stretch of such ops
+  WithFirst,     // if operand 0 is; the others are no images
+  OperandsOnly,  // as Preferred, for all its operands; its result is no image
+  WithAll,       // if most of its operands are. Elementwise ops do so unasked
 };
 
 // The part that an op can play in a fused product.
@@ -171,11 +181,20 @@ struct OpDef {
   // Writes the op in terms of others, in which case it needs no rule and no kernel. Asked only when every
   // operand is static. It may decline by returning nothing.
   Values (*expand)(Emitter&, const Signature&, const Values& operands) = nullptr;
+  // The gradients of its operands, none for one that has none. Each may have any float type, and any shape
+  // that broadcasts with its operand's. It may decline by returning nothing. An op that expands needs no
+  // rule.
+  std::vector<Term> (*gradient)(const Backward&) = nullptr;
+  // In place of that: the op written with others, which serves only to take its gradient.
+  Values (*differentiable_form)(Emitter&, const Signature&, const Values& operands) = nullptr;
   // If the result is one unbroken stretch of operand 0, its offset in elements: it becomes a view.
   std::optional<int64_t> (*view_offset)(const Signature&) = nullptr;
 
   // Of a random op: the op that draws the same values from a key, its operand. See passes/random_keys.h.
   std::string keyed_form;
+  // Of an op that may need random numbers: writes it with a random op of that stream, for operands of any
+  // shape. It may decline by returning nothing.
+  Values (*draw)(Emitter&, const Signature&, const Values& operands, int64_t stream) = nullptr;
 
   InHalf in_half = InHalf::Never;
   // The attributes that it casts to its element type. It stays in f32 unless they fit 16 bits.
@@ -192,6 +211,8 @@ struct OpDef {
   // If it only reorders or cuts the first dims of operand 0: how many. An epilogue can pass it.
   int (*leading_dims_moved)(const Signature&) = nullptr;
 
+  // With kUpdatesFirstOperand: so many of the first results each update their operand.
+  int updated_operands = 1;
   // An operand whose memory its kernels can write result 0 over, beyond what the traits say.
   std::optional<int> (*overwrites)(const Signature&) = nullptr;
   // The operands that can be made in place inside the result, in the program of `rank`.

@@ -4,6 +4,8 @@
 
 namespace pirogue {
 
+struct Signature;
+
 // What a back end can do. Passes read this, never the kernels.
 struct Target {
   // Whether it has kernels for the fused ops in f32, and in f16 and bf16.
@@ -19,8 +21,9 @@ struct Target {
   int64_t panel_width = 0;
   // Whether it has Winograd's convolution, for filters that are transformed at load.
   bool has_winograd = false;
-  // Whether it runs a chain of elementwise ops as one kernel.
+  // Whether it runs a chain of elementwise ops as one kernel, and whether that pays in f32 alone.
   bool fuses_chains = false;
+  bool chains_only_f32 = false;
   // Whether it has kernels for RMS norms, rotary positions and the writes to a cache.
   bool fuses_layers = false;
   // The most rows for which it does products of one input as one kernel, and the most bytes of that input
@@ -29,6 +32,9 @@ struct Target {
   int64_t joined_norm_bytes = 0;
   // Whether an exchange between ranks runs beside the ops after it, until an `await`.
   bool overlaps_exchanges = false;
+
+  // Whether it has a kernel for an op that could also be expanded. Null if it has none.
+  bool (*has_kernel)(const Signature&) = nullptr;
 
   bool packs_weights() const { return panel_width > 0; }
 };

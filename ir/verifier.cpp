@@ -68,6 +68,12 @@ class Verifier {
       if (levels < 0 || levels > kMaxRank) fail("lod_level must be from 0 to {}, not {}", kMaxRank, levels);
     } else if (op.is(OpKind::State)) {
       state_values_[op.attrs.string("name")] = op.results[0];
+      const Ints& outer = op.attrs.ints("outer_shape");
+      const Value& state = value(op.results[0]);
+      const Shape& shape = module_.rank && state.sharding ? state.global_shape : state.type.shape;
+      if (!outer.empty() && (std::ssize(outer) > kMaxRank || std::ranges::min(outer) < 0 ||
+                             element_count(outer) != element_count(shape)))
+        fail("the outer_shape {} does not hold the elements of {}", list_string(outer), shape_string(shape));
     } else if (op.is(OpKind::SetState)) {
       const std::string& name = op.attrs.string("name");
       const auto state = state_values_.find(name);

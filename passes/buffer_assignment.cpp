@@ -84,7 +84,7 @@ class ArenaAllocator {
 };
 
 bool can_write_over(const Module& module, const Op& op, size_t result, size_t operand) {
-  if (result == 1) return op.def->has(kUpdatesSecondOperand) && operand == 1;
+  if (result > 0) return operand == result;
   if (op.def->has(kElementwise)) return true;
   if (op.def->has(kUpdatesFirstOperand)) return operand == 0;
   return op.def->overwrites != nullptr && op.def->overwrites(signature_of(module, op)) == operand;
@@ -106,10 +106,12 @@ class BufferAssigner {
         carry_in_place(timed);
         continue;
       }
-      for (size_t result = 0; result < std::min<size_t>(timed.op->results.size(), 2); ++result)
+      for (size_t result = 0;
+           result < std::min<size_t>(timed.op->results.size(), timed.op->def->updated_operands); ++result)
         try_in_place(timed, result);
       if (nests) nest_operands(timed);
     }
+    write_states_directly();
     write_outputs_directly();
     lay_out_arena();
     for (size_t id = 0; id < places_.size(); ++id) {
@@ -279,6 +281,32 @@ class BufferAssigner {
       outer.last = std::max(outer.last, inner.last);
       inner.merged_into = places_[result].buffer;
       inner.merged_at = nest.offset * static_cast<int64_t>(byte_size(module_.type(result).dtype));
+    }
+  }
+
+  // Whether the op that starts `next` may write it where `state` lies, though it reads the state: as when a
+  // rank steps its part of a parameter, and the parts are then gathered.
+  bool updates_part(const Buffer& state, const Buffer& next) {
+    const auto timed = std::ranges::find(computed_, next.first, &TimedOp::time);
+    if (timed == computed_.end() || !timed->op->def->has(kUpdatesFirstOperand)) return false;
+    const Op& op = *timed->op;
+    const auto is_in_state = [&](ValueId id) { return id != kNoValue && &buffer_of(id) == &state; };
+    return is_in_state(op.operands[0]) && std::ranges::count_if(op.operands, is_in_state) == 1 &&
+           &buffer_of(op.results[0]) == &next &&
+           module_.type(op.operands[0]) == module_.type(op.results[0]) &&
+           places_[op.operands[0]].offset == places_[op.results[0]].offset;
+  }
+
+  // A new value that is made once the old one is dead needs no copy at the end.
+  void write_states_directly() {
+    for (const Op* update : ops_of(module_, OpKind::SetState)) {
+      Buffer& next = buffer_of(update->operands[0]);
+      const Buffer& state = buffer_of(states_.at(update->attrs.string("name")));
+      if (next.storage.kind != Storage::Kind::Arena || !next.computed ||
+          !fills_its_buffer(update->operands[0]) || next.bytes != state.bytes)
+        continue;
+      if (state.last < next.first || (state.last == next.first && updates_part(state, next)))
+        next.storage = state.storage;
     }
   }
 

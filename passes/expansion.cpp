@@ -34,6 +34,17 @@ std::optional<std::vector<Op>> replacement_for(const Op& op, const Emitter& oute
   return std::move(block.ops);
 }
 
+void keep_expanded(Op op, Emitter& emitter, const std::function<bool(const Op&)>& may_stay) {
+  std::optional<std::vector<Op>> parts;
+  if (op.def->expand != nullptr && op.attr_operands.empty() && !may_stay(op)) {
+    parts = replacement_for(op, emitter, [&](Emitter& inner) {
+      return op.def->expand(inner, signature_of(emitter.module(), op), op.operands);
+    });
+  }
+  if (!parts) return emitter.keep(std::move(op));
+  for (Op& part : *parts) keep_expanded(std::move(part), emitter, may_stay);
+}
+
 Op constant_op(const Tensor& value, ValueId result, const Location& location) {
   Op op;
   op.name = "constant";

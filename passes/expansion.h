@@ -13,6 +13,10 @@ namespace pirogue {
 std::optional<std::vector<Op>> replacement_for(const Op& op, const Emitter& outer,
                                                const std::function<Values(Emitter&)>& write);
 
+// Appends `op`, whose types are static, or else what it expands into, and so on for each op that may not
+// stay.
+void keep_expanded(Op op, Emitter& emitter, const std::function<bool(const Op&)>& may_stay);
+
 // `result = constant()`, holding `value`.
 Op constant_op(const Tensor& value, ValueId result, const Location& location);
 

@@ -2,6 +2,7 @@
 
 #include "passes/expansion.h"
 #include "passes/random_keys.h"
+#include "passes/train/differentiate.h"
 
 namespace pirogue {
 namespace {
@@ -64,6 +65,7 @@ bool try_fold(const Op& op, Emitter& emitter, const Evaluator& evaluate, int64_t
 }
 
 void fold_constants(Module& module, const PassContext& context) {
+  if (has_gradients_to_take(module)) return;
   rewrite_ops(module, [&](Op& op, Emitter& emitter) {
     return try_fold(op, emitter, context.evaluate, kLargestFolded) ? std::optional(op.results) : std::nullopt;
   });

@@ -81,9 +81,9 @@ OpWork op_work(const Signature& op, const Rule& rule, const LocalShapes& local) 
     work.bytes += elements * static_cast<double>(byte_size(type.dtype));
     largest = std::max(largest, elements);
   };
-  const int in_place = op.def->has(kUpdatesSecondOperand)                            ? 2
-                       : op.def->has(kUpdatesFirstOperand) && op.operand_count() > 1 ? 1
-                                                                                     : 0;
+  const int in_place = op.def->has(kUpdatesFirstOperand) && !op.def->has(kOptimizer) && op.operand_count() > 1
+                           ? op.def->updated_operands
+                           : 0;
   for (int i = in_place; i < op.operand_count(); ++i) {
     if (op.has(i)) count(op.operand(i), elements_read(op, rule, local, i));
   }

@@ -23,10 +23,11 @@ class Scheduler {
     const Values inputs = op.inputs();
     const bool must_wait =
         std::any_of(inputs.begin(), inputs.end(), [&](ValueId id) { return not_ready_.contains(id); });
-    // Exchanges and ports keep their order, and no exchange is pending where a region begins or ends.
+    // Exchanges and ports keep their order, nothing passes a check that may stop the run, and no exchange is
+    // pending where a region begins or ends.
     const bool is_exchange = op.def->has(kCommunication);
     const bool is_boundary = !op.regions.empty() || op.is(OpKind::Yield);
-    if (is_boundary || (must_wait && (is_exchange || op.def->is_structural())) ||
+    if (is_boundary || (must_wait && (is_exchange || op.def->is_structural() || op.def->has(kHasEffect))) ||
         (is_exchange && !put_off_.empty())) {
       settle();
     } else if (must_wait) {

@@ -22,6 +22,10 @@ constexpr Pass kPipeline[] = {
     {Stage::Import, "canonicalize", canonicalize},
     {Stage::Import, "mark-caches", mark_caches},
     {Stage::Specialize, "specialize", specialize},
+    // Before the folding, which would hide what depends on a constant.
+    {Stage::Specialize, "differentiate", differentiate},
+    {Stage::Specialize, "update-rows", update_rows},
+    {Stage::Specialize, "step-early", step_early},
     {Stage::Specialize, "fold-into-weights", fold_into_weights},
     {Stage::Specialize, "fold-constants", fold_constants},
     {Stage::Specialize, "convert-precision", convert_precision},
@@ -29,6 +33,7 @@ constexpr Pass kPipeline[] = {
     {Stage::Shard, "insert-reshard", insert_reshard},
     {Stage::Partition, "partition", partition},
     {Stage::Optimize, "choose-layout", choose_layout},
+    {Stage::Optimize, "decompose", decompose},
     {Stage::Optimize, "hoist", hoist_out_of_loops},
     {Stage::Optimize, "fuse-layers", fuse_layers},
     {Stage::Optimize, "lower", lower_for_fusion},
@@ -60,6 +65,11 @@ void check_stage(const Module& module, const Pass& pass) {
   walk(module.body, [&](const Op& op) {
     if (op.def == nullptr)
       fail_at(op.location, "{} cannot read {}: run translate-legacy first", pass.name, op.name);
+    if (op.is(OpKind::Grad) && pass.stage > Stage::Specialize &&
+        (pass.stage > Stage::Shard || !module.meshes.empty()))
+      fail_at(op.location,
+              "{} cannot read grad: give the inputs' sizes, and run specialize and differentiate first",
+              pass.name);
   });
 }
 
@@ -97,8 +107,9 @@ Strings PassManager::names_of(Stage first, Stage last) {
 void PassManager::run(Module& module, const PassContext& context, Verify verify) const {
   for (size_t i = 0; i < passes_.size(); ++i) {
     const Pass& pass = kPipeline[passes_[i]];
-    // In the pipeline's own order, each pass but `translate-legacy` leaves all that the next needs.
-    if (i <= 1 || passes_[i] != passes_[i - 1] + 1) check_stage(module, pass);
+    // Within a stage, each pass but `translate-legacy` leaves all that the next needs.
+    if (i <= 1 || passes_[i] != passes_[i - 1] + 1 || pass.stage != kPipeline[passes_[i - 1]].stage)
+      check_stage(module, pass);
     const auto start = std::chrono::steady_clock::now();
     pass.run(module, context);
     const std::chrono::duration<double, std::milli> elapsed = std::chrono::steady_clock::now() - start;

@@ -62,6 +62,19 @@ void hand_out_key(Module& module, Block& block, ValueId key) {
   }
 }
 
+// These ops' streams are counted apart from those that random ops are given as they are made.
+void draw_where_needed(Module& module) {
+  bool may_draw = false;
+  walk(std::as_const(module.body), [&](const Op& op) { may_draw |= op.def->draw != nullptr; });
+  if (!may_draw) return;
+  int64_t stream = int64_t{1} << 40;
+  rewrite_ops(module, [&](Op& op, Emitter& emitter) -> std::optional<Values> {
+    if (op.def->draw == nullptr) return std::nullopt;
+    const Values results = op.def->draw(emitter, signature_of(module, op), op.operands, ++stream);
+    return results.empty() ? std::nullopt : std::optional(results);
+  });
+}
+
 // Moves the key's state to the start of the program, which has one already if it has been here before.
 ValueId key_of_run(Module& module) {
   std::vector<Op>& ops = module.body.ops;
@@ -90,6 +103,7 @@ bool wants_random_key(const Op& op) {
 }
 
 void add_random_keys(Module& module) {
+  draw_where_needed(module);
   if (has_op_that_wants_key(module.body)) hand_out_key(module, module.body, key_of_run(module));
 }
 

@@ -1,6 +1,8 @@
 // Gives every value the type that it has for the given inputs. Shapes are often computed by ops, so
 // inference, the folding of small values and the expansion of composite ops go together, op by op.
 
+#include <unordered_set>
+
 #include "ir/control_flow.h"
 #include "ir/host_tensor.h"
 #include "ir/inference.h"
@@ -9,6 +11,7 @@
 #include "passes/fold.h"
 #include "passes/pass.h"
 #include "passes/random_keys.h"
+#include "passes/train/differentiate.h"
 
 namespace pirogue {
 namespace {
@@ -26,7 +29,12 @@ Lod single_sequence(int64_t levels, int64_t rows) {
 
 class Specializer {
  public:
-  Specializer(Module& module, const PassContext& context) : module_(module), context_(context) {}
+  Specializer(Module& module, const PassContext& context)
+      : module_(module), context_(context), takes_gradients_(has_gradients_to_take(module)) {
+    walk(module.body, [&](const Op& op) {
+      if (op.is(OpKind::Grad)) varied_.insert(op.operands.begin() + 1, op.operands.end());
+    });
+  }
 
   // Notes the dims that the program states where inference leaves them dynamic. They still hold afterwards.
   void keep_stated_dims() {
@@ -73,8 +81,20 @@ class Specializer {
     if (op.def->infer != nullptr || !op.regions.empty()) set_types(op, emitter.check(op));
     if (op.def->has(kNeedsPixels))
       located(op.location, op.name, [&] { require_pixels(signature_of(module_, op)); });
-    if (try_fold(op, emitter, context_.evaluate, kLargestShapeValue) || expand(op, emitter)) return;
+    if ((!is_varied(op) && try_fold(op, emitter, context_.evaluate, kLargestShapeValue)) ||
+        expand(op, emitter))
+      return;
     emitter.keep(std::move(op));
+  }
+
+  // Whether it makes floats of a value that a gradient is taken by. To fold it would cut that dependence.
+  bool is_varied(const Op& op) const {
+    if (!takes_gradients_) return false;
+    const Values inputs = op.inputs();
+    if (std::none_of(inputs.begin(), inputs.end(), [&](ValueId id) { return varied_.contains(id); }))
+      return false;
+    return std::any_of(op.results.begin(), op.results.end(),
+                       [&](ValueId id) { return is_float(module_.type(id).dtype); });
   }
 
   void set_types(const Op& op, std::vector<Type> types) {
@@ -180,8 +200,12 @@ class Specializer {
   }
 
   bool expand(const Op& op, Emitter& emitter) {
-    const auto is_static = [&](ValueId id) { return id == kNoValue || module_.type(id).is_static(); };
-    if (op.def->expand == nullptr || !op.attr_operands.empty() ||
+    const bool only_stops = op.def->has(kStopsGradient) && op.def->has(kExpandsAfterGradient);
+    const auto is_static = [&](ValueId id) {
+      return id == kNoValue || only_stops || module_.type(id).is_static();
+    };
+    const bool waits = op.def->has(kExpandsLate) || (takes_gradients_ && op.def->has(kExpandsAfterGradient));
+    if (op.def->expand == nullptr || waits || !op.attr_operands.empty() ||
         !std::all_of(op.operands.begin(), op.operands.end(), is_static)) {
       return false;
     }
@@ -195,6 +219,8 @@ class Specializer {
 
   Module& module_;
   const PassContext& context_;
+  bool takes_gradients_;
+  std::unordered_set<ValueId> varied_;
   std::unordered_map<ValueId, Shape> stated_;
   std::map<std::string, ValueId> states_;
   int loop_turns_ = 0;

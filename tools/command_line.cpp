@@ -39,6 +39,20 @@ void add_program_options(CLI::App& app, ProgramOptions& options) {
   app.add_option("--memory-limit", options.memory_limit, "With --auto, for each rank")->type_name("80GB");
   app.add_option("--cluster", options.cluster, "The machines to plan for, or to predict the time on")
       ->type_name("FILE");
+  app.add_option("--minimize", options.minimize, "Makes each run a training step on that output")
+      ->type_name("OUTPUT");
+  add_repeatable(app, "--train", options.training.parameters, "GLOB",
+                 "The parameters to train; by default all");
+  const auto read_optimizer = [&](const std::string& text) {
+    options.training.optimizer = located("--optimizer", "", [&] { return Optimizer::parse(text); });
+  };
+  app.add_option_function<std::string>("--optimizer", read_optimizer,
+                                       "sgd, momentum, adam (the default) or adamw")
+      ->type_name("NAME[:lr=V,...]");
+  app.add_option("--clip-norm", options.training.clip_norm, "Clips the gradients by their global norm")
+      ->type_name("C");
+  add_count(app, "--batch", options.batch, 1, std::numeric_limits<int>::max(),
+            "Each step takes the next N rows of the inputs, going round");
   add_choice(app, "--device", {"cpu", "cuda"}, "What the program is to run on",
              [&](size_t choice) { options.compile.device = static_cast<Device>(choice); });
   add_choice(app, "--precision", {"f32", "tf32", "f16", "bf16"},
@@ -56,6 +70,11 @@ void check_program_options(const CLI::App& app, const ProgramOptions& options) {
       !is_paddle_model(options.program)) {
     fail("there is no file '{}'{}", options.program, hint);
   }
+  for (const char* name : {"--train", "--optimizer", "--clip-norm"}) {
+    if (app.count(name) > 0 && !options.minimize) fail("{} needs --minimize", name);
+  }
+  if (app.count("--clip-norm") > 0 && !(options.training.clip_norm > 0))
+    fail("--clip-norm must be more than 0, not {}", options.training.clip_norm);
   if (options.ranks > 0 && options.mesh) fail("--ranks chooses a mesh, so give either it or --mesh");
   if (options.automatic) return;
   if (options.ranks > 0)
@@ -84,6 +103,10 @@ RunCommand::RunCommand() {
   add_count(app, "--steps", options.steps, 1, kMostBenchRuns,
             "Runs one session N times, and gives the last outputs");
   add_seed(app, "--seed", options.seed, "Of the random ops that have no seed of their own");
+  app.add_option("--load-state", options.load_state, "Starts from the states of a checkpoint")
+      ->type_name("FILE");
+  app.add_option("--save-state", options.save_state, "Writes the states after the last step, as .safetensors")
+      ->type_name("FILE");
   app.add_flag("--check", options.check, "Also runs on one device with the plain kernels, and compares");
   app.add_option("--tolerance", options.tolerance, "For --check, the relative error that is allowed")
       ->type_name("T");
@@ -99,6 +122,8 @@ RunCommand::RunCommand() {
     pir-run model/ --input random:8x3x48x192 --mesh dp=2 --shard 'x=[dp,_,_,_]' --check
   Search for a sharding on four ranks, and time it:
     pir-run model/ --input inputs.npz --ranks 4 --auto --bench 20
+  Train a program that has a loss, and keep what it has learnt:
+    pir-run net.pirb --input data.npz --minimize loss --batch 32 --steps 1000 --save-state net.safetensors
 
 Exit status: 0 success, 1 the check or the run failed, 2 bad usage or bad input.)");
 }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "pirogue/model.h"
+#include "pirogue/train.h"
 
 namespace pirogue::tools {
 
@@ -23,6 +24,9 @@ struct ProgramOptions {
   int ranks = 0;  // for which to choose a mesh
   std::optional<std::string> memory_limit;
   std::optional<std::string> cluster;
+  std::optional<std::string> minimize;
+  TrainOptions training;
+  int batch = 0;  // with none, each step takes the inputs whole
   CompileOptions compile;
 };
 
@@ -32,6 +36,8 @@ struct RunOptions : ProgramOptions {
   std::optional<double> tolerance;
   int steps = 0;  // with none there is one run, and no history
   uint64_t seed = 0;
+  std::optional<std::string> save_state;
+  std::optional<std::string> load_state;
   int bench = 0;
   bool profile = false;
   std::optional<std::string> trace;

@@ -11,6 +11,7 @@
 #include "frontend/data/random.h"
 #include "ir/host_tensor.h"
 #include "ir/support/suggest.h"
+#include "tools/batches.h"
 #include "tools/random_data.h"
 
 namespace pirogue::tools {
@@ -67,7 +68,7 @@ std::string array_source(const std::string& array, const std::string& path) {
 }  // namespace
 
 GivenInputs::GivenInputs(const ProgramOptions& options, const Module& module, Notes& notes)
-    : program_(module.source) {
+    : program_(module.source), batch_(options.batch) {
   for (const Op* data : ops_of(module, OpKind::Data)) {
     const std::string& name = data->attrs.string("name");
     inputs_[name] = {name, module.type(data->results[0]), data->location};
@@ -226,7 +227,7 @@ std::map<std::string, Type> GivenInputs::types() const {
     Type& type = types[name] = {given.declared.dtype, given.shape, given.declared.kind, given.lod};
     if (type.kind == ValueKind::SelectedRows) type.shape[0] = given.height();
   }
-  return types;
+  return types_of_batch(std::move(types), batch_);
 }
 
 Inputs GivenInputs::tensors(const Module& module) const {

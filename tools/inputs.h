@@ -21,6 +21,7 @@ class GivenInputs {
  public:
   GivenInputs(const ProgramOptions& options, const Module& module, Notes& notes);
 
+  // Those of one step.
   std::map<std::string, Type> types() const;
   // Fails if the program has an input that is not given. `module` is the same program with its `legacy.*` ops
   // translated: what is drawn at random depends on the ops that read it.
@@ -56,7 +57,8 @@ class GivenInputs {
   void add_input(const Assignment& assignment, Notes& notes);
   void add_arrays(const NpzFile& arrays, const std::string& path, Notes& notes);
 
-  std::string program_;                  // its source, for errors
+  std::string program_;  // its source, for errors
+  int batch_;
   std::map<std::string, Given> inputs_;  // one for each `data` op
   std::string unused_arrays_;            // said when an input is missing
 };

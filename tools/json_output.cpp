@@ -99,6 +99,7 @@ std::string summary_json(const RunSummary& summary) {
     json["history"] = Json::object();
     for (const auto& [name, values] : *summary.history) json["history"][name] = elements_json(values);
   }
+  if (summary.step_ms) json["step_ms"] = *summary.step_ms;
   if (summary.timing)
     json.update({{"median_ms", summary.timing->median_ms}, {"min_ms", summary.timing->min_ms}});
   if (summary.profile) json["profile"] = profile_json(*summary.profile);

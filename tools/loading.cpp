@@ -9,6 +9,7 @@
 #include "ir/sharding/annotations.h"
 #include "ir/text.h"
 #include "passes/pipeline.h"
+#include "passes/train/minimize.h"
 #include "tools/planning.h"
 #include "tools/random_data.h"
 
@@ -18,9 +19,9 @@ namespace {
 void add_random_weights(Module& module) {
   Module filled = translated(module);
   std::vector<Type> types;
-  for (const Op* parameter : ops_of(filled, OpKind::Parameter)) {
-    if (!filled.weights.contains(parameter->attrs.string("name")))
-      types.push_back(filled.type(parameter->results[0]));
+  for (const Op& op : filled.body.ops) {
+    if (takes_weight(op) && !filled.weights.contains(op.attrs.string("name")))
+      types.push_back(filled.type(op.results[0]));
   }
   require_room_for(types, "--params random");
   fill_random_weights(filled);
@@ -106,6 +107,17 @@ std::string add_shardings(Module& module, const ProgramOptions& options, const G
   if (options.plan) annotations = read_plan(MappedFile(*options.plan).bytes(), *options.plan, module);
   for (const std::string& text : options.shards) annotations.push_back(parse_shard_option(text, module));
   translate_if_needed(module, annotations);
+  if (options.minimize) {
+    module = translated(std::move(module));
+    // A state takes its shape and its sharding from what is annotated by now. The rest is for the step's own
+    // values.
+    if (!options.automatic) {
+      std::vector<Annotation> early = std::exchange(annotations, {});
+      annotations = take_unmatched(early, module);
+      annotate(module, early);
+    }
+    add_training_step(module, *options.minimize, options.training);
+  }
   if (options.automatic) {
     FoundPlan found = search_plan(options, module, annotations, inputs, progress);
     module.add_mesh(found.mesh);

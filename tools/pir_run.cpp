@@ -6,7 +6,10 @@
 #include <mutex>
 
 #include "interpreter/comm/job_impl.h"
+#include "ir/host_tensor.h"
+#include "pirogue/files.h"
 #include "pirogue/inspect.h"
+#include "tools/batches.h"
 #include "tools/json_output.h"
 #include "tools/work.h"
 
@@ -25,20 +28,34 @@ class Stopwatch {
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 
+std::string loss_text(const Work& work, const std::vector<Tensor>& outputs) {
+  if (!work.loss || outputs[*work.loss].size() != 1) return {};
+  return fmt::format(", loss {:.5g}", to_doubles(outputs[*work.loss])[0]);
+}
+
+std::map<std::string, Tensor> states_of(const Session& session) {
+  std::map<std::string, Tensor> states;
+  for (const std::string& name : session.state_names()) states[name] = session.state(name);
+  return states;
+}
+
 // Runs the steps after the first, whose `outputs` it replaces with those of the last.
-RunSummary::History run_further_steps(Session& session, const Work& work, int steps,
+RunSummary::History run_further_steps(Session& session, const Work& work, const Batches& batches, int steps,
                                       std::vector<Tensor>& outputs, Progress& progress) {
   constexpr double kMsBetweenShowing = 50;
 
   RunSummary::History history;
   Stopwatch watch;
-  double ms_since_shown = 0;
+  double ms_since_shown = 0, total_ms = 0;
   for (int step = 0; step < steps; ++step) {
-    if ((ms_since_shown += watch.lap()) >= kMsBetweenShowing) {
-      progress.show(fmt::format("running step {} of {}", step + 1, steps));
+    const double ms = watch.lap();
+    total_ms += ms;
+    if ((ms_since_shown += ms) >= kMsBetweenShowing) {
+      progress.show(fmt::format("running step {} of {}{}, {:.3g} ms a step", step + 1, steps,
+                                loss_text(work, outputs), total_ms / std::max(step - 1, 1)));
       ms_since_shown = 0;
     }
-    if (step > 0) outputs = session.run(work.inputs);
+    if (step > 0) outputs = session.run(batches.at(step));
     for (size_t i = 0; i < outputs.size(); ++i) {
       const std::string& name = work.output_names[i];
       const Tensor& output = outputs[i];
@@ -98,20 +115,39 @@ void run(const RunOptions& options, const std::optional<Job>& job, Notes& notes)
   RunSummary summary;
   Stopwatch watch;
   const Work work = load_work(options, job ? std::optional(job->rank()) : std::nullopt, progress, notes);
-  const Inputs& inputs = work.inputs;
+  Batches batches(work.inputs, options.batch);
+  // A mistyped path should not cost the whole training.
+  if (options.save_state && (!job || job->rank() == 0)) AtomicFile(*options.save_state).leave_room(0);
   summary.load_ms = watch.lap();
 
   progress.show("compiling, and packing the weights");
   const Model model = model_for(work, options.compile, job, progress);
   Session session(model);
   session.set_seed(options.seed);
+  if (options.load_state) {
+    session.load_state(*options.load_state);
+    batches.resume_from(session);
+  }
+  const Inputs inputs = batches.at(0);
   session.prepare(inputs);
   summary.compile_ms = watch.lap();
 
   progress.show("running");
   std::vector<Tensor> outputs = session.run(inputs);
   summary.run_ms = watch.lap();
-  if (options.steps > 0) summary.history = run_further_steps(session, work, options.steps, outputs, progress);
+  const int steps = std::max(options.steps, 1);
+  if (options.steps > 0)
+    summary.history = run_further_steps(session, work, batches, steps, outputs, progress);
+  if (steps > 1) summary.step_ms = watch.lap() / (steps - 1);
+  if (work.loss) summary.loss = work.output_names[*work.loss];
+  CheckOptions check{options.tolerance, options.seed, steps, [&](int step) { return batches.at(step); }};
+  if (options.check && options.load_state) check.first_states = map_safetensors(*options.load_state);
+  if (options.check && work.loss) check.last_states = states_of(session);
+  if (options.save_state) {
+    progress.show("saving the states");
+    batches.note_place(session, steps);
+    session.save_state(*options.save_state);
+  }
   if (options.bench > 0) summary.timing = time_runs(session, inputs, options.bench, progress);
   std::optional<Recording> recording;
   if (options.profile || options.trace) {
@@ -125,8 +161,7 @@ void run(const RunOptions& options, const std::optional<Job>& job, Notes& notes)
   const auto check_and_report = [&] {
     if (options.check) {
       progress.show("checking against one device");
-      summary.check = check_against_one_device(model, inputs, outputs,
-                                               {options.tolerance, options.seed, std::max(options.steps, 1)});
+      summary.check = check_against_one_device(model, inputs, outputs, check);
     }
     for (size_t i = 0; i < outputs.size(); ++i) summary.outputs.push_back({work.output_names[i], outputs[i]});
     progress.show("writing the results");

@@ -41,6 +41,11 @@ std::string summary_text(const RunSummary& summary) {
   }
   for (const auto& [name, values] : summary.history.value_or(RunSummary::History{}))
     text += fmt::format("history   {} = {}\n", name, preview(values));
+  if (summary.step_ms && summary.history->contains(summary.loss)) {
+    const Floats losses = to_doubles(summary.history->at(summary.loss));
+    text += fmt::format("trained   {} steps of {:.3g} ms: {} went from {:.5g} to {:.5g}\n", losses.size(),
+                        *summary.step_ms, summary.loss, losses.front(), losses.back());
+  }
   if (summary.bytes_received.size() > 1)
     text += fmt::format("received  {}\n", bytes_by_rank(summary.bytes_received));
   text += fmt::format("time      load {:.1f} ms, compile {:.1f} ms, first run {:.2f} ms\n", summary.load_ms,

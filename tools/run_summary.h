@@ -23,7 +23,9 @@ struct RunSummary {
   std::optional<History> history;
   double load_ms = 0;
   double compile_ms = 0;
-  double run_ms = 0;  // the first run
+  double run_ms = 0;              // the first run
+  std::optional<double> step_ms;  // the mean of the steps after that
+  std::string loss;               // the output that training lowers, if any
   std::vector<int64_t> bytes_received;
   std::optional<Timing> timing;
   std::optional<Profile> profile;

@@ -56,6 +56,10 @@ Work load_work(const RunOptions& options, std::optional<int> own_rank, Progress&
   progress.show("preparing the inputs");
   const Program global(global_of(programs[0]));
   Work work{.output_names = global.output_names(), .inputs = given.tensors(global.module())};
+  const auto loss = std::ranges::find(work.output_names, options.minimize.value_or("loss"));
+  if (loss != work.output_names.end() &&
+      std::ranges::any_of(programs[0].body.ops, [](const Op& op) { return op.def->has(kOptimizer); }))
+    work.loss = loss - work.output_names.begin();
   for (Module& program : programs) work.programs.emplace_back(std::move(program));
   return work;
 }

@@ -16,7 +16,8 @@ namespace pirogue::tools {
 struct Work {
   std::vector<Program> programs;  // the global one, or those of the ranks that this process runs
   std::vector<std::string> output_names;
-  Inputs inputs;
+  Inputs inputs;               // of all steps
+  std::optional<size_t> loss;  // which output it is, if the program trains
 };
 
 // `own_rank` is that of a process in a job.

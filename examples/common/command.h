@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "examples/common/decoder.h"
+#include "examples/common/fine_tuning.h"
 #include "tools/arguments.h"
 #include "tools/progress.h"
 #include "tools/tool.h"
@@ -15,6 +16,22 @@ using pirogue::tools::add_count;
 using pirogue::tools::Progress;
 
 inline constexpr int kMostTokens = 1 << 30;
+
+inline void add_training_options(CLI::App& app, FineTuning& tuning, bool& with_loss) {
+  constexpr int kMost = 1 << 24;
+  app.add_flag("--with-loss", with_loss, "Saves the program from ids and labels to their loss")
+      ->needs("--save");
+  CLI::Option* train = app.add_option("--train", tuning.text_file, "First fine-tunes the model on this text")
+                           ->type_name("FILE");
+  add_count(app, "--steps", tuning.steps, 1, kMost, "Of training: 20 by default")->needs(train);
+  add_count(app, "--windows", tuning.batch, 1, kMost,
+            "How many stretches of the text a step takes: 4 by default")
+      ->needs(train);
+  add_count(app, "--window", tuning.window, 1, kMost, "How many tokens each has: 64 by default")
+      ->needs(train);
+  app.add_option("--optimizer", tuning.optimizer, "As pir-run takes it: adamw:lr=1e-4 by default")
+      ->needs(train);
+}
 
 // Parses the command line and does the work. Returns the exit status: 2 for bad usage or bad input, and 1 for
 // a failed run. Under mpirun each process is one rank.

@@ -18,6 +18,8 @@ struct Options {
   bool only_save = false;
   bool has_mesh = false;
   bool print_ids = false;
+  bool with_loss = false;
+  examples::FineTuning tuning;
 };
 
 void add_options(CLI::App& app, Options& options) {
@@ -35,11 +37,14 @@ void add_options(CLI::App& app, Options& options) {
                  "Writes the forward program, with its weights and any mesh, as a .pirb")
       ->type_name("FILE");
   app.add_flag("--print-ids", options.print_ids, "Prints token ids in place of text");
+  examples::add_training_options(app, options.tuning, options.with_loss);
   app.footer(R"(Examples:
   Continue a text on two ranks:
     gpt2 --model DIR --mesh tp=2 --prompt 'The river' --tokens 20
   Save the model as a program for pir-run and pir-opt:
-    gpt2 --model DIR --save gpt2.pirb)");
+    gpt2 --model DIR --save gpt2.pirb
+  Fine-tune it on a text, and see what it then writes:
+    gpt2 --model DIR --mesh dp=2 --train book.txt --steps 100 --prompt 'The river')");
 }
 
 Ids usual_end_tokens(const examples::Tokenizer& tokenizer) {
@@ -47,8 +52,8 @@ Ids usual_end_tokens(const examples::Tokenizer& tokenizer) {
   return end != tokenizer.rules().markers.end() ? Ids{end->second} : Ids{};
 }
 
-void generate(const pirogue::Mesh& mesh, const Options& options, const examples::Ranks& ranks,
-              examples::Progress& progress) {
+void generate(const Checkpoint& checkpoint, const pirogue::Mesh& mesh, const Options& options,
+              const examples::Ranks& ranks, examples::Progress& progress) {
   progress.show("reading the tokenizer");
   const examples::Tokenizer tokenizer = examples::read_tokenizer(options.model);
   const examples::Generation generation{
@@ -59,7 +64,6 @@ void generate(const pirogue::Mesh& mesh, const Options& options, const examples:
           [&](int64_t id) { return options.print_ids ? std::to_string(id) + " " : tokenizer.decode(id); },
       .prints = ranks.has_first()};
   const auto make_decoder = [&]() -> examples::Decoder {
-    const Checkpoint checkpoint = read_checkpoint(options.model);
     return Decoder(checkpoint, mesh, generation.length_within(checkpoint.longest_text), ranks.options,
                    ranks.job);
   };
@@ -69,12 +73,17 @@ void generate(const pirogue::Mesh& mesh, const Options& options, const examples:
 void run(const Options& options, const examples::Ranks& ranks, examples::Progress& progress) {
   const pirogue::Mesh mesh = pirogue::Mesh::parse(options.mesh);
   check_mesh(mesh);
+  Checkpoint checkpoint = read_checkpoint(options.model);
+  if (!options.tuning.text_file.empty())
+    options.tuning.run(loss_program(checkpoint, mesh), examples::read_tokenizer(options.model), ranks,
+                       checkpoint.weights);
   if (!options.save.empty() && ranks.has_first()) {
     progress.show("saving the program");
-    forward_program(read_checkpoint(options.model), options.has_mesh ? mesh : pirogue::Mesh())
+    (options.with_loss ? loss_program : forward_program)(checkpoint,
+                                                         options.has_mesh ? mesh : pirogue::Mesh())
         .save(options.save);
   }
-  if (!options.only_save) generate(mesh, options, ranks, progress);
+  if (!options.only_save) generate(checkpoint, mesh, options, ranks, progress);
 }
 
 }  // namespace

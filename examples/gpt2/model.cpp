@@ -1,6 +1,7 @@
 #include "examples/gpt2/model.h"
 
 #include "examples/common/checkpoint.h"
+#include "examples/common/fine_tuning.h"
 
 namespace gpt2 {
 namespace {
@@ -10,7 +11,7 @@ using namespace pirogue;
 class Network {
  public:
   // With a `capacity`, the network takes one text in pieces and keeps a cache of that many tokens.
-  Network(const Checkpoint& checkpoint, const Mesh& mesh, int64_t capacity = 0)
+  Network(const Checkpoint& checkpoint, const Mesh& mesh, int64_t capacity = 0, bool with_loss = false)
       : checkpoint_(checkpoint),
         b_(mesh.axes().empty() ? Builder() : Builder(mesh)),
         capacity_(capacity),
@@ -35,7 +36,8 @@ class Network {
     b_.set_scope("head");
     if (capacity > 0) x = select(x, 1, -1);  // only the last token's logits are wanted
     const Expr head = names.head == names.embedding ? vocabulary : on_tp(weight(names.head), "[tp, _]");
-    b_.output("logits", matmul(norm(x, "ln_f"), head, false, true).named("logits"));
+    const Expr logits = matmul(norm(x, "ln_f"), head, false, true).named("logits");
+    with_loss ? examples::add_loss(b_, logits) : b_.output("logits", logits);
   }
 
   Program program() const { return b_.build(); }
@@ -120,6 +122,10 @@ void check_mesh(const Mesh& mesh) {
 
 Program forward_program(const Checkpoint& checkpoint, const Mesh& mesh) {
   return Network(checkpoint, mesh).program();
+}
+
+Program loss_program(const Checkpoint& checkpoint, const Mesh& mesh) {
+  return Network(checkpoint, mesh, 0, true).program();
 }
 
 Program decoding_program(const Checkpoint& checkpoint, const Mesh& mesh, int64_t capacity) {

@@ -29,6 +29,9 @@ void check_mesh(const pirogue::Mesh& mesh);
 // From `ids` i64[?, ?] to the `logits` of every token.
 pirogue::Program forward_program(const Checkpoint& checkpoint, const pirogue::Mesh& mesh);
 
+// From `ids` and `labels` of that shape to the mean `loss`.
+pirogue::Program loss_program(const Checkpoint& checkpoint, const pirogue::Mesh& mesh);
+
 // From the next `ids` i64[1, ?] and their `position` to the `logits` of the last, with a cache of `capacity`
 // tokens.
 pirogue::Program decoding_program(const Checkpoint& checkpoint, const pirogue::Mesh& mesh, int64_t capacity);

@@ -23,6 +23,9 @@ struct Options {
   std::string save;
   int cache_tokens = 0;
   int cache_texts = 1;
+  bool with_loss = false;
+  examples::FineTuning tuning;
+  std::optional<Weights> tuned;
 };
 
 const std::map<std::string, DType> kDTypes = {
@@ -56,6 +59,8 @@ void add_options(CLI::App& app, Options& options) {
   app.add_flag("--print-ids", options.print_ids, "Prints token ids in place of text");
   examples::add_count(app, "--tokens", options.tokens, 0, examples::kMostTokens,
                       "How many tokens to add, unless the text ends sooner: 20 by default");
+  examples::add_training_options(app, options.tuning, options.with_loss);
+  cache->excludes("--with-loss");
   app.footer(R"(Examples:
   Continue a text on three ranks:
     llama --model DIR --mesh tp=3 --prompt 'The river' --tokens 20
@@ -64,11 +69,12 @@ void add_options(CLI::App& app, Options& options) {
     llama --model examples/llama/70b --dtype bf16 --save 70b.pir)");
 }
 
-pirogue::Program program_for(const Config& config, std::optional<Cache> cache, const Options& options) {
-  std::optional<Weights> weights;
-  if (!options.save.ends_with(".pir")) weights = read_weights(options.model);
+pirogue::Program program_for(const Config& config, std::optional<Cache> cache, bool with_loss,
+                             const Options& options) {
+  std::optional<Weights> weights = options.tuned;
+  if (!weights && !options.save.ends_with(".pir")) weights = read_weights(options.model);
   pirogue::Program program =
-      build_program(config, weights ? &*weights : nullptr, {kDTypes.at(options.dtype), cache});
+      build_program(config, weights ? &*weights : nullptr, {kDTypes.at(options.dtype), cache, with_loss});
   if (options.mesh) shard_as_usual(program, config, pirogue::Mesh::parse(*options.mesh));
   return program;
 }
@@ -103,18 +109,24 @@ void generate(const Config& config, const Options& options, const examples::Rank
   }
   const auto make_decoder = [&] {
     const Cache cache{.tokens = generation.length_within(config.longest_text)};
-    return examples::Decoder(program_for(config, cache, options), ranks.options, ranks.job);
+    return examples::Decoder(program_for(config, cache, false, options), ranks.options, ranks.job);
   };
   generation.run(make_decoder, options.mesh.value_or("one rank"), progress);
 }
 
-void run(const Options& options, const examples::Ranks& ranks, examples::Progress& progress) {
+void run(Options options, const examples::Ranks& ranks, examples::Progress& progress) {
   const Config config = read_config(options.model + "/config.json");
+  if (!options.tuning.text_file.empty()) {
+    options.tuned = read_weights(options.model);
+    options.tuning.run(program_for(config, {}, true, options), examples::read_tokenizer(options.model), ranks,
+                       options.tuned->tensors);
+  }
   if (options.save.empty()) return generate(config, options, ranks, progress);
   if (!ranks.has_first()) return;
   progress.show("saving the program");
   const Cache cache{options.cache_texts, options.cache_tokens};
-  program_for(config, cache.tokens > 0 ? std::optional(cache) : std::nullopt, options).save(options.save);
+  program_for(config, cache.tokens > 0 ? std::optional(cache) : std::nullopt, options.with_loss, options)
+      .save(options.save);
 }
 
 }  // namespace

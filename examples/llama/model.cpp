@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "examples/common/checkpoint.h"
+#include "examples/common/fine_tuning.h"
 
 namespace llama {
 namespace {
@@ -39,7 +40,8 @@ class Network {
     enter("head");
     if (cache_) x = select(x, 1, -1);
     const Expr head = names.head == names.embedding ? table : vocabulary(names.head);
-    b_.output("logits", as(DType::F32, matmul(norm(x, "model.norm"), head, false, true)).named("logits"));
+    const Expr logits = as(DType::F32, matmul(norm(x, "model.norm"), head, false, true)).named("logits");
+    options.with_loss ? examples::add_loss(b_, logits) : b_.output("logits", logits);
   }
 
   Program program() const { return b_.build(); }

@@ -31,6 +31,8 @@ struct BuildOptions {
   // Without a cache the program goes from `ids` i64[?, ?] to the `logits` of every token. With one it also
   // takes the `position` of the first id, and gives the logits of the last token alone.
   std::optional<Cache> cache;
+  // In place of a cache: it also takes `labels` of the ids' shape, and gives their mean `loss`.
+  bool with_loss = false;
 };
 
 // With no weights, the parameters have only their shapes, and `options.dtype`. That is enough to plan.

@@ -72,6 +72,16 @@ Expr Builder::state(const std::string& name, DType dtype, const Shape& shape, Ca
   return source(*draft_, "state", name, {dtype, shape}, caller);
 }
 
+Expr Builder::state(const std::string& name, const Tensor& first, Caller caller) {
+  if (!type_of(first).is_static())
+    fail_at(location_of(caller), "a state must be dense, not {}", to_string(type_of(first)));
+  if (!draft_->module.weights.emplace(name, first).second)
+    fail_at(location_of(caller), "there is a weight '{}' already", name);
+  return draft_
+      ->add(draft_->make_op("state", {}, {{"name", name}, {"initial", true}}, caller), {type_of(first)})[0]
+      .named(name);
+}
+
 void Builder::set_state(const std::string& name, const Operand& value) {
   op("set_state", {value.expr}, {{"name", name}}, value.caller);
 }

@@ -141,6 +141,27 @@ Expr shard_index(const Operand& x, int64_t index_num, int64_t nshards, int64_t s
                {"ignore_value", ignore_value}});
 }
 
+std::vector<Expr> grad(const Operand& loss, const std::vector<Expr>& values) {
+  std::vector<Expr> operands = values;
+  operands.insert(operands.begin(), loss.expr);
+  Draft& draft = Draft::of(loss.expr, loss.caller);
+  return draft.add(draft.make_op("grad", operands, {}, loss.caller));
+}
+
+Expr stop_gradient(const Operand& x) { return emit("stop_gradient", x); }
+
+Expr dropout(const Operand& x, double p) {
+  return emit("dropout", x, {}, {{"p", p}, {"is_test", false}, {"mode", std::string("upscale_in_train")}});
+}
+
+Expr cross_entropy(const Operand& logits, const Expr& labels, int64_t ignore_index) {
+  Draft& draft = Draft::of(logits.expr, logits.caller);
+  const std::vector<Attr> attrs = {{"soft_label", is_float(labels.dtype(logits.caller))},
+                                   {"ignore_index", ignore_index}};
+  return draft.add(
+      draft.make_op("cross_entropy_with_softmax", {logits.expr, labels}, attrs, logits.caller))[1];
+}
+
 Expr reshard(const Operand& x, std::string_view dims) { return emit("reshard", x).shard(dims, x.caller); }
 
 Expr reshard(const Operand& x, const Mesh& mesh, std::string_view dims) {

@@ -30,14 +30,6 @@ constexpr ElementCode kCodes[] = {
     {"u2", DType::I16, true}, {"u4", DType::I32, true}, {"u8", DType::I64, true},
 };
 
-struct Header {
-  ElementCode element;
-  bool big_endian = false;
-  bool fortran_order = false;
-  Shape shape;
-  size_t data_offset = 0;
-};
-
 std::string_view after_spaces(std::string_view text) {
   return text.substr(std::min(text.size(), text.find_first_not_of(" \t\r\n")));
 }
@@ -49,16 +41,16 @@ std::string_view value_of(std::string_view dict, std::string_view key) {
   return after_spaces(dict.substr(colon + 1));
 }
 
-void read_element_type(std::string_view text, Header& header) {
+std::string read_element_type(std::string_view text) {
   if (text.starts_with('[')) fail("it holds records, not plain numbers");
   if (text.size() < 2) fail("its header has no element type");
-  const std::string_view written = text.substr(1, text.find(text[0], 1) - 1);
-  header.big_endian = written.starts_with('>');
+  return std::string(text.substr(1, text.find(text[0], 1) - 1));
+}
+
+ElementCode element_code(std::string_view written) {
   const std::string_view code = written.substr(std::min(written.size(), written.find_first_not_of("<>|=")));
   for (const ElementCode& known : kCodes) {
-    if (known.code != code) continue;
-    header.element = known;
-    return;
+    if (known.code == code) return known;
   }
   if (code == "O") fail("it holds pickled Python objects ('|O'), not plain numbers");
   fail("its element type '{}' is not one of the numeric types that Pirogue has", written.substr(0, 16));
@@ -79,7 +71,7 @@ Shape read_shape(std::string_view text) {
   return shape;
 }
 
-Header read_header(std::string_view bytes) {
+NumpyArray read_header(std::string_view bytes) {
   if (bytes.size() < 12) fail("the file is cut short in its header");
   const int version = static_cast<unsigned char>(bytes[6]);
   if (version < 1 || version > 3) fail("it has .npy version {}; 1 to 3 can be read", version);
@@ -89,8 +81,8 @@ Header read_header(std::string_view bytes) {
   if (dict_size > bytes.size() - dict_start) fail("the file is cut short in its header");
   const std::string_view dict = bytes.substr(dict_start, dict_size);
 
-  Header header{.data_offset = dict_start + dict_size};
-  read_element_type(value_of(dict, "descr"), header);
+  NumpyArray header{.element_type = read_element_type(value_of(dict, "descr")),
+                    .offset = dict_start + dict_size};
   const std::string_view order = value_of(dict, "fortran_order");
   header.fortran_order = order.starts_with("True");
   if (!header.fortran_order && !order.starts_with("False"))
@@ -159,15 +151,20 @@ Tensor read_npy(const std::string& path, DType dtype) {
 
 Tensor read_npy(const MappedFile& file, std::optional<DType> wanted) {
   if (!file.bytes().starts_with(kMagic)) refuse_content(file.bytes(), file.path(), "a .npy file");
-  return located(file.path(), "", [&] {
-    const Header header = read_header(file.bytes());
-    Tensor tensor = aligned(file.tensor_at(header.data_offset, header.element.stored, header.shape));
-    if (header.big_endian) tensor = with_bytes_swapped(tensor);
-    if (header.fortran_order) tensor = in_row_major_order(tensor);
-    if (header.element.widens) tensor = from_unsigned(tensor, wanted);
-    file.require_unchanged();  // a copy is not watched later
-    return tensor;
-  });
+  return located(file.path(), "", [&] { return read_numpy_array(file, read_header(file.bytes()), wanted); });
+}
+
+Tensor read_numpy_array(const MappedFile& file, const NumpyArray& array, std::optional<DType> wanted) {
+  const ElementCode element = element_code(array.element_type);
+  const Type type{element.stored, array.shape};
+  if (array.size && static_cast<size_t>(type.byte_size()) != *array.size)
+    fail("{} takes {} bytes, not {}", to_string(type), type.byte_size(), *array.size);
+  Tensor tensor = aligned(file.tensor_at(array.offset, element.stored, array.shape));
+  if (array.element_type.starts_with('>')) tensor = with_bytes_swapped(tensor);
+  if (array.fortran_order) tensor = in_row_major_order(tensor);
+  if (element.widens) tensor = from_unsigned(tensor, wanted);
+  file.require_unchanged();  // a copy is not watched later
+  return tensor;
 }
 
 void write_npy(const Tensor& tensor, AtomicFile& file) {

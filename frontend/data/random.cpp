@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "frontend/weights.h"
 #include "ir/host_tensor.h"
 #include "ir/op_def.h"
 
@@ -170,11 +171,11 @@ bool is_inexact(DType dtype) { return is_float(dtype) || is_complex(dtype); }
 void fill_random_weights(Module& module) {
   const Roles roles(module);
   walk(module.body, [&](const Op& op) {
-    if (!op.is(OpKind::Parameter)) return;
+    if (!takes_weight(op)) return;
     const std::string& name = op.attrs.string("name");
     if (module.weights.contains(name)) return;
     const ValueId id = op.results[0];
-    const Type& type = module.type(id);
+    const Type type = weight_type(module, op);
     if (!type.is_static()) {
       fail_at(op.location, "the parameter '{}' is {}, so it cannot be filled at random", name,
               to_string(type));

@@ -133,6 +133,27 @@ Tensor SafetensorsFile::tensor(const std::string& name, std::optional<DType> wan
   });
 }
 
+std::string safetensors_header(const std::vector<std::pair<std::string, Type>>& tensors) {
+  nlohmann::json entries = nlohmann::json::object();
+  int64_t end = 0;
+  for (const auto& [name, type] : tensors) {
+    std::string dtype(to_string(type.dtype));
+    std::ranges::transform(dtype, dtype.begin(), [](unsigned char c) { return std::toupper(c); });
+    entries[name] = {
+        {"dtype", dtype}, {"shape", type.shape}, {"data_offsets", {end, end + type.byte_size()}}};
+    end += type.byte_size();
+  }
+  std::string text;
+  try {
+    text = entries.dump();
+  } catch (const nlohmann::json::type_error&) {
+    fail("the name of a tensor is not UTF-8");
+  }
+  text.resize(whole_cache_lines(std::ssize(text) + static_cast<int64_t>(kHeaderStart)) - kHeaderStart, ' ');
+  const uint64_t size = text.size();
+  return std::string(reinterpret_cast<const char*>(&size), sizeof size) + text;
+}
+
 std::map<std::string, Tensor> map_safetensors(const std::string& path) {
   return named_tensors<SafetensorsFile>(path);
 }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "frontend/files/mapped_file.h"
+#include "ir/type.h"
 
 namespace pirogue {
 
@@ -43,5 +44,8 @@ class SafetensorsFile {
   std::string path_;
   Entries entries_;
 };
+
+// What a .safetensors file starts with whose tensors follow in this order, with no gaps.
+std::string safetensors_header(const std::vector<std::pair<std::string, Type>>& tensors);
 
 }  // namespace pirogue

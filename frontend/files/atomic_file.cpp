@@ -66,14 +66,26 @@ AtomicFile::~AtomicFile() {
   if (!temporary_.empty()) ::unlink(temporary_.c_str());
 }
 
-void AtomicFile::write(std::string_view bytes) {
-  size_ += bytes.size();
+void AtomicFile::grow(size_t bytes) {
+  size_ += bytes;
   // To write past `ulimit -f` would end the process with a signal.
   if (rlimit limit{};
       !temporary_.empty() && ::getrlimit(RLIMIT_FSIZE, &limit) == 0 && size_ > limit.rlim_cur) {
     errno = EFBIG;
     fail_to_write(path_);
   }
+}
+
+void AtomicFile::leave_room(size_t bytes) {
+  if (temporary_.empty()) fail_at(path_, "it must be a file, not a pipe or a device");
+  grow(bytes);
+  if (::ftruncate(descriptor_, static_cast<off_t>(size_)) != 0) fail_to_write(path_);
+}
+
+std::string AtomicFile::working_path() const { return std::filesystem::absolute(temporary_); }
+
+void AtomicFile::write(std::string_view bytes) {
+  grow(bytes.size());
   while (!bytes.empty()) {
     const ssize_t count = ::write(descriptor_, bytes.data(), bytes.size());
     if (count < 0 && errno != EINTR) fail_to_write(path_);
@@ -93,6 +105,28 @@ void AtomicFile::commit() {
   close();
   if (!temporary_.empty() && std::rename(temporary_.c_str(), target_.c_str()) != 0) fail_to_write(path_);
   temporary_.clear();
+}
+
+FilePatcher::FilePatcher(const std::string& path, std::string shown_path)
+    : shown_path_(std::move(shown_path)), descriptor_(::open(path.c_str(), O_WRONLY | O_CLOEXEC)) {
+  if (descriptor_ < 0 && errno == ENOENT)
+    fail_at(shown_path_, "its folder must be one that all processes share");
+  if (descriptor_ < 0) fail_to_write(shown_path_);
+}
+
+FilePatcher::~FilePatcher() { ::close(descriptor_); }
+
+void FilePatcher::write_at(int64_t offset, std::string_view bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t count = ::pwrite(descriptor_, bytes.data(), bytes.size(), offset);
+    if (count < 0 && errno != EINTR) fail_to_write(shown_path_);
+    bytes.remove_prefix(std::max<ssize_t>(count, 0));
+    offset += std::max<ssize_t>(count, 0);
+  }
+}
+
+void FilePatcher::sync() const {
+  if (::fsync(descriptor_) != 0 && errno != EINVAL) fail_to_write(shown_path_);
 }
 
 void write_file(const std::string& path, std::string_view bytes) {

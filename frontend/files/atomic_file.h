@@ -17,6 +17,9 @@ class AtomicFile {
   ~AtomicFile();
 
   void write(std::string_view bytes);
+  // Adds so many bytes for a FilePatcher to fill in, at `working_path`.
+  void leave_room(size_t bytes);
+  std::string working_path() const;
   // Waits until the bytes are on the disk, so that even a loss of power leaves the old file or the new one.
   void sync();
   // Ends the writing, so that several files can all be known to be whole before any is committed.
@@ -24,11 +27,29 @@ class AtomicFile {
   void commit();
 
  private:
+  void grow(size_t bytes);
+
   std::string path_;       // as the caller gave it
   std::string target_;     // with links followed
   std::string temporary_;  // empty when the writing is direct, and once it is committed
   int descriptor_ = -1;
   size_t size_ = 0;
+};
+
+// Writes parts of a file that exists, as several processes may at once. Errors name `shown_path`.
+class FilePatcher {
+ public:
+  FilePatcher(const std::string& path, std::string shown_path);
+  FilePatcher(const FilePatcher&) = delete;
+  FilePatcher& operator=(const FilePatcher&) = delete;
+  ~FilePatcher();
+
+  void write_at(int64_t offset, std::string_view bytes) const;
+  void sync() const;
+
+ private:
+  std::string shown_path_;
+  int descriptor_;
 };
 
 void write_file(const std::string& path, std::string_view bytes);

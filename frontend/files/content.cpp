@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "frontend/data/npz.h"
+#include "frontend/data/pickle.h"
 #include "frontend/data/safetensors.h"
 #include "frontend/paddle/program_desc.h"
 #include "ir/binary.h"
@@ -50,10 +51,6 @@ bool starts_as_web_page(std::string_view bytes) {
   return text.starts_with("<!doctype") || text.starts_with("<html") || text.starts_with("<?xml");
 }
 
-bool starts_as_pickle(std::string_view bytes) {
-  return bytes.size() > 2 && bytes[0] == '\x80' && bytes[1] >= 2 && bytes[1] <= 5;
-}
-
 // A protobuf whose first field is a small version number, and whose second is another of ModelProto's.
 bool starts_as_onnx(std::string_view bytes) {
   return bytes.size() > 3 && bytes[0] == '\x08' && bytes[1] >= 1 && bytes[1] < 32 &&
@@ -73,7 +70,7 @@ std::string_view describe_content(std::string_view bytes) {
   for (const FileSignature& known : kFileSignatures) {
     if (bytes.substr(std::min(bytes.size(), known.offset)).starts_with(known.bytes)) return known.description;
   }
-  if (starts_as_pickle(bytes))
+  if (PickleFile::recognises(bytes))
     return "a Python pickle, such as a .pdparams checkpoint; export the model with paddle.jit.save";
   if (starts_as_program_desc(bytes)) return "a Paddle program (.pdmodel)";
   if (starts_as_onnx(bytes)) return "an ONNX model, which Pirogue does not read; X2Paddle converts one";

@@ -9,6 +9,7 @@
 #include "frontend/files/paths.h"
 #include "frontend/paddle/program_desc.h"
 #include "frontend/paddle/readers.h"
+#include "frontend/weights.h"
 #include "ir/support/suggest.h"
 
 namespace pirogue {
@@ -78,14 +79,18 @@ fs::path program_in_folder(const fs::path& folder) {
 }
 
 void read_weights_beside(const fs::path& program, Module& module) {
-  if (ops_of(module, OpKind::Parameter).empty()) return;
+  if (find_missing_weight(module) == nullptr) return;
   const fs::path folder = folder_of(program);
   const fs::path candidates[] = {fs::path(program).replace_extension(".pdiparams"), folder / "__params__",
                                  folder / "params"};
   for (const fs::path& combined : candidates) {
     if (is_regular_file(combined.string())) return read_paddle_weights(MappedFile(combined), module);
   }
-  read_weight_files(folder, module);
+  if (read_weight_files(folder, module)) return;
+  for (const char* extension : {".pdparams", ".pdopt"}) {  // as paddle.static.save writes them
+    const std::string path = fs::path(program).replace_extension(extension);
+    if (find_missing_weight(module) != nullptr && is_regular_file(path)) load_weights(module, path);
+  }
 }
 
 }  // namespace

@@ -9,17 +9,6 @@
 namespace pirogue {
 namespace {
 
-// Labels, hints and settings for training. Any other attribute that an op does not declare is refused.
-bool means_nothing_at_inference(std::string_view attr) {
-  constexpr std::string_view kNames[] = {
-      "struct_name",   "op_role",          "op_role_var",      "op_namescope",     "op_callstack",
-      "op_device",     "origin_id",        "chunk_id",         "persistable",      "trainable",
-      "stop_gradient", "is_persistable",   "is_inplace",       "use_cudnn",        "use_mkldnn",
-      "use_onednn",    "mkldnn_data_type", "onednn_data_type", "use_quantizer",    "with_quant_attr",
-      "sym_shape_str", "fwd_recompute_id", "bwd_recompute_id", "execution_stream", "scheduling_priority"};
-  return std::find(std::begin(kNames), std::end(kNames), attr) != std::end(kNames);
-}
-
 const PirOperand& operand_at(const PirCall& call, size_t index) {
   if (index >= call.operands.size())
     fail("it needs {} operands, but has {}", index + 1, call.operands.size());
@@ -46,7 +35,7 @@ Op start_op(const PirCall& call, std::string_view name) {
   op.def = find_op(name);
   if (op.def == nullptr) fail("it needs the op '{}', which Pirogue lacks", name);
   for (const auto& [attr, value] : call.op.attrs) {
-    if (op.def->find_attr(attr) != nullptr || !means_nothing_at_inference(attr)) op.attrs.set(attr, value);
+    if (op.def->find_attr(attr) != nullptr || !is_pir_label(attr)) op.attrs.set(attr, value);
   }
   return op;
 }
@@ -206,6 +195,16 @@ Adapter adapter_of(std::string_view name) {
 }
 
 }  // namespace
+
+bool is_pir_label(std::string_view attr) {
+  constexpr std::string_view kNames[] = {
+      "struct_name",   "op_role",          "op_role_var",      "op_namescope",     "op_callstack",
+      "op_device",     "origin_id",        "chunk_id",         "persistable",      "trainable",
+      "stop_gradient", "is_persistable",   "is_inplace",       "use_cudnn",        "use_mkldnn",
+      "use_onednn",    "mkldnn_data_type", "onednn_data_type", "use_quantizer",    "with_quant_attr",
+      "sym_shape_str", "fwd_recompute_id", "bwd_recompute_id", "execution_stream", "scheduling_priority"};
+  return std::find(std::begin(kNames), std::end(kNames), attr) != std::end(kNames);
+}
 
 std::string_view plain_name(std::string_view name) {
   return name.substr(0, name.size() - (name.ends_with('_') ? 1 : 0));

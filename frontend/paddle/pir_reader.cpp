@@ -6,8 +6,10 @@
 #include <unordered_map>
 
 #include "frontend/paddle/pir_ops.h"
+#include "frontend/paddle/pir_training.h"
 #include "frontend/paddle/readers.h"
 #include "ir/importing.h"
+#include "ir/states.h"
 
 namespace pirogue {
 namespace {
@@ -36,18 +38,23 @@ class PirReader {
 
   void read() {
     survey();
+    backward_ = find_backward(program_);
+    if (backward_.gradients.empty()) stopped_ = find_stopped_values(program_);
     Emitter emitter(module_, module_.body);
     if (!read_ops(program_, emitter).empty()) fail("the program itself cannot yield");
-    emit_fetches(emitter, std::move(fetches_.empty() ? shadow_outputs_ : fetches_));
+    if (fetches_.empty() && !loss_) fetches_ = std::move(shadow_outputs_);
+    if (loss_ && std::ranges::count(fetches_, loss_->name, &Fetch::name) == 0) fetches_.push_back(*loss_);
+    emit_fetches(emitter, std::move(fetches_));
     std::map<ValueId, ValueId> last_values;
     for (const auto& [value, cell] : parameter_cells_) last_values[value] = contents_of({cell})[0];
     keep_between_runs(module_, std::move(last_values));
+    if (!backward_.gradients.empty()) track_running_statistics(module_);
   }
 
  private:
   using Handler = void (PirReader::*)(const PirOp&, Emitter&);
 
-  // The ops that speak of the program's structure and compute nothing.
+  // The ops that are not simply operators.
   static Handler handler_of(std::string_view name) {
     constexpr std::pair<std::string_view, Handler> kHandlers[] = {
         {"builtin.parameter", &PirReader::read_source},
@@ -63,7 +70,9 @@ class PirReader {
     for (const auto& [known, handler] : kHandlers) {
       if (known == name) return handler;
     }
-    return nullptr;
+    return is_pir_gradient(name)    ? &PirReader::read_gradient
+           : is_pir_optimizer(name) ? &PirReader::read_optimizer
+                                    : nullptr;
   }
 
   void survey() {
@@ -159,7 +168,11 @@ class PirReader {
         if (values[next] == kNoValue) continue;
         std::string name = fmt::format("{}_{}", plain_name(op.name), result.id);
         if (result.is_vector) name += fmt::format(".{}", i);
-        content.values.push_back(dress(values[next], result.tensors[i], name, emitter));
+        const Type& type = module_.type(values[next]);
+        const bool stops =
+            stopped_.contains(result.id) && is_float(type.dtype) && type.kind == ValueKind::Dense;
+        content.values.push_back(dress(stops ? emitter.emit("stop_gradient", {values[next]}) : values[next],
+                                       result.tensors[i], name, emitter));
       }
       const std::optional<int64_t> target = &result == &op.results[0] ? overwritten_by(op) : std::nullopt;
       if (target) {
@@ -171,7 +184,7 @@ class PirReader {
     }
   }
 
-  void read_operator(const PirOp& op, Emitter& emitter) {
+  PirCall call_of(const PirOp& op) {
     if (!op.regions.empty()) fail("it takes no regions");
     PirCall call{op, release_};
     for (const int64_t id : op.operands) {
@@ -179,8 +192,58 @@ class PirReader {
       if (operand_count_ > kMaxPaddleOperands)
         fail("a program's ops may have {} operands in all", kMaxPaddleOperands);
     }
-    define_results(op, emit_pir_operator(call, emitter), emitter);
+    return call;
+  }
+
+  void read_operator(const PirOp& op, Emitter& emitter) {
+    PirCall call = call_of(op);
+    if (&op == backward_.seed) {
+      loss_ = {std::numeric_limits<int64_t>::max(), "loss", first_operand(op), op.location};
+      emit_finite_check(emitter, loss_->value, "the loss");
+    }
+    const auto varied = backward_.varied.find(&op);
+    if (varied != backward_.varied.end()) {
+      // Its gradient op passes through this op alone, so the operands get names that nothing else reads.
+      for (const size_t place : varied->second) {
+        for (ValueId& value : call.operands[place].values) value = emitter.emit("assign", {value});
+      }
+    }
+    const Values results = emit_pir_operator(call, emitter);
+    if (varied != backward_.varied.end()) forward_calls_[&op] = {call.operands, results};
+    define_results(op, results, emitter);
     require_value_count(module_.values.size());
+  }
+
+  void read_gradient(const PirOp& op, Emitter& emitter) {
+    if (depth_ > 0)
+      fail(
+          "{}: a gradient in a loop or a branch is unsupported; save the forward program, and train it with "
+          "--minimize",
+          op.name);
+    const PirBackward::Gradient& gradient = backward_.gradients.at(&op);
+    const auto forward = forward_calls_.find(gradient.forward);
+    if (forward == forward_calls_.end() || gradient.result >= forward->second.results.size())
+      fail("{}: it is unsupported here", op.name);
+    Values operands = {forward->second.results[gradient.result], tensor(gradient.given)};
+    std::vector<PirOperand> sources(op.results.size());
+    for (size_t i = 0; i < sources.size(); ++i) {
+      if (op.results[i].id != kAbsentPirValue) sources[i] = forward->second.operands[gradient.operands[i]];
+      operands.insert(operands.end(), sources[i].values.begin(), sources[i].values.end());
+    }
+    const Values found = emitter.emit_all("pullback", operands);
+    auto next = found.begin();
+    for (size_t i = 0; i < sources.size(); ++i) {
+      for (ValueId& value : sources[i].values)
+        module_.rename(value = *next++, fmt::format("{}_{}", op.name, op.results[i].id));
+      define(op.results[i].id, std::move(sources[i]));
+    }
+  }
+
+  // It changes its operands. Its results only name them again, and nothing reads them.
+  void read_optimizer(const PirOp& op, Emitter& emitter) {
+    if (depth_ > 0) fail("{}: it is unsupported in a loop or a branch", op.name);
+    for (const auto& [place, value] : emit_pir_optimizer(call_of(op), emitter))
+      cells_[cell_of(op.operands[place])] = {{value}};
   }
 
   void read_source(const PirOp& op, Emitter& emitter) {
@@ -333,6 +396,15 @@ class PirReader {
   ValueId first_new_ = 0;  // values from here on were made for the op at hand
   int depth_ = 0;
   size_t operand_count_ = 0;
+  struct ForwardCall {
+    std::vector<PirOperand> operands;
+    Values results;
+  };
+  PirBackward backward_;
+  std::set<int64_t> stopped_;
+  std::map<const PirOp*, ForwardCall> forward_calls_;
+  std::optional<Fetch> loss_;
+
   std::vector<Fetch> fetches_;
   std::vector<Fetch> shadow_outputs_;  // the outputs of a program with no fetch op
 };

@@ -105,7 +105,7 @@ class RecordReader {
 std::map<std::string, Type> parameters_of(const Module& module) {
   std::map<std::string, Type> parameters;
   walk(module.body, [&](const Op& op) {
-    if (op.name != "parameter") return;
+    if (!takes_weight(op)) return;
     const Type type = weight_type(module, op);
     const auto known = parameters.emplace(op.attrs.string("name"), type).first;
     if (known->second != type) {
@@ -119,7 +119,7 @@ std::map<std::string, Type> parameters_of(const Module& module) {
 void adopt(std::map<std::string, Tensor> weights, Module& module) {
   walk(module.body, [&](const Op& op) {
     // The file settles the dims that the program leaves open.
-    if (op.name != "parameter" || module.rank) return;
+    if (!op.is(OpKind::Parameter) || module.rank) return;
     module.value(op.results[0]).type.shape = type_of(weights.at(op.attrs.string("name"))).shape;
   });
   for (auto& [name, tensor] : weights) module.weights[name] = std::move(tensor);

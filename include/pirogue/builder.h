@@ -85,6 +85,8 @@ class Builder {
 
   // A value that stays on its ranks between a session's runs, and starts as zeros.
   Expr state(const std::string& name, DType dtype, const Shape& shape, Caller caller = Caller::here());
+  // One that starts as `first`, which is a weight of the program.
+  Expr state(const std::string& name, const Tensor& first, Caller caller = Caller::here());
   void set_state(const std::string& name, const Operand& value);
 
   // Any op of docs/ops.md: its first result, or all of them.
@@ -165,6 +167,16 @@ Expr fill_diagonal_tensor(const Operand& x, const Expr& y, int64_t offset = 0, i
                           int64_t dim2 = 1);
 Expr shard_index(const Operand& x, int64_t index_num, int64_t nshards, int64_t shard_id,
                  int64_t ignore_value = -1);
+
+// The gradients of `loss`, a float of one element, by each of `values`. pirogue/train.h makes a whole
+// training step.
+std::vector<Expr> grad(const Operand& loss, const std::vector<Expr>& values);
+Expr stop_gradient(const Operand& x);
+// Zeroes each element with the chance `p`, and scales the others up.
+Expr dropout(const Operand& x, double p);
+// Of each row of `logits`, whose last dim it keeps as 1. The labels are classes, or floats that weigh every
+// class.
+Expr cross_entropy(const Operand& logits, const Expr& labels, int64_t ignore_index = -100);
 
 // The same global value under another sharding; x keeps its own.
 Expr reshard(const Operand& x, std::string_view dims);

@@ -55,9 +55,15 @@ class ShardedProgram {
 
 struct CheckOptions {
   std::optional<double> tolerance;  // with none, it follows the element type
-  // The outputs are those of a session's run number `steps`, from this seed, on the same inputs each time.
+  // The outputs are those of a session's run number `steps`, from this seed.
   uint64_t seed = 0;
   int steps = 1;
+  // The inputs of each step, from 0 on, if they differ. They have the types of the given ones.
+  std::function<Inputs(int step)> inputs_of_step;
+  // By name, the states that the session was given before its first run, and any that it had after its last.
+  // The change in those is compared too, which covers a training step's gradients.
+  std::map<std::string, Tensor> first_states;
+  std::map<std::string, Tensor> last_states;
 };
 
 struct CheckResult {

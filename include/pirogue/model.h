@@ -86,7 +86,18 @@ class Session {
 
   // Compiles for these inputs' shapes now, so that the first run does not have to.
   void prepare(const Inputs& inputs);
-  // Sets every `state` value back to zeros, and starts the random numbers again from the seed.
+  // The states, as global tensors. In a job, every process makes these calls, with the same values. A name
+  // that starts with "extra." needs no state: the session just keeps that tensor, and saves it with the
+  // others.
+  std::vector<std::string> state_names() const;
+  Tensor state(const std::string& name) const;
+  void set_state(const std::string& name, const Tensor& value);
+  // Every state, and the place in the random numbers, as one .safetensors file, which loads on any mesh. It
+  // appears whole or not at all. In a job each process writes its own part, so all must see the file's
+  // folder.
+  void save_state(const std::string& path) const;
+  void load_state(const std::string& path);
+  // Sets every state back to its first value, and starts the random numbers again from the seed.
   void reset_state();
   // Starts the random numbers again from `seed`, which is 0 at first. The processes of a job must give the
   // same.

@@ -15,4 +15,5 @@
 #include "pirogue/model.h"
 #include "pirogue/program.h"
 #include "pirogue/tensor.h"
+#include "pirogue/train.h"
 #include "pirogue/version.h"

@@ -139,10 +139,31 @@ PassContext Machine::context(std::map<std::string, Type> inputs) const {
   return context;
 }
 
+std::vector<Port> state_ports(const Module& global, const std::vector<Module>& saved) {
+  std::vector<Port> ports = ports_of(global, OpKind::State);
+  std::map<std::string_view, Port*> by_name;
+  for (Port& port : ports) (by_name[port.name] = &port)->outer_shape = port.type.shape;
+  for (const Module& module : saved.empty() ? std::span(&global, 1) : std::span(saved)) {
+    for (const Op* op : ops_of(module, OpKind::State)) {
+      Port& port = *by_name.at(op->attrs.string("name"));
+      if (!op->attrs.ints("outer_shape").empty()) port.outer_shape = op->attrs.ints("outer_shape");
+      if (!takes_weight(*op)) continue;
+      const auto weight = module.weights.find(port.name);
+      if (weight == module.weights.end())
+        fail_at(op->location, "there is no weight for '{}': give a weights file", port.name);
+      if (!is_dense_of({weight->second.dtype(), port.outer_shape}, weight->second.with_lod({})))
+        fail_at(op->location, "'{}' has the shape {} in the program, but its weight is {}", port.name,
+                shape_string(port.outer_shape), to_string(type_of(weight->second)));
+      port.first = weight->second;
+    }
+  }
+  return ports;
+}
+
 Executable compile(Module global, const Machine& machine, Verify verify, const std::vector<Module>& saved) {
   Executable executable{.inputs = ports_of(global, OpKind::Data),
                         .outputs = ports_of(global, OpKind::Fetch),
-                        .states = ports_of(global, OpKind::State)};
+                        .states = state_ports(global, saved)};
   check_new_states(global, executable.states);
   if (machine.job) executable.fingerprint = fingerprint(print_module(global));
   PassContext context = machine.context();

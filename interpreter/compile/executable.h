@@ -21,6 +21,9 @@ struct Port {
   Type type;
   Sharding sharding;
   Location location;
+  // Of a state: the shape that callers and files know it by, and its first value unless that is zeros.
+  Shape outer_shape;
+  std::optional<Tensor> first;
 };
 
 // A rank's part of a port.
@@ -81,6 +84,9 @@ PassContext context_for(const KernelLibrary& kernels, std::map<std::string, Type
 
 // The same for the device and the precision of `options`, which need not be at hand.
 PassContext context_for(const CompileOptions& options, std::map<std::string, Type> inputs);
+
+// Of a global program, or of the interface of some `saved` programs of ranks.
+std::vector<Port> state_ports(const Module& global, const std::vector<Module>& saved = {});
 
 // From the global program after `insert-reshard`; or from its interface, with the `saved` programs of the
 // ranks that this process runs.

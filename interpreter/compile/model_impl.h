@@ -18,6 +18,7 @@ class Model::Impl {
 
   const Module& module() const { return module_; }
   const Machine& machine() const { return machine_; }
+  std::vector<Port> states() const { return state_ports(module_, saved_); }
   bool is_of_saved_ranks() const { return !saved_.empty(); }
   // Fails if a mapped file that holds weights, or one of these inputs, has changed.
   void require_files_unchanged(const Inputs& inputs) const;

@@ -150,7 +150,7 @@ void keep_own_weights(Module& local) {
   weights.merge(local.weights);
   local.weights.clear();
   walk(std::as_const(local.body), [&](const Op& op) {
-    if (op.is(OpKind::Parameter)) local.weights.insert(weights.extract(op.attrs.string("name")));
+    if (takes_weight(op)) local.weights.insert(weights.extract(op.attrs.string("name")));
   });
 }
 

@@ -23,12 +23,11 @@ std::string other_ops_text(const std::vector<const Op*>& ops) {
 }  // namespace
 
 Replay::Replay(const Module& module, const WatchedProgram& watched, const Tolerances& tolerances,
-               const Inputs& inputs, uint64_t seed, int threads)
+               const CheckOptions& options, int threads)
     : module_(module),
       watched_(watched),
       tolerances_(tolerances),
-      inputs_(inputs),
-      seed_(seed),
+      options_(options),
       pool_(threads),
       makers_(module.values.size()),
       values_(module.values.size()) {
@@ -38,7 +37,8 @@ Replay::Replay(const Module& module, const WatchedProgram& watched, const Tolera
   });
 }
 
-void Replay::follow(const std::vector<Tensor>& outputs) {
+void Replay::follow(const Inputs& inputs, const std::vector<Tensor>& outputs) {
+  inputs_ = &inputs;
   ++runs_;
   outputs_ = &outputs;
   outputs_judged_ = 0;
@@ -108,13 +108,17 @@ Replay::Pair Replay::first_value(const Op& op) const {
   if (op.is(OpKind::Parameter)) {
     tensor = aligned(module_.weights.at(name));
   } else if (op.is(OpKind::Data)) {
-    const auto* whole = std::get_if<Tensor>(&inputs_.at(name));
-    tensor = whole != nullptr ? aligned(*whole) : std::get<ShardedTensor>(inputs_.at(name)).gather();
+    const auto* whole = std::get_if<Tensor>(&inputs_->at(name));
+    tensor = whole != nullptr ? aligned(*whole) : std::get<ShardedTensor>(inputs_->at(name)).gather();
     if (type.is_static()) tensor = tensor.with_lod(type.lod);
   } else if (states_.contains(name)) {
     return states_.at(name);
+  } else if (options_.first_states.contains(name) || takes_weight(op)) {
+    const Tensor& first =
+        options_.first_states.contains(name) ? options_.first_states.at(name) : module_.weights.at(name);
+    tensor = converted(clone(Tensor::wrap(first.dtype(), type.shape, first.data())), type.dtype);
   } else {
-    tensor = name == kRandomKeyState ? first_random_key(seed_) : Tensor(type.dtype, type.shape);
+    tensor = name == kRandomKeyState ? first_random_key(options_.seed) : Tensor(type.dtype, type.shape);
   }
   return {tensor, tensor};
 }

@@ -8,6 +8,7 @@
 #include "interpreter/inspect/rounding.h"
 #include "interpreter/inspect/tolerances.h"
 #include "interpreter/inspect/watched_program.h"
+#include "pirogue/inspect.h"
 
 namespace pirogue {
 
@@ -17,10 +18,10 @@ namespace pirogue {
 class Replay {
  public:
   Replay(const Module& module, const WatchedProgram& watched, const Tolerances& tolerances,
-         const Inputs& inputs, uint64_t seed, int threads);
+         const CheckOptions& options, int threads);
 
-  // Takes the outputs of the watched program's next run. Does nothing after a fault.
-  void follow(const std::vector<Tensor>& outputs);
+  // Takes the inputs and the outputs of the watched program's next run. Does nothing after a fault.
+  void follow(const Inputs& inputs, const std::vector<Tensor>& outputs);
 
   const std::optional<std::string>& fault() const { return fault_; }
   const Strings& notes() const { return notes_; }
@@ -50,8 +51,7 @@ class Replay {
   const Module& module_;
   const WatchedProgram& watched_;
   const Tolerances& tolerances_;
-  const Inputs& inputs_;
-  uint64_t seed_;
+  const CheckOptions& options_;
   cpu::ThreadPool pool_;
   std::vector<const Op*> ops_;  // in program order
   std::vector<size_t> makers_;  // by value, an index into `ops_`
@@ -61,6 +61,7 @@ class Replay {
   std::map<std::string, Pair> next_states_;
   int runs_ = 0;
   // Of the run at hand.
+  const Inputs* inputs_ = nullptr;
   const std::vector<Tensor>* outputs_ = nullptr;
   size_t outputs_judged_ = 0;
   std::unordered_map<ValueId, size_t> times_seen_;  // of the values in regions

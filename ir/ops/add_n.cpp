@@ -1,5 +1,6 @@
 // The sum of any number of dense tensors and selected rows.
 
+#include "ir/gradients/gradients.h"
 #include "ir/ops/support.h"
 
 namespace pirogue {
@@ -93,6 +94,7 @@ void declare_add_n_ops(OpDefs& ops) {
       .infer = infer_add_n,
       .rule = add_n_rule,
       .expand = expand_add_n,
+      .gradient = gradients::unchanged,
       .examples = {"f32[$a, $b], f32[$a, $b], f32[$a, $b]", "i32[$a]", "f32[0], f32[$a, $b], f32[$a, $b]"},
   });
 }

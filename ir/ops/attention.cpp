@@ -1,5 +1,6 @@
 // What a decoder needs beyond Paddle's ops: attention over a cache, and the write that fills the cache.
 
+#include "ir/gradients/gradients.h"
 #include "ir/ops/support.h"
 
 namespace pirogue {
@@ -100,6 +101,7 @@ void declare_attention_ops(OpDefs& ops) {
       .traits = kSumsProducts | kReadsCache,
       .infer = infer_attention,
       .rule = attention_rule,
+      .gradient = gradients::of_attention,
       .flops = attention_flops,
       .examples =
           {"f32[$b, $q, $h, $d], f32[$b, $k, $h, $d], f32[$b, $k, $h, $d]",
@@ -115,6 +117,7 @@ void declare_attention_ops(OpDefs& ops) {
       .traits = kUpdatesFirstOperand,
       .infer = infer_write_slice,
       .rule = write_slice_rule,
+      .gradient = gradients::of_write_slice,
       .in_half = InHalf::WithFirst,
       .examples = {"f32[$a, 8, $b], f32[$a, 3, $b], i64[] in 0..6 {axis = 1}"},
   });

@@ -1,5 +1,6 @@
 // Elementwise ops on two or three operands, which broadcast as NumPy's do.
 
+#include "ir/gradients/gradients.h"
 #include "ir/ops/channels_last.h"
 #include "ir/ops/support.h"
 
@@ -114,6 +115,25 @@ bool prelu_to_channels_last(const Signature& op, Attrs& attrs) {
   return op.attrs.string("mode") != "element" && move_data_format(op, attrs);
 }
 
+// Of an op that gives one of its operands. If they tie, they share it.
+Terms choice_gradients(const Backward& b) {
+  const Term g = b.dy();
+  const Term shared = where(equal(b.x(0), b.x(1)), g * 0.5, g);
+  return {where(equal(b.x(0), b.y()), shared), where(equal(b.x(1), b.y()), shared)};
+}
+
+// Each is 0 where the formula would multiply 0 by an infinity.
+Terms power_gradients(const Backward& b) {
+  const Term base = b.x(0), power = b.x(1), g = b.dy();
+  return {where_positive(power.op("abs"), g * power * base.with("elementwise_pow", {power - 1})),
+          where_positive(base.op("abs"), g * b.y() * base.op("log"))};
+}
+
+Terms angle_gradients(const Backward& b) {
+  const Term share = b.dy() / (b.x(0).op("square") + b.x(1).op("square"));
+  return {share * b.x(1), -share * b.x(0)};
+}
+
 }  // namespace
 
 void declare_binary_ops(OpDefs& ops) {
@@ -142,22 +162,33 @@ void declare_binary_ops(OpDefs& ops) {
     return def;
   };
   keeps_range(add("add", "x + y.", any, numbers, add_rule)).fuses_as = FusesAs::Sum;
+  ops.back().gradient = gradients::unchanged;
   keeps_range(add("subtract", "x - y.", any, numbers, add_rule)).fuses_as = FusesAs::Difference;
+  ops.back().gradient = PIROGUE_GRADIENT(g, -g);
   keeps_range(add("multiply", "x * y.", any, numbers, multiply_rule)).fuses_as = FusesAs::Product;
+  ops.back().gradient = PIROGUE_GRADIENT(g * b.x(1), g * x);
   ops.back().traits |= kMultiplies;
   add("divide", "x / y. Integers round toward zero, and dividing one by zero is an error.", any, divisors,
       quotient_rule)
       .traits |= kMultiplies;
-  add("floor_divide", "x / y, rounded down.", real, {divisors[1]});
-  add("remainder", "What `floor_divide` leaves over; it has the sign of y.", real, {divisors[1]});
+  ops.back().gradient = PIROGUE_GRADIENT(g / b.x(1), -g * y / b.x(1));
+  add("floor_divide", "x / y, rounded down.", real, {divisors[1]}).traits |= kStopsGradient;
+  add("remainder", "What `floor_divide` leaves over; it has the sign of y.", real, divisors);
+  ops.back().gradient = PIROGUE_GRADIENT(g, -g * x.with("floor_divide", {b.x(1)}));
   add("elementwise_pow", "x to the power y.", real, {"f32[$a, $b] in 1..3, f32[$b]"});
+  ops.back().gradient = power_gradients;
   keeps_range(add("maximum", "The larger of x and y, or NaN if either is.", real, numbers,
                   combining_rule<Reduction::Max>));
+  ops.back().gradient = choice_gradients;
   keeps_range(add("minimum", "The smaller of x and y, or NaN if either is.", real, numbers,
                   combining_rule<Reduction::Min>));
+  ops.back().gradient = choice_gradients;
   add("fmax", "The larger of x and y, passing over NaN.", real, {numbers[1]});
+  ops.back().gradient = choice_gradients;
   add("fmin", "The smaller of x and y, passing over NaN.", real, {numbers[1]});
+  ops.back().gradient = choice_gradients;
   add("atan2", "The angle whose tangent is x / y.", infer_binary<Domain::Float>, {divisors[0]});
+  ops.back().gradient = angle_gradients;
   add("equal", "x == y.", test, integers);
   add("not_equal", "The opposite of `equal`.", test, integers);
   add("less_than", "x < y.", order, integers);
@@ -171,6 +202,10 @@ void declare_binary_ops(OpDefs& ops) {
   add("bitwise_or", "x | y.", bits, integers);
   add("bitwise_xor", "x ^ y.", bits, integers);
 
+  add("where_positive", "y where x is positive, and 0 elsewhere. Not a Paddle op.",
+      infer_binary<Domain::Float>, {numbers[1]})
+      .gradient = PIROGUE_GRADIENT(Term(), where_positive(x, g));
+  ops.back().in_half = InHalf::WithOperands;
   ops.push_back({
       .name = "where",
       .summary = "x where the condition holds, and y elsewhere.",
@@ -178,6 +213,7 @@ void declare_binary_ops(OpDefs& ops) {
       .traits = kElementwise,
       .infer = infer_where,
       .rule = where_rule,
+      .gradient = PIROGUE_GRADIENT(Term(), where(x, g), where(x, g.scalar(0), g)),
       .in_half = InHalf::WithOperands,
       .examples = {"bool[$a, $b], f32[$a, $b], f32[$a, $b]", "bool[$b], i64[$a, 1], i64[]"},
   });
@@ -198,6 +234,7 @@ void declare_binary_ops(OpDefs& ops) {
       .traits = kKeepsLod,
       .infer = infer_prelu,
       .rule = prelu_rule,
+      .gradient = gradients::of_prelu,
       .in_half = InHalf::WithOperands,
       .channels_last = ChannelsLast::WithFirst,
       .to_channels_last = prelu_to_channels_last,

@@ -1,5 +1,6 @@
 // Moves between ranks: as the global program states them, and as each rank's program runs them.
 
+#include "ir/gradients/gradients.h"
 #include "ir/ops/channels_last.h"
 #include "ir/ops/support.h"
 #include "ir/sharding/move.h"
@@ -71,6 +72,7 @@ void declare_communication_ops(OpDefs& ops) {
       .kind = OpKind::Reshard,
       .traits = kRearranges,
       .infer = same_as_operand,
+      .gradient = gradients::unchanged,
       .in_half = InHalf::WithOperands,
       .channels_last = ChannelsLast::WithFirst,
   });

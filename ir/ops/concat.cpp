@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "ir/gradients/gradients.h"
 #include "ir/ops/channels_last.h"
 #include "ir/ops/limits.h"
 #include "ir/ops/selection.h"
@@ -124,6 +125,7 @@ void declare_concat_ops(OpDefs& ops) {
       .traits = kKeepsLod | kRearranges,
       .infer = infer_concat,
       .rule = concat_rule,
+      .gradient = gradients::of_concat,
       .in_half = InHalf::WithOperands,
       .channels_last = ChannelsLast::WithAll,
       .to_channels_last = move_axis,

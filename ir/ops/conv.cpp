@@ -1,5 +1,6 @@
 // Convolution in two dims: plain, transposed and deformable, and `unfold`, which gathers its windows.
 
+#include "ir/gradients/gradients.h"
 #include "ir/ops/channels_last.h"
 #include "ir/ops/limits.h"
 #include "ir/ops/selection.h"
@@ -151,6 +152,7 @@ void declare_forward(OpDefs& ops) {
       .traits = kNeedsPixels | kSumsProducts | kNeverFails,
       .infer = [](const Signature& op) { return Types{conv_geometry(op).output.type(op.operand(0).dtype)}; },
       .rule = [](const Signature& op) { return convolution_rule(op, conv_geometry(op), false); },
+      .gradient = gradients::of_conv,
       .channels_last = ChannelsLast::Preferred,
       .to_channels_last = move_data_format,
       .fuses_as = FusesAs::Convolution,
@@ -189,6 +191,7 @@ void declare_transposed(OpDefs& ops) {
             return Types{conv_transpose_geometry(op).output.type(op.operand(0).dtype)};
           },
       .rule = [](const Signature& op) { return convolution_rule(op, conv_transpose_geometry(op), true); },
+      .gradient = gradients::of_conv_transpose,
       .channels_last = ChannelsLast::Preferred,
       .to_channels_last = move_data_format,
       .fan_in = filter_fan_in<1>,
@@ -332,6 +335,7 @@ void declare_conv_ops(OpDefs& ops) {
       .traits = kNeedsPixels,
       .infer = infer_deformable_conv,
       .rule = deformable_conv_rule,
+      .differentiable_form = gradients::deformable_conv_by_gathers,
       .fan_in = filter_fan_in<2>,
       .examples =
           {"f32[$n, 2, $h, 3], f32[$n, 18, $h, 3], f32[$o, 2, 3, 3], f32[$n, 9, $h, 3] {paddings = [1, 1]}",

@@ -142,8 +142,9 @@ void declare_decoder_ops(OpDefs& ops) {
           "and gives the turned queries as a third result.",
       .operands = {"keys", "values", "new_keys", "new_values", "position", "queries?", "cosines?", "sines?"},
       .attrs = {negates},
-      .traits = kInternal | kUpdatesFirstOperand | kUpdatesSecondOperand,
+      .traits = kInternal | kUpdatesFirstOperand,
       .infer = infer_fused_cache_write,
+      .updated_operands = 2,
   });
   ops.push_back({
       .name = "fused_products",

@@ -2,6 +2,7 @@
 
 #include "ir/ops/diagonal.h"
 
+#include "ir/gradients/gradients.h"
 #include "ir/ops/support.h"
 
 namespace pirogue {
@@ -99,7 +100,9 @@ OpDef triangle_op(const char* name, const std::string& side) {
       .traits = kUpdatesFirstOperand,
       .infer = infer_triangle,
       .rule = triangle_rule,
-      .examples = {"f32[$a, $b]", "i64[$a, $b, $c] {diagonal = -2}", "bool[$a, $b] {diagonal = $c}"}};
+      .gradient = gradients::by_same_op,
+      .examples = {"f32[$a, $b]", "i64[$a, $b, $c] {diagonal = -2}", "bool[$a, $b] {diagonal = $c}"},
+  };
 }
 
 }  // namespace
@@ -117,6 +120,7 @@ void declare_diagonal_ops(OpDefs& ops) {
       .traits = kUpdatesFirstOperand | kKeepsLod,
       .infer = infer_fill_diagonal,
       .rule = fill_diagonal_rule,
+      .gradient = gradients::of_fill_diagonal,
       .examples = {"f32[$a, $a], f32[$a]", "f32[7, $a, 9], f32[$a, 6] {offset = 3, dim2 = 2}",
                    "i64[$a, 5, 8], i64[$a, 5] {offset = -2, dim1 = -1, dim2 = 1}"},
   });

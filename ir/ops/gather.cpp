@@ -3,6 +3,7 @@
 // The indexed dim is a reduced factor: a rank that holds part of it gives zeros for the indices in other
 // parts.
 
+#include "ir/gradients/gradients.h"
 #include "ir/ops/support.h"
 
 namespace pirogue {
@@ -204,6 +205,7 @@ void declare_lookups(OpDefs& ops) {
       .traits = kKeepsLod,
       .infer = infer_embedding,
       .rule = [](const Signature& op) { return lookup_rule(op, 1, 0); },
+      .gradient = gradients::of_embedding,
       .in_half = InHalf::Always,
       .index_limit = table_rows,
       .fan_in = [](const Signature&, int) { return int64_t{1}; },
@@ -217,6 +219,7 @@ void declare_lookups(OpDefs& ops) {
       .attr_operands = {"axis"},
       .infer = infer_gather,
       .rule = gather_rule,
+      .gradient = gradients::of_gather,
       .in_half = InHalf::WithOperands,
       .examples = {"f32[$v, $a], i64[$n] in 0..$v", "f32[$a, 5, $b], i32[$n, 1] in -5..5 {axis = 1}",
                    "bool[$a, $v], i64[] in 0..$v {axis = -1}"},
@@ -228,6 +231,7 @@ void declare_lookups(OpDefs& ops) {
       .attrs = with_part_attrs({{"axis", AttrKind::Int, 0}}),
       .infer = infer_gather,
       .rule = gather_rule,
+      .gradient = gradients::of_gather,
       .in_half = InHalf::WithOperands,
       .examples = {"f32[$a, $v, $b], i64[$n] in 0..$v {axis = 1}"},
   });
@@ -238,6 +242,7 @@ void declare_lookups(OpDefs& ops) {
       .attrs = with_part_attrs({}),
       .infer = infer_gather_nd,
       .rule = gather_nd_rule,
+      .gradient = gradients::of_gather_nd,
       .examples = {"f32[$v, $v, $a], i64[$n, $m, 2] in 0..$v", "f32[$v, $a], i32[1] in 0..$v"},
   });
   ops.push_back({
@@ -248,6 +253,7 @@ void declare_lookups(OpDefs& ops) {
       .attrs = with_part_attrs({{"axis", AttrKind::Int}}),
       .infer = infer_take_along_axis,
       .rule = take_along_axis_rule,
+      .gradient = gradients::of_take_along_axis,
       .examples = {"f32[$a, $v, $b], i64[$a, $n, $b] in 0..$v {axis = 1}",
                    "f32[$v, 7], i32[$n, 4] in 0..$v {axis = 0}"},
   });

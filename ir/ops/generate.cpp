@@ -3,6 +3,7 @@
 #include <cmath>
 #include <utility>
 
+#include "ir/gradients/gradients.h"
 #include "ir/host_tensor.h"
 #include "ir/ops/numbers.h"
 #include "ir/ops/support.h"
@@ -276,7 +277,7 @@ void declare_fill_ops(OpDefs& ops) {
       .operands = {"x"},
       .attrs = {{"value", AttrKind::Scalar}, {"dtype", AttrKind::DType, ""}},
       .attr_operands = {"value"},
-      .traits = kKeepsLod | kRuleTakesRuntimeAttrs,
+      .traits = kKeepsLod | kRuleTakesRuntimeAttrs | kStopsGradient,
       .infer = infer_full_like,
       .rule = Rule::elementwise,
       .expand = expand_as_full,
@@ -293,6 +294,7 @@ void declare_fill_ops(OpDefs& ops) {
                 {"value", AttrKind::Scalar, 0.0},
                 {"input_dim_idx", AttrKind::Int, 0},
                 {"output_dim_idx", AttrKind::Int, 0}},
+      .traits = kStopsGradient,
       .infer = infer_full_batch_size_like,
       .expand = expand_as_full,
       .examples = {"f32[$a, $b] {shape = [2, -1, $c], value = 1.5, output_dim_idx = 1}"},
@@ -305,6 +307,7 @@ void declare_fill_ops(OpDefs& ops) {
       .attr_operands = {"shape"},
       .infer = infer_full_with_tensor,
       .rule = full_with_tensor_rule,
+      .gradient = PIROGUE_GRADIENT(g.op("sum").reshaped(x.shape())),
       .examples = {"f32[1] {shape = [$a, $b]}"},
   });
   ops.push_back({

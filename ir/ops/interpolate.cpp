@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "ir/gradients/gradients.h"
 #include "ir/ops/channels_last.h"
 #include "ir/ops/limits.h"
 #include "ir/ops/selection.h"
@@ -206,6 +207,7 @@ OpDef interpolation_op(std::string name, std::string summary, Strings examples) 
       .attr_operands = {"out_size", "size_tensor", "scale"},
       .infer = infer_interpolation,
       .rule = interpolation_rule,
+      .gradient = gradients::of_interpolation,
       .in_half = InHalf::WithOperands,
       .channels_last = ChannelsLast::WithFirst,
       .to_channels_last = move_data_format,

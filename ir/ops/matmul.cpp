@@ -4,6 +4,7 @@
 #include <map>
 #include <numeric>
 
+#include "ir/gradients/gradients.h"
 #include "ir/ops/limits.h"
 #include "ir/ops/subscripts.h"
 #include "ir/ops/support.h"
@@ -176,6 +177,7 @@ void declare_matmul_ops(OpDefs& ops) {
       .traits = kKeepsLod | kSumsProducts | kNeverFails,
       .infer = infer_matmul,
       .rule = product_rule,
+      .gradient = gradients::of_product,
       .fuses_as = FusesAs::MatrixProduct,
       .fan_in = matmul_fan_in,
       .examples = {"f32[$i, $k], f32[$k, $j]", "f32[$b, $i, $k], f32[$j, $k] {transpose_y = true}",
@@ -189,6 +191,7 @@ void declare_matmul_ops(OpDefs& ops) {
       .traits = kSumsProducts,
       .infer = infer_bmm,
       .rule = product_rule,
+      .gradient = gradients::of_product,
       .fuses_as = FusesAs::MatrixProduct,
       .examples = {"f32[$b, $i, $k], f32[$b, $k, $j]"},
   });
@@ -201,6 +204,7 @@ void declare_matmul_ops(OpDefs& ops) {
       .infer = infer_product,
       .rule = product_rule,
       .expand = expand_einsum,
+      .gradient = gradients::of_product,
       .fuses_as = FusesAs::MatrixProduct,
       .examples = {R"(f32[$b, $t, $e], f32[$e, $h, $d] {equation = "bte,ehd->bthd"})",
                    R"(f32[$b, $h, $d], f32[$h, $d, $e] {equation = "bhd,hde->eb"})",

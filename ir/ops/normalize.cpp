@@ -1,5 +1,6 @@
 // Softmax and the norm layers.
 
+#include "ir/gradients/gradients.h"
 #include "ir/ops/channels_last.h"
 #include "ir/ops/support.h"
 
@@ -132,6 +133,26 @@ Values expand_rms_norm(Emitter& emitter, const Signature& op, const Values& oper
   return {cast_to(emitter, scale_and_shift(emitter, unit, operands, 1, normalized_shape(op)), type.dtype)};
 }
 
+Types infer_moments(const Signature& op) {
+  require_domain(op, 0, Domain::Float);
+  const Type& x = op.operand(0);
+  if (x.rank() < 2) fail("x must have a batch dim and channels, but is {}", to_string(x));
+  return Types(2, {accumulator_of(x.dtype), {x.shape[channel_dim_of(op)]}});
+}
+
+// The variance is taken about a first mean, which is off by its rounding, and both are then corrected. Any
+// number would do in its place, so no gradient passes through it.
+Values expand_moments(Emitter& emitter, const Signature& op, const Values& operands) {
+  const Term x = Term(emitter, operands[0]).widened();
+  Ints dims = dims_from(0, x.rank());
+  dims.erase(dims.begin() + channel_dim_of(op));
+  const Term rough = x.reduced("mean", dims).op("stop_gradient");
+  const Term centred = x - rough;
+  const Term error = centred.reduced("mean", dims);
+  const Term variance = (centred.op("square").reduced("mean", dims) - error.op("square")).op("relu");
+  return ids_of({(rough + error).reshaped(op.result().shape), variance.reshaped(op.result().shape)});
+}
+
 // The shape under which a value for each channel broadcasts against x.
 Shape per_channel_shape(const Type& x, int channel) {
   Shape shape(x.rank() - channel, 1);
@@ -226,7 +247,7 @@ Values expand_group_norm(Emitter& emitter, const Signature& op, const Values& op
                   type.dtype)};
 }
 
-OpDef softmax_op(const char* name, const char* summary) {
+OpDef softmax_op(const char* name, const char* summary, Terms (*gradient)(const Backward&)) {
   return {
       .name = name,
       .summary = summary,
@@ -235,6 +256,7 @@ OpDef softmax_op(const char* name, const char* summary) {
       .traits = kKeepsLod,
       .infer = infer_softmax,
       .rule = softmax_rule,
+      .gradient = gradient,
       .channels_last = ChannelsLast::WithFirst,
       .to_channels_last = move_axis,
       .examples = {"f32[$a, $b]", "f32[$a, $b, $c] {axis = 1}"},
@@ -246,8 +268,8 @@ OpDef softmax_op(const char* name, const char* summary) {
 void declare_normalize_ops(OpDefs& ops) {
   const AttrDef epsilon = {"epsilon", AttrKind::Float, 1e-5};
   const AttrDef data_format = {"data_format", AttrKind::String, "NCHW"};
-  ops.push_back(softmax_op("softmax", "exp(x), scaled to add up to 1 along `axis`."));
-  ops.push_back(softmax_op("log_softmax", "The logarithm of `softmax`."));
+  ops.push_back(softmax_op("softmax", "exp(x), scaled to add up to 1 along `axis`.", gradients::of_softmax));
+  ops.push_back(softmax_op("log_softmax", "The logarithm of `softmax`.", gradients::of_log_softmax));
   ops.push_back({
       .name = "layer_norm",
       .summary = "Gives x mean 0 and variance 1 over the dims from `begin_norm_axis` on, then scales and "
@@ -257,6 +279,7 @@ void declare_normalize_ops(OpDefs& ops) {
       .traits = kKeepsLod,
       .infer = infer_layer_norm,
       .rule = layer_norm_rule,
+      .gradient = gradients::of_layer_norm,
       .in_half = InHalf::WithOperands,
       .examples = {"f32[$a, $b, $c], f32[$c], f32[$c] {begin_norm_axis = 2, epsilon = 0.01}",
                    "f32[$a, $b, $c] {epsilon = 0.01}", "f32[$a, 3, 4], f32[12]"},
@@ -287,6 +310,7 @@ void declare_normalize_ops(OpDefs& ops) {
       .infer = infer_batch_norm,
       .rule = batch_norm_rule,
       .expand = expand_batch_norm,
+      .gradient = gradients::of_batch_norm,
       .in_half = InHalf::WithFirstAlone,
       .channels_last = ChannelsLast::WithFirst,
       .to_channels_last = move_data_format,
@@ -294,6 +318,17 @@ void declare_normalize_ops(OpDefs& ops) {
       .examples = {"f32[$n, $c, $h, $w], f32[$c], f32[$c] in 1..3, f32[$c], f32[$c]",
                    R"(f32[$n, $h, $w, $c], f32[$c], f32[$c] in 1..3 {data_format = "NHWC"})",
                    "f32[$n, $c, $w], f32[$c], f32[$c], f32[$c], f32[$c] {is_test = false, epsilon = 0.01}"},
+  });
+  ops.push_back({
+      .name = "channel_moments",
+      .summary =
+          "The mean and the biased variance of each channel over the whole batch, in f32 if x has 16 bits. "
+          "`batch_norm` can take them, and running statistics follow them. Not a Paddle op.",
+      .operands = {"x"},
+      .attrs = {data_format},
+      .infer = infer_moments,
+      .expand = expand_moments,
+      .examples = {"f32[$n, $c, $h, $w]", R"(f32[$n, $w, $c] {data_format = "NLC"})"},
   });
   ops.push_back({
       .name = "instance_norm",

@@ -1,5 +1,6 @@
 // Padding with a constant, or with the tensor's own edges.
 
+#include "ir/gradients/gradients.h"
 #include "ir/ops/channels_last.h"
 #include "ir/ops/limits.h"
 #include "ir/ops/numbers.h"
@@ -147,6 +148,7 @@ void declare_pad_ops(OpDefs& ops) {
       .traits = kKeepsLod | kRuleTakesRuntimeAttrs,
       .infer = infer_pad,
       .rule = pad_rule,
+      .gradient = gradients::of_pad,
       .in_half = InHalf::WithOperands,
       .cast_attrs = {"pad_value"},
       .channels_last = ChannelsLast::WithFirst,
@@ -168,6 +170,7 @@ void declare_pad_ops(OpDefs& ops) {
       .traits = kRuleTakesRuntimeAttrs,
       .infer = infer_pad,
       .rule = pad_rule,
+      .gradient = gradients::of_pad,
       .in_half = InHalf::WithOperands,
       .cast_attrs = {"pad_value"},
       .examples = {"f32[2, $c, 1, $h, $w] {paddings = [1, 2, $p, 0, 0, 0], pad_value = 0.5}",

@@ -1,5 +1,6 @@
 // The ops that put a tensor's elements in another order.
 
+#include "ir/gradients/gradients.h"
 #include "ir/ops/selection.h"
 #include "ir/ops/sliding.h"
 #include "ir/ops/support.h"
@@ -272,6 +273,7 @@ void declare_permute_ops(OpDefs& ops) {
       .traits = kRearranges | kNeverFails,
       .infer = infer_transpose,
       .rule = transpose_rule,
+      .gradient = gradients::of_transpose,
       .view_offset = transpose_view_offset,
       .in_half = InHalf::WithOperands,
       .leading_dims_moved = transposed_leading_dims,
@@ -284,6 +286,7 @@ void declare_permute_ops(OpDefs& ops) {
       .attrs = {{"axis", AttrKind::Ints}},
       .infer = infer_flip,
       .rule = [](const Signature& op) { return selection_rule(op, flip_selection(op)); },
+      .gradient = gradients::by_same_op,
       .in_half = InHalf::WithOperands,
       .examples = {"f32[$a, $b, $c] {axis = [0, -1]}", "i32[$a, $b] {axis = [1]}"},
   });
@@ -297,6 +300,7 @@ void declare_permute_ops(OpDefs& ops) {
       .traits = kRuleTakesRuntimeAttrs | kRearranges,
       .infer = infer_roll,
       .rule = roll_rule,
+      .gradient = gradients::of_roll,
       .in_half = InHalf::WithOperands,
       .examples = {"f32[$a, $b] {shifts = [$s], axis = [0]}",
                    "i64[$a, $b, $c] {shifts = [-2, 13, $s], axis = [-1, 0, 2]}",

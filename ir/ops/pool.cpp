@@ -1,5 +1,6 @@
 // Pooling in two dims.
 
+#include "ir/gradients/gradients.h"
 #include "ir/ops/channels_last.h"
 #include "ir/ops/limits.h"
 #include "ir/ops/selection.h"
@@ -198,6 +199,15 @@ PoolGeometry pool_geometry(const Signature& op) {
   return pool;
 }
 
+std::vector<AttrDef> pool_attrs() {
+  return {{"kernel_size", AttrKind::Ints},           {"strides", AttrKind::Ints, Ints{1, 1}},
+          {"paddings", AttrKind::Ints, Ints{0, 0}},  {"ceil_mode", AttrKind::Bool, false},
+          {"exclusive", AttrKind::Bool, true},       {"data_format", AttrKind::String, "NCHW"},
+          {"pooling_type", AttrKind::String, "max"}, {"global_pooling", AttrKind::Bool, false},
+          {"adaptive", AttrKind::Bool, false},       {"padding_algorithm", AttrKind::String, "EXPLICIT"},
+          {"counted_after", AttrKind::Ints, Ints{}}, {"part_of", AttrKind::Ints, Ints{}}};
+}
+
 void declare_pool_ops(OpDefs& ops) {
   ops.push_back({
       .name = "pool2d",
@@ -206,23 +216,13 @@ void declare_pool_ops(OpDefs& ops) {
           "average of a window that holds only padding is 0. `counted_after` and `part_of` are set in a "
           "rank's program, to place its part in the whole.",
       .operands = {"x"},
-      .attrs = {{"kernel_size", AttrKind::Ints},
-                {"strides", AttrKind::Ints, Ints{1, 1}},
-                {"paddings", AttrKind::Ints, Ints{0, 0}},
-                {"ceil_mode", AttrKind::Bool, false},
-                {"exclusive", AttrKind::Bool, true},
-                {"data_format", AttrKind::String, "NCHW"},
-                {"pooling_type", AttrKind::String, "max"},
-                {"global_pooling", AttrKind::Bool, false},
-                {"adaptive", AttrKind::Bool, false},
-                {"padding_algorithm", AttrKind::String, "EXPLICIT"},
-                {"counted_after", AttrKind::Ints, Ints{}},
-                {"part_of", AttrKind::Ints, Ints{}}},
+      .attrs = pool_attrs(),
       .attr_operands = {"kernel_size"},
       .traits = kNeedsPixels | kExpandsAnySize,
       .infer = infer_pool,
       .rule = pool_rule,
       .expand = expand_pool,
+      .gradient = gradients::of_pool,
       .in_half = InHalf::WithOperands,
       .channels_last = ChannelsLast::WithFirst,
       .to_channels_last = move_data_format,
@@ -255,6 +255,7 @@ void declare_pool_ops(OpDefs& ops) {
       .traits = kNeedsPixels,
       .infer = infer_pool_with_index,
       .rule = pool_with_index_rule,
+      .gradient = gradients::of_pool_with_index,
       .examples =
           {"f32[$n, $c, 7, $w] {kernel_size = [3, 2], strides = [2, 2], paddings = [1, 1]}",
            "f32[1, 2, $h, $w] {kernel_size = [1, 2], strides = [$s, 3], paddings = [0, 1], ceil_mode = true}",

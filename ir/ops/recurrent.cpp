@@ -2,6 +2,7 @@
 
 #include "ir/ops/recurrent.h"
 
+#include "ir/gradients/gradients.h"
 #include "ir/ops/selection.h"
 #include "ir/ops/sliding.h"
 #include "ir/ops/support.h"
@@ -152,6 +153,7 @@ void declare_recurrent_ops(OpDefs& ops) {
                 {"is_test", AttrKind::Bool, false}},
       .infer = infer_rnn,
       .rule = rnn_rule,
+      .differentiable_form = gradients::unrolled_rnn,
       .flops = recurrent_flops,
       .examples =
           {"f32[4, $b, $i], f32[1, $b, 2], f32[1, $b, 2], i32[$b] in 0..5, f32[8, $i], f32[8, 2], f32[8], "
@@ -173,6 +175,7 @@ void declare_recurrent_ops(OpDefs& ops) {
                 {"cell_activation", AttrKind::String, "tanh"},
                 {"candidate_activation", AttrKind::String, "tanh"}},
       .infer = infer_lstm,
+      .differentiable_form = gradients::unrolled_lstm,
       .flops = recurrent_flops,
   });
   ops.push_back({
@@ -185,6 +188,7 @@ void declare_recurrent_ops(OpDefs& ops) {
                 {"pooltype", AttrKind::String, "AVERAGE"},
                 {"pad_value", AttrKind::Float, 0.0}},
       .infer = infer_sequence_pool,
+      .differentiable_form = gradients::sequence_pool_by_slices,
   });
   ops.push_back({
       .name = "viterbi_decode",

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 
+#include "ir/gradients/gradients.h"
 #include "ir/ops/channels_last.h"
 #include "ir/ops/support.h"
 
@@ -147,7 +148,6 @@ Values expand_logical(Emitter& emitter, const Signature& op, const Values& opera
   return {emitter.emit(op.def->name, {cast_to(emitter, operands[0], DType::Bool)}, op.attrs)};
 }
 
-// amax and amin differ from max and min only in their gradients.
 Values expand_alias(Emitter& emitter, const Signature& op, const Values& operands) {
   return {emitter.emit(op.def->name.substr(1), operands, op.attrs)};
 }
@@ -163,9 +163,10 @@ Values expand_logsumexp(Emitter& emitter, const Signature& op, const Values& ope
   const ValueId shift = reduced_count(op) == 0 ? emitter.scalar(0.0, accumulator_of(dtype))
                                                : emitter.emit("clip", {emitter.emit("max", {x}, axes)},
                                                               {{"min", -limit}, {"max", limit}});
-  const ValueId terms = emitter.emit("exp", {emitter.emit("subtract", {x, shift})});
+  const ValueId fixed = emitter.emit("stop_gradient", {shift});  // any shift gives the same
+  const ValueId terms = emitter.emit("exp", {emitter.emit("subtract", {x, fixed})});
   const ValueId result =
-      emitter.emit("add", {emitter.emit("log", {emitter.emit("sum", {terms}, axes)}), shift});
+      emitter.emit("add", {emitter.emit("log", {emitter.emit("sum", {terms}, axes)}), fixed});
   return {cast_to(emitter, reshape_to(emitter, result, reduced_shape(op)), dtype)};
 }
 
@@ -219,18 +220,23 @@ void declare_reduce_ops(OpDefs& ops) {
   sum.summary += " x is first cast to `dtype`; with none, bool and i32 become i64.";
   sum.attrs.insert(sum.attrs.begin() + 1, {"dtype", AttrKind::DType, ""});
   sum.expand = expand_sum;
+  sum.gradient = gradients::of_sum;
   sum.examples.push_back("i32[$a, $b] {axis = [0]}");
 
   OpDef& mean = add_reduction(ops, "mean", "The mean", infer_reduction<Domain::Any>, mean_rule);
   mean.summary += " A rank that holds part of those dims divides by the global `count`.";
   mean.attrs.push_back({"count", AttrKind::Int, 0});
+  mean.gradient = gradients::of_mean;
   mean.in_half = InHalf::WithOperands;
 
   const AttrDef reduce_all = {"reduce_all", AttrKind::Bool, false};
   add_reduction(ops, "prod", "The product", infer_reduction<Domain::Any>, plain_rule<Reduction::Prod>)
       .attrs.push_back(reduce_all);
-  add_reduction(ops, "max", "The largest element", infer_extreme, plain_rule<Reduction::Max>);
-  add_reduction(ops, "min", "The smallest element", infer_extreme, plain_rule<Reduction::Min>);
+  ops.back().gradient = gradients::of_prod;
+  add_reduction(ops, "max", "The largest element", infer_extreme, plain_rule<Reduction::Max>).gradient =
+      gradients::of_extreme;
+  add_reduction(ops, "min", "The smallest element", infer_extreme, plain_rule<Reduction::Min>).gradient =
+      gradients::of_extreme;
   add_reduction(ops, "amax", "The largest element", infer_extreme, nullptr).expand = expand_alias;
   add_reduction(ops, "amin", "The smallest element", infer_extreme, nullptr).expand = expand_alias;
   add_reduction(ops, "all", "Whether no element is zero", infer_logical, plain_rule<Reduction::And>, "bool")
@@ -253,8 +259,10 @@ void declare_reduce_ops(OpDefs& ops) {
                 {"epsilon", AttrKind::Float, 1e-12},
                 {"keepdim", AttrKind::Bool, false},
                 {"asvector", AttrKind::Bool, false}},
+      .traits = kExpandsAfterGradient,
       .infer = [](const Signature& op) { return infer_reduction<Domain::Float>(norm_as_reduction(op)); },
       .expand = expand_p_norm,
+      .gradient = gradients::of_p_norm,
       .examples = {"f32[$a, $b]", "f32[$a, $b] {porder = 1.0, asvector = true, keepdim = true}"},
   });
 }

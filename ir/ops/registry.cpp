@@ -9,6 +9,7 @@ namespace pirogue {
 #define PIROGUE_OP_FAMILIES(FAMILY) \
   FAMILY(add_n)                     \
   FAMILY(attention)                 \
+  FAMILY(backward)                  \
   FAMILY(binary)                    \
   FAMILY(communication)             \
   FAMILY(composite)                 \
@@ -26,6 +27,7 @@ namespace pirogue {
   FAMILY(list)                      \
   FAMILY(matmul)                    \
   FAMILY(normalize)                 \
+  FAMILY(optimizers)                \
   FAMILY(pad)                       \
   FAMILY(permute)                   \
   FAMILY(pool)                      \
@@ -40,6 +42,7 @@ namespace pirogue {
   FAMILY(set_value)                 \
   FAMILY(slice)                     \
   FAMILY(structural)                \
+  FAMILY(training)                  \
   FAMILY(unary)                     \
   /* end */
 

@@ -1,5 +1,6 @@
 // The ops that repeat a tensor's elements.
 
+#include "ir/gradients/gradients.h"
 #include "ir/ops/selection.h"
 #include "ir/ops/sliding.h"
 #include "ir/ops/support.h"
@@ -145,6 +146,7 @@ void declare_repeat_ops(OpDefs& ops) {
       .traits = kKeepsLod,
       .infer = infer_expand,
       .rule = repeat_rule,
+      .gradient = PIROGUE_GRADIENT(g.summed_to(x.shape())),
       .in_half = InHalf::WithOperands,
       .examples = {"f32[$a, 1] {shape = [$b, -1, $c]}", "i64[] {shape = [$a, $b]}"},
   });
@@ -167,6 +169,7 @@ void declare_repeat_ops(OpDefs& ops) {
       .traits = kKeepsLod,
       .infer = infer_tile,
       .rule = repeat_rule,
+      .gradient = gradients::of_tile,
       .in_half = InHalf::WithOperands,
       .examples = {"f32[$a, $b] {repeat_times = [2, $r, 1]}", "i32[$a, 1, $b] {repeat_times = [$r, 3]}"},
   });

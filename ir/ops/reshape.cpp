@@ -1,5 +1,6 @@
 // The ops that keep their operand's bytes and change at most its shape.
 
+#include "ir/gradients/gradients.h"
 #include "ir/ops/declare.h"
 #include "ir/ops/reshape_rule.h"
 
@@ -128,6 +129,7 @@ OpDef view_op(std::string name, std::string summary, std::vector<AttrDef> attrs,
   def.traits = kView;
   def.infer = infer;
   def.rule = rule;
+  def.gradient = gradients::of_view;
   def.examples = std::move(examples);
   return def;
 }

@@ -1,5 +1,6 @@
 // The ops that read an image at places that another operand gives.
 
+#include "ir/gradients/gradients.h"
 #include "ir/ops/sliding.h"
 #include "ir/ops/support.h"
 
@@ -59,6 +60,7 @@ void declare_sampling_ops(OpDefs& ops) {
       .traits = kNeedsPixels,
       .infer = infer_grid_sample,
       .rule = [](const Signature& op) { return linear_in_image(Rule::einsum(op, "nc__,nhw_->nchw")); },
+      .differentiable_form = gradients::grid_sample_by_gathers,
       .examples =
           {"f32[$n, $c, 4, 5], f32[$n, $h, 3, 2]",
            "f32[2, $c, $h, $w], f32[2, 3, $q, 2] {padding_mode = \"reflection\", align_corners = false}",

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 
+#include "ir/gradients/gradients.h"
 #include "ir/ops/support.h"
 
 namespace pirogue {
@@ -206,6 +207,7 @@ void declare_scan_ops(OpDefs& ops) {
       .infer = infer_cumsum,
       .rule = cumsum_rule,
       .expand = expand_cumsum,
+      .gradient = gradients::of_cumsum,
       .examples = {"f32[$a, $b]", "i64[$a, $b, $c] {axis = 1, exclusive = true, reverse = true}",
                    "i32[$a, $b] {flatten = true, exclusive = true}"},
   });
@@ -216,6 +218,7 @@ void declare_scan_ops(OpDefs& ops) {
       .attrs = {{"dim", AttrKind::Int}, exclusive, reverse},
       .infer = infer_cumprod,
       .rule = cumprod_rule,
+      .differentiable_form = gradients::cumprod_by_doubling,
       .examples = {"f32[$a, $b] {dim = 0}"},
   });
   ops.push_back({

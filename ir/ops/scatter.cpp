@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "ir/gradients/gradients.h"
 #include "ir/ops/support.h"
 
 namespace pirogue {
@@ -114,6 +115,7 @@ void declare_scatter_ops(OpDefs& ops) {
       .traits = kUpdatesFirstOperand,
       .infer = infer_scatter,
       .rule = [](const Signature& op) { return slices_rule(op, 1, op.attrs.flag("overwrite")); },
+      .gradient = gradients::of_scatter,
       .examples = {"f32[$v, $a], i64[$n] in 0..$v, f32[$n, $a]",
                    "i64[5, $a], i32[$n, 1] in -5..5, i64[$n, $a] {overwrite = false}"},
   });
@@ -128,6 +130,7 @@ void declare_scatter_ops(OpDefs& ops) {
           [](const Signature& op) {
             return slices_rule(op, static_cast<int>(op.operand(1).shape.back()), false);
           },
+      .gradient = gradients::of_scatter_nd_add,
       .examples = {"f32[$v, $v, $a], i64[$n, $m, 2] in 0..$v, f32[$n, $m, $a]"},
   });
   ops.push_back({
@@ -142,6 +145,7 @@ void declare_scatter_ops(OpDefs& ops) {
       .traits = kUpdatesFirstOperand,
       .infer = infer_put_along_axis,
       .rule = put_along_axis_rule,
+      .gradient = gradients::of_put_along_axis,
       .examples =
           {"f32[$a, $v], i64[$a, $n] in 0..$v, f32[$a, $n] {axis = 1}",
            R"(f32[$v, 5], i64[$n, 3] in 0..$v, f32[$n, 4] {axis = 0, reduce = "add"})",

@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "ir/gradients/gradients.h"
 #include "ir/ops/channels_last.h"
 #include "ir/ops/support.h"
 
@@ -144,6 +145,7 @@ void declare_search_ops(OpDefs& ops) {
                 {"stable", AttrKind::Bool, false}},
       .infer = infer_argsort,
       .rule = sort_rule,
+      .gradient = gradients::of_sort,
       .examples = {"f32[$a, $b]", "i32[$a, $b, $c] {axis = 1, descending = true}"},
   });
   ops.push_back({
@@ -157,6 +159,7 @@ void declare_search_ops(OpDefs& ops) {
       .attr_operands = {"k"},
       .infer = infer_topk,
       .rule = sort_rule,
+      .gradient = gradients::of_sort,
       .examples = {"f32[$a, $b]", "i64[$a, 7, $b] {k = 3, axis = 1, largest = false}"},
   });
 }

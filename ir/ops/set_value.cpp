@@ -1,5 +1,6 @@
 // Assignment to a slice.
 
+#include "ir/gradients/gradients.h"
 #include "ir/host_tensor.h"
 #include "ir/ops/numbers.h"
 #include "ir/ops/selection.h"
@@ -147,6 +148,7 @@ void declare_set_value_ops(OpDefs& ops) {
       .traits = kUpdatesFirstOperand | kRuleTakesRuntimeAttrs,
       .infer = infer_set_value_with_tensor,
       .rule = set_value_rule,
+      .gradient = gradients::of_set_value,
       .examples =
           {"f32[$a, 9, $b], f32[$a, $b] {axes = [1], starts = [4], ends = [5], steps = [1], "
            "decrease_axes = [1]}",
@@ -165,6 +167,7 @@ void declare_set_value_ops(OpDefs& ops) {
       .infer = infer_set_value,
       .rule = unknown_slice_rule,
       .expand = expand_set_value,
+      .gradient = gradients::of_set_value,
       .examples = {"f32[$a, 2] {axes = [0], starts = [1], ends = [$e], steps = [2], shape = [2], values = "
                    "[1.5, -3.0]}"},
   };

@@ -1,5 +1,6 @@
 // The ops that cut a tensor into parts.
 
+#include "ir/gradients/gradients.h"
 #include "ir/ops/channels_last.h"
 #include "ir/ops/limits.h"
 #include "ir/ops/selection.h"
@@ -170,6 +171,7 @@ void declare_slices(OpDefs& ops) {
       .infer = infer_slice,
       .rule = slice_rule,
       .expand = expand_slice,
+      .gradient = gradients::of_slice,
       .view_offset = slice_view_offset,
       .in_half = InHalf::WithOperands,
       .channels_last = ChannelsLast::WithFirst,

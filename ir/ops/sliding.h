@@ -101,6 +101,8 @@ struct PoolGeometry {
 
   PoolCell cell(int axis, int64_t output_index) const;
 };
+// Those of pool2d.
+std::vector<AttrDef> pool_attrs();
 // Of pool2d and max_pool2d_with_index.
 PoolGeometry pool_geometry(const Signature& op);
 

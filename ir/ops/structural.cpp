@@ -42,10 +42,16 @@ void declare_structural_ops(OpDefs& ops) {
   });
   ops.push_back({
       .name = "state",
-      .summary =
-          "A value of fixed shape that stays on its ranks between the runs of a session. It starts as zeros. "
-          "A 16-bit precision converts a `cache`, and marks as one each state that attention reads.",
-      .attrs = {{"name", AttrKind::String}, {"cache", AttrKind::Bool, false}},
+      .summary = "A value of fixed shape that stays on its ranks between the runs of a session. It starts as "
+                 "zeros, or if it is "
+                 "`initial` as the weight of its name. That weight, checkpoints and callers have its "
+                 "elements under the "
+                 "`outer_shape`, if there is one. A 16-bit precision converts a `cache`, and marks as one "
+                 "each state that attention reads.",
+      .attrs = {{"name", AttrKind::String},
+                {"cache", AttrKind::Bool, false},
+                {"initial", AttrKind::Bool, false},
+                {"outer_shape", AttrKind::Ints, Ints{}}},
       .kind = OpKind::State,
   });
   ops.push_back({

@@ -225,7 +225,8 @@ PIROGUE_SCALAR T log_odds(T x) {
 // On floats. The second operand of prelu is its slope.
 #define PIROGUE_FLOAT_BINARY_OPS(OP)                                \
   OP(atan2, std::atan2(x, y))                                       \
-  OP(prelu, x > 0 ? x : x * y)
+  OP(prelu, x > 0 ? x : x * y) \
+  OP(where_positive, x > 0 ? y : T(0))
 
 // On integers.
 #define PIROGUE_BITWISE_OPS(OP)                                     \

@@ -6,13 +6,14 @@
 #include "passes/fuse/images.h"
 #include "passes/fuse/support.h"
 #include "passes/pipeline.h"
+#include "passes/train/differentiate.h"
 namespace pirogue {
 namespace {
 
 bool is_fused_convolution(const Op& op) { return op.def->has(kInternal) && op.attrs.has("kernel_size"); }
 
 bool convolves_images_of_any_size(const Module& module) {
-  if (!module.meshes.empty()) return false;
+  if (!module.meshes.empty() || has_gradients_to_take(module)) return false;
   bool takes_any_size = false;
   for (const Op* input : ops_of(module, OpKind::Data)) {
     if (input->attrs.integer("lod_level") > 0) return false;
@@ -100,7 +101,7 @@ Module compacted(Module old) {
     for (ValueId& id : op.results) renumber(id);
     for (Block& region : op.regions)
       std::for_each(region.arguments.begin(), region.arguments.end(), renumber);
-    if (op.is(OpKind::Parameter)) module.weights.insert(old.weights.extract(op.attrs.string("name")));
+    if (takes_weight(op)) module.weights.insert(old.weights.extract(op.attrs.string("name")));
   });
   return module;
 }

@@ -45,8 +45,11 @@ Steps steps_of(const Block& block, const Group& group) {
 
 class Chainer {
  public:
-  explicit Chainer(const Module& module)
-      : module_(module), uses_(count_uses(module)), at_load_(find_load_time_values(module)) {}
+  Chainer(const Module& module, const Target& target)
+      : module_(module),
+        target_(target),
+        uses_(count_uses(module)),
+        at_load_(find_load_time_values(module)) {}
 
   void run(Block& block) const {
     std::unordered_map<ValueId, size_t> makers;
@@ -74,7 +77,8 @@ class Chainer {
   bool can_join(const Op& op) const {
     if (!is_plain(module_, op) || !as_chain_step(*op.def, op.attrs) || at_load_[op.results[0]]) return false;
     const auto suits = [&](ValueId id) {
-      return is_float(module_.type(id).dtype) && module_.type(id).lod.empty();
+      const Type& type = module_.type(id);
+      return (target_.chains_only_f32 ? type.dtype == DType::F32 : is_float(type.dtype)) && type.lod.empty();
     };
     return suits(op.results[0]) && std::all_of(op.operands.begin(), op.operands.end(), suits);
   }
@@ -107,6 +111,7 @@ class Chainer {
   }
 
   const Module& module_;
+  const Target& target_;
   std::vector<int> uses_;
   std::vector<bool> at_load_;
 };
@@ -115,7 +120,7 @@ class Chainer {
 
 void chain_elementwise(Module& module, const PassContext& context) {
   if (!context.target.fuses_chains) return;
-  Chainer(module).run(module.body);
+  Chainer(module, context.target).run(module.body);
   remove_dead_ops(module);
 }
 

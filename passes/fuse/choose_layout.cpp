@@ -52,17 +52,20 @@ class LayoutChooser {
         !op.def->to_channels_last(signature_of(module_, op), twin.attrs))
       return std::nullopt;
     Values operands = op.operands;
-    const size_t images = op.def->channels_last == ChannelsLast::WithAll ? operands.size() : 1;
+    const bool gives_image = op.def->channels_last != ChannelsLast::OperandsOnly;
+    const size_t images =
+        op.def->channels_last == ChannelsLast::WithAll || !gives_image ? operands.size() : 1;
     for (size_t i = 0; i < images; ++i) {
       if (operands[i] != kNoValue) operands[i] = channels_last(op, operands[i], emitter);
     }
     const ValueId result = emit_like(emitter, std::move(twin), operands);
-    return module_.type(result).rank() == 4 ? back(result, emitter) : result;
+    return gives_image && module_.type(result).rank() == 4 ? back(result, emitter) : result;
   }
 
   bool should_move(const Op& op) const {
     switch (op.def->channels_last) {
       case ChannelsLast::Preferred:
+      case ChannelsLast::OperandsOnly:
         return is_fusable(module_, op, target_, sizes_);
       case ChannelsLast::WithFirst:
         return twins_.contains(op.operands[0]);

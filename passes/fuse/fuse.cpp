@@ -17,14 +17,15 @@ namespace {
 using Role = FusionGroup::Role;
 
 // Winograd's method pays when its transforms are shared by enough channels, and its filters, which are four
-// times as large, by enough tiles. While the sizes are open, it may.
-bool winograd_pays(const ConvGeometry& conv) {
+// times as large, by enough tiles: by many, if each run transforms them anew. While the sizes are open, it
+// may.
+bool winograd_pays(const ConvGeometry& conv, bool has_load_time_weights = true) {
   if (!fits_winograd(conv) || conv.input.channels < 16 || conv.output.channels < 16) return false;
   if (conv.output.batch == kDynamic || conv.output.height == kDynamic || conv.output.width == kDynamic)
-    return true;
+    return has_load_time_weights;
   const int64_t tiles = conv.output.batch * ((conv.output.height + 3) / 4) * ((conv.output.width + 3) / 4);
   const int64_t pixels = conv.output.batch * conv.output.height * conv.output.width;
-  return tiles >= 12 && pixels >= 8 * tiles;
+  return tiles >= (has_load_time_weights ? 12 : 128) && pixels >= 8 * tiles;
 }
 
 // Of a convolution that was fused while its sizes were open.
@@ -232,7 +233,7 @@ class GroupEmitter {
     const int64_t depth = emitter_.type(filter).size() / conv.output.channels;
     pack_weights(permuted(emitter_, filter, {0, 2, 3, 1}),
                  {conv.groups, conv.output.channels / conv.groups, depth}, true);
-    if (target_.has_winograd && group_.has_load_time_weights && winograd_pays(conv)) {
+    if (target_.has_winograd && winograd_pays(conv, group_.has_load_time_weights)) {
       operands_.push_back(emitter_.emit("pack_winograd", {filter}, {{"panel_width", target_.panel_width}}));
     }
     return emitter_.emit("fused_conv2d", operands_, attrs_);

@@ -186,7 +186,8 @@ class GroupFinder {
   bool is_gate_of_many_rows(const FusionGroup& group, const std::vector<const Op*>& readers) const {
     const Op& product = group.members[0].op;
     const Op* reader = readers[group.members.back().op.results[0]];
-    return target_.fuses_chains && product.def->fuses_as == FusesAs::MatrixProduct &&
+    return target_.fuses_chains && target_.joined_rows > 0 &&
+           product.def->fuses_as == FusesAs::MatrixProduct &&
            module_.type(product.results[0]).shape[0] > target_.joined_rows &&
            group.members.back().role == Role::Activation && reader != nullptr &&
            reader->def->fuses_as == FusesAs::Product &&

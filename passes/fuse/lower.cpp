@@ -115,12 +115,50 @@ std::optional<ValueId> lower_batch_norm(const Op& op, Emitter& emitter) {
   return emitter.emit("add", {scaled, fitted(shift)});
 }
 
+// With no stride it is a convolution with the filter turned round. Depthwise, zeros between the pixels make
+// it so.
+std::optional<ValueId> lower_to_convolution(const Op& op, const ConvGeometry& conv, Emitter& emitter) {
+  const SlidingAxis &down = conv.axes[0], &across = conv.axes[1];
+  Ints paddings;
+  for (const SlidingAxis& axis : conv.axes) {
+    paddings.insert(paddings.end(), {axis.span() - 1 - axis.pad_before,
+                                     axis.output + axis.pad_before - axis.input * axis.stride});
+  }
+  if (std::ranges::min(paddings) < 0) return std::nullopt;
+  ValueId x = op.operands[0];
+  if (down.stride > 1 || across.stride > 1) {
+    x = reshape_to(emitter, x, {conv.input.batch * down.input, 1, across.input, 1, conv.input.channels});
+    x = emitter.emit("pad", {x},
+                     {{"paddings", Ints{0, 0, 0, down.stride - 1, 0, 0, 0, across.stride - 1, 0, 0}}});
+    x = reshape_to(
+        emitter, x,
+        {conv.input.batch, down.input * down.stride, across.input * across.stride, conv.input.channels});
+  }
+  const int64_t inputs = conv.input.channels / conv.groups, outputs = conv.output.channels / conv.groups;
+  ValueId filter =
+      reshape_to(emitter, op.operands[1], {conv.groups, inputs, outputs, down.kernel * across.kernel});
+  if (down.kernel * across.kernel > 1) filter = emitter.emit("flip", {filter}, {{"axis", Ints{3}}});
+  filter = reshape_to(emitter, permuted(emitter, filter, {0, 2, 1, 3}),
+                      {conv.output.channels, inputs, down.kernel, across.kernel});
+  return emitter.emit("conv2d", {x, filter},
+                      {{"paddings", paddings},
+                       {"dilations", Ints{down.dilation, across.dilation}},
+                       {"groups", conv.groups},
+                       {"data_format", "NHWC"}});
+}
+
 // With stride s, output s * y + r of a transposed convolution meets only the taps r, s + r and so on, at the
 // inputs y, y - 1 and so on. So one forward convolution makes every phase r as channels, which are then woven
 // into the plane.
 std::optional<ValueId> lower_transposed_convolution(const Op& op, Emitter& emitter) {
   const ConvGeometry conv = conv_transpose_geometry(signature_of(emitter.module(), op));
-  if (!conv.input.channels_last || conv.groups != 1) return std::nullopt;
+  if (!conv.input.channels_last) return std::nullopt;
+  const int64_t phases = conv.axes[0].stride * conv.axes[1].stride;
+  constexpr int64_t kMostPhases = 4;  // beyond which the zeros cost too much
+  if (phases == 1 || (conv.groups > 1 && phases <= kMostPhases)) {
+    if (const std::optional<ValueId> result = lower_to_convolution(op, conv, emitter)) return result;
+  }
+  if (conv.groups != 1) return std::nullopt;
   Ints taps, strides, blocks, paddings, starts, ends;
   Ints filter_paddings = {0, 0, 0, 0};
   for (const SlidingAxis& axis : conv.axes) {

@@ -50,6 +50,8 @@ class Search {
       : block_(block), completion_(completion), table_(completion.table()), paths_(1) {
     for (size_t i = 0; i < block.ops.size(); ++i) {
       for (const ValueId id : values_read_by(block.ops[i])) last_reader_[id] = i;
+      if (block.ops[i].is(OpKind::State))
+        states_[block.ops[i].attrs.string("name")] = block.ops[i].results[0];
     }
   }
 
@@ -122,11 +124,13 @@ class Search {
 
   Choices choices_for(const Op& op, const Holdings& operands) {
     if (op.def->is_structural()) {
-      // A `reshard` takes its operand as it wants it; an output takes it as it is.
+      // A `reshard` and an annotated state take their operand as they want it; an output takes it as it is.
       Choice choice;
       for (const Holding& operand : operands) choice.operands.push_back(operand.distribution);
       if (!op.results.empty())
         choice.operands = choice.results = {annotated_or(op.results[0], operands[0].distribution)};
+      if (op.is(OpKind::SetState) && completion_.module().type(op.operands[0]).is_static())
+        choice.operands = {annotated_or(states_.at(op.attrs.string("name")), operands[0].distribution)};
       return {std::make_shared<Choice>(std::move(choice))};
     }
     const Signature signature = signature_of(completion_.module(), op);
@@ -160,7 +164,9 @@ class Search {
     for (const AttrOperand& operand : op.attr_operands) {
       next.cost += obtain(next.holdings, operand.value, completion_.everywhere(operand.value));
     }
-    if (op.results.empty() && !op.operands.empty()) {
+    if (op.results.empty() && !op.operands.empty() &&
+        !(op.is(OpKind::SetState) &&
+          choice.operands[0] != original(path.holdings, op.operands[0]).distribution)) {
       for (const ValueId output : op.operands)
         next.cost.bytes += owed(next.holdings, original(next.holdings, output));
     }
@@ -305,6 +311,7 @@ class Search {
   Completion& completion_;
   DistributionTable& table_;
   std::unordered_map<ValueId, size_t> last_reader_;
+  std::map<std::string, ValueId> states_;
   size_t position_ = 0;
   std::vector<Path> paths_;  // cheapest first
   std::vector<Step> steps_;

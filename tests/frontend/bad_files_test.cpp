@@ -56,7 +56,7 @@ class FilledPipe {
 TEST(WrongFile, IsCalledWhatItIsByEveryReader) {
   const std::pair<std::string, std::string> cases[] = {
       {"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12\n", "Git LFS pointer"},
-      {"\x80\x04\x95\x10\0\0\0"s, ".pdparams checkpoint"},
+
       {"\x08\x08\x12\x07pytorch", "ONNX model"},
       {"\x1F\x8B\x08\0\0\0\0\0"s, "gzip archive"},
       {"model/" + std::string(251, '\0') + "ustar\0"s + "00", "tar archive"},
@@ -73,6 +73,12 @@ TEST(WrongFile, IsCalledWhatItIsByEveryReader) {
       EXPECT_THAT(errors_about(path), testing::Each(AllOf(StartsWith(path), HasSubstr(description))));
     }
   }
+}
+
+TEST(WrongFile, ACheckpointIsNoProgram) {
+  const Scratch scratch;
+  EXPECT_THAT(errors_about(scratch.write("m.pdmodel", "\x80\x04\x95\x10\0\0\0"s))[0],
+              HasSubstr(".pdparams checkpoint"));
 }
 
 TEST(WrongFile, OneOfOursInAnothersPlaceIsNamed) {

@@ -215,10 +215,12 @@ Strings seeds_of(std::string_view target) {
   if (target == "pirb") return pirb_seeds();
   if (target == "program_desc") return exported_slices(".pdmodel", slices_of_program_desc);
   if (target == "pir_json")
-    return exported_slices(".json", slices_of_pir_json) + project_files("examples/paddle_cnn", ".json");
+    return exported_slices(".json", slices_of_pir_json) + project_files("examples/paddle_cnn", ".json") +
+           project_files("tests/tools/paddle_training", "train.json");
   if (target == "paddle_weights") return paddle_weight_seeds();
   if (target == "safetensors") return safetensors_seeds();
   if (target == "npy") return npy_seeds();
+  if (target == "pickle") return project_files("tests/frontend/pickles", ".pdparams");
   if (target == "plan") return plan_seeds();
   fail("there is no fuzz target '{}'", target);
 }

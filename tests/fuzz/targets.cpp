@@ -4,6 +4,7 @@
 
 #include "frontend/data/npy.h"
 #include "frontend/data/npz.h"
+#include "frontend/data/pickle.h"
 #include "frontend/data/safetensors.h"
 #include "frontend/paddle/paddle.h"
 #include "frontend/paddle/readers.h"
@@ -84,6 +85,11 @@ void fuzz_npy(std::string_view bytes) {
   for (const std::string& name : file.names()) check_aligned_tensor(file.tensor(name));
 }
 
+void fuzz_pickle(std::string_view bytes) {
+  const PickleFile file(file_of(bytes));
+  for (const std::string& name : file.names()) check_aligned_tensor(file.tensor(name));
+}
+
 void check_plan_reads_back(const Mesh& mesh, const std::vector<Annotation>& annotations) {
   const std::string text = write_plan(mesh, annotations);
   const auto is_same = [](const Annotation& a, const Annotation& b) {
@@ -129,6 +135,7 @@ const std::vector<FuzzTarget>& fuzz_targets() {
       {"paddle_weights", fuzz_paddle_weights, Syntax::Words},
       {"safetensors", fuzz_safetensors, Syntax::SafetensorsHeader},
       {"npy", fuzz_npy, Syntax::NpyHeader},
+      {"pickle", fuzz_pickle, Syntax::Words},
       {"plan", fuzz_plan, Syntax::Tokens},
   };
   return targets;

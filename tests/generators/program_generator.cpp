@@ -84,12 +84,12 @@ bool is_stable(const std::array<Tensor, 3>& versions) {
 
 }  // namespace
 
-ProgramGenerator::ProgramGenerator(uint64_t seed)
-    : random_(seed), seed_(seed), emitter_(module_, module_.body) {}
+ProgramGenerator::ProgramGenerator(uint64_t seed, bool in_f64)
+    : random_(seed), seed_(seed), in_f64_(in_f64), emitter_(module_, module_.body) {}
 
 ValueId ProgramGenerator::operand_value(const Operand& operand, std::map<std::string, int64_t>& sizes) {
   if (operand.dtype.empty()) return kNoValue;
-  Type type{find_dtype(operand.dtype).value()};
+  Type type{in_f64_ && operand.dtype == "f32" ? DType::F64 : find_dtype(operand.dtype).value()};
   if (operand.range.empty() && !random_.one_in(8)) {
     // Recent values first, so that chains grow long.
     for (auto known = values_.rbegin(); known != values_.rend(); ++known) {

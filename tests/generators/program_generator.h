@@ -21,7 +21,8 @@ struct Case {
 // Builds programs from the examples in the op declarations.
 class ProgramGenerator {
  public:
-  explicit ProgramGenerator(uint64_t seed);
+  // With `in_f64`, that type stands for each f32 of the examples.
+  explicit ProgramGenerator(uint64_t seed, bool in_f64 = false);
 
   // Adds the op, on earlier values where they fit and otherwise on new inputs. Adds nothing and returns false
   // if the op refuses those sizes, or if rounding in earlier ops could change its result visibly.
@@ -44,6 +45,7 @@ class ProgramGenerator {
 
   Random random_;
   uint64_t seed_;
+  bool in_f64_;
   Module module_;
   Emitter emitter_;
   std::map<ValueId, Versions> values_;

@@ -3,6 +3,7 @@
 #include "interpreter/compile/model_impl.h"
 #include "ir/sharding/distribution.h"
 #include "pirogue/inspect.h"
+#include "pirogue/train.h"
 #include "tests/generators/random.h"
 #include "tests/support/programs.h"
 
@@ -20,6 +21,8 @@ using Spoil = std::function<void(const Signature& op, const KernelArgs& args)>;
 KernelLibrary with_fault(const std::string& op, const Spoil& spoil) {
   KernelLibrary library;
   library.target = tuned_cpu_kernels().target;
+  library.target.fuses_chains =
+      op == "elementwise_chain";  // or a chain might take the op in, and its kernel never run
   for (const OpDef& def : all_ops()) {
     if (const HostKernel* host = tuned_cpu_kernels().find_host(def.name)) library.add_host(def.name, *host);
     library.add(def.name, [=, is_it = def.name == op](const Signature& signature, int threads) {
@@ -120,6 +123,35 @@ TEST(PlantedFault, OneWrongElementIsNamedWithItsRankAndIndex) {
                     HasSubstr("on rank 1: at index [4, 1] it is 1 and should be 0")));
   EXPECT_NEAR(check(program, Tensor(DType::F32, {5, 3}), with_fault("relu", spoil)).max_abs_error, 1.71828,
               1e-5);  // e - 1
+}
+
+TEST(PlantedFault, InAChain) {
+  const Program program = program_on(2, input_x("f32[5, 3] @m[p, _]") + "%a = tanh(%x)\n%y = exp(%a)");
+  EXPECT_THAT(kernel_fault_named(program, noise({5, 3}), "elementwise_chain", add_one_percent),
+              AllOf(HasSubstr("net.pir:4: exp"), HasSubstr("in one step with tanh (net.pir:3)")));
+}
+
+// The loss is right, and the step is a thousandth of the weight.
+TEST(PlantedFault, InAGradient) {
+  Program weighted = program_on(2, input_x("f32[5, 3] @m[p, _]") + R"(%w = parameter() {name = "w"} : f32[3]
+      %h = multiply(%x, %w)
+      %y = max(%h))");
+
+  weighted.set_weight("w", Tensor::of<float>({3}, {1, 2, 3}));
+  const Program step = minimize(weighted, "y", {.optimizer = Optimizer::parse("sgd:lr=0.001")});
+  const Spoil spoil = [](const Signature& op, const KernelArgs& args) {
+    if (op.result().shape.back() == 3) add_one_percent(op, args);
+  };
+  const KernelLibrary kernels = with_fault("sum", spoil);
+  const Model model(make_model({step.module()}, cpu_machine(kernels, 1)));
+  Session session(model);
+  const Inputs inputs = {{"x", noise({5, 3})}};
+  const std::vector<Tensor> outputs = session.run(inputs);
+  EXPECT_TRUE(check_against_one_device(model, inputs, outputs).passed);
+  const CheckResult result =
+      check_against_one_device(model, inputs, outputs, {.last_states = {{"w", session.state("w")}}});
+  EXPECT_FALSE(result.passed);
+  EXPECT_THAT(result.message, HasSubstr("net.pir:4"));
 }
 
 TEST(PlantedFault, AWrongHaloRow) {

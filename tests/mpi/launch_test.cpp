@@ -62,6 +62,28 @@ class Stages : public Launch {
   }
 };
 
+TEST_F(Stages, TrainAndShareOneCheckpoint) {
+  scratch_.write("net.pir", R"(program {
+    %x = data() {name = "x"} : f32[6, 5]
+    %w = parameter() {name = "w"} : f32[5, 7]
+    %h = matmul(%x, %w)
+    %s = square(%h)
+    %loss = mean(%s)
+    fetch(%loss) {name = "loss"}
+  })");
+  const std::string step =
+      "pir-run net.pir --params random --input random --minimize loss --mesh p=3 --shard 'w=[_,p]' ";
+  output_of(step + "--steps 4 --save-state threads.safetensors");
+  output_of("mpirun -n 3 " + step + "--steps 2 --save-state job.safetensors");
+  output_of("mpirun -n 3 " + step +
+            "--steps 2 --load-state job.safetensors --save-state job.safetensors --check");
+  const std::map<std::string, Tensor> saved = read_safetensors(scratch_.path("job.safetensors"));
+  for (const auto& [name, expected] : read_safetensors(scratch_.path("threads.safetensors")))
+    EXPECT_THAT(to_doubles(saved.at(name)),
+                testing::Pointwise(testing::DoubleNear(1e-6), to_doubles(expected)))
+        << name;
+}
+
 TEST_F(Stages, RunWithOneSummary) { expect_results("mpirun -n 3 pir-run stages.pirb --check --bench 3"); }
 
 TEST_F(Stages, AreTracedRankByRank) {

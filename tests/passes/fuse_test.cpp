@@ -162,7 +162,7 @@ TEST(Fuse, AProductThatNoTurnChangesLeavesItsLoop) {
       yield(%go, %s)
     }
     fetch(%y) {name = "y"})");
-  EXPECT_THAT(run_time_ops(module), ElementsAre("fused_matmul", "tanh", "add"));
+  EXPECT_THAT(run_time_ops(module), ElementsAre("fused_matmul", "elementwise_chain"));
 }
 
 TEST(Fuse, LeavesDynamicEmptyAndDoubleProductsAlone) {

@@ -52,6 +52,16 @@ TEST_F(Version1, ABinaryProgramTellsAnnotationsFromCompletedShardings) {
   EXPECT_TRUE(value("h").derived);
 }
 
+// w started as (1, 2), and the first row (2, 4) has made it (0, 0) and the velocity (2, 4). The second row
+// makes the velocity (2, 2) and w (-1, -1).
+TEST_F(Version1, ACheckpointResumes) {
+  write_npy(Tensor::of<float>({2, 2}, {2, 4, 1, 0}), scratch_.path("x.npy"));
+  EXPECT_THAT(
+      output_of("pir-run checkpoint1.pir --params random --input x.npy --minimize loss --batch 1 --steps 2 "
+                "--optimizer momentum:lr=0.5,momentum=0.5 --load-state checkpoint1.state.safetensors"),
+      HasSubstr("loss = [0, -6]"));
+}
+
 TEST_F(Version1, APlanAnnotatesItsProgram) {
   expect_the_outputs("version1.model.pir --plan version1.plan");
   EXPECT_THAT(

@@ -27,6 +27,7 @@ namespace cpu {
   FAMILY(scan)                          \
   FAMILY(scatter)                       \
   FAMILY(search)                        \
+  FAMILY(selected_rows)                 \
   FAMILY(sequence)                      \
   FAMILY(suppression)                   \
   FAMILY(unary)                         \

@@ -71,15 +71,6 @@ std::optional<Kernel> bind_fused_matmul(const Signature& op, int /*threads*/) {
   }};
 }
 
-ConvolutionShape convolution_shape(const Signature& op) {
-  const ConvGeometry conv = fused_conv_geometry(op);
-  const auto window = [](const SlidingAxis& axis) {
-    return WindowAxis{axis.input, axis.output, axis.kernel, axis.stride, axis.dilation, axis.pad_before};
-  };
-  return {conv.input.batch,    window(conv.axes[0]), window(conv.axes[1]),
-          conv.input.channels, conv.output.channels, conv.groups};
-}
-
 // A band of the padded image is copied, whose size a huge padding would overflow.
 void check_padded_size(const ConvolutionShape& shape) {
   const int64_t height = shape.down.reach(shape.down.output), width = shape.across.reach(shape.across.output);
@@ -90,7 +81,7 @@ void check_padded_size(const ConvolutionShape& shape) {
 
 std::optional<Kernel> bind_fused_conv(const Signature& op, int threads) {
   if (!has_our_panels(op)) return std::nullopt;
-  const ConvolutionShape shape = convolution_shape(op);
+  const ConvolutionShape shape = convolution_shape(fused_conv_geometry(op));
   check_padded_size(shape);
   const Convolution direct(best_vector_kernels(), shape);
   std::optional<WinogradConvolution> winograd;
@@ -109,7 +100,7 @@ std::optional<Kernel> bind_fused_conv(const Signature& op, int threads) {
 }
 
 Kernel bind_fused_depthwise(const Signature& op, int /*threads*/) {
-  return {[&kernels = best_vector_kernels(), shape = convolution_shape(op),
+  return {[&kernels = best_vector_kernels(), shape = convolution_shape(fused_conv_geometry(op)),
            epilogue = EpilogueReader(op)](const KernelArgs& args) {
     depthwise_convolution(kernels, args.pool, shape, args.in<float>(kInput), args.in<float>(kWeights),
                           epilogue(args), args.out<float>());

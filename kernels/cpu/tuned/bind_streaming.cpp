@@ -1,6 +1,7 @@
 // Binds the ops that make one pass over their operands. Each binder declines what its loop is not good at.
 
 #include <algorithm>
+#include <array>
 
 #include "ir/ops/declare.h"
 #include "ir/ops/reduce.h"
@@ -145,6 +146,27 @@ std::optional<Kernel> bind_pool(const Signature& op, int /*threads*/) {
   return pooling_kernel(std::move(pooling));
 }
 
+// In double, as the plain kernel, but with several sums under way at a time.
+Kernel row_sums_kernel(int64_t rows, int64_t columns, int64_t divisor) {
+  return {[=](const KernelArgs& args) {
+    args.pool.run_ranges(rows, divide_up(8192, columns), [&](int64_t row, int64_t end) {
+      for (; row < end; ++row) {
+        const float* x = args.in<float>(0) + row * columns;
+        std::array<double, 16> sums{};
+        int64_t at = 0;
+        for (; at + 16 <= columns; at += 16) {
+          for (int lane = 0; lane < 16; ++lane) sums[lane] += x[at + lane];
+        }
+        for (; at < columns; ++at) sums[0] += x[at];
+        for (int lane = 0; lane < 4; ++lane)
+          sums[lane] = (sums[lane] + sums[lane + 4]) + (sums[lane + 8] + sums[lane + 12]);
+        args.out<float>()[row] =
+            static_cast<float>(((sums[0] + sums[1]) + (sums[2] + sums[3])) / static_cast<double>(divisor));
+      }
+    });
+  }};
+}
+
 // A sum, mean or maximum over neighbouring dims that are not the last is a global pooling.
 std::optional<Kernel> bind_reduction(const Signature& op, int /*threads*/) {
   if (!all_filled_f32(op)) return std::nullopt;
@@ -158,6 +180,9 @@ std::optional<Kernel> bind_reduction(const Signature& op, int /*threads*/) {
     pooling.width = x[dim];
   }
   for (; dim < x.size() && !reduced[dim]; ++dim) pooling.channels *= x[dim];
+  const int64_t count = pooling.height * pooling.width;
+  if (dim == x.size() && pooling.channels == 1 && !pooling.takes_max && count >= 32)
+    return row_sums_kernel(pooling.batch, count, total_divisor(op, count));
   if (dim < x.size() || pooling.channels == 1 || std::max(pooling.height, pooling.width) > kLongestSum) {
     return std::nullopt;
   }

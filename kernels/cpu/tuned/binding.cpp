@@ -15,6 +15,14 @@ bool all_filled_f32(const Signature& op, int operands) {
   return std::all_of(op.results.begin(), op.results.end(), suits);
 }
 
+ConvolutionShape convolution_shape(const ConvGeometry& conv) {
+  const auto window = [](const SlidingAxis& axis) {
+    return WindowAxis{axis.input, axis.output, axis.kernel, axis.stride, axis.dilation, axis.pad_before};
+  };
+  return {conv.input.batch,    window(conv.axes[0]), window(conv.axes[1]),
+          conv.input.channels, conv.output.channels, conv.groups};
+}
+
 Activation activation_from(const FusedActivation& activation) {
   using Kind = Activation::Kind;
   static constexpr std::pair<std::string_view, Kind> kKinds[] = {{"none", Kind::kNone},
@@ -41,15 +49,21 @@ Activation activation_from(const FusedActivation& activation) {
 const KernelLibrary& tuned_cpu_kernels() {
   static const KernelLibrary library = [] {
     KernelLibrary kernels;
-    kernels.target = {.fuses = true,
-                      .fuses_at_load = true,
-                      .fuses_any_size = true,
-                      .channels_last = true,
-                      .panel_width = cpu::tuned::kPanelColumns,
-                      .has_winograd = true};
+    kernels.target = {
+        .fuses = true,
+        .fuses_at_load = true,
+        .fuses_any_size = true,
+        .channels_last = true,
+        .panel_width = cpu::tuned::kPanelColumns,
+        .has_winograd = true,
+        .fuses_chains = true,
+        .chains_only_f32 = true,
+        .has_kernel = [](const Signature& op) { return tuned_cpu_kernels().bind(op, 1).has_value(); }};
     cpu::tuned::add_product_kernels(kernels);
     cpu::tuned::add_recurrent_kernels(kernels);
     cpu::tuned::add_streaming_kernels(kernels);
+    cpu::tuned::add_chain_kernels(kernels);
+    cpu::tuned::add_training_kernels(kernels);
     cpu::add_reference_kernels(kernels);
     return kernels;
   }();

@@ -101,8 +101,24 @@ struct Moments {
   float variance = 0;
 };
 
-// kPrelu is a where it is positive, and a * b elsewhere.
-enum class BinaryOp { kAdd, kSubtract, kMultiply, kDivide, kPrelu };
+// kPrelu is a where it is positive, and a * b elsewhere. kWherePositive is b there, and 0 elsewhere.
+enum class BinaryOp { kAdd, kSubtract, kMultiply, kDivide, kPrelu, kWherePositive };
+
+// A step of SGD if there is no `first` moment, of momentum if there is no `second`, and else of Adam. With
+// g = gradient * gradient_scale + decay * parameter, it gives kept * parameter - rate * direction.
+struct OptimizerStep {
+  const float* gradient = nullptr;
+  const float* from[3] = {};  // the parameter and the two moments
+  float* to[3] = {};          // which may be the same
+  float gradient_scale = 1;
+  float decay = 0;
+  float kept = 1;
+  float rate = 0;
+  double beta1 = 0;  // also momentum's factor
+  double beta2 = 0;
+  float epsilon = 0;
+  bool nesterov = false;
+};
 
 struct VectorKernels {
   const char* name;
@@ -150,6 +166,13 @@ struct VectorKernels {
                 int64_t taps, int64_t rows, float* out);
   // From a dense matrix to rows that are `stride` apart.
   void (*copy_rows)(const float* from, int64_t rows, int64_t columns, float* to, int64_t stride);
+  void (*optimizer_step)(const OptimizerStep& step, Range elements);
+  // sums[c] += sum over r of a[r, c] * b[r, c]
+  void (*add_column_products)(MatrixView a, MatrixView b, int64_t rows, int64_t columns, float* sums);
+  // Of each element; x may be y.
+  void (*scale)(const float* x, float factor, float shift, int64_t count, float* y);
+  void (*magnitudes)(const float* x, int64_t count, float* y);
+  void (*error_function)(const float* x, int64_t count, float* y);
   // to[c, r] = from[r, c]
   void (*transpose)(const float* from, int64_t from_stride, int64_t rows, int64_t columns, float* to,
                     int64_t to_stride);

@@ -223,10 +223,11 @@ TEST(GpuExecutor, HasAKernelForEveryOpButAssertAndThoseWhoseSizesDependOnData) {
     if (op.name != "constant" && op.expand == nullptr && !cuda::device_kernels().has(op.name))
       on_host.push_back(op.name);
   }
-  EXPECT_THAT(on_host, ElementsAre("array_length", "array_read", "array_to_tensor", "array_write", "assert",
-                                   "create_array", "distribute_fpn_proposals", "generate_proposals",
-                                   "masked_select", "matrix_nms", "multiclass_nms3", "nms", "nonzero",
-                                   "repeat_interleave_with_tensor_index", "viterbi_decode"));
+  EXPECT_THAT(on_host,
+              ElementsAre("array_length", "array_read", "array_to_tensor", "array_write", "assert",
+                          "create_array", "distribute_fpn_proposals", "generate_proposals", "masked_select",
+                          "matrix_nms", "multiclass_nms3", "nms", "nonzero",
+                          "repeat_interleave_with_tensor_index", "to_selected_rows", "viterbi_decode"));
 }
 
 TEST(GpuErrors, SayThatThereIsNoDriverOrNoGpu) {

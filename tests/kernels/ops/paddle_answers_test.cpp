@@ -116,6 +116,10 @@ TEST(PaddleAnswers, CoverEveryOp) {
   std::set<std::string> covered = {
       // Paddle has no such ops. The generic tests of sharding hold them to `cumsum` and to one rank.
       "sum_segments", "cumsum_segments", "local_part",
+      // Paddle has none of these either. tests/suites holds them to finite differences, and to PyTorch's
+      // steps.
+      "stop_gradient", "where_positive", "channel_moments", "sum_rows", "to_selected_rows",
+      "conv2d_filter_grad", "max_pool2d_grad", "sgd_step", "momentum_step", "adam_step",
       // It only hands on its attribute.
       "constant",
       // Paddle's has no result. See bad_data.txt.

@@ -148,7 +148,7 @@ TEST(Operands, ThatDoNotFitAreErrors) {
   expect_error("sum(f32[2]) {axis = [1]}", "out of range");
   expect_error("arange() {end = 3, step = 0}", "must not be 0");
   expect_error("arange() {end = 1e300}", "too long");
-  expect_error("dropout(f32[2]) {is_test = false}", "only for inference");
+  expect_error("cross_entropy_with_softmax(f32[2, 3], i64[3]) {}", "the labels must have the shape [2]");
 }
 
 TEST(Einsum, RefusesBadEquations) {

@@ -9,6 +9,7 @@
 
 #include "ir/emitter.h"
 #include "ir/host_tensor.h"
+#include "ir/ops/elementwise_chain.h"
 #include "ir/ops/fused.h"
 #include "kernels/kernel.h"
 #include "tests/kernels/tuned/cases.h"
@@ -62,6 +63,52 @@ TEST_F(TunedBinding, Activations) {
   compare("hardsigmoid", {x}, {{"slope", 0.3}, {"offset", 0.1}});
   compare("hardtanh", {x}, {{"t_min", -2}, {"t_max", 1}});
   compare("leaky_relu", {x}, {{"negative_slope", 3}});
+}
+
+TEST_F(TunedBinding, ChainsOfEveryElementwiseOp) {
+  Tensor x = random({5, 7, 37});
+  std::copy_n(std::vector<float>{NAN, INFINITY, -INFINITY, 0, 1e-3F}.begin(), 5, x.values<float>().begin());
+  for (const OpDef& def : all_ops()) {
+    Attrs attrs;
+    for (const AttrDef& attr : def.attrs) attrs.set(attr.name, attr.fallback.value_or(2));
+    std::optional<ChainStep> step = def.has(kElementwise) ? as_chain_step(def, attrs) : std::nullopt;
+    if (!step) continue;
+    step->x = 0;
+    step->y = def.operands.size() > 1 ? 1 : ChainStep::kNone;
+    compare("elementwise_chain", {x, random({7, 1}), random({37})}, chain_attrs({*step, {"add", 3, 2}}));
+  }
+}
+
+TEST_F(TunedBinding, StepsOfOptimisers) {
+  const Tensor x = random({3, 4099}), rate = random({1}, 0.5), power = Tensor::of<float>({1}, {0.81F});
+  const Tensor squares = evaluate("square", {random(x.shape())})[0];
+  compare("sgd_step", {x, random(x.shape()), rate, random({1})}, {{"weight_decay", 0.5}});
+  for (const bool flag : {false, true}) {
+    compare("momentum_step", {x, random(x.shape()), random(x.shape()), rate}, {{"use_nesterov", flag}});
+    compare("adam_step", {x, random(x.shape()), squares, random(x.shape()), rate, random({1}), power, power},
+            {{"weight_decay", 0.5}, {"decoupled", flag}});
+  }
+}
+
+TEST_F(TunedBinding, GradientsOfWindows) {
+  for (int round = 0; round < 40; ++round) {
+    const int64_t channels = source.one_of({1, 3, 19}), groups = source.one_of({1, 1, 0}) == 1 ? 1 : channels;
+    const Ints kernel = {source.one_of({1, 2, 3}), source.one_of({1, 3, 5})};
+    const Tensor x =
+        random({source.one_of({1, 3}), source.one_of({5, 23}), source.one_of({9, 14}), channels});
+    Attrs attrs = {{"strides", Ints{source.one_of({1, 2}), source.one_of({1, 3})}},
+                   {"paddings", Ints{kernel[0] / 2, source.one_of({0, 1}) * (kernel[1] / 2)}},
+                   {"data_format", "NHWC"}};
+    Attrs pool = attrs;
+    pool.set("kernel_size", kernel);
+    compare("max_pool2d_grad", {x, random(evaluate("pool2d", {x}, pool)[0].shape())}, pool);
+    attrs.set("dilations", Ints{source.one_of({1, 2}), source.one_of({1, 2})});
+    attrs.set("groups", groups);
+    const Tensor y = evaluate(
+        "conv2d", {x, random({groups > 1 ? groups : 21, channels / groups, kernel[0], kernel[1]})}, attrs)[0];
+    attrs.set("kernel_size", kernel);
+    compare("conv2d_filter_grad", {x, random(y.shape(), 0.1F)}, attrs);
+  }
 }
 
 TEST_F(TunedBinding, BinaryOps) {

@@ -35,6 +35,7 @@ Vec operator*(Vec a, Vec b) { return each([&](int i) { return a.lanes[i] * b.lan
 Vec operator/(Vec a, Vec b) { return each([&](int i) { return a.lanes[i] / b.lanes[i]; }); }
 Vec splat(float value) { return each([&](int) { return value; }); }
 Vec absolute(Vec x) { return each([&](int i) { return std::abs(x.lanes[i]); }); }
+Vec square_root(Vec x) { return each([&](int i) { return std::sqrt(x.lanes[i]); }); }
 Vec load_first(const float* from, int64_t count) { return each([&](int i) { return i < count ? from[i] : 0; }); }
 // clang-format on
 Vec load(const float* from) { return load_first(from, kLanes); }

@@ -34,6 +34,7 @@ HWY_INLINE void for_overlapping_vectors(int64_t count, const Body& body) {
 #include "kernels/cpu/tuned/simd/sums-inl.h"
 #include "kernels/cpu/tuned/simd/gemm-inl.h"
 #include "kernels/cpu/tuned/simd/rows-inl.h"
+#include "kernels/cpu/tuned/simd/training-inl.h"
 #include "kernels/cpu/tuned/simd/window-inl.h"
 #include "kernels/cpu/tuned/simd/winograd-inl.h"
 // clang-format on
@@ -60,5 +61,10 @@ constexpr VectorKernels kLoops = {
     .weigh_rows = weigh_rows,
     .blend = blend,
     .copy_rows = copy_rows,
+    .optimizer_step = optimizer_step,
+    .add_column_products = add_column_products,
+    .scale = scale_and_shift,
+    .magnitudes = magnitudes,
+    .error_function = error_function,
     .transpose = transpose,
 };

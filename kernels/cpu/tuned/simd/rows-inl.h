@@ -6,6 +6,7 @@ HWY_INLINE Vec combined(Vec a, Vec b) {
   if constexpr (kOp == BinaryOp::kSubtract) return a - b;
   if constexpr (kOp == BinaryOp::kMultiply) return a * b;
   if constexpr (kOp == BinaryOp::kDivide) return a / b;
+  if constexpr (kOp == BinaryOp::kWherePositive) return if_less(splat(0), a, b, splat(0));
   return if_less(splat(0), a, a, a * b);
 }
 
@@ -27,9 +28,37 @@ HWY_FLATTEN void binary_rows(MatrixView a, MatrixView b, int64_t rows, int64_t c
 void binary(BinaryOp op, MatrixView a, MatrixView b, int64_t rows, int64_t columns, float* out) {
   // In the order of BinaryOp.
   static constexpr decltype(&binary_rows<BinaryOp::kAdd>) kByOp[] = {
-      binary_rows<BinaryOp::kAdd>, binary_rows<BinaryOp::kSubtract>, binary_rows<BinaryOp::kMultiply>,
-      binary_rows<BinaryOp::kDivide>, binary_rows<BinaryOp::kPrelu>};
+      binary_rows<BinaryOp::kAdd>,      binary_rows<BinaryOp::kSubtract>,
+      binary_rows<BinaryOp::kMultiply>, binary_rows<BinaryOp::kDivide>,
+      binary_rows<BinaryOp::kPrelu>,    binary_rows<BinaryOp::kWherePositive>};
   kByOp[static_cast<int>(op)](a, b, rows, columns, out);
+}
+
+HWY_FLATTEN void scale_and_shift(const float* x, float factor, float shift, int64_t count, float* y) {
+  for_each_vector(count, [&](int64_t at, int64_t lanes) {
+    store_up_to(multiply_add(load_up_to(x + at, lanes), splat(factor), splat(shift)), y + at, lanes);
+  });
+}
+
+HWY_FLATTEN void magnitudes(const float* x, int64_t count, float* y) {
+  for_each_vector(count, [&](int64_t at, int64_t lanes) {
+    store_up_to(absolute(load_up_to(x + at, lanes)), y + at, lanes);
+  });
+}
+
+// Near zero its series, and elsewhere the formula that `gelu_erf` uses.
+HWY_FLATTEN void error_function(const float* x, int64_t count, float* y) {
+  for_each_vector(count, [&](int64_t at, int64_t lanes) {
+    const Vec value = load_up_to(x + at, lanes), size = absolute(value), square = value * value;
+    const Vec near = value * splat(1.12837917F) *
+                     polynomial(square, 1.F, -1.F / 3, 1.F / 10, -1.F / 42, 1.F / 216, -1.F / 1320);
+    const Vec t = splat(1) / multiply_add(size, splat(0.3275911F), splat(1));
+    const Vec far =
+        splat(1) - t * polynomial(t, 0.254829592F, -0.284496736F, 1.421413741F, -1.453152027F, 1.061405429F) *
+                       exponential(splat(0) - square);
+    store_up_to(if_less(size, splat(0.5F), near, if_less(value, splat(0), splat(0) - far, far)), y + at,
+                lanes);
+  });
 }
 
 constexpr float kLaneNumbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};

@@ -69,6 +69,7 @@ HWY_INLINE void add_product(Vec& sum, Vec a, Vec b) {
 }
 
 HWY_INLINE Vec absolute(Vec x) { return hn::Abs(x); }
+HWY_INLINE Vec square_root(Vec x) { return hn::Sqrt(x); }
 // a < b ? yes : no
 HWY_INLINE Vec if_less(Vec a, Vec b, Vec yes, Vec no) { return hn::IfThenElse(hn::Lt(a, b), yes, no); }
 HWY_INLINE Vec if_nan(Vec x, Vec yes, Vec no) { return hn::IfThenElse(hn::Eq(x, x), no, yes); }
