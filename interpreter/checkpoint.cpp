@@ -1,6 +1,7 @@
 #include "interpreter/checkpoint.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "frontend/data/safetensors.h"
 #include "frontend/files/atomic_file.h"
@@ -34,8 +35,32 @@ void for_each_stretch(const Shape& shape, const Box& box,
   }
 }
 
+// Short stretches would each cost a call of the system, so such pieces are first exchanged for as many whole
+// rows.
+Pieces in_long_stretches(const Pieces& pieces) {
+  constexpr int64_t kShortBytes = 1024;
+  const Shape& shape = pieces.type.shape;
+  Sharding by_rows = pieces.sharding;
+  int64_t bytes = pieces.type.byte_size();
+  for (size_t dim = 1; dim < shape.size() && pieces.type.size() > 0; ++dim) {
+    if (by_rows.dims[dim].empty()) continue;
+    bytes = element_count(std::span(shape).subspan(dim)) * static_cast<int64_t>(byte_size(pieces.type.dtype));
+    for (const int axis : std::exchange(by_rows.dims[dim], {})) by_rows.dims[0].push_back(axis);
+  }
+  const int64_t ranks = by_rows.mesh->size();
+  const bool pays = by_rows != pieces.sharding && bytes < kShortBytes * ranks && shape[0] >= ranks;
+  return pays ? rearrange(pieces, by_rows) : pieces;
+}
+
+template <class Float>
+bool holds_nan(const Tensor& tensor) {
+  return tensor.dtype() == DTypeOf<Float>::value &&
+         std::ranges::any_of(tensor.values<Float>(), [](Float value) { return std::isnan(value); });
+}
+
 // Of replicas, the first writes.
-void write_own_pieces(const Pieces& pieces, const FilePatcher& file, int64_t start, const Job::Impl* job) {
+void write_own_pieces(const Pieces& pieces, bool refuses_nan, const FilePatcher& file, int64_t start,
+                      const Job::Impl* job) {
   const Mesh& mesh = *pieces.sharding.mesh;
   const auto unit = static_cast<int64_t>(byte_size(pieces.type.dtype));
   for (int position = 0; position < mesh.size(); ++position) {
@@ -45,6 +70,9 @@ void write_own_pieces(const Pieces& pieces, const FilePatcher& file, int64_t sta
     for (int axis = 0; axis < static_cast<int>(place.size()); ++axis)
       writes &= place[axis] == 0 || pieces.sharding.dim_of(axis) >= 0;
     if (!writes) continue;
+    if (refuses_nan &&
+        (holds_nan<float>(pieces.locals[position]) || holds_nan<double>(pieces.locals[position])))
+      fail_run("it holds NaN, from a gradient that was not finite, so no checkpoint is written");
     const auto* bytes = static_cast<const char*>(pieces.locals[position].data());
     for_each_stretch(
         pieces.type.shape, *box_of(pieces.type.shape, pieces.sharding, rank),
@@ -85,10 +113,11 @@ void save_checkpoint(const States& states, const std::vector<Port>& declared, co
   std::optional<FilePatcher> patcher;
   auto start = static_cast<int64_t>(header.size());
   for (const Port& port : ports) {
-    const Pieces pieces = states.pieces(port);
+    const Pieces pieces = in_long_stretches(states.pieces(port));
     together(job, "writing a checkpoint", [&] {
       if (!patcher) patcher.emplace(working_path, path);
-      write_own_pieces(pieces, *patcher, start, job);
+      located(path, fmt::format("the state '{}'", port.name),
+              [&] { write_own_pieces(pieces, port.first.has_value(), *patcher, start, job); });
       if (&port == &ports.back()) patcher->sync();
       return std::vector<Claim>{};
     });

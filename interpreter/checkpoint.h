@@ -8,6 +8,7 @@ namespace pirogue {
 
 // Writes the `declared` states and the extra ones as global tensors. In a job every process calls it, and
 // writes its own pieces.
+// It fails if a state that started as a weight holds NaN: that must not replace a sound checkpoint.
 void save_checkpoint(const States& states, const std::vector<Port>& declared, const std::string& path,
                      Job::Impl* job);
 

@@ -47,6 +47,9 @@ class Converter {
       for (Block& region : op.regions) convert(region, &emitter, casts);
       if (in_half) lower_results(op, emitter);
       if (at_load) note_weights(op);
+      if ((op.is(OpKind::State) && takes_weight(op)) ||
+          (op.def->has(kView) && trained_.contains(op.operands[0])))
+        trained_.insert(op.results[0]);
       emitter.keep(std::move(op));
     }
   }
@@ -88,6 +91,10 @@ class Converter {
       return false;
     }
     const InHalf when = op.def->in_half;
+    // To look rows up in a table that is being trained, each run would have to round all of it.
+    const auto is_trained = [&](ValueId id) { return trained_.contains(id); };
+    if (when == InHalf::Always && !op.def->has(kSumsProducts) && std::ranges::any_of(op.operands, is_trained))
+      return false;
     if (when == InHalf::Never || when == InHalf::Always) return when == InHalf::Always;
     if (when != InHalf::WithOperands) return lowered_.contains(op.operands[0]);
     if (op.def->has(kMultiplies) && op.operands[0] == op.operands[1]) return false;  // a square may overflow
@@ -117,6 +124,7 @@ class Converter {
   DType half_;
   std::vector<bool> at_load_;
   std::set<std::string> caches_;
+  std::unordered_set<ValueId> trained_;  // the states that have first values, and views of them
   std::unordered_set<ValueId> lowered_;  // f32 in the program as it was given
   std::unordered_set<ValueId> weights_;  // computed at load, from a parameter
 };

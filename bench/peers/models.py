@@ -87,7 +87,7 @@ def published(name: str, options: Options) -> ImageModel:
         form = "pir" if any(folder.glob("*.json")) else "legacy"
         folder = CACHE / "paddle-cases" / "published" / form / name
         if not (folder / "runs.npz").exists():
-            oracle: list[str | Path] = [sys.executable, ROOT / "oracle" / "paddle_models.py", name]
+            oracle: list[str | Path] = [sys.executable, ROOT / "tests" / "oracle" / "paddle_models.py", name]
             where: list[str | Path] = ["--bin", options.bin, "--models", options.models]
             subprocess.run([*oracle, "--suite", "published", *where], stdout=sys.stderr, check=True)
     title, shape = PUBLISHED[name]

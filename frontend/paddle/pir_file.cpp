@@ -198,8 +198,11 @@ class Decoder {
       op.operands.push_back(as_integer(member(operand, "%")));
     for (const Json& result : list_member(json, "O")) op.results.push_back(value(result, "%"));
     decode_attributes(list_member(json, "A"), op);
-    if (op.name == "data")
-      decode_attributes(list_member(json, "OA"), op);  // a weight may be a persistable `data`
+    for (const Json& flags : list_member(json, "OA")) {
+      const std::string& name = as_string(member(flags, "N"));
+      // A weight may be a persistable `data`.
+      if (name == "stop_gradient" || op.name == "data") decode_attribute(name, member(flags, "AT"), op);
+    }
     for (const Json& inner : list_member(json, "regions")) op.regions.push_back(region(inner, depth + 1));
   }
 

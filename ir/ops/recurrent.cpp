@@ -123,6 +123,9 @@ RnnGeometry rnn_geometry(const Signature& op) {
   require_rank(op, 0, 3);
   const Strings modes = {"LSTM", "GRU", "RNN_TANH", "RNN_RELU"};  // in the order of Mode
   require_one_of(op, "mode", modes);
+  if (!op.attrs.flag("is_test") && op.attrs.number("dropout_prob") != 0 && op.attrs.integer("num_layers") > 1)
+    fail(
+        "dropout between its layers is unsupported; use an op for each layer, with a `dropout` between them");
   const Shape& x = op.operand(0).shape;
   return {.mode = static_cast<RnnGeometry::Mode>(
               std::find(modes.begin(), modes.end(), op.attrs.string("mode")) - modes.begin()),
@@ -138,7 +141,8 @@ void declare_recurrent_ops(OpDefs& ops) {
   ops.push_back({
       .name = "rnn",
       .summary =
-          "Layers of LSTM, GRU or simple cells over x of [steps, batch, inputs], with no dropout. `weights` "
+          "Layers of LSTM, GRU or simple cells over x of [steps, batch, inputs]. It refuses to drop out. "
+          "`weights` "
           "has an input and a hidden weight for each direction of each layer, then the biases in the same "
           "order. Gives the outputs, which are zero past a sequence's length, the last hidden states, and "
           "an LSTM's last cell states.",

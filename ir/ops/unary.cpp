@@ -104,6 +104,12 @@ Term by_sign(Term x, Term g, Term slope) {
   return passed + (g - passed) * slope;
 }
 
+// At 0 it is g, as in Paddle.
+Term leaky_gradient(Term x, Term g, double slope) {
+  const Term leaked = where_positive(-x, g);
+  return g - leaked + leaked * slope;
+}
+
 Term swish_slope(Term x) {
   const Term gate = x.op("sigmoid");
   return gate * (x * (1 - gate) + 1);
@@ -258,7 +264,7 @@ void declare_activations(OpDefs& ops) {
     return clipped_to(attrs.number("t_min"), attrs.number("t_max"));
   };
   mark_as_activation(add("leaky_relu", "x if it is positive, or else negative_slope * x.",
-                         PIROGUE_GRADIENT(by_sign(x, g, g.scalar(b.attrs().number("negative_slope")))),
+                         PIROGUE_GRADIENT(leaky_gradient(x, g, b.attrs().number("negative_slope"))),
                          {number("negative_slope", 0.02)}),
                      [](const Attrs& attrs) {
                        return Fusable(FusedActivation{"leaky_relu", attrs.number("negative_slope")});

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <unordered_set>
 
 #include "passes/spmd/hints.h"
 
@@ -50,8 +51,7 @@ class Search {
       : block_(block), completion_(completion), table_(completion.table()), paths_(1) {
     for (size_t i = 0; i < block.ops.size(); ++i) {
       for (const ValueId id : values_read_by(block.ops[i])) last_reader_[id] = i;
-      if (block.ops[i].is(OpKind::State))
-        states_[block.ops[i].attrs.string("name")] = block.ops[i].results[0];
+      note_state(block.ops[i]);
     }
   }
 
@@ -76,6 +76,23 @@ class Search {
  private:
   DistributionId annotated_or(ValueId value, DistributionId otherwise) const {
     return completion_.annotation(value) != kNoDistribution ? completion_.annotation(value) : otherwise;
+  }
+
+  // Where a state has no annotation, `narrow` fits it to its readers later, so its update is free to end
+  // anywhere. But one with a first value is a weight, which will be read as it is now. Only an optimiser's
+  // step may still be split: its gather then completes the all-reduce of the gradient.
+  void note_state(const Op& op) {
+    if (op.is(OpKind::State)) states_[op.attrs.string("name")] = &op;
+    if (op.def->has(kOptimizer)) stepped_.insert(op.results.begin(), op.results.end());
+  }
+
+  std::optional<DistributionId> wanted_by_state(const Op& op) const {
+    if (!op.is(OpKind::SetState) || !completion_.module().type(op.operands[0]).is_static())
+      return std::nullopt;
+    const Op& state = *states_.at(op.attrs.string("name"));
+    const bool is_fixed = completion_.annotation(state.results[0]) != kNoDistribution ||
+                          (takes_weight(state) && !stepped_.contains(op.operands[0]));
+    return is_fixed ? std::optional(completion_.distributions[state.results[0]]) : std::nullopt;
   }
 
   Holding original(const Holdings& holdings, ValueId value) const {
@@ -124,13 +141,12 @@ class Search {
 
   Choices choices_for(const Op& op, const Holdings& operands) {
     if (op.def->is_structural()) {
-      // A `reshard` and an annotated state take their operand as they want it; an output takes it as it is.
+      // A `reshard` and some states take their operand as they want it; an output takes it as it is.
       Choice choice;
       for (const Holding& operand : operands) choice.operands.push_back(operand.distribution);
       if (!op.results.empty())
         choice.operands = choice.results = {annotated_or(op.results[0], operands[0].distribution)};
-      if (op.is(OpKind::SetState) && completion_.module().type(op.operands[0]).is_static())
-        choice.operands = {annotated_or(states_.at(op.attrs.string("name")), operands[0].distribution)};
+      if (const std::optional<DistributionId> wanted = wanted_by_state(op)) choice.operands = {*wanted};
       return {std::make_shared<Choice>(std::move(choice))};
     }
     const Signature signature = signature_of(completion_.module(), op);
@@ -164,9 +180,7 @@ class Search {
     for (const AttrOperand& operand : op.attr_operands) {
       next.cost += obtain(next.holdings, operand.value, completion_.everywhere(operand.value));
     }
-    if (op.results.empty() && !op.operands.empty() &&
-        !(op.is(OpKind::SetState) &&
-          choice.operands[0] != original(path.holdings, op.operands[0]).distribution)) {
+    if (op.results.empty() && !op.operands.empty() && !wanted_by_state(op)) {
       for (const ValueId output : op.operands)
         next.cost.bytes += owed(next.holdings, original(next.holdings, output));
     }
@@ -311,7 +325,8 @@ class Search {
   Completion& completion_;
   DistributionTable& table_;
   std::unordered_map<ValueId, size_t> last_reader_;
-  std::map<std::string, ValueId> states_;
+  std::map<std::string, const Op*> states_;
+  std::unordered_set<ValueId> stepped_;
   size_t position_ = 0;
   std::vector<Path> paths_;  // cheapest first
   std::vector<Step> steps_;

@@ -59,6 +59,9 @@ bool waits_for_sizes(const Module& module) {
 
 void differentiate(Module& module, const PassContext& context) {
   if (!has_gradients_to_take(module) || waits_for_sizes(module)) return;
+  if (context.precision == Precision::F16)
+    fail_at(module.source,
+            "gradients are not taken under the precision f16, in which small ones would vanish; use bf16");
   differentiate_block(module, module.body, nullptr, {});
   remove_dead_ops(module);
   PassContext as_it_is = context;

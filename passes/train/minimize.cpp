@@ -165,14 +165,15 @@ void add_training_step(Module& module, std::string_view loss_name, const TrainOp
     Emitter checker(module, module.body, fetch.location);
     emit_finite_check(checker, fetch.operands[0], "the loss");
     track_running_statistics(module);
-    const Strings names = find_trained_parameters(module, fetch.operands[0], options.parameters);
+    const Strings names =
+        find_trained_parameters(module, output_called(module, loss_name).operands[0], options.parameters);
     Values operands = make_states_of(module, names);
 
     Emitter emitter(module, module.body, fetch.location);
     const Terms parameters = terms_of(emitter, operands);
     StepEmitter steps(emitter, options);
     for (const Term& parameter : parameters) steps.convert_numbers_to(parameter.dtype());
-    operands.insert(operands.begin(), fetch.operands[0]);
+    operands.insert(operands.begin(), output_called(module, loss_name).operands[0]);
     const Terms gradients = terms_of(emitter, emitter.emit_all("grad", operands));
     for (size_t i = 0; i < names.size(); ++i) module.rename(gradients[i].id(), "grad." + names[i]);
     if (options.clip_norm > 0) steps.clip(gradients, options.clip_norm);

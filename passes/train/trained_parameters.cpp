@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <unordered_map>
 
 #include "ir/ops/support.h"
 #include "ir/states.h"
@@ -46,6 +47,28 @@ std::vector<Op*> way_to_state(const Module& module, Op& parameter, const std::ve
   }
   way.resize(module.type(parameter.results[0]).rank() > 0 ? kept : 1);
   return way;
+}
+
+// `exact` has the f32 state of each value that is rounded from one. What the program widens again, or only
+// looks rows up in, is taken from the state itself.
+void skip_rounding(Module& module, std::unordered_map<ValueId, ValueId> exact) {
+  if (exact.empty()) return;
+  rewrite_ops(module, [&](Op& op, Emitter& emitter) -> std::optional<Values> {
+    const size_t place = op.name == "embedding" ? 1 : 0;
+    if (op.results.size() != 1 || op.operands.size() != place + 1 || !exact.contains(op.operands[place]))
+      return std::nullopt;
+    const ValueId state = exact.at(op.operands[place]), result = op.results[0];
+    if (op.name == "cast" && module.type(result).dtype == DType::F32)
+      return Values{emitter.emit("assign", {state})};
+    if (op.name == "cast" || (place == 0 && !op.def->has(kRearranges) && !op.def->has(kView)))
+      return std::nullopt;
+    Op on_state = op;
+    on_state.operands[place] = state;
+    const ValueId wide = emitter.add(std::move(on_state))[0];
+    if (place == 1) return Values{cast_to(emitter, wide, module.type(result).dtype)};
+    module.inherit(exact[result] = wide, result);
+    return std::nullopt;
+  });
 }
 
 }  // namespace
@@ -90,6 +113,7 @@ Values make_states_of(Module& module, const Strings& names) {
 
   Block states;
   Values made;
+  std::unordered_map<ValueId, ValueId> exact;
   for (const std::string& name : names) {
     std::vector<Op*> ends = parameters.at(name);
     const Shape outer = module.type(ends[0]->results[0]).shape;
@@ -114,11 +138,13 @@ Values make_states_of(Module& module, const Strings& names) {
       Op use = forwarding_op(type.dtype == module.type(state).dtype ? "assign" : "cast", state,
                              end->results[0], end->location);
       if (use.name == "cast") use.attrs.set("dtype", type.dtype);
+      if (use.name == "cast") exact[end->results[0]] = state;
       emitter.check(use);
       *end = std::move(use);
     }
   }
   module.body.ops.insert(module.body.ops.begin(), states.ops.begin(), states.ops.end());
+  skip_rounding(module, std::move(exact));
   remove_dead_ops(module);
   return made;
 }

@@ -36,13 +36,15 @@ struct MergedRows {
   }
 };
 
+bool is_sparse_sum(const Op& op) { return op.name == "sum_rows" && op.attrs.flag("sparse"); }
+
 Term names_a_row(Term ids) { return less(ids.scalar(-1), ids).reshaped({ids.shape()[0], 1}); }
 
 class RowUpdater {
  public:
   std::optional<Values> rewrite(Op& op, Emitter& emitter) {
     emitter_ = &emitter;
-    if (op.name == "sum_rows" && op.attrs.flag("sparse") && emitter.type(op.results[0]).is_static()) {
+    if (is_sparse_sum(op) && emitter.type(op.results[0]).is_static()) {
       const Terms given = terms_of(emitter, op.operands);
       const int64_t count = element_count(given[0].shape());
       if (count == 0) return std::nullopt;
@@ -155,13 +157,29 @@ class RowUpdater {
   std::unordered_map<ValueId, std::pair<ValueId, ValueId>> sparse_;  // the ids and the values
 };
 
+// Rows do not leave a region, and a lazy step on the whole table would change the others too.
+void require_rows_at_top(const Module& module) {
+  const auto is_lazy = [](const Op& op) {
+    return op.def->has(kOptimizer) && op.attrs.has("lazy") && op.attrs.flag("lazy");
+  };
+  if (std::ranges::none_of(module.body.ops, is_lazy)) return;
+  for (const Op& outer : module.body.ops) {
+    for (const Block& region : outer.regions) {
+      walk(region, [](const Op& op) {
+        if (is_sparse_sum(op))
+          fail_at(op.location, "a lazy optimiser needs each sparse embedding outside loops and branches");
+      });
+    }
+  }
+}
+
 }  // namespace
 
 void update_rows(Module& module, const PassContext& /*context*/) {
   bool is_needed = false;
-  walk(std::as_const(module.body),
-       [&](const Op& op) { is_needed |= op.name == "sum_rows" && op.attrs.flag("sparse"); });
+  walk(std::as_const(module.body), [&](const Op& op) { is_needed |= is_sparse_sum(op); });
   if (!is_needed) return;
+  require_rows_at_top(module);
   RowUpdater updater;
   rewrite_ops(module, [&](Op& op, Emitter& emitter) { return updater.rewrite(op, emitter); });
   remove_dead_ops(module);

@@ -18,7 +18,7 @@ from checking import BIN, CACHE, ROOT, TOLERANCE, MismatchError, call, pir_run, 
 from paddle_cases.case import Array, Run, load_runs, variation
 from paddle_cases.keep import keep
 
-ORACLE = ROOT / "oracle"
+ORACLE = Path(__file__).parent
 # How much an image model's outputs must differ within a batch, so that agreement means something.
 LEAST_VARIATION = 100 * TOLERANCE
 

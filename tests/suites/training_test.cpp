@@ -196,6 +196,34 @@ TEST(Training, TakesItsRateAtRunTimeAndLeavesFrozenParametersAlone) {
   EXPECT_THAT(error_from([&] { session.state("body.w"); }), HasSubstr("there is no state 'body.w'"));
 }
 
+// In bf16, 1 - 0.001 would be 1.
+TEST(Training, KeepsSmallStepsOfNarrowWeightsThatTheProgramWidens) {
+  Builder b;
+  const Expr w = b.parameter("w", converted(Tensor::of<float>({2, 1}, {1, 1}), DType::BF16));
+  b.output("loss", sum(cast(transpose(reshape(w, {1, 2}), {1, 0}), DType::F32)));
+  Session session = training(b, {.optimizer = Optimizer::parse("sgd")});
+  session.run({});
+  EXPECT_NEAR(to_doubles(session.run({})[0])[0], 1.998, 1e-6);
+}
+
+TEST(Training, RefusesWhatWouldGoWrongUnseen) {
+  Builder b;
+  b.output("loss", sum(b.op("sqrt", {b.parameter("w", Tensor(DType::F32, {2}))})));
+  EXPECT_THAT(
+      error_from([&] {
+        Session(Model(minimize(b.build(), "loss"), on_tested_device({.precision = Precision::F16}))).run({});
+      }),
+      HasSubstr("use bf16"));
+
+  // The loss is 0, and its gradient infinite.
+  const Scratch scratch;
+  Session session = training(b, {});
+  session.run({});
+  EXPECT_THAT(error_from([&] { session.save_state(scratch.path("s.safetensors")); }),
+              HasSubstr("the state 'w': it holds NaN"));
+  EXPECT_EQ(scratch.file_count(), 0);
+}
+
 TEST(Training, StopsAtALossThatIsNotFinite) {
   Builder b(Mesh::parse("p=2"));
   b.output("loss", sum(b.parameter("w", Tensor::of<float>({2}, {1, 2})) *
@@ -223,9 +251,10 @@ TEST(Training, MovesOneAllReduceOfTheGradients) {
 }
 
 TEST(Training, TouchesOnlyTheRowsOfASparseGradient) {
-  for (const char* dims : {"[_, _]", "[p, _]", "[_, p]"}) {
+  for (const std::string dims : {"", "[_, _]", "[p, _]", "[_, p]"}) {
     Builder b(Mesh::parse("p=2"));
-    const Expr table = b.parameter("table", Tensor(DType::F32, {5000, 2})).shard(dims);
+    const Expr table = b.parameter("table", Tensor(DType::F32, {5000, 2}));
+    if (!dims.empty()) table.shard(dims);
     const auto rows = [&](const char* name) {
       return sum(b.op("embedding", {b.input(name, DType::I64, {3}).shard("[p]"), table},
                       {{"sparse", true}, {"padding_idx", 7}}));

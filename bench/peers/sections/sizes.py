@@ -29,7 +29,7 @@ MODELS = {
 
 def images(heights: range, widths: range) -> list[Array]:
     """Drawn text. In noise a detector finds nothing, and its largest output is no scale for errors."""
-    sys.path.append(str(ROOT / "oracle"))
+    sys.path.append(str(ROOT / "tests" / "oracle"))
     pictures = importlib.import_module("paddle_cases.pictures")
     random = np.random.default_rng(0)
     sizes = [(height, width) for height in heights for width in widths]
