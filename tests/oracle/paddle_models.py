@@ -19,6 +19,7 @@ from paddle_cases.case import Array, Run, load_runs, variation
 from paddle_cases.keep import keep
 
 ORACLE = Path(__file__).parent
+UNLICENSED = {"pplcnet_x0_25_textline"}
 # How much an image model's outputs must differ within a batch, so that agreement means something.
 LEAST_VARIATION = 100 * TOLERANCE
 
@@ -54,6 +55,9 @@ class Case:
 def list_cases(options: argparse.Namespace) -> Iterator[Case]:
     if options.models.is_dir():
         for folder in sorted(path for path in options.models.iterdir() if path.is_dir()):
+            if folder.name in UNLICENSED:
+                print(f"SKIPPED {folder.name}, which has no licence")
+                continue
             yield Case("published", "pir" if any(folder.glob("*.json")) else "legacy", folder.name)
     else:
         print(f"SKIPPED the published models: there is no {options.models}")
