@@ -22,6 +22,10 @@ std::vector<Distribution> operands_for(const Module& module, const Op& op, size_
 void pass_back(const Module& module, const Block& block, Hints& hints) {
   for (auto op = block.ops.rbegin(); op != block.ops.rend(); ++op) {
     for (const Block& region : op->regions) pass_back(module, region, hints);
+    // A gradient is wished where its parameter lies.
+    if (op->def->has(kOptimizer) && module.value(op->operands[0]).sharding)
+      hints[op->operands[op->def->updated_operands]] =
+          module.value(op->operands[0]).sharding->without_partial();
     for (size_t i = 0; i < op->results.size(); ++i) {
       const std::optional<Sharding>& annotation = module.value(op->results[i]).sharding;
       const std::optional<Sharding> hint = annotation ? annotation->without_partial() : hints[op->results[i]];

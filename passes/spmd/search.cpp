@@ -78,21 +78,28 @@ class Search {
     return completion_.annotation(value) != kNoDistribution ? completion_.annotation(value) : otherwise;
   }
 
-  // Where a state has no annotation, `narrow` fits it to its readers later, so its update is free to end
-  // anywhere. But one with a first value is a weight, which will be read as it is now. Only an optimiser's
-  // step may still be split: its gather then completes the all-reduce of the gradient.
   void note_state(const Op& op) {
     if (op.is(OpKind::State)) states_[op.attrs.string("name")] = &op;
     if (op.def->has(kOptimizer)) stepped_.insert(op.results.begin(), op.results.end());
   }
 
+  // Where a state has no annotation, `narrow` fits it to its readers later, so its update is free to end
+  // anywhere. But one with a first value is a weight, which may well be read as it is now.
   std::optional<DistributionId> wanted_by_state(const Op& op) const {
     if (!op.is(OpKind::SetState) || !completion_.module().type(op.operands[0]).is_static())
       return std::nullopt;
     const Op& state = *states_.at(op.attrs.string("name"));
-    const bool is_fixed = completion_.annotation(state.results[0]) != kNoDistribution ||
-                          (takes_weight(state) && !stepped_.contains(op.operands[0]));
+    const bool is_fixed = completion_.annotation(state.results[0]) != kNoDistribution || takes_weight(state);
     return is_fixed ? std::optional(completion_.distributions[state.results[0]]) : std::nullopt;
+  }
+
+  // Of two ways with the same bytes, that is better in which each rank steps a part of a parameter and the
+  // parts are gathered: it shares out the optimiser's work and its moments.
+  double share_paid_by(const Op& op) const {
+    const bool gathers_steps =
+        op.is(OpKind::SetState) && stepped_.contains(op.operands[0]) &&
+        completion_.annotation(states_.at(op.attrs.string("name"))->results[0]) == kNoDistribution;
+    return gathers_steps ? 0.99 : 1;
   }
 
   Holding original(const Holdings& holdings, ValueId value) const {
@@ -175,7 +182,10 @@ class Search {
     Path next = path;
     next.cost += choice.cost;
     for (size_t i = 0; i < op.operands.size(); ++i) {
-      if (op.operands[i] != kNoValue) next.cost += obtain(next.holdings, op.operands[i], choice.operands[i]);
+      if (op.operands[i] == kNoValue) continue;
+      Cost move = obtain(next.holdings, op.operands[i], choice.operands[i]);
+      move.bytes *= share_paid_by(op);
+      next.cost += move;
     }
     for (const AttrOperand& operand : op.attr_operands) {
       next.cost += obtain(next.holdings, operand.value, completion_.everywhere(operand.value));
