@@ -85,6 +85,9 @@ class Enumerator {
       if (on_mesh(operands[i])) hear_partial(operands, static_cast<int>(i));
     }
     const AxisMask in_operands = present_;
+    // A table's gradient can be far larger than the rows that it is made of, so those may be the cheaper to
+    // gather.
+    if (op_.def->has(kExpandsLate) && !rule_.linear.empty()) open_ |= present_ & ~firm_;
     for (size_t i = 0; i < results.size(); ++i) {
       if (results[i].sharding != nullptr) hear_result(results[i], rule_.results[i], in_operands);
       if (results[i].hint != nullptr) hear_wish(*results[i].hint, rule_.results[i], in_operands);
