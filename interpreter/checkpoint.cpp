@@ -65,11 +65,7 @@ void write_own_pieces(const Pieces& pieces, bool refuses_nan, const FilePatcher&
   const auto unit = static_cast<int64_t>(byte_size(pieces.type.dtype));
   for (int position = 0; position < mesh.size(); ++position) {
     const int rank = mesh.ranks()[position];
-    const Coordinates place = coordinates_at(mesh, position);
-    bool writes = job == nullptr || job->rank() == rank;
-    for (int axis = 0; axis < static_cast<int>(place.size()); ++axis)
-      writes &= place[axis] == 0 || pieces.sharding.dim_of(axis) >= 0;
-    if (!writes) continue;
+    if ((job != nullptr && job->rank() != rank) || !is_first_replica(pieces.sharding, position)) continue;
     if (refuses_nan &&
         (holds_nan<float>(pieces.locals[position]) || holds_nan<double>(pieces.locals[position])))
       fail_run("it holds NaN, from a gradient that was not finite, so no checkpoint is written");

@@ -67,6 +67,14 @@ bool same_placement(const Sharding& a, const Sharding& b) {
          std::equal(a_axes.begin(), a_axes.end(), b_axes.begin(), b_axes.end(), same_size);
 }
 
+bool is_first_replica(const Sharding& sharding, int position) {
+  const Coordinates place = coordinates_at(*sharding.mesh, position);
+  for (int axis = 0; axis < static_cast<int>(place.size()); ++axis) {
+    if (place[axis] != 0 && sharding.dim_of(axis) < 0) return false;
+  }
+  return true;
+}
+
 Sharding on_first_rank(int dims) { return Sharding::replicated(std::make_shared<Mesh>(), dims); }
 
 Sharding on_every_rank(const Sharding& from, int ranks) {

@@ -20,6 +20,9 @@ using Pieces = ShardedTensor::Pieces;
 // Whether both put the same elements on the same ranks, whatever their meshes and axes are called.
 bool same_placement(const Sharding& a, const Sharding& b);
 
+// Whether the rank at that position of the mesh is the first of those that hold the same box.
+bool is_first_replica(const Sharding& sharding, int position);
+
 // `dims` on `mesh`, if a tensor of that type can lie so.
 Sharding checked_sharding(const Mesh& mesh, std::string_view dims, const Type& type);
 

@@ -5,6 +5,7 @@
 
 #include "ir/emitter.h"
 #include "ir/op_def.h"
+#include "ir/states.h"
 
 namespace pirogue {
 namespace {
@@ -84,10 +85,7 @@ ValueId key_of_run(Module& module) {
   if (std::none_of(ops.begin(), ops.end(), is_key)) {
     const Attrs name = {{"name", std::string(kRandomKeyState)}};
     Emitter emitter(module, module.body, module.source);
-    Op state;
-    state.name = "state";
-    state.attrs = name;
-    const ValueId key = emitter.add(std::move(state), {Type{DType::I64}})[0];
+    const ValueId key = emit_state(emitter, std::string(kRandomKeyState), {DType::I64});
     module.rename(key, "random_key");
     emitter.emit("set_state", {next_key(emitter, key)}, name);
   }

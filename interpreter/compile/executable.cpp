@@ -64,10 +64,8 @@ void place_input(const Port& port, int rank_id, Executable::Rank& rank, LocalPor
 
 void place_output(const Port& port, int rank_id, Executable::Rank& rank, LocalPort& local) {
   const Sharding& sharding = port.sharding;
-  const Coordinates place = coordinates_at(*sharding.mesh, sharding.mesh->position_of(rank_id));
-  bool writes = sharding.partial.empty();
-  for (int axis = 0; axis < static_cast<int>(place.size()); ++axis)
-    writes &= place[axis] == 0 || sharding.dim_of(axis) >= 0;
+  const bool writes =
+      sharding.partial.empty() && is_first_replica(sharding, sharding.mesh->position_of(rank_id));
   if (writes) local.global_offset = byte_offset(port, rank_id);
   if (local.global_offset) return;
   stage(rank, local);

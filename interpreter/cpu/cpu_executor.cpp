@@ -1,8 +1,10 @@
 #include "interpreter/cpu/cpu_executor.h"
 
 #include <cstring>
+#include <functional>
 
 #include "interpreter/inspect/timeline.h"
+#include "interpreter/loop.h"
 #include "ir/host_tensor.h"
 #include "ir/support/alignment.h"
 #include "kernels/cpu/streaming_store.h"
@@ -189,28 +191,12 @@ void CpuExecutor::run_branch(const Step& step) {
   transfer(step.op->regions[taken].ops.back().operands, step.op->results);
 }
 
-// The values pass through the results between turns, so the body may yield its arguments in any order. Those
-// that it updates in place are copied only before the first turn and after the last.
 void CpuExecutor::run_loop(const Step& step) {
-  const Op& op = *step.op;
-  const Block& body = op.regions[0];
-  const std::span<const ValueId> yielded = std::span(body.ops.back().operands).subspan(1);
-  const auto transfer_carried = [&](std::span<const ValueId> from, const Values& to, bool those_in_place) {
-    for (size_t i = 0; i < to.size(); ++i) {
-      if (program_->memory.is_carried_in_place(body, i) == those_in_place)
-        transfer(from.subspan(i, 1), std::span(to).subspan(i, 1));
-    }
-  };
-  transfer(std::span(op.operands).subspan(1), op.results);
-  if (!is_true(op.operands[0])) return;
-  transfer_carried(op.results, body.arguments, true);
-  do {
-    communicator_->check_peers();
-    transfer_carried(op.results, body.arguments, false);
-    run_steps(step.regions[0]);
-    transfer_carried(yielded, op.results, false);
-  } while (is_true(body.ops.back().operands[0]));
-  transfer_carried(yielded, op.results, true);
+  run_while(*step.op, program_->memory, std::bind_front(&CpuExecutor::transfer, this),
+            std::bind_front(&CpuExecutor::is_true, this), [&] {
+              communicator_->check_peers();
+              run_steps(step.regions[0]);
+            });
 }
 
 }  // namespace pirogue
