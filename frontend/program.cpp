@@ -3,6 +3,7 @@
 #include "frontend/plan_file.h"
 #include "frontend/program_file.h"
 #include "frontend/weights.h"
+#include "ir/schedule.h"
 #include "ir/sharding/annotations.h"
 #include "ir/support/api_call.h"
 #include "ir/support/sole_owner.h"
@@ -66,9 +67,23 @@ void Program::shard(std::string_view pattern, const Mesh& mesh, std::string_view
 void Program::apply_plan(std::string_view text, const std::string& source) {
   api_call([&] {
     auto annotated = std::make_shared<Module>(*module_);
-    annotate(*annotated, read_plan(text, source, *annotated));
+    Schedule wanted = schedule_of(*annotated);
+    annotate(*annotated, read_plan(text, source, *annotated, &wanted));
+    check_schedule(*annotated, wanted);
+    pirogue::set_schedule(*annotated, wanted);
     module_ = std::move(annotated);
   });
+}
+
+void Program::set_schedule(const Schedule& schedule) {
+  api_call([&] {
+    check_schedule(*module_, schedule);
+    pirogue::set_schedule(edit(), schedule);
+  });
+}
+
+Schedule Program::schedule() const {
+  return api_call([&] { return schedule_of(*module_); });
 }
 
 std::vector<std::string> Program::input_names() const { return port_names(*module_, OpKind::Data); }

@@ -87,6 +87,8 @@ class Executor {
   virtual cpu::ThreadPool& pool() = 0;
   // From other ranks, in the last run.
   virtual int64_t bytes_received() const = 0;
+  // What it holds on its device for the current program: weights, states and working memory.
+  virtual int64_t memory_bytes() const = 0;
 };
 
 // The ranks of a session, and which of them this process runs.

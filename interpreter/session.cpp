@@ -97,10 +97,10 @@ class Session::Impl {
     return job_ == nullptr ? run() : on_job(addressed, run);
   }
 
-  std::vector<int64_t> bytes_received() const {
-    std::vector<int64_t> bytes = ranks().bytes_received();
+  // From those of this process's ranks.
+  std::vector<int64_t> of_all_ranks(std::vector<int64_t> bytes, std::string_view purpose) const {
     if (job_ == nullptr) return bytes;
-    const Strings all = job_->share(std::to_string(bytes[0]), "counting the bytes received");
+    const Strings all = job_->share(std::to_string(bytes[0]), purpose);
     bytes.clear();
     for (const std::string& count : all) bytes.push_back(std::stoll(count));
     return bytes;
@@ -281,7 +281,14 @@ void Session::set_seed(uint64_t seed) {
 }
 
 std::vector<int64_t> Session::bytes_received() const {
-  return session_call(impl_.get(), [&] { return impl_->bytes_received(); });
+  return session_call(impl_.get(), [&] {
+    return impl_->of_all_ranks(impl_->ranks().bytes_received(), "counting the bytes received");
+  });
+}
+
+std::vector<int64_t> Session::memory_bytes() const {
+  return session_call(
+      impl_.get(), [&] { return impl_->of_all_ranks(impl_->ranks().memory_bytes(), "counting the memory"); });
 }
 
 std::vector<DeviceTensor> run_on_device(Session& session, const DeviceInputs& inputs, void* stream) {

@@ -102,6 +102,21 @@ std::vector<int64_t> ThreadRanks::bytes_received() const {
   return bytes;
 }
 
+std::vector<int64_t> ThreadRanks::memory_bytes() const {
+  if (!executable_) fail("a session's memory is known only once it has run or been prepared");
+  std::vector<int64_t> bytes;
+  for (size_t id = 0; id < ranks_.size(); ++id) {
+    bytes.push_back(ranks_[id].executor->memory_bytes());
+    if (ranks_[id].executor->gpu()) continue;
+    const Executable::Rank& rank = executable_->ranks[id];
+    for (const auto* ports : {&rank.inputs, &rank.outputs}) {
+      for (const LocalPort& port : *ports)
+        bytes.back() += std::max<int64_t>(rank.program->module.type(port.value).byte_size(), 0);
+    }
+  }
+  return bytes;
+}
+
 void ThreadRanks::take_inputs(const Inputs& inputs) {
   for (size_t i = 0; i < feeds_.size(); ++i) {
     const Port& port = executable_->inputs[i];

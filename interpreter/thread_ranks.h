@@ -31,6 +31,7 @@ class ThreadRanks {
   // `use` must follow.
   States& edit_states();
   std::vector<int64_t> bytes_received() const;
+  std::vector<int64_t> memory_bytes() const;
 
  private:
   // An input for one run: global, or in the pieces that the executable wants.

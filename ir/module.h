@@ -33,6 +33,7 @@ struct Value {
   Shape global_shape;
   std::optional<Sharding> sharding;  // the user's annotation, until completion gives every value one
   bool derived = false;              // the sharding is completion's, not the user's
+  int micro_batch = -1;              // whose it is, counted on through the phases of `split-batch`. Not saved
 };
 
 // A region's ops may read the values of the blocks around it. Its last op is `yield`.
@@ -62,6 +63,8 @@ enum class OpKind : uint8_t {
   Yield,
   Reshard,
   FetchWindow,
+  SendRows,
+  Schedule,
   Await,
   Grad,
 };
@@ -96,6 +99,13 @@ struct Module {
   Block body;
   std::map<std::string, Tensor, std::less<>> weights;  // by the `name` of a parameter op
   std::optional<int> rank;                             // set in a per-rank program
+  // What `split-batch` has made: how many a run has, and how many of those are written out. Not saved.
+  struct {
+    int count = 1;
+    int written = 1;
+    std::vector<int> in_flight;  // by rank, how many it holds at once; from `order-stages`
+
+  } micro_batches;
 
   Module();
   Module(const Module&);

@@ -106,6 +106,9 @@ enum OpTrait : unsigned {
   kExpandsLate = 1U << 20,
   // It steps a parameter, operand 0, by a gradient, which follows the `updated_operands`.
   kOptimizer = 1U << 21,
+  // With its indexed dim split, it is an exchange of the rows that operand 1 names; see
+  // ir/sharding/row_move.h.
+  kRoutesRows = 1U << 22,
 };
 
 // Whether `convert-precision` runs an op of f32 in 16 bits.

@@ -1,6 +1,8 @@
 #include "ir/rank_checks.h"
 
+#include "ir/op_def.h"
 #include "ir/sharding/move.h"
+#include "ir/sharding/row_move.h"
 
 namespace pirogue {
 namespace {
@@ -15,6 +17,20 @@ void check_exchange_side(const Module& module, const Values& values, DType dtype
     fail("on rank {} its {} must be {}, not {}", *module.rank, side, to_string(Type{dtype, *held}),
          to_string(type));
   }
+}
+
+void check_routed_types(const Module& module, const Op& op) {
+  const RowMove move = RowMove::from_attrs(op.attrs);
+  const std::optional<Shape> held = local_shape(move.shape, {move.from}, *module.rank);
+  Values operands = op.inputs();
+  if (held) {
+    const Type ids = operands.size() == 2 ? module.type(operands[1]) : Type{};
+    if (!ids.is_static() || ids.size() != move.count || (ids.dtype != DType::I32 && ids.dtype != DType::I64))
+      fail("on rank {} it must have {} ids", *module.rank, move.count);
+    operands.pop_back();
+  }
+  check_exchange_side(module, operands, move.dtype, held, "operand");
+  check_exchange_side(module, op.results, move.dtype, move.result_shape(*module.rank), "result");
 }
 
 // `from` may start with a condition, which goes nowhere.
@@ -44,6 +60,7 @@ void check_local_port(const Value& value, int rank) {
 }
 
 void check_exchange_types(const Module& module, const Op& op) {
+  if (op.def->has(kRoutesRows)) return check_routed_types(module, op);
   const DType dtype = op.attrs.dtype("dtype");
   const Move move = Move::from_attrs(op.attrs, dtype);
   check_exchange_side(module, op.operands, dtype, local_shape(move.shape(), {move.from()}, *module.rank),

@@ -32,6 +32,9 @@ struct Target {
   int64_t joined_norm_bytes = 0;
   // Whether an exchange between ranks runs beside the ops after it, until an `await`.
   bool overlaps_exchanges = false;
+  // Whether something other than the rank's own thread carries it out, so that it pays to fetch a weight
+  // early.
+  bool prefetches = false;
 
   // Whether it has a kernel for an op that could also be expanded. Null if it has none.
   bool (*has_kernel)(const Signature&) = nullptr;

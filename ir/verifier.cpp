@@ -1,4 +1,5 @@
 #include <set>
+#include <utility>
 
 #include "ir/control_flow.h"
 #include "ir/emitter.h"
@@ -53,7 +54,9 @@ class Verifier {
     if (op.is(OpKind::Yield) && !(in_region && is_last)) fail("it must be the last op of a region");
     if (op.is(OpKind::Origin) && (in_region || !module_.rank))
       fail("only a rank's own program has one, at its top");
-    if ((op.is(OpKind::Reshard) || op.is(OpKind::FetchWindow)) && module_.rank)
+    if (op.is(OpKind::Schedule) && (in_region || module_.rank || std::exchange(has_schedule_, true)))
+      fail("a global program may have one, at its top level");
+    if ((op.is(OpKind::Reshard) || op.is(OpKind::FetchWindow) || op.is(OpKind::SendRows)) && module_.rank)
       fail("a rank's own program has communication ops instead");
     if (!op.is(OpKind::Data) && !op.is(OpKind::Fetch) && !op.is(OpKind::State) && !op.is(OpKind::SetState))
       return;
@@ -137,6 +140,7 @@ class Verifier {
   Signature signature_;  // of the op at hand; kept for its memory
   std::set<std::pair<std::string, std::string>> port_names_;
   std::map<std::string, ValueId> state_values_;
+  bool has_schedule_ = false;
 };
 
 }  // namespace

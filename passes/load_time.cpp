@@ -23,7 +23,8 @@ bool runs_at_load(const Module& module, const Op& op, const std::vector<bool>& l
   if (!std::all_of(op.operands.begin(), op.operands.end(), is_ready) ||
       !std::all_of(op.results.begin(), op.results.end(), is_static))
     return false;
-  return is_move(op) ? !is_known_to_communicate(module, op) : !op.def->is_structural();
+  return is_move(op) ? !is_known_to_communicate(module, op)
+                     : !op.def->is_structural() && !row_move_of(module, op);
 }
 
 }  // namespace
@@ -35,6 +36,18 @@ std::vector<bool> find_load_time_values(const Module& module) {
     for (const ValueId result : op.results) loaded[result] = true;
   });
   return loaded;
+}
+
+std::vector<bool> find_stored_values(const Module& module) {
+  std::vector<bool> stored = find_load_time_values(module);
+  for (const Op& op : module.body.ops) {
+    const bool is_light = op.def->has(kRearranges) || op.def->has(kElementwise) || op.is(OpKind::FetchWindow);
+    if (op.is(OpKind::State) ||
+        (is_light && std::ranges::all_of(op.inputs(), [&](ValueId id) { return stored[id]; }))) {
+      for (const ValueId id : op.results) stored[id] = module.type(id).is_static();
+    }
+  }
+  return stored;
 }
 
 }  // namespace pirogue

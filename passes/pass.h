@@ -32,6 +32,9 @@ struct PassContext {
   Precision precision = Precision::F32;
   Sizes sizes = Sizes::Known;
   LoadValues load;
+  // For a prediction: `split-batch` writes out only so many micro-batches as show the time and the memory of
+  // all.
+  bool samples_micro_batches = false;
 
   // What `precision` turns f32 work into, if it changes any type.
   std::optional<DType> half_type() const;
@@ -49,7 +52,12 @@ void fold_into_weights(Module& module, const PassContext& context);
 void fold_constants(Module& module, const PassContext& context);
 void convert_precision(Module& module, const PassContext& context);
 void complete_sharding(Module& module, const PassContext& context);
+void split_optimizer(Module& module, const PassContext& context);
+void recompute(Module& module, const PassContext& context);
+void split_batch(Module& module, const PassContext& context);
+void order_stages(Module& module, const PassContext& context);
 void insert_reshard(Module& module, const PassContext& context);
+void place_moves(Module& module, const PassContext& context);
 void partition(Module& module, const PassContext& context);
 void choose_layout(Module& module, const PassContext& context);
 void decompose(Module& module, const PassContext& context);

@@ -8,6 +8,7 @@
 #include "frontend/paddle/paddle.h"
 #include "ir/sharding/sharding.h"
 #include "ir/support/error.h"
+#include "ir/support/limits.h"
 #include "tools/arguments.h"
 
 namespace pirogue::tools {
@@ -36,6 +37,8 @@ void add_program_options(CLI::App& app, ProgramOptions& options) {
   app.add_flag("--auto", options.automatic, "Searches for the annotations that run soonest");
   add_count(app, "--ranks", options.ranks, 1, kMaxRanks,
             "With --auto, in place of --mesh: chooses the mesh too");
+  add_count(app, "--stages", options.stages, 1, static_cast<int>(kMaxMeshes) - 1,
+            "With --auto, also cuts the program into a pipeline");
   app.add_option("--memory-limit", options.memory_limit, "With --auto, for each rank")->type_name("80GB");
   app.add_option("--cluster", options.cluster, "The machines to plan for, or to predict the time on")
       ->type_name("FILE");
@@ -53,6 +56,12 @@ void add_program_options(CLI::App& app, ProgramOptions& options) {
       ->type_name("C");
   add_count(app, "--batch", options.batch, 1, std::numeric_limits<int>::max(),
             "Each step takes the next N rows of the inputs, going round");
+  add_count(app, "--zero", options.zero, 0, 3,
+            "Splits the moments (1), also the gradients (2), also the parameters (3)");
+  add_repeatable(app, "--recompute", options.recompute, "GLOB", "Values to make again in the backward pass");
+  add_count(app, "--micro-batches", options.micro_batches, 1, 4096, "Splits the inputs' dim 0 in time");
+  add_choice(app, "--schedule", {"1f1b", "gpipe"}, "The order of the micro-batches",
+             [&](size_t choice) { options.order = static_cast<Schedule::Order>(choice); });
   add_choice(app, "--device", {"cpu", "cuda"}, "What the program is to run on",
              [&](size_t choice) { options.compile.device = static_cast<Device>(choice); });
   add_choice(app, "--precision", {"f32", "tf32", "f16", "bf16"},
@@ -80,6 +89,7 @@ void check_program_options(const CLI::App& app, const ProgramOptions& options) {
   if (options.ranks > 0)
     fail("--ranks needs --auto; without it, give a mesh such as --mesh p={}", options.ranks);
   if (options.memory_limit) fail("--memory-limit needs --auto");
+  if (options.stages > 0) fail("--stages needs --auto; without it, give each stage a mesh in a --plan");
 }
 
 // Its `app` refers to its other members.

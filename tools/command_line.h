@@ -22,10 +22,16 @@ struct ProgramOptions {
 
   bool automatic = false;
   int ranks = 0;  // for which to choose a mesh
+  int stages = 0;
   std::optional<std::string> memory_limit;
   std::optional<std::string> cluster;
   std::optional<std::string> minimize;
   TrainOptions training;
+  // These replace their parts of the program's schedule, if they are given.
+  int zero = -1;
+  std::vector<std::string> recompute;
+  int micro_batches = 0;
+  std::optional<Schedule::Order> order;
   int batch = 0;  // with none, each step takes the inputs whole
   CompileOptions compile;
 };

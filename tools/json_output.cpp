@@ -93,7 +93,8 @@ std::string summary_json(const RunSummary& summary) {
                {"load_ms", summary.load_ms},
                {"compile_ms", summary.compile_ms},
                {"run_ms", summary.run_ms},
-               {"bytes_received", summary.bytes_received}};
+               {"bytes_received", summary.bytes_received},
+               {"memory_bytes", summary.memory_bytes}};
   for (const Output& output : summary.outputs) json["outputs"].push_back(output_json(output));
   if (summary.history) {
     json["history"] = Json::object();

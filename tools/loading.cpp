@@ -6,6 +6,7 @@
 #include "frontend/program_file.h"
 #include "frontend/weights.h"
 #include "interpreter/compile/executable.h"
+#include "ir/schedule.h"
 #include "ir/sharding/annotations.h"
 #include "ir/text.h"
 #include "passes/pipeline.h"
@@ -104,7 +105,13 @@ std::string add_shardings(Module& module, const ProgramOptions& options, const G
                           Progress& progress, Notes& notes) {
   if (options.mesh) add_mesh(*options.mesh, module);
   std::vector<Annotation> annotations;
-  if (options.plan) annotations = read_plan(MappedFile(*options.plan).bytes(), *options.plan, module);
+  Schedule schedule = schedule_of(module);
+  if (options.plan)
+    annotations = read_plan(MappedFile(*options.plan).bytes(), *options.plan, module, &schedule);
+  if (options.zero >= 0) schedule.zero = options.zero;
+  if (!options.recompute.empty()) schedule.recompute = options.recompute;
+  if (options.micro_batches > 0) schedule.micro_batches = options.micro_batches;
+  if (options.order) schedule.order = *options.order;
   for (const std::string& text : options.shards) annotations.push_back(parse_shard_option(text, module));
   translate_if_needed(module, annotations);
   if (options.minimize) {
@@ -118,10 +125,26 @@ std::string add_shardings(Module& module, const ProgramOptions& options, const G
     }
     add_training_step(module, *options.minimize, options.training);
   }
+  const auto steps = [](const Op& op) { return op.def != nullptr && op.def->has(kOptimizer); };
+  if (options.zero > 0 && std::ranges::none_of(module.body.ops, steps))
+    fail_at(module.source, "--zero needs a program that has an optimiser; see --minimize");
+  if (!options.recompute.empty() && ops_of(module, OpKind::Grad).empty())
+    fail_at(module.source,
+            "--recompute needs a program that takes gradients: give --minimize, or a step that was saved "
+            "with --passes none");
+  const auto is_placed = [&](const Op& op) {
+    return op.results.empty() || module.value(op.results[0]).sharding;
+  };
+  if ((options.zero >= 0 || options.micro_batches > 0) && std::ranges::any_of(module.body.ops, steps) &&
+      std::ranges::all_of(module.body.ops, is_placed))
+    fail_at(module.source,
+            "the step has been through its schedule already; save it with --passes none to give it another");
+  check_schedule(module, schedule);
+
+  set_schedule(module, schedule);
   if (options.automatic) {
     FoundPlan found = search_plan(options, module, annotations, inputs, progress);
-    module.add_mesh(found.mesh);
-    annotate(module, found.annotations);
+    found.apply_to(module);
     notes.push_back(plan_note(found));
     return std::move(found.text);
   }

@@ -139,6 +139,7 @@ void run(const RunOptions& options, const std::optional<Job>& job, Notes& notes)
   if (options.steps > 0)
     summary.history = run_further_steps(session, work, batches, steps, outputs, progress);
   if (steps > 1) summary.step_ms = watch.lap() / (steps - 1);
+  summary.memory_bytes = session.memory_bytes();
   if (work.loss) summary.loss = work.output_names[*work.loss];
   CheckOptions check{options.tolerance, options.seed, steps, [&](int step) { return batches.at(step); }};
   if (options.check && options.load_state) check.first_states = map_safetensors(*options.load_state);

@@ -40,11 +40,12 @@ Problem problem_for(const ProgramOptions& options, const Module& module, const s
 
 FoundPlan search_plan(const ProgramOptions& options, const Module& module,
                       const std::vector<Annotation>& given, const GivenInputs& inputs, Progress& progress) {
-  if (options.ranks == 0 && module.meshes.empty())
+  if (options.ranks == 0 && options.stages == 0 && module.meshes.empty())
     fail_at(module.source, "--auto needs --mesh or --ranks, as in --ranks 4, since the program has no mesh");
   Problem problem = problem_for(options, module, given, inputs);
   problem.on_step = [&](const std::string& step) { progress.show(step); };
-  return find_plan(problem, options.ranks);
+  return find_plan(problem, options.ranks == 0 && module.meshes.empty() ? options.stages : options.ranks,
+                   options.stages);
 }
 
 std::string plan_note(const FoundPlan& found) {

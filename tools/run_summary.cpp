@@ -48,6 +48,7 @@ std::string summary_text(const RunSummary& summary) {
   }
   if (summary.bytes_received.size() > 1)
     text += fmt::format("received  {}\n", bytes_by_rank(summary.bytes_received));
+  if (!summary.loss.empty()) text += fmt::format("memory    {}\n", bytes_by_rank(summary.memory_bytes));
   text += fmt::format("time      load {:.1f} ms, compile {:.1f} ms, first run {:.2f} ms\n", summary.load_ms,
                       summary.compile_ms, summary.run_ms);
   if (summary.timing) {

@@ -27,6 +27,7 @@ struct RunSummary {
   std::optional<double> step_ms;  // the mean of the steps after that
   std::string loss;               // the output that training lowers, if any
   std::vector<int64_t> bytes_received;
+  std::vector<int64_t> memory_bytes;
   std::optional<Timing> timing;
   std::optional<Profile> profile;
   std::optional<CheckResult> check;

@@ -19,6 +19,8 @@ struct AutoOptions {
   int64_t memory_limit = 0;
   // The path of a file that describes the machines. Without one, each rank is taken to be a CPU core.
   std::string cluster;
+  // Cuts the program into a pipeline of so many stages, which share the ranks equally.
+  int stages = 0;
 };
 
 struct AutoPlan {

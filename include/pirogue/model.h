@@ -104,6 +104,9 @@ class Session {
   void set_seed(uint64_t seed);
   // What each rank received from other ranks in the last run.
   std::vector<int64_t> bytes_received() const;
+  // What each rank holds after a run: its weights, states, inputs, outputs and working memory. A weight that
+  // thread ranks share counts for each, and a value whose size depends on data for none.
+  std::vector<int64_t> memory_bytes() const;
 
   // For the library's own use.
   class Impl;

@@ -14,6 +14,7 @@
 #include "pirogue/mesh.h"
 #include "pirogue/model.h"
 #include "pirogue/program.h"
+#include "pirogue/schedule.h"
 #include "pirogue/tensor.h"
 #include "pirogue/train.h"
 #include "pirogue/version.h"

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "pirogue/mesh.h"
+#include "pirogue/schedule.h"
 #include "pirogue/tensor.h"
 
 namespace pirogue {
@@ -37,6 +38,11 @@ class Program {
   // Adds the meshes and the annotations of a plan, which is what --plan reads and `auto_plan` writes.
   // `source` names it in errors, after which the program is as it was.
   void apply_plan(std::string_view text, const std::string& source = "<plan>");
+
+  // Replaces the one that the program has, which is saved with it. `zero` and `recompute` act once it
+  // trains.
+  void set_schedule(const Schedule& schedule);
+  Schedule schedule() const;
 
   std::vector<std::string> input_names() const;
   std::vector<std::string> output_names() const;

@@ -24,12 +24,23 @@ class Communicator {
   // Returns once `result` is complete and no peer reads `operand` any more. Either is null on a rank that
   // holds none of it.
   virtual void run(const Exchange& exchange, const void* operand, void* result, cpu::ThreadPool& pool) = 0;
+  // The same in two steps, between which the rank may compute and begin others, and must leave both buffers
+  // alone. Exchanges may be finished in any order: a rank that waits for one does its share of all that it
+  // has begun.
+  virtual void start(const Exchange& exchange, const void* operand, void* result, cpu::ThreadPool& pool) {
+    run(exchange, operand, result, pool);
+  }
+  virtual void finish(const Exchange& /*exchange*/, cpu::ThreadPool& /*pool*/) {}
+  // Does what can be done for those that have begun, and waits for nothing.
+  virtual void advance(cpu::ThreadPool& /*pool*/) {}
   // Leaves the run after a failure, and releases the ranks that wait for this one.
   virtual void abandon() = 0;
   // Throws PeerFailed if some rank has left the run. For loops, which may never meet an exchange.
   virtual void check_peers() const = 0;
   // Since the last reset.
   virtual int64_t bytes_received() const = 0;
+  // The memory that it holds for messages.
+  virtual int64_t staging_bytes() const { return 0; }
 
   // Where it notes its waits, as a `TimedSpan::waiting` each. Null unless runs are being recorded.
   Timeline* timeline = nullptr;

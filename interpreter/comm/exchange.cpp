@@ -1,5 +1,7 @@
 #include "interpreter/comm/exchange.h"
 
+#include "ir/op_def.h"
+
 namespace pirogue {
 namespace {
 
@@ -7,7 +9,11 @@ Piece flat_piece(Range range, int64_t count, std::vector<int> holders) {
   return {{range.size()}, std::move(holders), {count}, {range.begin}, {1}, {range.begin}};
 }
 
-Move move_of(const Op& op) { return Move::from_attrs(op.attrs, op.attrs.dtype("dtype")); }
+Move move_of(const Op& op) {
+  if (!op.def->has(kRoutesRows)) return Move::from_attrs(op.attrs, op.attrs.dtype("dtype"));
+  const Sharding whole = Sharding::replicated(op.attrs.sharding("from").mesh, 1);
+  return {{0}, whole, {whole}};
+}
 
 }  // namespace
 

@@ -21,7 +21,8 @@ struct Exchange {
   };
 
   Exchange(Move move, DType dtype, int rank, std::string name = "a move", Location location = {});
-  // Of a communication op in the program of `rank`.
+  // Of a communication op in the program of `rank`. That of `exchange_rows` moves nothing; see
+  // row_exchange.h.
   Exchange(const Op& op, int rank);
 
   // What any rank takes in a round, and the shape of the result that those pieces are placed in.
@@ -33,6 +34,9 @@ struct Exchange {
   // For the message of a time-out.
   std::string name;
   Location location;
+  // Of one that is planned in a run: that of its op, which lasts longer.
+  const Exchange* planned_for = nullptr;
+  const Exchange& lasting() const { return planned_for != nullptr ? *planned_for : *this; }
   // Equally many on every rank. An all-reduce of more than two ranks has two: each member reduces one chunk
   // of the flattened tensor, and then gathers the others' chunks.
   std::vector<Round> rounds;

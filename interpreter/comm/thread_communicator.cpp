@@ -1,5 +1,5 @@
-// Ranks that are threads read each other's buffers directly. Each counts the rounds that it has begun and
-// finished, and that is all the synchronisation there is.
+// Ranks that are threads read each other's buffers directly. For each exchange a rank says which round it has
+// offered and which it has finished, and that is all the synchronisation there is.
 
 #include <linux/futex.h>
 #include <sys/syscall.h>
@@ -20,38 +20,46 @@
 namespace pirogue {
 namespace {
 
-constexpr uint32_t kAbandoned = std::numeric_limits<uint32_t>::max();
-
-// A number that threads can sleep on. Unlike std::atomic's, the sleep has a limit.
-class Counter {
+// What a rank sleeps on. Unlike std::atomic's, the sleep has a limit.
+class Doorbell {
  public:
-  uint32_t load() const { return value_.load(std::memory_order_acquire); }
-
-  void store(uint32_t value) {
-    value_ = value;
-    if (sleepers_ > 0) syscall(SYS_futex, &value_, FUTEX_WAKE_PRIVATE, std::numeric_limits<int>::max());
+  // Follows a store that the sleeper may be waiting for.
+  void ring() {
+    if (!is_heard_) return;
+    ++rings_;
+    syscall(SYS_futex, &rings_, FUTEX_WAKE_PRIVATE, 1);
   }
 
-  // Returns when it is no longer `seen`, after `seconds`, or earlier.
-  void sleep(uint32_t seen, double seconds) {
+  // Returns after a ring, after `seconds`, or earlier; at once if `is_ready`.
+  template <class Ready>
+  void sleep_unless(const Ready& is_ready, double seconds) {
     constexpr double kLongest = 3600;
     double whole = 0;
     const double fraction = std::modf(std::min(seconds, kLongest), &whole);
     const timespec limit{static_cast<time_t>(whole), static_cast<long>(fraction * 1e9)};
-    ++sleepers_;
-    syscall(SYS_futex, &value_, FUTEX_WAIT_PRIVATE, seen, &limit);
-    --sleepers_;
+    is_heard_ = true;
+    const uint32_t seen = rings_;
+    if (!is_ready()) syscall(SYS_futex, &rings_, FUTEX_WAIT_PRIVATE, seen, &limit);
+    is_heard_ = false;
   }
 
  private:
-  std::atomic<uint32_t> value_{0};
-  std::atomic<int> sleepers_{0};
+  std::atomic<uint32_t> rings_{0};
+  std::atomic<bool> is_heard_{false};
+};
+
+// Of one exchange, and later of another. A ticket numbers a round, among those of all exchanges.
+struct Slot {
+  alignas(64) std::atomic<uint64_t> offered{0};  // the buffer of this ticket's round may be read
+  const void* operand = nullptr;
+  const void* result = nullptr;
+  alignas(64) std::atomic<uint64_t> finished{0};  // the rank has read all that it needs in this one's
 };
 
 struct Mailbox {
-  alignas(64) Counter offered;  // `buffer` may be read in this round
-  const void* buffer = nullptr;
-  alignas(64) Counter finished;  // the rank has read all that it needs up to this round
+  std::vector<Slot> slots;
+  alignas(64) Doorbell doorbell;
+  std::atomic<bool> has_left{false};
   // While the rank sleeps: for whom, and where. A time-out follows these to the rank that holds all up. A
   // rank that times out leaves them set, so an exchange must last until every rank has left the run.
   std::atomic<int> awaited{-1};
@@ -59,9 +67,14 @@ struct Mailbox {
 };
 
 struct Board {
-  explicit Board(int ranks) : mailboxes(ranks) {}
+  // An exchange must have ended before the one that takes its slot begins.
+  explicit Board(int ranks) : mailboxes(ranks) {
+    for (Mailbox& mailbox : mailboxes) mailbox.slots = std::vector<Slot>(ranks <= 64 ? 256 : 16);
+  }
+
   std::vector<Mailbox> mailboxes;
   std::atomic<bool> failed{false};
+  std::atomic<int64_t> failures{0};
 };
 
 class ThreadCommunicator final : public Communicator {
@@ -72,44 +85,63 @@ class ThreadCommunicator final : public Communicator {
         rank_(rank),
         timeout_seconds_(timeout_seconds > 0 ? timeout_seconds : std::numeric_limits<double>::infinity()),
         buffers_(board_->mailboxes.size()),
-        has_own_core_(board_->mailboxes.size() <= std::thread::hardware_concurrency()) {}
+        has_own_core_(board_->mailboxes.size() <= std::thread::hardware_concurrency()) {
+    pending_.reserve(mine_.slots.size());
+  }
 
   void reset() override {
-    round_ = 0;
-    mine_.offered.store(0);
-    mine_.finished.store(0);
-    mine_.awaited.store(-1, std::memory_order_relaxed);
-    board_->failed = false;
     bytes_received_ = 0;
+    // Only a failure leaves the ranks' counts apart.
+    if (std::exchange(failures_, board_->failures) == board_->failures) return;
+    begun_ = 0;
+    pending_.clear();
+    for (Slot& slot : mine_.slots) slot.offered = slot.finished = 0;
+    mine_.has_left = false;
+    mine_.awaited = -1;
+    board_->failed = false;
   }
 
   void run(const Exchange& exchange, const void* operand, void* result, cpu::ThreadPool& pool) override {
-    for (const Exchange::Round& round : exchange.rounds) {
-      if (++round_ == kAbandoned) fail_run("one run may exchange data {} times at most", kAbandoned - 1);
-      buffers_[rank_] = mine_.buffer = round.offers_result ? result : operand;
-      mine_.offered.store(round_);
-      const cpu::Assembly& assembly = round.assembly;
-      assembly.fill(result);
-      // The rank's own pieces fill a wait: that for the holders if they are late, else that for the readers.
-      const bool is_early = !have_offered(assembly.holders());
-      if (is_early) assembly.run_own_pieces(rank_, buffers_[rank_], result, pool);
-      for (const int holder : assembly.holders()) {
-        if (holder == rank_) continue;
-        wait_for(holder, &Mailbox::offered, exchange);
-        buffers_[holder] = board_->mailboxes[holder].buffer;
-      }
-      assembly.run_other_pieces(rank_, buffers_.data(), result, pool);
-      bytes_received_ += round.bytes_received;
-      mine_.finished.store(round_);
-      if (!is_early) assembly.run_own_pieces(rank_, buffers_[rank_], result, pool);
-      for (const int reader : round.readers) wait_for(reader, &Mailbox::finished, exchange);
+    start(exchange, operand, result, pool);
+    finish(exchange, pool);
+  }
+
+  void start(const Exchange& exchange, const void* operand, void* result, cpu::ThreadPool& pool) override {
+    const Pending next{&exchange, operand, result, ++begun_};
+    exchange.rounds[0].assembly.fill(result);
+    const auto is_idle = [](const Exchange::Round& round) {
+      return round.assembly.holders().empty() && round.readers.empty();
+    };
+    if (std::ranges::all_of(exchange.rounds, is_idle)) return;
+    Slot& slot = slot_of(rank_, next);
+    const auto earlier =
+        std::ranges::find_if(pending_, [&](const Pending& one) { return &slot_of(rank_, one) == &slot; });
+    if (earlier != pending_.end()) finish(*earlier->exchange, pool);
+    slot.operand = operand;
+    slot.result = result;
+    offer(pending_.emplace_back(next));
+  }
+
+  void finish(const Exchange& exchange, cpu::ThreadPool& pool) override {
+    const auto find = [&] { return std::ranges::find(pending_, &exchange, &Pending::exchange); };
+    while (find() != pending_.end()) {
+      advance(pool);
+      if (const auto still = find(); still != pending_.end()) wait_for(*still);
     }
+  }
+
+  void advance(cpu::ThreadPool& pool) override {
+    for (Pending& one : pending_) {
+      if (advance(one, pool)) one.exchange = nullptr;
+    }
+    std::erase_if(pending_, [](const Pending& one) { return one.exchange == nullptr; });
   }
 
   void abandon() override {
     board_->failed = true;
-    mine_.offered.store(kAbandoned);
-    mine_.finished.store(kAbandoned);
+    ++board_->failures;
+    mine_.has_left = true;
+    for (Mailbox& mailbox : board_->mailboxes) mailbox.doorbell.ring();
   }
 
   void check_peers() const override {
@@ -119,40 +151,100 @@ class ThreadCommunicator final : public Communicator {
   int64_t bytes_received() const override { return bytes_received_; }
 
  private:
-  bool have_offered(const std::vector<int>& holders) const {
-    return std::all_of(holders.begin(), holders.end(),
-                       [this](int holder) { return board_->mailboxes[holder].offered.load() >= round_; });
+  struct Pending {
+    const Exchange* exchange;
+    const void* operand;
+    void* result;
+    uint64_t number;
+    size_t round = 0;
+    bool has_read = false;
+    bool has_own_pieces = false;
+
+    uint64_t ticket() const { return 2 * number + round; }
+    const Exchange::Round& current() const { return exchange->rounds[round]; }
+  };
+
+  Slot& slot_of(int rank, const Pending& one) const {
+    return board_->mailboxes[rank].slots[one.number & (mine_.slots.size() - 1)];
   }
 
-  bool poll(const Counter& counter) const {
-    constexpr int kPolls = 2000;
+  void ring(const std::vector<int>& ranks) {
+    for (const int rank : ranks) board_->mailboxes[rank].doorbell.ring();
+  }
+
+  void offer(const Pending& one) {
+    slot_of(rank_, one).offered = one.ticket();
+    ring(one.current().readers);
+  }
+
+  // The rank that it waits for, or -1.
+  int blocker_of(const Pending& one) const {
+    for (const int peer : one.has_read ? one.current().readers : one.current().assembly.holders()) {
+      const Slot& slot = slot_of(peer, one);
+      if ((one.has_read ? slot.finished : slot.offered) < one.ticket()) return peer;
+    }
+    return -1;
+  }
+
+  void read(Pending& one, cpu::ThreadPool& pool) {
+    const Exchange::Round& round = one.current();
+    for (const int holder : round.assembly.holders()) {
+      const Slot& slot = slot_of(holder, one);
+      buffers_[holder] = round.offers_result ? slot.result : slot.operand;
+    }
+    round.assembly.run_other_pieces(rank_, buffers_.data(), one.result, pool);
+    bytes_received_ += round.bytes_received;
+    slot_of(rank_, one).finished = one.ticket();
+    ring(round.assembly.holders());
+    one.has_read = true;
+  }
+
+  // Whether it has ended. Those who read one round offer the next, so only the last waits for its readers.
+  bool advance(Pending& one, cpu::ThreadPool& pool) {
+    while (true) {
+      if (!one.has_read && blocker_of(one) < 0) read(one, pool);
+      // The rank's own pieces fill a wait: that for the holders if they are late, else that for the readers.
+      if (!std::exchange(one.has_own_pieces, true))
+        one.current().assembly.run_own_pieces(rank_, one.current().offers_result ? one.result : one.operand,
+                                              one.result, pool);
+      if (!one.has_read) return false;
+      if (one.round + 1 == one.exchange->rounds.size()) return blocker_of(one) < 0;
+      ++one.round;
+      one.has_read = one.has_own_pieces = false;
+      offer(one);
+    }
+  }
+
+  bool can_advance() const {
+    return std::ranges::any_of(pending_, [&](const Pending& one) { return blocker_of(one) < 0; });
+  }
+
+  bool poll() const {
+    constexpr int kPolls = 1000;
     for (int poll = 0; poll < kPolls; ++poll) {
-      if (counter.load() >= round_) return true;
+      if (can_advance()) return true;
     }
     return false;
   }
 
-  void wait_for(int peer, Counter Mailbox::*which, const Exchange& exchange) {
-    Counter& counter = board_->mailboxes[peer].*which;
-    const TimedSpan span = TimedSpan::waiting(counter.load() < round_ ? timeline : nullptr);
+  // Until there is something to do for any exchange.
+  void wait_for(const Pending& one) {
+    if (can_advance()) return;
+    const TimedSpan span = TimedSpan::waiting(timeline);
     // Spinning pays only while the peer is running on another core.
-    if (has_own_core_) spinner_.spin([&] { return poll(counter); });
-    if (counter.load() < round_) {
-      mine_.exchange = &exchange;
-      mine_.awaited = peer;
-      sleep(counter);
-      mine_.awaited = -1;
-    }
-    if (counter.load() == kAbandoned) throw PeerFailed();
-  }
-
-  void sleep(Counter& counter) const {
+    if (has_own_core_) spinner_.spin([&] { return poll(); });
     const auto start = std::chrono::steady_clock::now();
-    for (uint32_t seen = counter.load(); seen < round_; seen = counter.load()) {
+    for (int peer = blocker_of(one); peer >= 0 && !can_advance(); peer = blocker_of(one)) {
+      const std::atomic<bool>& has_left = board_->mailboxes[peer].has_left;
+      if (has_left && blocker_of(one) == peer) throw PeerFailed();
+      mine_.exchange = &one.exchange->lasting();
+      mine_.awaited = peer;
       const std::chrono::duration<double> waited = std::chrono::steady_clock::now() - start;
       if (waited.count() >= timeout_seconds_) time_out();
-      counter.sleep(seen, timeout_seconds_ - waited.count());
+      mine_.doorbell.sleep_unless([&] { return has_left || blocker_of(one) != peer || can_advance(); },
+                                  timeout_seconds_ - waited.count());
     }
+    mine_.awaited.store(-1, std::memory_order_relaxed);
   }
 
   [[noreturn]] void time_out() const {
@@ -177,7 +269,9 @@ class ThreadCommunicator final : public Communicator {
   std::vector<const void*> buffers_;  // by rank
   bool has_own_core_;
   cpu::Spinner spinner_;
-  uint32_t round_ = 0;
+  uint64_t begun_ = 0;
+  std::vector<Pending> pending_;
+  int64_t failures_ = 0;  // of the board, at the last reset
   int64_t bytes_received_ = 0;
 };
 

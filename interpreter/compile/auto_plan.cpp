@@ -31,9 +31,8 @@ AutoPlan plan_as_asked(const Program& program, const AutoOptions& options) {
   }
   const Mesh* mesh = std::get_if<Mesh>(&options.mesh);
   if (mesh != nullptr) problem.module.add_mesh(*mesh);
-  FoundPlan found = find_plan(problem, mesh != nullptr ? 0 : std::get<int>(options.mesh));
-  problem.module.add_mesh(found.mesh);
-  annotate(problem.module, found.annotations);
+  FoundPlan found = find_plan(problem, mesh != nullptr ? 0 : std::get<int>(options.mesh), options.stages);
+  found.apply_to(problem.module);
   return {Program(std::move(problem.module)), std::move(found.text), found.outcome.prediction.seconds(),
           found.outcome.memory};
 }

@@ -133,6 +133,7 @@ PassContext context_for(const CompileOptions& options, std::map<std::string, Typ
 PassContext Machine::context(std::map<std::string, Type> inputs) const {
   PassContext context = context_for(kernels, std::move(inputs));
   context.target = backend->target();
+  context.target.prefetches |= job != nullptr;
   context.precision = precision;
   return context;
 }

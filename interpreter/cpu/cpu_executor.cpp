@@ -49,6 +49,18 @@ void CpuExecutor::use(const BoundProgram& bound) {
   }
 }
 
+void CpuExecutor::reset() {
+  communicator_->reset();
+  under_way_ = 0;
+}
+
+int64_t CpuExecutor::memory_bytes() const {
+  int64_t bytes =
+      program_->weight_bytes() + capacity_ + communicator_->staging_bytes() + row_exchanger_.bytes();
+  for (const auto& [name, state] : states_) bytes += static_cast<int64_t>(state.byte_size());
+  return bytes;
+}
+
 void* CpuExecutor::address_of(ValueId value) const {
   const Storage& storage = program_->memory.values[value];
   void* base = memory_.get();
@@ -98,6 +110,7 @@ void CpuExecutor::run_steps(const std::vector<Step>& steps) {
       } else {
         run_step(step);
       }
+      if (under_way_ > 0) communicator_->advance(pool_);
     } catch (const Error& error) {
       rethrow_at(error, step.op->location, step.op->name);
     }
@@ -112,6 +125,16 @@ void CpuExecutor::run_step(const Step& step) {
       return step.kernel.run({addresses + step.operands, addresses + step.results, workspace_, pool_});
     case Step::Kind::Exchange:
       return communicator_->run(*step.exchange, addresses[step.operands], addresses[step.results], pool_);
+    case Step::Kind::Start:
+      ++under_way_;
+      return communicator_->start(*step.exchange, addresses[step.operands], addresses[step.results], pool_);
+    case Step::Kind::Await:
+      --under_way_;
+      return communicator_->finish(*step.exchange, pool_);
+    case Step::Kind::Rows:
+      return row_exchanger_.run(*step.rows, borrow(step.op->operands[1]), *program_->module.rank,
+                                *step.exchange, addresses[step.operands], addresses[step.results],
+                                *communicator_, pool_);
     case Step::Kind::Dynamic:
       return run_dynamic(*step.op);
     case Step::Kind::If:

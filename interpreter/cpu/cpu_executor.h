@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "interpreter/comm/communicator.h"
+#include "interpreter/comm/row_exchange.h"
 #include "interpreter/cpu/cpu_program.h"
 
 namespace pirogue {
@@ -20,7 +21,7 @@ class CpuExecutor final : public Executor {
   void set_state(const std::string& name, Tensor local) override { states_[name] = std::move(local); }
   Tensor state(const std::string& name) override { return states_.at(name); }
 
-  void reset() override { communicator_->reset(); }
+  void reset() override;
   void run(const void* const* inputs, void* const* outputs) override;
   void abandon() override { communicator_->abandon(); }
 
@@ -29,6 +30,7 @@ class CpuExecutor final : public Executor {
   Tensor& slot(ValueId value) override { return slots_[value]; }
   cpu::ThreadPool& pool() override { return pool_; }
   int64_t bytes_received() const override { return communicator_->bytes_received(); }
+  int64_t memory_bytes() const override;
 
  private:
   // Of a static value.
@@ -49,6 +51,8 @@ class CpuExecutor final : public Executor {
 
   cpu::ThreadPool pool_;
   std::unique_ptr<Communicator> communicator_;
+  int under_way_ = 0;  // exchanges that have not been awaited
+  RowExchanger row_exchanger_;
   const CpuProgram* program_ = nullptr;
   Timeline* timeline_ = nullptr;
 

@@ -18,8 +18,19 @@ int64_t CpuProgram::host_bytes() const {
   return bytes;
 }
 
+int64_t CpuProgram::weight_bytes() const {
+  std::map<const void*, int64_t> sizes;
+  for (const LoadedTensor& tensor : loaded) {
+    if (tensor) sizes[tensor->data()] = std::max<int64_t>(sizes[tensor->data()], tensor->byte_size());
+  }
+  int64_t bytes = 0;
+  for (const auto& [data, size] : sizes) bytes += size;
+  return bytes;
+}
+
 std::vector<Step> CpuProgram::bind_block(const Block& block, int threads, Loader& loader) {
   std::vector<Step> bound;
+  std::vector<size_t> exchanges;  // their places in it
   for (const Op& op : block.ops) {
     if (!op.results.empty() && memory.is_free[op.results[0]]) continue;
     Step step{.op = &op};
@@ -34,6 +45,15 @@ std::vector<Step> CpuProgram::bind_block(const Block& block, int threads, Loader
       bound.push_back(std::move(step));
       break;
     }
+    if (op.is(OpKind::Await)) {
+      // With nothing between its start and its end, an exchange is one step.
+      Step& start = bound[exchanges.at(exchanges.size() - 1 - op.attrs.integer("later"))];
+      if (&start == &bound.back()) continue;
+      start.kind = Step::Kind::Start;
+      bound.push_back({.kind = Step::Kind::Await, .op = &op, .exchange = start.exchange});
+      continue;
+    }
+    if (op.def->has(kCommunication)) exchanges.push_back(bound.size());
     for (const Block& region : op.regions) step.regions.push_back(bind_block(region, threads, loader));
     if (located(op.location, op.name, [&] { return bind_op(op, threads, step); }))
       bound.push_back(std::move(step));
@@ -50,7 +70,8 @@ bool CpuProgram::bind_op(const Op& op, int threads, Step& step) {
   const auto is_static = [&](ValueId id) { return id == kNoValue || module.type(id).is_static(); };
   const auto is_empty = [&](ValueId id) { return module.type(id).size() == 0; };
   if (op.def->has(kCommunication)) {
-    step.kind = Step::Kind::Exchange;
+    step.kind = op.def->has(kRoutesRows) && !op.results.empty() ? Step::Kind::Rows : Step::Kind::Exchange;
+    if (step.kind == Step::Kind::Rows) step.rows = std::make_shared<RowMove>(RowMove::from_attrs(op.attrs));
     step.exchange = std::make_shared<Exchange>(op, *module.rank);
   } else if (!op.attr_operands.empty() || !std::all_of(op.operands.begin(), op.operands.end(), is_static) ||
              !std::all_of(op.results.begin(), op.results.end(), is_static)) {

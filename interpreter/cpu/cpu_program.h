@@ -6,6 +6,7 @@
 #include "interpreter/backend.h"
 #include "interpreter/comm/exchange.h"
 #include "interpreter/compile/loader.h"
+#include "ir/sharding/row_move.h"
 
 namespace pirogue {
 
@@ -14,6 +15,9 @@ struct Step {
   enum class Kind : uint8_t {
     Kernel,
     Exchange,
+    Start,  // of an exchange that runs beside the steps up to its Await
+    Await,
+    Rows,     // an exchange that is planned as it runs
     Dynamic,  // an op that is inferred and bound each time, since its shapes or attributes vary
     If,
     While,
@@ -25,6 +29,7 @@ struct Step {
   size_t results = 0;
   Kernel kernel;
   std::shared_ptr<const Exchange> exchange;
+  std::shared_ptr<const RowMove> rows;
   std::vector<std::vector<Step>> regions;
 };
 
@@ -35,6 +40,7 @@ class CpuProgram final : public BoundProgram {
              LoadCache& cache);
 
   int64_t host_bytes() const override;
+  int64_t weight_bytes() const;
 
   const KernelLibrary& kernels;
   std::vector<Step> steps;

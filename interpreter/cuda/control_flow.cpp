@@ -4,6 +4,7 @@
 
 #include "interpreter/cuda/device_executor.h"
 #include "interpreter/loop.h"
+#include "ir/host_tensor.h"
 
 namespace pirogue::cuda {
 
@@ -32,6 +33,48 @@ void DeviceExecutor::run_dynamic(const Op& op) {
   };
   std::vector<Variable> results = evaluator_.run(program_->module, op, variable);
   for (size_t i = 0; i < results.size(); ++i) store(op.results[i], std::move(results[i]));
+}
+
+// The host reads the ids, and the rows stay on the GPUs.
+void DeviceExecutor::exchange_rows(const DeviceStep& step) {
+  const Op& op = *step.op;
+  const DeviceExchange& of_op = program_->exchanges[step.index];
+  const RowMove move = RowMove::from_attrs(op.attrs);
+  const auto rows_at = [&](Variable& rows, Ints places, int64_t count) {
+    places.resize(count);
+    for (int64_t& place : places) place = std::max<int64_t>(place, 0);
+    return evaluator_.gather(op, rows, Tensor::of({count}, places), move.axis);
+  };
+  Variable packed = evaluator_.allocate({move.dtype, {0}}), received = packed, scratch;
+  std::shared_ptr<const Exchange> planned;
+  if (!op.results.empty()) {
+    Variable ids = read(op.operands[1]);
+    rows_ = std::make_shared<RowExchange>(move, to_ints(evaluator_.host_tensor(ids)), *program_->module.rank,
+                                          of_op.on_host);
+    planned = {rows_, &*rows_->exchange};
+    Variable operand =
+        Variable::borrowing({move.dtype, rows_->operand_shape}, memory_.address_of(op.operands[0]));
+    packed = rows_at(operand, rows_->sent, rows_->packed_shape[move.axis]);
+    received = evaluator_.allocate({move.dtype, rows_->received_shape});
+  }
+  if (communicator_->goes_through_host()) {
+    sent_ = evaluator_.host_tensor(packed);
+    received_ = uninitialized_tensor(move.dtype, received.type.shape);
+    communicator_->host().run(planned ? *planned : of_op.on_host, sent_.data(), received_.data(), pool());
+    communicator_->count({of_op.number, of_op.on_host, planned ? planned->rounds[0].bytes_received : 0});
+    received = Variable::of(received_);
+  } else {
+    const auto allocate = [&](int64_t bytes) {
+      scratch = evaluator_.allocate({DType::U8, {bytes}});
+      return static_cast<std::byte*>(scratch.on_device.get());
+    };
+    communicator_->run_planned(of_op, planned, packed.on_device.get(), received.on_device.get(), allocate,
+                               queue_.stream());
+  }
+  if (op.results.empty()) return;
+  Variable result = rows_at(received, rows_->places, std::ssize(rows_->places));
+  result.type = type(op.results[0]);
+  store(op.results[0], std::move(result));
 }
 
 void DeviceExecutor::transfer(std::span<const ValueId> from, std::span<const ValueId> to) {

@@ -38,7 +38,9 @@ ncclUniqueId new_nccl_id() {
 }  // namespace
 
 Site::Site(int ranks)
-    : seats(ranks), progress(allocate_pinned(ranks * static_cast<int64_t>(sizeof(int32_t)))) {}
+    : seats(ranks), progress(allocate_pinned(ranks * static_cast<int64_t>(sizeof(int32_t)))) {
+  for (Event& event : exchanged) event = make_event();
+}
 
 DeviceCommunicator::DeviceCommunicator(const RankSet& ranks, const Placement& placement, int rank,
                                        std::shared_ptr<Site> site, std::shared_ptr<ncclUniqueId> nccl_id,
@@ -148,7 +150,7 @@ void DeviceCommunicator::start(const DeviceExchange& exchange, const void* opera
   for (const SiteExchange::Round& round : exchange.on_site.rounds)
     run_round(exchange.on_site, round, scratch, capturing);
   if (leads()) {
-    check(cudaEventRecord(site.exchanged.get(), site.stream.get()), "cudaEventRecord");
+    check(cudaEventRecord(end_of(exchange), site.stream.get()), "cudaEventRecord");
     for (int seat = 0; uses_nccl() && seat < std::ssize(site.seats); ++seat) {
       check(cudaMemcpyAsync(progress(seat), exchange_numbers_ + exchange.number, sizeof(int32_t),
                             cudaMemcpyDeviceToHost, site.stream.get()),
@@ -157,7 +159,7 @@ void DeviceCommunicator::start(const DeviceExchange& exchange, const void* opera
     check(cudaEventRecord(site.drained.get(), site.stream.get()), "cudaEventRecord");
   }
   if (!placement_.one_rank_a_site()) least({});
-  awaited_ = joined_ = false;
+  joined_ = false;
   if (!capturing) count(exchange);
 }
 
@@ -202,13 +204,30 @@ void DeviceCommunicator::run_round(const SiteExchange& on_site, const SiteExchan
   }
 }
 
-void DeviceCommunicator::await(cudaStream_t stream) {
-  if (!std::exchange(awaited_, true))
-    check(cudaStreamWaitEvent(stream, site_->exchanged.get(), 0), "cudaStreamWaitEvent");
+void DeviceCommunicator::run_planned(const DeviceExchange& op, std::shared_ptr<const Exchange> planned,
+                                     const void* operand, void* result,
+                                     const std::function<std::byte*(int64_t)>& allocate,
+                                     cudaStream_t stream) {
+  DeviceExchange exchange{op.number, op.on_host, planned ? planned->rounds[0].bytes_received : 0};
+  exchange.on_site.rounds.resize(1);
+  site_->seats[seat_].planned = std::move(planned);
+  name_votes(op.on_host.name, op.on_host.location);
+  least({});
+  // All that have planned it have the same move.
+  const auto planner =
+      std::ranges::find_if(site_->seats, [&](const Site::Seat& seat) { return leads() && seat.planned; });
+  if (planner != site_->seats.end())
+    exchange.on_site = site_exchange_of(*planner->planned, placement_, placement_.site_of(rank_));
+  start(exchange, operand, result, allocate(exchange.on_site.scratch_bytes), stream, false);
+  if (uses_nccl()) begun_.back() = &op;
+  wait(stream);
+}
+
+void DeviceCommunicator::await(const DeviceExchange& exchange, cudaStream_t stream) {
+  check(cudaStreamWaitEvent(stream, end_of(exchange), 0), "cudaStreamWaitEvent");
 }
 
 void DeviceCommunicator::join(cudaStream_t stream) {
-  awaited_ = true;
   if (!std::exchange(joined_, true))
     check(cudaStreamWaitEvent(stream, site_->drained.get(), 0), "cudaStreamWaitEvent");
 }
@@ -260,7 +279,7 @@ void DeviceCommunicator::poll(cudaStream_t stream) {
 
 void DeviceCommunicator::drain() {
   begun_.clear();
-  awaited_ = joined_ = true;
+  joined_ = true;
   if (site_ && leads()) cudaStreamSynchronize(site_->stream.get());
 }
 

@@ -17,12 +17,14 @@ struct Site {
     Event ready = make_event();  // its operand is written, and its result's memory is free
     const void* operand = nullptr;
     void* result = nullptr;
+    std::shared_ptr<const Exchange> planned;  // in this run; null if the rank has no part in it
   };
 
   explicit Site(int ranks);
 
   Stream stream = make_urgent_stream();
-  Event exchanged = make_event();
+  // By the exchange's number, going round. To wait for a later one in its place does no harm.
+  std::array<Event, 32> exchanged;
   Event drained = make_event();  // a little later: the stream is empty
   std::vector<Seat> seats;
   // By seat, in pinned memory: the number of the last exchange to end since the rank last waited.
@@ -66,8 +68,12 @@ class DeviceCommunicator {
   void start(const DeviceExchange& exchange, const void* operand, void* result, std::byte* scratch,
              cudaStream_t stream, bool capturing);
   void count(const DeviceExchange& exchange);
-  // Makes what follows on `stream` come after the exchanges; `join` leaves nothing at all on their stream.
-  void await(cudaStream_t stream);
+  // Carries out one that the ranks of its mesh have only now planned, in place of that of `op`, and waits for
+  // it.
+  void run_planned(const DeviceExchange& op, std::shared_ptr<const Exchange> planned, const void* operand,
+                   void* result, const std::function<std::byte*(int64_t)>& allocate, cudaStream_t stream);
+  // Makes what follows on `stream` come after that exchange; `join` leaves nothing at all on their stream.
+  void await(const DeviceExchange& exchange, cudaStream_t stream);
   void join(cudaStream_t stream);
   // Stands on both sides of a launch that holds NCCL calls. CUDA calls that wait for a GPU can hold up other
   // threads, so none may be made while some threads have launched a collective and others have not.
@@ -83,6 +89,9 @@ class DeviceCommunicator {
  private:
   bool leads() const { return seat_ == 0; }
   bool uses_nccl() const { return placement_.needs_nccl() && !through_host_; }
+  cudaEvent_t end_of(const DeviceExchange& exchange) const {
+    return site_->exchanged[exchange.number % site_->exchanged.size()].get();
+  }
   int32_t* progress(int seat) const { return reinterpret_cast<int32_t*>(site_->progress.get()) + seat; }
   // For the message if a rank does not come.
   void name_votes(std::string_view name, const Location& location);
@@ -111,7 +120,7 @@ class DeviceCommunicator {
 
   const int32_t* exchange_numbers_ = nullptr;
   std::vector<const DeviceExchange*> begun_;  // since the last wait
-  bool awaited_ = true;
+
   bool joined_ = true;
   int64_t bytes_received_ = 0;
 };

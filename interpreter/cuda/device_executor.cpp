@@ -235,7 +235,11 @@ void DeviceExecutor::dispatch(const DeviceStep& step, bool capturing) {
       return communicator_->start(program_->exchanges[step.index], table[step.operands], table[step.results],
                                   memory_.scratch(), queue_.stream(), capturing);
     case Kind::Await:
-      return communicator_->await(queue_.stream());
+      if (!communicator_->goes_through_host())
+        communicator_->await(program_->exchanges[step.index], queue_.stream());
+      return;
+    case Kind::Rows:
+      return exchange_rows(step);
     case Kind::Dynamic:
       return run_dynamic(*step.op);
     case Kind::If:

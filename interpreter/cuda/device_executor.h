@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "interpreter/comm/row_exchange.h"
 #include "interpreter/cuda/evaluator.h"
 #include "interpreter/cuda/graphs.h"
 #include "interpreter/cuda/rank_ports.h"
@@ -30,6 +31,7 @@ class DeviceExecutor final : public Executor {
   Tensor& slot(ValueId value) override { return slots_[value]; }
   cpu::ThreadPool& pool() override { return communicator_->pool(); }
   int64_t bytes_received() const override { return communicator_->bytes_received(); }
+  int64_t memory_bytes() const override { return memory_.bytes(); }
 
  private:
   using Steps = std::span<const DeviceStep>;
@@ -52,6 +54,7 @@ class DeviceExecutor final : public Executor {
   void dispatch(const DeviceStep& step, bool capturing);
   void exchange_through_host(const DeviceStep& step);
 
+  void exchange_rows(const DeviceStep& step);
   void run_dynamic(const Op& op);
   void run_branch(const DeviceStep& step);
   void run_loop(const DeviceStep& step);
@@ -81,6 +84,7 @@ class DeviceExecutor final : public Executor {
   // Of an exchange through the host. A transfer may still touch them after a failure.
   Tensor sent_;
   Tensor received_;
+  std::shared_ptr<const RowExchange> rows_;
 };
 
 }  // namespace pirogue::cuda

@@ -89,6 +89,7 @@ class DeviceProgram::Binder {
 
   std::vector<DeviceStep> bind_block(const Block& block) {
     std::vector<DeviceStep> steps;
+    std::vector<size_t> exchanges;
     for (const Op& op : block.ops) {
       if (does_nothing(op)) continue;
       DeviceStep step{.op = &op};
@@ -104,7 +105,10 @@ class DeviceProgram::Binder {
       }
       for (const Block& region : op.regions) step.regions.push_back(bind_block(region));
       if (!located(op.location, op.name, [&] { return bind_op(op, step); })) continue;
-      program_.is_static &= step.kind != DeviceStep::Kind::Dynamic && step.regions.empty();
+      if (op.def->has(kCommunication)) exchanges.push_back(step.index);
+      if (op.is(OpKind::Await)) step.index = exchanges.at(exchanges.size() - 1 - op.attrs.integer("later"));
+      program_.is_static &= step.kind != DeviceStep::Kind::Dynamic && step.kind != DeviceStep::Kind::Rows &&
+                            step.regions.empty();
       steps.push_back(std::move(step));
     }
     return steps;
@@ -120,7 +124,7 @@ class DeviceProgram::Binder {
     const auto is_static = [&](ValueId id) { return id == kNoValue || module_.type(id).is_static(); };
     const auto is_empty = [&](ValueId id) { return module_.type(id).size() == 0; };
     if (op.def->has(kCommunication)) {
-      step.kind = Kind::Exchange;
+      step.kind = op.def->has(kRoutesRows) ? Kind::Rows : Kind::Exchange;
       step.index = exchange_numbers_.at(&op);
     } else if (!op.attr_operands.empty() || !std::all_of(op.operands.begin(), op.operands.end(), is_static) ||
                !std::all_of(op.results.begin(), op.results.end(), is_static)) {

@@ -33,7 +33,8 @@ struct DeviceStep {
     Collect,  // the last: packs the small outputs and the fault, and updates the states
     Kernel,
     Exchange,  // starts it
-    Await,     // what follows comes after the exchanges
+    Await,     // what follows comes after an exchange
+    Rows,      // an exchange that is planned as it runs
     Dynamic,   // an op that is inferred and bound as it runs
     If,
     While,

@@ -50,6 +50,21 @@ std::vector<Variable> Evaluator::run(const Module& module, const Op& op, const L
   return evaluate(module, op, variable);
 }
 
+Variable Evaluator::allocate(const Type& type) {
+  return {type, memory_.allocate(type.byte_size(), kPurpose)};
+}
+
+Variable Evaluator::gather(const Op& op, Variable& x, const Tensor& places, int axis) {
+  Type result = x.type;
+  result.shape[axis] = places.size();
+  if (x.type.size() == 0 || result.size() == 0) return allocate(result);
+  running_ = &op;
+  Variable index = Variable::of(places);
+  return evaluate(
+      {find_op("gather"), {{"axis", axis}, {"part_offset", 0}, {"global_size", -1}}, {x.type, index.type}},
+      {&x, &index})[0];
+}
+
 const HostKernel* Evaluator::find_host_kernel(const OpDef& def, bool is_static) const {
   return !is_static || def.has(kHasEffect) ? reference_kernels().find_host(def.name) : nullptr;
 }
@@ -68,7 +83,7 @@ std::shared_ptr<const Kernel> Evaluator::bind(const Signature& op) {
 
 std::vector<Variable> Evaluator::allocate_results(const Signature& op) {
   std::vector<Variable> results;
-  for (const Type& type : op.results) results.push_back({type, memory_.allocate(type.byte_size(), kPurpose)});
+  for (const Type& type : op.results) results.push_back(allocate(type));
   return results;
 }
 

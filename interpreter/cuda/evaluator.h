@@ -20,6 +20,10 @@ class Evaluator final : private OpEvaluator {
   using OpEvaluator::Lookup;
   std::vector<Variable> run(const Module& module, const Op& op, const Lookup& variable);
 
+  // Memory that holds anything.
+  Variable allocate(const Type& type);
+  // A `gather` on behalf of `op`. From a tensor with no elements it gives anything.
+  Variable gather(const Op& op, Variable& x, const Tensor& places, int axis);
   // These copy it over if need be. The first then waits for the GPU.
   const Tensor& host_tensor(Variable& variable);
   void* device_data(Variable& variable);

@@ -1,6 +1,7 @@
 #include "interpreter/cuda/rank_memory.h"
 
 #include <algorithm>
+#include <set>
 
 namespace pirogue::cuda {
 
@@ -78,6 +79,17 @@ std::vector<void*> RankMemory::addresses() const {
 }
 
 // In two steps, since one state's new value may lie in another's buffer.
+int64_t RankMemory::bytes() const {
+  int64_t bytes = ports_.size() + arena_.size() + workspace_.size() + scratch_.size();
+  for (const auto& [name, state] : states_) bytes += state.type.byte_size();
+  std::set<const void*> counted;
+  for (ValueId id = 0; id < std::ssize(program_->loaded); ++id) {
+    if (program_->loaded[id] && counted.insert(program_->loaded[id].get()).second)
+      bytes += program_->module.type(id).byte_size();
+  }
+  return bytes;
+}
+
 void RankMemory::update_states(cudaStream_t stream) const {
   for (const bool saving : {true, false}) {
     size_t used = 0;

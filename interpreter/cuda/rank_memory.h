@@ -37,6 +37,9 @@ class RankMemory {
   // Of the static inputs and outputs.
   int64_t port_bytes() const { return port_bytes_; }
 
+  // With the weights of the current program.
+  int64_t bytes() const;
+
   // Copies the new states that were not computed in their places.
   void update_states(cudaStream_t stream) const;
 

@@ -7,6 +7,7 @@
 #include "interpreter/inspect/watched_program.h"
 #include "interpreter/thread_ranks.h"
 #include "ir/host_tensor.h"
+#include "ir/schedule.h"
 #include "ir/support/api_call.h"
 #include "pirogue/inspect.h"
 
@@ -40,6 +41,7 @@ Results run_steps(const Module& module, const Machine& machine, const std::vecto
 
 Module without_shardings(Module module) {
   module.meshes.clear();
+  set_schedule(module, {});
   for (Value& value : module.values) value.sharding.reset();
   return module;
 }

@@ -10,8 +10,9 @@ namespace pirogue {
 namespace {
 
 RankRecord::Entry describe(const Module& module, const Op& op) {
-  RankRecord::Entry entry{
-      .kind = op.name, .location = op.location, .communicates = op.def->has(kCommunication)};
+  RankRecord::Entry entry{.kind = op.name,
+                          .location = op.location,
+                          .communicates = op.def->has(kCommunication) || op.is(OpKind::Await)};
   if (!op.results.empty()) {
     entry.value = module.value(op.results[0]).name;
     entry.type = to_string(module.type(op.results[0]));

@@ -5,6 +5,7 @@
 #include "interpreter/compile/model_impl.h"
 #include "interpreter/inspect/compare.h"
 #include "ir/emitter.h"
+#include "ir/schedule.h"
 #include "passes/load_time.h"
 #include "passes/pipeline.h"
 #include "passes/spmd/distribution_table.h"
@@ -145,8 +146,16 @@ class ListCollector {
 
 WatchedProgram::WatchedProgram(Module specialized, const Machine& machine) : module_(std::move(specialized)) {
   const auto first_new = static_cast<ValueId>(module_.values.size());
-  run_passes(Stage::Shard, Stage::Shard, module_, machine.context());
-  const std::vector<bool> watched = choose_watched(module_, first_new, machine);
+  // With micro-batches the values are fetched before the batch is split, so that their parts are joined.
+  const bool is_split_in_time = schedule_of(module_).micro_batches > 1;
+  const Strings passes = PassManager::names_of(Stage::Shard, Stage::Shard);
+  const auto later = is_split_in_time ? std::ranges::find(passes, "split-batch") : passes.end();
+  PassManager(Strings(passes.begin(), later)).run(module_, machine.context(), Verify::AtEnd);
+  Module whole = module_;
+  set_schedule(whole, {});
+  PassManager(Strings(later, passes.end())).run(whole, machine.context(), Verify::Never);
+  std::vector<bool> watched = choose_watched(whole, first_new, machine);
+  watched.resize(module_.values.size());
   const ListCollector::Lists lists = ListCollector(module_, watched).run();
   for (size_t id = watched.size(); id < module_.values.size() && !module_.meshes.empty(); ++id) {
     Value& value = module_.values[id];
@@ -159,6 +168,7 @@ WatchedProgram::WatchedProgram(Module specialized, const Machine& machine) : mod
     emitter.emit("fetch", {lists.contains(id) ? lists.at(id) : id}, {{"name", fmt::format("\x01{}", id)}});
     outputs_[id] = next++;
   }
+  PassManager(Strings(later, passes.end())).run(module_, machine.context(), Verify::Never);
 }
 
 std::optional<size_t> WatchedProgram::output_of(ValueId value) const {

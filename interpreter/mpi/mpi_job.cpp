@@ -156,16 +156,18 @@ class MpiJob final : public Job::Impl, public std::enable_shared_from_this<MpiJo
 
   std::unique_ptr<Communicator> make_communicator(double timeout_seconds) override;
 
-  void run(const Exchange& exchange, const void* operand, void* result, cpu::ThreadPool& pool,
-           double timeout_seconds, Timeline* timeline) {
+  Link& link() {
     require_running();
-    link_.run(exchange, operand, result, pool, timeout_seconds, timeline);
+    return link_;
   }
+  int64_t staging_bytes() const { return link_.staging_bytes(); }
+
   void check_peers() { watch_.check(); }
 
   void exchange(const Exchange& exchange, const Tensor& operand, Tensor& result) override {
     try {
-      run(exchange, operand.data(), result.data(), caller_alone_, timeout_seconds_, nullptr);
+      link().start(exchange, operand.data(), result.data(), caller_alone_, timeout_seconds_, nullptr);
+      link_.finish(exchange, caller_alone_, nullptr);
     } catch (const std::exception& error) {
       keep_for_ever(std::make_shared<std::pair<Tensor, Tensor>>(operand, result));
       throw abandon(as_error(error));
@@ -279,9 +281,20 @@ class MpiCommunicator final : public Communicator {
   void reset() override { bytes_received_ = 0; }
 
   void run(const Exchange& exchange, const void* operand, void* result, cpu::ThreadPool& pool) override {
-    job_->run(exchange, operand, result, pool, timeout_seconds_, timeline);
+    start(exchange, operand, result, pool);
+    finish(exchange, pool);
+  }
+
+  void start(const Exchange& exchange, const void* operand, void* result, cpu::ThreadPool& pool) override {
+    job_->link().start(exchange, operand, result, pool, timeout_seconds_, timeline);
     for (const Exchange::Round& round : exchange.rounds) bytes_received_ += round.bytes_received;
   }
+
+  void finish(const Exchange& exchange, cpu::ThreadPool& pool) override {
+    job_->link().finish(exchange, pool, timeline);
+  }
+  void advance(cpu::ThreadPool& pool) override { job_->link().advance(pool); }
+  int64_t staging_bytes() const override { return job_->staging_bytes(); }
 
   void abandon() override { job_->abandon({Error::Kind::RunFailed, "it has left the run"}); }
   void check_peers() const override { job_->check_peers(); }

@@ -41,12 +41,18 @@ double Watch::period(double timeout_seconds) {
   return timeout_seconds > 0 ? std::min(timeout_seconds / 4, 1.0) : 1.0;
 }
 
-void Watch::begin(const Step& step) {
+void Watch::return_to(const Step& step) {
   if (failure_) throw Error(*failure_);
   step_ = step;
-  ++steps_;
+}
+
+int64_t Watch::begin(const Step& step) {
+  if (failure_) throw Error(*failure_);
+  step_ = step;
+  step_.number = ++steps_;
   meetings_ += step.is_meeting ? 1 : 0;
   if (steps_ % kStepsPerLook == 0) heed_news();
+  return steps_;
 }
 
 bool Watch::advance(std::span<MPI_Request> requests, std::span<const int> peers) {
@@ -99,7 +105,7 @@ void Watch::check() {
   if (signal_ == 0 && !is_asked_) return;
   // If a step comes before the next check, that can say more.
   if (std::exchange(steps_at_check_, steps_) != steps_) return;
-  step_ = {"running the program", {}, step_.timeout_seconds};
+  step_ = {.name = "running the program", .timeout_seconds = step_.timeout_seconds, .number = steps_};
   std::vector<int> everyone(messages_.size());
   std::iota(everyone.begin(), everyone.end(), 0);
   if (signal_ != 0) wait_long({}, everyone);
@@ -118,7 +124,7 @@ void Watch::require(int code, std::span<const int> peers) {
 
 void Watch::note_wait(std::span<MPI_Request> requests, std::span<const int> peers) {
   Status& mine = statuses_[messages_.rank()];
-  mine.step = steps_;
+  mine.step = step_.number;
   mine.meetings = meetings_;
   mine.name = step_.name;
   mine.location = step_.location;

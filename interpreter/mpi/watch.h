@@ -28,15 +28,20 @@ class Watch {
     double timeout_seconds = 0;
     bool is_meeting = false;  // of all processes, outside the program
     bool is_large = false;    // it moves so much that a sleep between polls would slow it
+    int64_t number = 0;       // as `begin` gave it
   };
 
   // `signal` holds the number of a signal that asks the process to end, or 0.
   Watch(MPI_Comm communicator, const std::atomic<int>& signal);
 
-  // All three throw the job's failure once there is one.
-  void begin(const Step& step);
+  // These throw the job's failure once there is one.
+  int64_t begin(const Step& step);
+  // Several steps may be under way. The next wait is for this one.
+  void return_to(const Step& step);
   // A lone request involves all `peers`; otherwise each has its own.
   void wait(std::span<MPI_Request> requests, std::span<const int> peers);
+  // The same without waiting: whether they have ended.
+  bool advance(std::span<MPI_Request> requests, std::span<const int> peers);
   // For work that may come to no step: looks for news, unless it has just done so.
   void check();
   // Fails the job unless `code` is MPI_SUCCESS.
@@ -87,7 +92,6 @@ class Watch {
     std::vector<int> ranks;
   };
 
-  bool advance(std::span<MPI_Request> requests, std::span<const int> peers);
   void wait_long(std::span<MPI_Request> requests, std::span<const int> peers);
   void note_wait(std::span<MPI_Request> requests, std::span<const int> peers);
   void send_status(bool is_urgent);

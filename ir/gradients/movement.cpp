@@ -73,9 +73,16 @@ Terms of_set_value(const Backward& b) {
 Terms of_write_slice(const Backward& b) {
   const int axis = axis_of(b.signature);
   const Term update = b.x(1), position = b.x(2);
-  const Term places = position.reshaped({1}) + position.counting(update.shape()[axis]);
-  return {b.dy().with("write_slice", {update.zeros(update.shape()), position}, b.attrs()),
-          b.dy().with("gather", {places}, {{"axis", axis}})};
+  const Term kept = b.dy().with("write_slice", {update.zeros(update.shape()), position}, b.attrs());
+  const int64_t texts = element_count(position.shape());
+  if (texts == 1)
+    return {kept, b.dy().with("gather", {position.reshaped({1}) + position.counting(update.shape()[axis])},
+                              b.attrs())};
+  Shape by_text(update.rank(), 1);
+  by_text[0] = texts;
+  const Term places =
+      position.reshaped(by_text) + position.counting(update.shape()[axis], axis, update.rank());
+  return {kept, b.dy().with("take_along_axis", {places.expanded(update.shape())}, b.attrs())};
 }
 
 Terms of_roll(const Backward& b) {

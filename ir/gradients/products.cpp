@@ -70,18 +70,6 @@ Term of_factor(const Backward& b, const Subscripts& subscripts, size_t index) {
   return g;
 }
 
-// By query and key, whether the one sees the other. None if all do.
-Term seen_keys(const Backward& b) {
-  const int64_t queries = b.x(0).shape()[1], keys = b.x(1).shape()[1];
-  const bool is_causal = b.attrs().flag("causal");
-  if (!is_causal && !b.x(3)) return {};
-  Emitter& emitter = b.x().emitter();
-  const Term first = b.x(3) ? b.x(3).reshaped({}) : Term(emitter, emitter.scalar(keys - queries, DType::I64));
-  const Term end =
-      is_causal ? first + first.counting(queries, 0, 2) + 1 : first + static_cast<double>(queries);
-  return less(first.counting(keys), end);
-}
-
 }  // namespace
 
 Terms of_product(const Backward& b) {
@@ -91,30 +79,12 @@ Terms of_product(const Backward& b) {
   return found;
 }
 
-// The weights are computed again, so that only one layer's are held at a time.
 Terms of_attention(const Backward& b) {
-  const Shape& shape = b.x().shape();
-  if (element_count(shape) == 0) return {Term()};
-  const int64_t key_heads = b.x(1).shape()[2];
-  // The heads that share a key head are a dim g of their own, unless there is one of each kind.
-  const bool is_grouped = key_heads != shape[2];
-  const Shape grouped =
-      is_grouped ? Shape{shape[0], shape[1], key_heads, shape[2] / key_heads, shape[3]} : shape;
-  const auto product = [&](std::string equation, Term x, Term y) {
-    if (!is_grouped) std::erase(equation, 'g');
-    return x.with("einsum", {y}, {{"equation", equation}});
-  };
-  const double given = b.attrs().number("scale");
-  const double scale = given != 0 ? given : 1 / std::sqrt(static_cast<double>(shape[3]));
-  const Term q = b.x(0).widened().reshaped(grouped), k = b.x(1).widened(), v = b.x(2).widened();
-  const Term g = b.dy().widened().reshaped(grouped);
-  Term scores = product("bqhgd,bkhd->bhgqk", q, k) * scale;
-  if (const Term seen = seen_keys(b)) scores = scores + where(seen, q.scalar(0), q.scalar(-INFINITY));
-  const Term weights = scores.op("softmax");
-  const Term of_weights = product("bqhgd,bkhd->bhgqk", g, v);
-  const Term of_scores = weights * (of_weights - (of_weights * weights).reduced("sum", {-1})) * scale;
-  return {product("bhgqk,bkhd->bqhgd", of_scores, k).reshaped(shape),
-          product("bhgqk,bqhgd->bkhd", of_scores, q), product("bhgqk,bqhgd->bkhd", weights, g)};
+  if (element_count(b.x().shape()) == 0) return {Term()};
+  Emitter& emitter = b.x().emitter();
+  return terms_of(
+      emitter,
+      emitter.emit_all("attention_grad", ids_of({b.x(0), b.x(1), b.x(2), b.y(), b.dy(), b.x(3)}), b.attrs()));
 }
 
 }  // namespace pirogue::gradients

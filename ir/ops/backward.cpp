@@ -6,6 +6,7 @@
 
 #include "ir/gradients/gradients.h"
 #include "ir/ops/channels_last.h"
+#include "ir/ops/routing.h"
 #include "ir/ops/support.h"
 
 namespace pirogue {
@@ -21,7 +22,6 @@ Type rows_type(const Signature& op) {
 }
 
 Rule sum_rows_rule(const Signature& op) {
-  if (op.attrs.integer("global_size") >= 0) return Rule::whole(op);
   Rule rule = Rule::whole(op);
   rule.results[0] = {{rule.add_factor(op.result().shape[0])}, {rule.add_factor(op.result().shape[1])}};
   rule.operands[1].back() = {1};
@@ -29,11 +29,15 @@ Rule sum_rows_rule(const Signature& op) {
     rule.operands[0][dim] =
         rule.operands[1][dim] = {rule.add_factor(op.operand(0).shape[dim], FactorKind::Reduced)};
   rule.linear = {{1}};
+  rule.spreads = true;
   rule.localize = [rows = op.result().shape[0]](LocalOp& local) {
-    local.attrs.set("rows", local.results[0][0].size());
-    local.attrs.set("part_offset", local.results[0][0].begin);
-    local.attrs.set("global_size", rows);
+    const Range part = local.results[0][0];
+    if (part.size() == rows) return;
+    local.attrs.set("rows", part.size());
+    local.attrs.set("part_offset", local.attrs.integer("part_offset") + part.begin);
+    if (local.attrs.integer("global_size") < 0) local.attrs.set("global_size", rows);
   };
+  let_rows_be_sent(rule, op, {.rows = 1, .ids = 0, .dims = op.operand(0).rank()});
   return rule;
 }
 
@@ -74,6 +78,7 @@ Rule filter_grad_rule(const Signature& op) {
                                : is_depthwise   ? (is_last ? "n__c,n__c->c___" : "nc__,nc__->c___")
                                                 : "n___,n___->____");
   mark_as_multiplying(rule, op, {0, 1});
+  rule.spreads = true;
   if (conv.groups > 1 && is_depthwise)
     rule.localize = [](LocalOp& local) { local.attrs.set("groups", local.results[0][0].size()); };
   return rule;

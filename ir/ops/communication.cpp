@@ -89,9 +89,11 @@ void declare_communication_ops(OpDefs& ops) {
   });
   ops.push_back({
       .name = "await",
-      .summary = "Waits for the exchanges before it. It reads their operands and results, so that no other "
-                 "value is given their buffers meanwhile. Made by `overlap`.",
+      .summary = "Waits for the exchange of its block after which so many `later` ones have begun. It reads "
+                 "that one's operand and result, so that no other value is given their buffers meanwhile. "
+                 "Made by `overlap`.",
       .operands = {"values*"},
+      .attrs = {{"later", AttrKind::Int}},
       .kind = OpKind::Await,
       .traits = kInternal,
       .infer = [](const Signature&) { return Types{}; },

@@ -120,7 +120,7 @@ OpDef fused_op(std::string name, const std::string& product, std::vector<AttrDef
           product,
       .operands = {"x", "weights", "bias?", "residual?", "scale?", "shift?"},
       .attrs = std::move(attrs),
-      .traits = kInternal,
+      .traits = kInternal | kSumsProducts,
       .infer = infer,
       .overwrites = overwrites_residual,
       .flops = fused_flops,

@@ -4,6 +4,7 @@
 // parts.
 
 #include "ir/gradients/gradients.h"
+#include "ir/ops/routing.h"
 #include "ir/ops/support.h"
 
 namespace pirogue {
@@ -39,6 +40,7 @@ Rule lookup_rule(const Signature& op, int table, int axis) {
   if (type.dtype != DType::Bool) rule.linear = {{table}};
   rule.only_selects = true;
   localize_part(rule, op, table, axis);
+  let_rows_be_fetched(rule, op, table, axis);
   return rule;
 }
 

@@ -192,11 +192,12 @@ Types infer_random(const Signature& op) {
 }
 
 Rule random_rule(const Signature& op) {
-  if (!op.attrs.ints("global_strides").empty()) return Rule::whole(op);
   Rule rule = Rule::elementwise(op);
-  rule.localize = [strides = strides_of(op.result().shape)](LocalOp& local) {
+  const Ints& given = op.attrs.ints("global_strides");
+  rule.localize = [strides = given.empty() ? strides_of(op.result().shape) : given](LocalOp& local) {
     auto skip = static_cast<uint64_t>(local.attrs.integer("skip"));
-    for (size_t dim = 0; dim < strides.size(); ++dim) skip += local.results[0][dim].begin * strides[dim];
+    for (size_t dim = 0; dim < strides.size(); ++dim)
+      skip += static_cast<uint64_t>(local.results[0][dim].begin) * static_cast<uint64_t>(strides[dim]);
     local.attrs.set("shape", shape_of(local.results[0]));
     local.attrs.set("skip", static_cast<int64_t>(skip));
     local.attrs.set("global_strides", strides);

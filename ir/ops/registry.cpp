@@ -35,6 +35,7 @@ namespace pirogue {
   FAMILY(reduce)                    \
   FAMILY(repeat)                    \
   FAMILY(reshape)                   \
+  FAMILY(routing)                   \
   FAMILY(sampling)                  \
   FAMILY(scan)                      \
   FAMILY(scatter)                   \

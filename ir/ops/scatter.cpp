@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "ir/gradients/gradients.h"
+#include "ir/ops/routing.h"
 #include "ir/ops/support.h"
 
 namespace pirogue {
@@ -60,6 +61,7 @@ Rule slices_rule(const Signature& op, int depth, bool overwrites) {
   if (op.result().dtype != DType::Bool) rule.linear = {{0, 2}};
   rule.only_moves_data = overwrites;
   if (depth > 0) localize_part(rule, op, 0, 0);
+  if (depth == 1) let_rows_be_sent(rule, op, {.rows = 2, .ids = 1, .dims = op.operand(2).rank() - rank + 1});
   return rule;
 }
 

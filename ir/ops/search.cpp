@@ -1,10 +1,13 @@
 // Ops that find the largest or smallest elements along a dim, or put all of them in order.
 
+#include <cmath>
 #include <limits>
 
 #include "ir/gradients/gradients.h"
+#include "ir/host_tensor.h"
 #include "ir/ops/channels_last.h"
 #include "ir/ops/support.h"
+#include "ir/term.h"
 
 namespace pirogue {
 namespace {
@@ -110,6 +113,59 @@ Rule sort_rule(const Signature& op) {
   return rule;
 }
 
+// Each rank offers the best of its own, and the offers are sorted. They stay in the order of their indices,
+// so ties fall as on one device.
+Values top_across_ranks(const Signature& op, Term x, int64_t shards) {
+  const int axis = axis_of(op);
+  const bool largest = op.attrs.flag("largest");
+  const int64_t length = x.shape()[axis], each = (length + shards - 1) / shards;
+  const int64_t k = op.attrs.integer("k"), offered = std::min(k, each);
+  const auto with_length = [&](std::initializer_list<int64_t> sizes) {
+    Shape shape = op.operand(0).shape;
+    shape.insert(shape.erase(shape.begin() + axis), sizes);
+    return shape;
+  };
+  if (each * shards > length) {
+    const Tensor worst =
+        !largest && is_float(x.dtype())
+            ? scalar_of(NAN, x.dtype())
+            : identity_of(reduction_for(largest ? Reduction::Max : Reduction::Min, x.dtype()), x.dtype());
+    const Term filler(x.emitter(), x.emitter().constant(worst));
+    x = x.with("concat", {filler.expanded(with_length({each * shards - length}))}, {{"axis", axis}});
+  }
+  Emitter& emitter = x.emitter();
+  const Terms own =
+      terms_of(emitter, emitter.emit_all("topk", {x.reshaped(with_length({shards, each})).id()},
+                                         {{"k", offered}, {"axis", axis + 1}, {"largest", largest}}));
+  const Term indices =
+      own[1] + own[1].counting(shards, axis, own[1].rank()) * own[1].scalar(static_cast<double>(each));
+  const Shape offers = with_length({shards * offered});
+  const Terms sorted = terms_of(emitter, emitter.emit_all("argsort", {own[0].reshaped(offers).id()},
+                                                          {{"axis", axis}, {"descending", largest}}));
+  return ids_of(
+      {sorted[0].sliced(axis, 0, k),
+       indices.reshaped(offers).with("take_along_axis", {sorted[1].sliced(axis, 0, k)}, {{"axis", axis}})});
+}
+
+Rule topk_rule(const Signature& op) {
+  Rule rule = sort_rule(op);
+  const Type& x = op.operand(0);
+  if (x.rank() == 0 || x.rank() == kMaxRank || op.result().size() == 0) return rule;
+  const int axis = axis_of(op);
+  rule.factors[axis] = {x.shape[axis], FactorKind::Normalized};
+  rule.operands[0][axis] = {axis};
+  rule.results[0][axis] = rule.results[1][axis] = {};
+  rule.split_cost = [x, axis, k = op.attrs.integer("k")](const std::vector<int>& shards) {
+    const int64_t offers = std::min(k * shards[axis], x.shape[axis]) * (x.size() / x.shape[axis]);
+    return SplitCost{
+        static_cast<double>(offers * (byte_size(x.dtype) + sizeof(int64_t))) * (shards[axis] - 1), 2};
+  };
+  rule.expand_split = [op, axis](Emitter& emitter, const Values& operands, const auto& shards) {
+    return top_across_ranks(op, {emitter, operands[0]}, std::ssize(shards[axis]));
+  };
+  return rule;
+}
+
 OpDef arg_extreme_op(const char* name, const std::string& extreme) {
   return {
       .name = name,
@@ -158,9 +214,10 @@ void declare_search_ops(OpDefs& ops) {
                 {"sorted", AttrKind::Bool, true}},
       .attr_operands = {"k"},
       .infer = infer_topk,
-      .rule = sort_rule,
+      .rule = topk_rule,
       .gradient = gradients::of_sort,
-      .examples = {"f32[$a, $b]", "i64[$a, 7, $b] {k = 3, axis = 1, largest = false}"},
+      .examples = {"f32[$a, $b]", "i64[$a, 7, $b] {k = 3, axis = 1, largest = false}",
+                   "i32[61] in 0..9 {k = 4}", "f32[50] {k = 2, largest = false}"},
   });
 }
 

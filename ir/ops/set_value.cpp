@@ -3,6 +3,7 @@
 #include "ir/gradients/gradients.h"
 #include "ir/host_tensor.h"
 #include "ir/ops/numbers.h"
+#include "ir/ops/run_time_slice.h"
 #include "ir/ops/selection.h"
 #include "ir/ops/support.h"
 #include "ir/sharding/distribution.h"
@@ -99,6 +100,7 @@ Rule unknown_slice_rule(const Signature& op) {
     }
   }
   if (op.has(1)) mark_as_copying(rule, {0, 1});
+  let_assignment_stay_split(rule, op, assignment);
   return rule;
 }
 

@@ -3,6 +3,7 @@
 #include "ir/gradients/gradients.h"
 #include "ir/ops/channels_last.h"
 #include "ir/ops/limits.h"
+#include "ir/ops/run_time_slice.h"
 #include "ir/ops/selection.h"
 #include "ir/ops/support.h"
 
@@ -34,6 +35,7 @@ Rule slice_rule(const Signature& op) {
   Rule rule =
       rule_apart_from(op, distinct_axes(op.attrs.ints("axes"), rank), distinct_axes(dropped_axes(op), rank));
   mark_as_copying(rule, {0});
+  let_slice_stay_split(rule, op);
   return rule;
 }
 

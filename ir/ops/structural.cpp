@@ -1,6 +1,7 @@
 // Inputs, outputs, state and control flow.
 
 #include "ir/ops/support.h"
+#include "ir/schedule.h"
 
 namespace pirogue {
 namespace {
@@ -74,6 +75,21 @@ void declare_structural_ops(OpDefs& ops) {
                 {"random_ranges", AttrKind::Ints}},
       .kind = OpKind::Origin,
       .infer = no_results,
+  });
+  ops.push_back({
+      .name = "schedule",
+      .summary = "Asks for [micro-batches, ZeRO and recomputation](scaling.md). The `order` is 1f1b or "
+                 "gpipe. A program may have one.",
+      .attrs = {{"micro_batches", AttrKind::Int, 1},
+                {"order", AttrKind::String, "1f1b"},
+                {"zero", AttrKind::Int, 0},
+                {"recompute", AttrKind::Strings, Strings{}}},
+      .kind = OpKind::Schedule,
+      .infer =
+          [](const Signature& op) {
+            schedule_from(op.attrs);
+            return Types{};
+          },
   });
   ops.push_back({
       .name = "if",

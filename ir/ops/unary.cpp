@@ -373,7 +373,15 @@ void declare_unary_ops(OpDefs& ops) {
       .attrs = {{"dtype", AttrKind::DType}},
       .traits = kElementwise | kRearranges,
       .infer = infer_cast,
-      .rule = Rule::elementwise,
+      .rule =
+          [](const Signature& op) {
+            Rule rule = Rule::elementwise(op);
+            // To widen 16 bits rounds nothing.
+            if (op.operand(0).dtype != DType::F32 && accumulator_of(op.operand(0).dtype) == DType::F32 &&
+                op.result().dtype == DType::F32)
+              rule.linear = {{0}};
+            return rule;
+          },
       .expand = expand_cast,
       .gradient = gradients::unchanged,
       .examples = {R"(i32[$a, $b] {dtype = "f32"})", R"(i64[$a] {dtype = "bool"})",

@@ -76,7 +76,7 @@ void move_for_readers(Module& module, Block& block, const std::map<Site, const A
 std::string quoted_if_need_be(const std::string& pattern) {
   const auto is_plain = [](char c) { return c > ' ' && c <= '~' && c != '=' && c != '"'; };
   const bool reads_back = !pattern.empty() && !pattern.starts_with("//") && pattern[0] != '#' &&
-                          pattern[0] != ',' && pattern != "mesh" &&
+                          pattern[0] != ',' && pattern != "mesh" && pattern != "schedule" &&
                           std::all_of(pattern.begin(), pattern.end(), is_plain);
   return reads_back ? pattern : to_string(Attribute(pattern));
 }
@@ -160,7 +160,7 @@ void annotate(Module& module, const std::vector<Annotation>& annotations) {
   if (has_readers) move_for_readers(module, module.body, winners);
 }
 
-std::string write_plan(const Mesh& mesh, const std::vector<Annotation>& annotations) {
+std::string write_plan(const std::vector<Mesh>& meshes, const std::vector<Annotation>& annotations) {
   constexpr size_t kWidestAligned = 60;
   Strings sites;
   size_t width = 0;
@@ -169,12 +169,15 @@ std::string write_plan(const Mesh& mesh, const std::vector<Annotation>& annotati
                     (annotation.reader.empty() ? "" : " for " + quoted_if_need_be(annotation.reader)));
     if (sites.back().size() <= kWidestAligned) width = std::max(width, sites.back().size());
   }
-  Module only_mesh;
-  only_mesh.add_mesh(mesh);
-  std::string text = print_module(only_mesh);
-  text.resize(text.find('\n') + 1);  // the `mesh` line, as in a program
-  for (size_t i = 0; i < annotations.size(); ++i)
-    text += fmt::format("{:<{}} = {}\n", sites[i], width, dims_string(annotations[i].sharding));
+  Module only_meshes;
+  for (const Mesh& mesh : meshes) only_meshes.add_mesh(mesh);
+  std::string text = print_module(only_meshes);
+  text.resize(text.rfind("\nprogram"));  // the `mesh` lines, as in a program
+  for (size_t i = 0; i < annotations.size(); ++i) {
+    const Sharding& sharding = annotations[i].sharding;
+    text += fmt::format("{:<{}} = {}\n", sites[i], width,
+                        meshes.size() == 1 ? dims_string(sharding) : to_string(sharding));
+  }
   return text;
 }
 

@@ -49,7 +49,7 @@ std::string literal_pattern(std::string_view name);
 // matches none or a sharding does not fit.
 void annotate(Module& module, const std::vector<Annotation>& annotations);
 
-// The plan that `read_plan` reads back. The annotations are on `mesh`.
-std::string write_plan(const Mesh& mesh, const std::vector<Annotation>& annotations);
+// The plan that `read_plan` reads back. The annotations are on `meshes`.
+std::string write_plan(const std::vector<Mesh>& meshes, const std::vector<Annotation>& annotations);
 
 }  // namespace pirogue

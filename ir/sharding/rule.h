@@ -51,6 +51,13 @@ struct LocalOp {
   void become_copy_of(int operand);
 };
 
+// What it takes to run an op with a normalized factor split.
+struct SplitCost {
+  double bytes = 0;  // received, summed over the shards of all factors
+  int exchanges = 0;
+  double rounds = 1;  // how often a rank does the work that its local shapes show
+};
+
 // How an op may be split: its dims as factors, as einsum writes them.
 struct Rule {
   std::vector<Factor> factors;
@@ -75,13 +82,28 @@ struct Rule {
 
   // Writes the op with ops that reduce small tensors, for when a normalized factor is split. `shards` has,
   // by factor, the ranges that it is cut into. `statistics` is how many tensors the ranks then exchange,
-  // each the size of operand 0 without its normalized factors.
+  // each the size of operand 0 without its normalized factors. The values of run-time attributes follow the
+  // operands.
   std::function<Values(Emitter&, const Values& operands, const std::vector<std::vector<Range>>& shards)>
       expand_split;
   int statistics = 1;
 
+  // In place of `statistics`, given the number of shards of each factor.
+  std::function<SplitCost(const std::vector<int>& shards)> split_cost;
+  // In place of `expand_split`, for an op that puts the rows of one operand where another says: each row is
+  // sent to the rank that has its place. The normalized factor is on dim 0 of the rows and of the result.
+  struct SentRows {
+    int rows;
+    int ids;
+    int dims;  // of the rows, for which there is an id each
+  };
+  std::optional<SentRows> sent_rows;
+
+  // Its result may be far larger than its operands, so that those can be the cheaper to gather.
+  bool spreads = false;
+
   // Another description of the op, tried where a split does not fit this one. It applies to an op whose
-  // operand 0 comes as a window, which this one must never ask for.
+  // operand 0 comes as a window, which this one must never ask for, or with a normalized factor split.
   std::shared_ptr<const Rule> alternative;
 
   // Every dim whole, to be filled in.

@@ -18,9 +18,12 @@ std::string mesh_line(const Mesh& mesh) {
   Strings axes;
   for (const Mesh::Axis& axis : mesh.axes()) axes.push_back(fmt::format("{} = {}", axis.name, axis.size));
   const Ints ranks(mesh.ranks().begin(), mesh.ranks().end());
-  const bool counts_from_zero = std::is_sorted(ranks.begin(), ranks.end()) && ranks.back() == mesh.size() - 1;
-  return fmt::format("mesh @{} = [{}]{}\n", mesh.name(), joined(axes),
-                     counts_from_zero ? "" : " ranks " + list_string(ranks));
+  const bool are_in_a_row = std::ranges::is_sorted(ranks) && ranks.back() - ranks[0] == mesh.size() - 1;
+  constexpr int kMostListed = 8;
+  std::string members = " ranks " + list_string(ranks);
+  if (are_in_a_row && mesh.size() > kMostListed) members = fmt::format(" ranks from {}", ranks[0]);
+  if (are_in_a_row && ranks[0] == 0) members.clear();
+  return fmt::format("mesh @{} = [{}]{}\n", mesh.name(), joined(axes), members);
 }
 
 // Defaults are written, so that a reader need not know them, but for the rare options of an input.

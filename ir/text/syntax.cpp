@@ -1,6 +1,7 @@
 #include "ir/text/syntax.h"
 
 #include <charconv>
+#include <numeric>
 
 #include "ir/host_tensor.h"
 #include "ir/support/limits.h"
@@ -226,7 +227,13 @@ void read_mesh(Lexer& lexer, Meshes& meshes) {
     axes.push_back({std::move(axis), read_int(lexer)});
   });
   std::vector<int> ranks;
-  if (lexer.accept("ranks")) {
+  const bool has_ranks = lexer.accept("ranks");
+  if (has_ranks && lexer.accept("from")) {
+    // So that no rank overflows. The mesh refuses those that are out of range.
+    const int first = std::min(read_int(lexer), kMaxRanks);
+    ranks.resize(lexer.blame(token, [&] { return Mesh(axes).size(); }));
+    std::iota(ranks.begin(), ranks.end(), first);
+  } else if (has_ranks) {
     lexer.list("[", "]", [&] { ranks.push_back(read_int(lexer)); });
     if (ranks.empty()) lexer.fail(token, "the mesh lists no ranks");
   }

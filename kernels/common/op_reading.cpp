@@ -55,7 +55,13 @@ int64_t triangle_edge(const Signature& op) {
 
 double attention_scale(const Signature& op) {
   const double given = op.attrs.number("scale");
-  return given != 0 ? given : 1 / std::sqrt(static_cast<double>(op.operand(0).shape[3]));
+  return given != 0 ? given : 1 / std::sqrt(static_cast<double>(op.operand(0).shape.back()));
+}
+
+bool has_one_position(const Signature& op) {
+  const int last = static_cast<int>(op.def->operands.size()) - 1;
+  return (!op.has(last) || op.operand(last).size() == 1) &&
+         (!op.attrs.has("global_size") || op.attrs.integer("global_size") < 0);
 }
 
 IndexedPart indexed_part(const Signature& op, int64_t held) {

@@ -30,6 +30,9 @@ bool sorts_descending(const Signature& op);
 int64_t triangle_edge(const Signature& op);
 
 double attention_scale(const Signature& op);
+// Whether an `attention` or a `write_slice` has one position at most, in a whole dim. The others are
+// expanded.
+bool has_one_position(const Signature& op);
 
 // Where the `held` indices of a rank's part lie in an indexed dim.
 struct IndexedPart {

@@ -15,6 +15,7 @@ inline constexpr Target kCudaTarget = {.fuses = true,
                                        .fuses_layers = true,
                                        .joined_rows = 4,
                                        .joined_norm_bytes = 32 << 10,
-                                       .overlaps_exchanges = true};
+                                       .overlaps_exchanges = true,
+                                       .prefetches = true};
 
 }  // namespace pirogue

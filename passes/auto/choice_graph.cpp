@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "passes/pass.h"
+
 namespace pirogue {
 
 using Role = Node::Role;
@@ -13,10 +15,18 @@ ChoiceGraph::ChoiceGraph(const Module& module, const Cluster& cluster)
       lifetimes_(model_),
       table_(module),
       moves_(model_, table_),
+      meshes_(module.values.size(), module.meshes[0]),
       flow_of_(module.values.size(), -1),
       is_weight_(module.values.size()),
       is_needed_(module.values.size()),
       may_be_partial_(module.values.size()) {
+  if (module.meshes.size() > 1) {
+    Module completed = module;
+    complete_sharding(completed, {});
+    for (size_t id = 0; id < meshes_.size(); ++id) {
+      if (completed.values[id].sharding) meshes_[id] = completed.values[id].sharding->mesh;
+    }
+  }
   find_weights();
   add_block(module.body, 1);
 }
@@ -36,6 +46,8 @@ void ChoiceGraph::find_weights() {
 }
 
 int ChoiceGraph::add_node(Node node) {
+  node.mesh = meshes_[(node.results.empty() ? node.operands : node.results)[0]];
+  if (node.role == Role::Whole) node.mesh = *std::ranges::max_element(module().meshes, {}, &Mesh::size);
   const auto [entry, is_new] = kind_ids_.try_emplace(description_of(node), static_cast<int>(kinds_.size()));
   if (is_new) kinds_.push_back(kind_of(node));
   node.kind = entry->second;
@@ -107,7 +119,7 @@ void ChoiceGraph::add_block(const Block& block, double turns) {
       const int state = states_.at(op.attrs.string("name"));
       nodes_[state].operands = op.operands;
       read(state, 0, op);
-    } else if (!op.is(OpKind::Yield)) {
+    } else if (!op.is(OpKind::Yield) && !op.is(OpKind::Schedule)) {
       const Role role = op.is(OpKind::Fetch)     ? Role::Output
                         : op.is(OpKind::Reshard) ? Role::Join
                                                  : Role::Compute;
@@ -118,7 +130,7 @@ void ChoiceGraph::add_block(const Block& block, double turns) {
 
 // All that a node's options depend on.
 std::string ChoiceGraph::description_of(const Node& node) const {
-  std::string text = fmt::format("{} {}", static_cast<int>(node.role), node.turns);
+  std::string text = fmt::format("{} {} {}", static_cast<int>(node.role), node.turns, node.mesh->name());
   if (node.role == Role::Compute) {
     text +=
         fmt::format(" {} {} {}", node.op->name, to_string(node.op->attrs), model_.fused_operand(*node.op));

@@ -35,6 +35,7 @@ struct Node {
   Values results;
   double turns = 1;  // how often it runs
   int kind = 0;      // the same for nodes that have the same options
+  MeshRef mesh;
 };
 
 // A value, from the node that gives it to those that read it.
@@ -49,7 +50,8 @@ struct Flow {
   std::vector<End> readers;  // in program order
 };
 
-// The choices that a specialized program leaves open. The program has one mesh, and must outlive this.
+// The choices that a specialized program leaves open. The program must outlive this. If it has several
+// meshes, each op stays on the one that completion gives it.
 class ChoiceGraph {
  public:
   ChoiceGraph(const Module& module, const Cluster& cluster);
@@ -68,7 +70,7 @@ class ChoiceGraph {
 
   // All that the node's rule allows with `axes`, the other axes being as in `base`, or unused without one.
   // The list stays where it is, and nodes of one kind share it.
-  const Options& options(const Node& node, const Axes& axes, const Option* base);
+  const Options& options(const Node& node, Axes axes, const Option* base);
 
  private:
   using Reductions = unsigned;  // one bit for each
@@ -98,6 +100,7 @@ class ChoiceGraph {
   std::vector<Node> nodes_;
   std::vector<Flow> flows_;
   // By value.
+  std::vector<MeshRef> meshes_;
   std::vector<int> flow_of_;
   std::vector<bool> is_weight_;
   std::vector<bool> is_needed_;  // by an op that is not just work on weights

@@ -196,6 +196,23 @@ MoveTime CostModel::move_time(DType dtype, const Move& move) const {
   return {cluster_.op_overhead + exchange_seconds(move, through_a_link) + copy_seconds(kept), total};
 }
 
+double CostModel::transfer_seconds(const Mesh& mesh, const Axes& axes, double bytes, int exchanges) const {
+  double seconds = 0;
+  for (const int axis : axes) {
+    const Link& link = links_.at(mesh.name())[axis];
+    seconds = std::max(seconds, exchanges * (cluster_.op_overhead + link.latency) + bytes / link.bandwidth);
+  }
+  return seconds;
+}
+
+// The host reads the ids and plans the messages, and the rows are packed and unpacked.
+double CostModel::row_move_seconds(const RowMove& move) const {
+  constexpr double kPlanning = 20e-6, kForEachId = 50e-9;
+  const double bytes = move.expected_bytes();
+  return kPlanning + kForEachId * static_cast<double>(move.count) + 2 * copy_seconds(bytes) +
+         transfer_seconds(*move.from.mesh, move.from.dims[move.axis], bytes, 1);
+}
+
 double CostModel::feed_seconds(const Type& type, const Sharding& sharding) const {
   if (!type.is_static()) return 0;
   const Shape part = largest_part(type.shape, {sharding});

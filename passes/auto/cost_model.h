@@ -3,6 +3,7 @@
 #include <map>
 
 #include "ir/sharding/move.h"
+#include "ir/sharding/row_move.h"
 #include "passes/auto/cluster.h"
 #include "passes/op_work.h"
 
@@ -41,6 +42,9 @@ class CostModel {
   double op_seconds(const Op& op, const Signature& signature, const Rule& rule,
                     const LocalShapes& local) const;
   MoveTime move_time(DType dtype, const Move& move) const;
+  double row_move_seconds(const RowMove& move) const;
+  // For a rank to receive `bytes` along some axes, in so many exchanges.
+  double transfer_seconds(const Mesh& mesh, const Axes& axes, double bytes, int exchanges) const;
   double feed_seconds(const Type& type, const Sharding& sharding) const;
   double fetch_seconds(const Type& type, const Sharding& sharding) const;
 

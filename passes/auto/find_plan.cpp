@@ -4,58 +4,27 @@
 #include <limits>
 
 #include "ir/emitter.h"
+#include "ir/schedule.h"
+#include "ir/support/limits.h"
 #include "ir/support/suggest.h"
 #include "passes/auto/cluster_file.h"
-#include "passes/auto/shorten.h"
+#include "passes/auto/find_layout.h"
+#include "passes/auto/find_schedule.h"
+#include "passes/train/differentiate.h"
 
 namespace pirogue {
 namespace {
 
-// A second axis must gain more than this.
-constexpr double kWorthAnAxis = 1.005;
-constexpr size_t kMostMeshes = 6;
-constexpr int kTighterLimitsTried = 3;
+// A training step of more ops is planned from its forward pass alone. The search over all would take minutes.
+constexpr size_t kMostOpsSearchedWhole = 8000;
 
-// One axis, and then two. Those that fit the hosts come first, and then the squarest. The order of two axes
-// matters only if they have different links.
-std::vector<Mesh> meshes_of(int ranks, const Cluster& cluster) {
-  const bool has_hosts = cluster.ranks_per_host > 0 && cluster.ranks_per_host < ranks;
-  std::vector<int> inner_sizes;
-  for (int inner = 2; inner < ranks; ++inner) {
-    if (ranks % inner == 0 && (has_hosts || inner >= ranks / inner)) inner_sizes.push_back(inner);
-  }
-  const auto order = [&](int inner) {
-    return std::pair(inner != cluster.ranks_per_host, std::max(inner, ranks / inner));
-  };
-  std::stable_sort(inner_sizes.begin(), inner_sizes.end(), [&](int a, int b) { return order(a) < order(b); });
-  std::vector<Mesh> meshes = {Mesh({{"p", ranks}})};
-  for (const int inner : inner_sizes) {
-    if (meshes.size() < kMostMeshes) meshes.push_back(Mesh({{"p", ranks / inner}, {"q", inner}}));
-  }
-  return meshes;
+bool is_annotated(const Problem& problem) {
+  return !problem.given.empty() || std::ranges::any_of(problem.module.values, [](const Value& value) {
+    return value.sharding.has_value();
+  });
 }
 
-// The search on one mesh.
-struct Attempt {
-  Attempt(Problem given, double limit)
-      : problem(std::move(given)),
-        specialized(problem.specialized()),
-        search(specialized, problem.cluster),
-        fastest(search.fastest_within(limit)) {}
-
-  // Less is better.
-  std::pair<double, double> score() {
-    if (!fastest) return {search.smallest().memory, 0};
-    return {0, fastest->seconds * (specialized.meshes[0]->axes().size() > 1 ? kWorthAnAxis : 1)};
-  }
-
-  Problem problem;
-  Module specialized;
-  PlanSearch search;
-  std::optional<Solution> fastest;
-};
-
-void check_plannable(const Problem& problem, int ranks) {
+void check_plannable(const Problem& problem, int ranks, int stages) {
   const Module& module = problem.module;
   if (module.rank)
     fail_at(module.source, "a plan needs the global program, not that of rank {}", *module.rank);
@@ -65,8 +34,10 @@ void check_plannable(const Problem& problem, int ranks) {
     fail_at(module.source, "a mesh cannot be chosen, since the program has @{}", module.meshes[0]->name());
   if (ranks == 0 && module.meshes.empty())
     fail_at(module.source, "a plan needs a mesh or a number of ranks, and the program has no mesh");
-  if (module.meshes.size() > 1 || (ranks == 0 && module.meshes[0]->size() != module.rank_count()))
-    fail_at(module.source, "a plan can be found only for a program with one mesh, which holds all ranks");
+  if (stages < 0 || stages >= static_cast<int>(kMaxMeshes))
+    fail("the number of stages must be from 1 to {}, not {}", kMaxMeshes - 1, stages);
+  if (stages > 1 && (is_annotated(problem) || module.meshes.size() > 1))
+    fail_at(module.source, "only a program with no annotations and one mesh at most can be cut into stages");
   verify(module);
   check_axis_links(problem.cluster, module);
   for (const Op* data : ops_of(module, OpKind::Data)) {
@@ -77,50 +48,68 @@ void check_plannable(const Problem& problem, int ranks) {
   }
 }
 
-ShortPlan plan_within(Attempt& attempt, const PlanOutcome& unplanned, double limit) {
-  const auto shortened = [&](const Solution& solution, double most) {
-    return shorten(attempt.problem, attempt.search.graph(), solution, unplanned, most);
-  };
-  std::optional<Solution> solution = attempt.fastest;
-  for (int i = 0; solution && i < kTighterLimitsTried; ++i) {
-    ShortPlan plan = shortened(*solution, limit);
-    // The search does not count the stops that a move may make.
-    const double excess = static_cast<double>(plan.outcome.memory) - limit;
-    if (excess <= 0) return plan;
-    solution = attempt.search.fastest_within(solution->memory - excess);
-  }
-  ShortPlan least = shortened(attempt.search.smallest(), 0);
-  const auto needed = static_cast<double>(least.outcome.memory);
-  if (needed > limit) {
-    fail_at(attempt.specialized.source,
-            "no plan on {} ranks fits in {} a rank: the least that the search can reach is {} ({} bytes)",
-            attempt.specialized.rank_count(), with_prefix(limit, "B"), with_prefix(needed, "B"),
-            least.outcome.memory);
-  }
-  return least;
+Problem without_schedule(Problem problem) {
+  set_schedule(problem.module, {});
+  return problem;
 }
 
-std::string heading(const Attempt& attempt, const ShortPlan& plan, const PlanOutcome& unplanned) {
-  const std::deque<Value>& values = attempt.specialized.values;
-  const bool is_annotated = std::any_of(values.begin(), values.end(),
-                                        [](const Value& value) { return value.sharding.has_value(); });
-  std::string text = fmt::format("// Predicted: {}.\n", to_string(plan.outcome));
-  if (plan.annotations.empty())
-    return text + (is_annotated ? "// Nothing is worth adding to the annotations.\n"
-                                : "// Splitting does not pay.\n");
+// Shardings come first. Where those alone do not fit a training step, its schedule and its layout are
+// searched too.
+Proposal best_proposal(const Problem& problem, int ranks, int stages, double limit) {
+  const Module& module = problem.module;
+  const bool trains = has_gradients_to_take(module),
+             is_free = !is_annotated(problem) && module.meshes.size() <= 1;
+  const bool is_large = trains && problem.specialized().body.ops.size() > kMostOpsSearchedWhole;
+  if (stages > 1 || (is_large && is_free)) return find_layout(problem, ranks, stages, limit);
+  const bool is_scheduled = find_schedule(module) != nullptr;
+  if (!trains && !is_scheduled) return find_sharding(problem, ranks, limit);
+
+  const Problem plain = without_schedule(problem);
+  Proposal fastest;
+  if (is_large) {
+    for (const MeshRef& mesh : module.meshes) fastest.meshes.push_back(*mesh);
+  } else {
+    fastest = find_sharding(plain, ranks, std::numeric_limits<double>::infinity());
+  }
+  Proposal best = find_schedule_for(problem, fastest, limit);
+  if (best.schedule == schedule_of(module) && static_cast<double>(best.outcome.memory) <= limit) return best;
+  std::vector<Proposal> others;
+  if (!is_large) others.push_back(judged(problem, find_sharding(plain, ranks, limit), schedule_of(module)));
+  if (is_free) others.push_back(find_layout(problem, ranks, stages, limit));
+  for (Proposal& other : others) {
+    if (is_better(other.outcome, best.outcome, limit)) best = std::move(other);
+  }
+  return best;
+}
+
+std::string heading(Problem problem, const Proposal& found) {
+  std::string text = fmt::format("// Predicted: {}.\n", to_string(found.outcome));
+  const bool has_annotations = is_annotated(problem);
+  if (found.annotations.empty())
+    return text + (has_annotations ? "// Nothing is worth adding to the annotations.\n"
+                                   : "// Splitting does not pay.\n");
+  for (const Mesh& mesh : found.meshes) problem.module.add_mesh(mesh);
+  const PlanOutcome unplanned = outcome_of(without_schedule(problem).sharded(), problem.cluster);
   return text + fmt::format("// {}: {} and {}.\n",
-                            is_annotated ? "With the given annotations alone" : "Not split",
+                            has_annotations ? "With the given annotations alone" : "Not split",
                             with_prefix(unplanned.prediction.seconds(), "s"),
                             with_prefix(static_cast<double>(unplanned.memory), "B"));
+}
+
+std::string schedule_line(const Schedule& schedule) {
+  Module holder;
+  set_schedule(holder, schedule);
+  return holder.body.ops.empty() ? "" : fmt::format("schedule {}\n", to_string(holder.body.ops[0].attrs));
 }
 
 }  // namespace
 
 std::string to_string(const PlanOutcome& outcome) {
   const Prediction& time = outcome.prediction;
-  return fmt::format("{} a run (compute {}, moves {}, feeding and fetching {}), and {} on the fullest rank",
+  return fmt::format("{} a run (compute {}, moves {}, feeding and fetching {}{}), and {} on the fullest rank",
                      with_prefix(time.seconds(), "s"), with_prefix(time.compute_seconds, "s"),
                      with_prefix(time.move_seconds, "s"), with_prefix(time.io_seconds, "s"),
+                     time.idle_seconds > 0 ? ", idle " + with_prefix(time.idle_seconds, "s") : "",
                      with_prefix(static_cast<double>(outcome.memory), "B"));
 }
 
@@ -146,26 +135,27 @@ Cluster gpu_cluster(Precision precision) {
           .link = {350e9, 5e-6}};
 }
 
-FoundPlan find_plan(const Problem& problem, int ranks) {
-  check_plannable(problem, ranks);
+void FoundPlan::apply_to(Module& module) const {
+  for (const Mesh& mesh : meshes) module.add_mesh(mesh);
+  annotate(module, annotations);
+  set_schedule(module, schedule);
+}
+
+FoundPlan find_plan(const Problem& problem, int ranks, int stages) {
+  check_plannable(problem, ranks, stages);
   const double limit = problem.cluster.memory > 0 ? static_cast<double>(problem.cluster.memory)
                                                   : std::numeric_limits<double>::infinity();
-  std::unique_ptr<Attempt> best;
-  const std::vector<Mesh> meshes =
-      ranks > 0 ? meshes_of(ranks, problem.cluster) : std::vector{*problem.module.meshes[0]};
-  for (size_t i = 0; i < meshes.size(); ++i) {
-    if (problem.on_step)
-      problem.on_step(fmt::format("searching for a plan, mesh {} of {}", i + 1, meshes.size()));
-    Problem on_mesh = problem;
-    on_mesh.module.add_mesh(meshes[i]);
-    auto attempt = std::make_unique<Attempt>(std::move(on_mesh), limit);
-    if (!best || attempt->score() < best->score()) best = std::move(attempt);
+  const Proposal best = best_proposal(problem, ranks, stages, limit);
+  if (const auto needed = static_cast<double>(best.outcome.memory); needed > limit) {
+    fail_at(problem.module.source,
+            "no plan on {} ranks fits in {} a rank: the least that the search can reach is {} ({} bytes)",
+            std::max(ranks, problem.module.rank_count()), with_prefix(limit, "B"), with_prefix(needed, "B"),
+            best.outcome.memory);
   }
-  const PlanOutcome unplanned = outcome_of(best->problem.sharded(), problem.cluster);
-  const ShortPlan plan = plan_within(*best, unplanned, limit);
-  FoundPlan found{*best->specialized.meshes[0], problem.given, plan.outcome};
-  found.annotations.insert(found.annotations.end(), plan.annotations.begin(), plan.annotations.end());
-  found.text = heading(*best, plan, unplanned) + write_plan(found.mesh, found.annotations);
+  FoundPlan found{best.meshes, problem.given, best.schedule, best.outcome};
+  found.annotations.insert(found.annotations.end(), best.annotations.begin(), best.annotations.end());
+  found.text =
+      heading(problem, best) + schedule_line(found.schedule) + write_plan(found.meshes, found.annotations);
   return found;
 }
 

@@ -1,19 +1,23 @@
 #pragma once
 
 #include "passes/auto/problem.h"
+#include "pirogue/schedule.h"
 
 namespace pirogue {
 
 struct FoundPlan {
-  Mesh mesh;
+  void apply_to(Module& module) const;
+
+  std::vector<Mesh> meshes;
   std::vector<Annotation> annotations;  // the user's, and then the search's
+  Schedule schedule;
   PlanOutcome outcome;
   std::string text;  // as `read_plan` reads it, with the outcome in a comment
 };
 
 // The fastest plan that keeps within the cluster's memory. With `ranks` it chooses a mesh of that many, for a
-// program that has none.
-FoundPlan find_plan(const Problem& problem, int ranks = 0);
+// program that has none. With `stages` it cuts the program into so many.
+FoundPlan find_plan(const Problem& problem, int ranks = 0, int stages = 0);
 
 // "12.5 ms a run (compute 12 ms, moves 400 us, feeding and fetching 100 us), and 250 MB on the fullest rank".
 std::string to_string(const PlanOutcome& outcome);

@@ -1,26 +1,42 @@
 #include "passes/auto/lifetimes.h"
 
 #include <algorithm>
+#include <map>
 #include <numeric>
+#include <ranges>
 
 namespace pirogue {
 
 Lifetimes::Lifetimes(const CostModel& model) : spans_(model.module().values.size()) {
   const Module& module = model.module();
   visit(module.body, model);
-  std::vector<bool> lies_in_state(module.values.size());
   for (const Op& op : module.body.ops) {
-    if (op.is(OpKind::State)) lies_in_state[op.results[0]] = true;
-    if (op.def->has(kUpdatesFirstOperand) && op.operands[0] != kNoValue)
-      lies_in_state[op.results[0]] = lies_in_state[op.operands[0]];
     if (op.is(OpKind::Fetch) || op.is(OpKind::SetState)) spans_[op.operands[0]].last = steps_ - 1;
+  }
+  // A view keeps its operand alive, and takes no memory of its own.
+  std::vector<bool> is_borrowed(module.values.size());
+  for (const Op& op : std::views::reverse(module.body.ops)) {
+    if (!op.def->has(kView) || model.is_loaded(op.results[0])) continue;
+    spans_[op.operands[0]].last = std::max(spans_[op.operands[0]].last, spans_[op.results[0]].last);
+    is_borrowed[op.results[0]] = true;
+  }
+  std::vector<bool> lies_in_state(module.values.size());
+  std::map<std::string, ValueId> states;
+  for (const Op& op : module.body.ops) {
+    if (op.is(OpKind::State)) lies_in_state[states[op.attrs.string("name")] = op.results[0]] = true;
+    for (int i = 0; op.def->has(kUpdatesFirstOperand) && i < op.def->updated_operands; ++i)
+      lies_in_state[op.results[i]] = op.operands[i] != kNoValue && lies_in_state[op.operands[i]];
+    // A new value that is made once the old one is dead takes its place.
+    if (op.is(OpKind::SetState) &&
+        spans_[states.at(op.attrs.string("name"))].last < spans_[op.operands[0]].first)
+      is_borrowed[op.operands[0]] = true;
   }
   walk(module.body, [&](const Op& op) {
     for (const ValueId result : op.results) {
       const bool is_kept = model.is_loaded(result) && spans_[result].last > spans_[result].first;
       if (is_kept || op.is(OpKind::Data) || op.is(OpKind::State)) {
         spans_[result] = whole_run();
-      } else if (model.is_loaded(result) || lies_in_state[result]) {
+      } else if (model.is_loaded(result) || lies_in_state[result] || is_borrowed[result]) {
         spans_[result] = {};
       }
     }

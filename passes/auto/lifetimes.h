@@ -20,7 +20,7 @@ class Lifetimes {
 
   Span whole_run() const { return {0, steps_ - 1}; }
   int step_of(const Op& op) const { return steps_by_op_.at(&op); }
-  // Empty for a state's update in place, and for a weight that only load-time ops read.
+  // Empty for a view, for a state's update in place, and for a weight that only load-time ops read.
   Span of(ValueId value) const { return spans_[value]; }
 
  private:

@@ -97,7 +97,7 @@ ChoiceGraph::Kind ChoiceGraph::kind_of(const Node& node) const {
   // Zeros make a split value a partial sum, without a byte being moved. That seldom pays, and on several axes
   // the further options would swell a large program's tables.
   constexpr size_t kFewOps = 32;
-  const bool may_pad = module().meshes[0]->axes().size() == 1 || module().body.ops.size() <= kFewOps;
+  const bool may_pad = node.mesh->axes().size() == 1 || module().body.ops.size() <= kFewOps;
   for (const Factor& factor : rule.factors) {
     if (factor.kind == FactorKind::Reduced) kind.gives |= 1U << static_cast<int>(factor.reduction);
   }
@@ -150,9 +150,11 @@ Option ChoiceGraph::option_for(const Node& node, const Placement& placement) {
   return option;
 }
 
-const Options& ChoiceGraph::options(const Node& node, const Axes& axes, const Option* base) {
+const Options& ChoiceGraph::options(const Node& node, Axes axes, const Option* base) {
   const Kind& kind = kinds_[node.kind];
-  const MeshRef& mesh = module().meshes[0];
+  const MeshRef& mesh = node.mesh;
+  std::erase_if(axes,
+                [&](int axis) { return axis >= std::ssize(mesh->axes()) || mesh->axes()[axis].size == 1; });
   Ints key = {node.kind, std::ssize(axes)};
   key.insert(key.end(), axes.begin(), axes.end());
   std::optional<Strategy> kept;
@@ -184,10 +186,12 @@ const Options& ChoiceGraph::options(const Node& node, const Axes& axes, const Op
     const Rule& rule = by_alternative ? *kind.rule.alternative : kind.rule;
     const Strategy start = kept.value_or(Strategy{
         .mesh = mesh, .splits = std::vector<Axes>(rule.factors.size()), .by_alternative = by_alternative});
-    for (Strategy& strategy : StrategyLister(rule, kind.passages, axes).run(start)) {
+    const Passages passages = rule.linear.empty() ? Passages{} : kind.passages;
+    for (Strategy& strategy : StrategyLister(rule, passages, axes).run(start)) {
       const std::optional<Placement> placement = place(kind.signature, rule, std::move(strategy));
-      // Without a window, the alternative is the rule itself.
-      if (placement && (!by_alternative || placement->operands[0].has_windows()))
+      // Without a window or a normalized split, the alternative is the rule itself.
+      if (placement && (!by_alternative || placement->operands[0].has_windows() ||
+                        placement->strategy.splits_a(FactorKind::Normalized, rule)))
         options.push_back(option_for(node, *placement));
     }
   }

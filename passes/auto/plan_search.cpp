@@ -21,20 +21,32 @@ constexpr int kRefinements = 4;
 }  // namespace
 
 PlanSearch::PlanSearch(const Module& module, const Cluster& cluster) : graph_(module, cluster) {
-  const std::vector<Mesh::Axis>& axes = module.meshes[0]->axes();
-  for (int axis = 0; axis < static_cast<int>(axes.size()); ++axis) {
-    if (axes[axis].size > 1) axes_.push_back(axis);
+  std::vector<int> sizes;  // by axis, its largest on any mesh
+  for (const MeshRef& mesh : module.meshes) {
+    sizes.resize(std::max(sizes.size(), mesh->axes().size()));
+    for (size_t axis = 0; axis < mesh->axes().size(); ++axis)
+      sizes[axis] = std::max(sizes[axis], mesh->axes()[axis].size);
   }
-  std::stable_sort(axes_.begin(), axes_.end(), [&](int a, int b) { return axes[a].size > axes[b].size; });
+  for (int axis = 0; axis < std::ssize(sizes); ++axis) {
+    if (sizes[axis] > 1) axes_.push_back(axis);
+  }
+  std::stable_sort(axes_.begin(), axes_.end(), [&](int a, int b) { return sizes[a] > sizes[b]; });
   if (axes_.size() <= kMostAxesAtOnce) whole_mesh_.emplace(graph_, axes_, Picks{});
 }
 
 // As `memory_by_rank` will count it, but for the stops on a move's way.
 MemoryProfile PlanSearch::memory_of(const Picks& picks) {
+  std::vector<MemoryProfile> by_mesh;
+  for (const MeshRef& mesh : graph_.module().meshes) by_mesh.push_back(memory_of(picks, mesh->ranks()[0]));
+  return *std::ranges::max_element(by_mesh, {}, &MemoryProfile::peak);
+}
+
+MemoryProfile PlanSearch::memory_of(const Picks& picks, int rank) {
   const Lifetimes& lifetimes = graph_.lifetimes();
   MemoryProfile memory(lifetimes.whole_run());
   for (const Flow& flow : graph_.flows()) {
     const auto hold = [&](DistributionId distribution, Span span) {
+      if (graph_.distributions().sharding(distribution).mesh->position_of(rank) < 0) return;
       memory.hold(largest_part_bytes(graph_.module().type(flow.value), graph_.distributions()[distribution]),
                   span);
     };

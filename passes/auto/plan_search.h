@@ -16,7 +16,7 @@ struct Solution {
 // Finds the picks that run soonest, with or without a limit on memory. docs/auto.md explains how.
 class PlanSearch {
  public:
-  // `module` is specialized, has one mesh, and must outlive this.
+  // `module` is specialized, has a mesh of all its ranks, and must outlive this.
   PlanSearch(const Module& module, const Cluster& cluster);
 
   const ChoiceGraph& graph() const { return graph_; }
@@ -35,7 +35,9 @@ class PlanSearch {
 
   const Rung& rung(size_t index);
   Solution solve(double price, const std::vector<double>& shares);
+  // On the fullest of the meshes' first ranks, and on one.
   MemoryProfile memory_of(const Picks& picks);
+  MemoryProfile memory_of(const Picks& picks, int rank);
   std::vector<double> shares_after(const Rung& rung);
 
   ChoiceGraph graph_;

@@ -1,6 +1,10 @@
 #include "passes/auto/predict.h"
 
+#include <functional>
+
 #include "passes/pass.h"
+#include "passes/schedule/def_use.h"
+#include "passes/schedule/stages.h"
 #include "passes/spmd/moves.h"
 
 namespace pirogue {
@@ -9,14 +13,77 @@ namespace {
 class Predictor {
  public:
   Predictor(const Module& module, const Cluster& cluster)
-      : module_(module), model_(module, cluster), parts_(module.values.size()) {}
+      : module_(module),
+        model_(module, cluster),
+        parts_(module.values.size()),
+        stages_(module),
+        once_(stages_.count() + 1),
+        each_(once_) {}
 
   Prediction run() {
-    add(module_.body, 1);
-    return prediction_;
+    const std::vector<bool> recurs = find_recurring_ops();
+    for (size_t place = 0; place < recurs.size(); ++place) {
+      prediction_ = {};
+      add(module_.body.ops[place], 1);
+      const int stage = stages_.of(module_.body.ops[place]) + 1;
+      add_to(once_[stage], prediction_, recurs[place] ? 1 - module_.micro_batches.written : 1);
+      if (recurs[place]) add_to(each_[stage], prediction_, 1);
+    }
+    return module_.micro_batches.count > 1 && stages_.is_pipeline()
+               ? of_slowest_stage()
+               : of_all([](int) { return true; }, 1, module_.micro_batches.count);
   }
 
  private:
+  static void add_to(Prediction& total, const Prediction& part, double times) {
+    total.compute_seconds += times * part.compute_seconds;
+    total.move_seconds += times * part.move_seconds;
+    total.io_seconds += times * part.io_seconds;
+  }
+
+  // By op, whether it serves the second micro-batch alone. That one stands for all.
+  std::vector<bool> find_recurring_ops() const {
+    std::vector<bool> recurs(module_.body.ops.size());
+    if (module_.micro_batches.count == 1) return recurs;
+    const DefUse uses(module_);
+    for (size_t place = recurs.size(); place-- > 0;) {
+      const Values& results = module_.body.ops[place].results;
+      if (results.empty()) continue;
+      const int own = module_.value(results[0]).micro_batch;
+      const std::vector<int>& readers = uses.readers[results[0]];
+      recurs[place] = own >= 0 ? own % module_.micro_batches.written == 1
+                               : !readers.empty() &&
+                                     std::ranges::all_of(readers, [&](int reader) { return recurs[reader]; });
+    }
+    return recurs;
+  }
+
+  Prediction of_all(const std::function<bool(int stage)>& counts, double once, double micro_batches) const {
+    Prediction total;
+    for (int stage = Stages::kNone; stage < stages_.count(); ++stage) {
+      if (stage != Stages::kNone && !counts(stage)) continue;
+      add_to(total, once_[stage + 1], once);
+      add_to(total, each_[stage + 1], micro_batches);
+    }
+    return total;
+  }
+
+  // It waits for one micro-batch to pass through each of the others.
+  Prediction of_slowest_stage() const {
+    Prediction slowest;
+    double one_micro_batch = 0;
+    for (int stage = 0; stage < stages_.count(); ++stage) {
+      if (stages_.is_shared(stage)) continue;
+      Prediction own =
+          of_all([&](int other) { return stages_.contains(other, stage); }, 1, module_.micro_batches.count);
+      one_micro_batch += each_[stage + 1].seconds();
+      own.idle_seconds = -each_[stage + 1].seconds();
+      if (own.seconds() > slowest.seconds()) slowest = own;
+    }
+    slowest.idle_seconds += one_micro_batch;
+    return slowest;
+  }
+
   // A program with no mesh has no shardings.
   Sharding sharding_of(ValueId id) const { return module_.value(id).sharding.value_or(Sharding{}); }
 
@@ -24,24 +91,23 @@ class Predictor {
     parts_[id] = largest_part(module_.type(id).shape, distribution);
   }
 
-  void add(const Block& block, double turns) {
-    for (const ValueId argument : block.arguments) define(argument, {sharding_of(argument)});
-    for (const Op& op : block.ops) {
-      if (is_move(op) && module_.type(op.results[0]).is_static() && !module_.meshes.empty()) {
-        add_move(op, turns);
-        continue;
-      }
-      for (const ValueId result : op.results) define(result, {sharding_of(result)});
-      for (const Block& region : op.regions) add(region, turns * assumed_turns(op));
-      if (op.is(OpKind::Data)) {
-        prediction_.io_seconds +=
-            model_.feed_seconds(module_.type(op.results[0]), sharding_of(op.results[0]));
-      } else if (op.is(OpKind::Fetch)) {
-        prediction_.io_seconds +=
-            model_.fetch_seconds(module_.type(op.operands[0]), sharding_of(op.operands[0]));
-      } else if (!op.def->is_structural() && !model_.is_loaded(op.results[0])) {
-        prediction_.compute_seconds += turns * op_seconds(op);
-      }
+  void add(const Op& op, double turns) {
+    if (is_move(op) && module_.type(op.results[0]).is_static() && !module_.meshes.empty())
+      return add_move(op, turns);
+    for (const ValueId result : op.results) define(result, {sharding_of(result)});
+    for (const Block& region : op.regions) {
+      for (const ValueId argument : region.arguments) define(argument, {sharding_of(argument)});
+      for (const Op& inner : region.ops) add(inner, turns * assumed_turns(op));
+    }
+    if (const std::optional<RowMove> rows = row_move_of(module_, op)) {
+      prediction_.move_seconds += turns * model_.row_move_seconds(*rows);
+    } else if (op.is(OpKind::Data)) {
+      prediction_.io_seconds += model_.feed_seconds(module_.type(op.results[0]), sharding_of(op.results[0]));
+    } else if (op.is(OpKind::Fetch)) {
+      prediction_.io_seconds +=
+          model_.fetch_seconds(module_.type(op.operands[0]), sharding_of(op.operands[0]));
+    } else if (!op.def->is_structural() && !model_.is_loaded(op.results[0])) {
+      prediction_.compute_seconds += turns * op_seconds(op);
     }
   }
 
@@ -64,7 +130,12 @@ class Predictor {
   const Module& module_;
   CostModel model_;
   std::vector<Shape> parts_;  // by value, the largest
-  Prediction prediction_;
+  Stages stages_;
+  // By stage, after one for the ops that have none: what is done once in a run, and what for each
+  // micro-batch.
+  std::vector<Prediction> once_;
+  std::vector<Prediction> each_;
+  Prediction prediction_;  // of the op at hand
 };
 
 void add_port(Module& module, const std::string& name, ValueId value) {
@@ -114,7 +185,12 @@ Prediction predict(const Module& module, const Cluster& cluster) { return Predic
 
 double placement_seconds(const CostModel& model, const Op& op, const Signature& signature, const Rule& rule,
                          const Placement& placement) {
-  if (placement.strategy.splits_a(FactorKind::Normalized, rule)) {
+  // To write a ring out takes time with the square of its ranks.
+  constexpr int kMostRanksWrittenOut = 4;
+  const Strategy& strategy = placement.strategy;
+  const auto& stated = strategy.rule_within(rule).split_cost;
+  const bool is_normalized = strategy.splits_a(FactorKind::Normalized, rule);
+  if (is_normalized && (!stated || strategy.mesh->size() <= kMostRanksWrittenOut)) {
     // It will be written as other ops, with collectives between them.
     Module module = alone(model, op, placement);
     insert_reshard(module, {});
@@ -128,7 +204,20 @@ double placement_seconds(const CostModel& model, const Op& op, const Signature& 
   }
   for (size_t i = 0; i < signature.results.size(); ++i)
     local.results.push_back(largest_part(signature.results[i].shape, {placement.results[i]}));
-  return model.op_seconds(op, signature, rule, local);
+  const double seconds = model.op_seconds(op, signature, rule, local);
+  if (!is_normalized) return seconds;
+  const SplitCost cost = stated(strategy.shard_counts());
+  Axes used, normalized;
+  for (size_t factor = 0; factor < strategy.splits.size(); ++factor) {
+    const Axes& axes = strategy.splits[factor];
+    used.insert(used.end(), axes.begin(), axes.end());
+    if (strategy.rule_within(rule).factors[factor].kind == FactorKind::Normalized)
+      normalized.insert(normalized.end(), axes.begin(), axes.end());
+  }
+  // The parts of an op that is written out pass through memory, which is taken to double its time.
+  return 2 * seconds * cost.rounds + model.transfer_seconds(*strategy.mesh, normalized,
+                                                            cost.bytes / shard_count(*strategy.mesh, used),
+                                                            cost.exchanges);
 }
 
 }  // namespace pirogue

@@ -11,7 +11,9 @@ struct Prediction {
   double move_seconds = 0;
   double io_seconds = 0;  // feeding and fetching
 
-  double seconds() const { return compute_seconds + move_seconds + io_seconds; }
+  double idle_seconds = 0;  // while a pipeline fills and drains
+
+  double seconds() const { return compute_seconds + move_seconds + io_seconds + idle_seconds; }
 };
 
 // Of a global program after `insert-reshard`.

@@ -23,7 +23,9 @@ Module Problem::specialized(const std::vector<Annotation>& added) const {
 
 Module Problem::sharded(const std::vector<Annotation>& added) const {
   Module result = specialized(added);
-  run_passes(Stage::Shard, Stage::Shard, result, context, Verify::Never);
+  PassContext predicting = context;
+  predicting.samples_micro_batches = true;
+  run_passes(Stage::Shard, Stage::Shard, result, predicting, Verify::Never);
   return result;
 }
 

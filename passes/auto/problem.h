@@ -28,7 +28,7 @@ struct Problem {
   // The program with the user's annotations and `added`, specialized. A plan is
   // always judged by what these passes make of it, so that it means the same when it is read from a file.
   Module specialized(const std::vector<Annotation>& added = {}) const;
-  // The same after `insert-reshard`.
+  // The same after the stage Shard, for `outcome_of` alone: some micro-batches may be left out.
   Module sharded(const std::vector<Annotation>& added = {}) const;
 };
 

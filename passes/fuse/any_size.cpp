@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/ops/fused.h"
+#include "ir/schedule.h"
 #include "passes/fuse/images.h"
 #include "passes/fuse/support.h"
 #include "passes/pipeline.h"
@@ -13,7 +14,8 @@ namespace {
 bool is_fused_convolution(const Op& op) { return op.def->has(kInternal) && op.attrs.has("kernel_size"); }
 
 bool convolves_images_of_any_size(const Module& module) {
-  if (!module.meshes.empty() || has_gradients_to_take(module)) return false;
+  if (!module.meshes.empty() || has_gradients_to_take(module) || find_schedule(module) != nullptr)
+    return false;
   bool takes_any_size = false;
   for (const Op* input : ops_of(module, OpKind::Data)) {
     if (input->attrs.integer("lod_level") > 0) return false;

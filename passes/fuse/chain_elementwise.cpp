@@ -90,13 +90,20 @@ class Chainer {
     std::unordered_map<ValueId, int> uses_within;
     Group group;
     Group candidates = {last};
+    int batch = -1;
+
     while (!candidates.empty()) {
       const size_t place = candidates.extract(std::prev(candidates.end())).value();
       const Op& op = block.ops[place];
       const ValueId made = op.results[0];
       // A smaller result would be computed again for each element that it is broadcast to.
       if (place != last && (uses_within[made] != uses_[made] || module_.type(made) != result)) continue;
+      // A sum over micro-batches would keep all its terms.
+      const int own = module_.value(made).micro_batch;
+      if (place != last && own >= 0 && own != batch && batch >= 0) continue;
+      batch = std::max(batch, own);
       group.insert(place);
+
       if (const Steps chain = steps_of(block, group);
           !fits_in_a_chain(chain.steps, static_cast<int>(chain.operands.size()))) {
         group.erase(place);

@@ -31,7 +31,8 @@ class LayoutChooser {
   }
 
   std::optional<Values> rewrite(const Op& op, Emitter& emitter) {
-    if (op.def != nullptr && op.def->has(kCommunication)) return moved_exchange(op, emitter);
+    if (op.def != nullptr && op.def->has(kCommunication))
+      return op.def->has(kRoutesRows) ? std::nullopt : moved_exchange(op, emitter);
     if (!is_plain(module_, op, sizes_) || op.results.size() != 1 || op.operands.empty()) return std::nullopt;
     for (const ValueId id : op.operands) {
       if (id != kNoValue && !module_.type(id).lod.empty()) return std::nullopt;

@@ -190,9 +190,9 @@ class GroupEmitter {
                    emitter_.type(weights).dtype);
   }
 
-  void pack_weights(ValueId weights, const Shape& matrices, bool transposed) {
-    attrs_.set("panel_width", target_.panel_width);
-    if (!target_.packs_weights()) {
+  void pack_weights(ValueId weights, const Shape& matrices, bool transposed, bool pays = true) {
+    attrs_.set("panel_width", pays ? target_.panel_width : 0);
+    if (!target_.packs_weights() || !pays) {
       attrs_.set("transposed", transposed);
       operands_[kWeights] = reshape_to(emitter_, weights, matrices);
       return;
@@ -210,7 +210,11 @@ class GroupEmitter {
       const Shape turned = {1, shape[1], shape[0]};
       pack_weights(permuted(emitter_, weights, {1, 0}), turned, true);
     } else {
-      pack_weights(weights, {1, shape[0], shape[1]}, transposed);
+      // A packed copy that each run must make pays only if several blocks of rows share it.
+      constexpr int64_t kMostRowsUnpacked = 144;
+      pack_weights(
+          weights, {1, shape[0], shape[1]}, transposed,
+          group_.has_load_time_weights || emitter_.type(product_.operands[0]).shape[0] > kMostRowsUnpacked);
     }
     return emitter_.emit("fused_matmul", operands_, attrs_);
   }

@@ -85,9 +85,7 @@ class Enumerator {
       if (on_mesh(operands[i])) hear_partial(operands, static_cast<int>(i));
     }
     const AxisMask in_operands = present_;
-    // A table's gradient can be far larger than the rows that it is made of, so those may be the cheaper to
-    // gather.
-    if (op_.def->has(kExpandsLate) && !rule_.linear.empty()) open_ |= present_ & ~firm_;
+    if (rule_.spreads) open_ |= present_ & ~firm_;
     for (size_t i = 0; i < results.size(); ++i) {
       if (results[i].sharding != nullptr) hear_result(results[i], rule_.results[i], in_operands);
       if (results[i].hint != nullptr) hear_wish(*results[i].hint, rule_.results[i], in_operands);
@@ -275,15 +273,42 @@ class Enumerator {
   std::vector<std::vector<int>> options_;            // by axis
 };
 
+// The axes that split, or should split, more than one of an op's tensors. Only those call for an alternative
+// that has exchanges of its own: where just a table is split, one reduction is quicker, and fits in a CUDA
+// graph.
+AxisMask shared_axes(const std::vector<Held>& operands, const std::vector<Held>& results,
+                     const MeshRef& mesh) {
+  std::vector<AxisMask> dims;
+  for (const std::vector<Held>* tensors : {&operands, &results}) {
+    for (const Held& held : *tensors) {
+      const Sharding* sharding = held.sharding != nullptr ? held.sharding : held.hint;
+      if (sharding == nullptr || !same_mesh(sharding->mesh, mesh)) continue;
+      for (const Axes& axes : sharding->dims) dims.push_back(mask_of(axes));
+    }
+  }
+  AxisMask once = 0, twice = 0, shared = 0;
+  for (const AxisMask axes : dims) {
+    twice |= once & axes;
+    once |= axes;
+  }
+  // An axis counts too if it splits a dim together with one of those.
+  for (const AxisMask axes : dims) shared |= (axes & twice) != 0 ? axes : 0;
+  return shared;
+}
+
 }  // namespace
 
 std::vector<Candidate> candidates_for(const Signature& op, const Rule& rule,
                                       const std::vector<Held>& operands, const std::vector<Held>& results,
                                       const MeshRef& world, Freedom freedom) {
   std::vector<MeshRef> meshes;
+  const auto anchors = [&](const Held& held) {
+    return held.is_weight && held.sharding->mesh->size() < world->size();
+  };
+  const bool is_anchored = std::ranges::any_of(operands, anchors);
   for (const std::vector<Held>* tensors : {&operands, &results}) {
     for (const Held& held : *tensors) {
-      if (held.sharding == nullptr) continue;
+      if (held.sharding == nullptr || (is_anchored && tensors == &operands && !anchors(held))) continue;
       const MeshRef& mesh = held.sharding->mesh;
       // An operand that every rank holds whole is at home on any mesh.
       if (tensors == &operands && held.sharding->is_replicated() && same_mesh(mesh, world)) continue;
@@ -299,6 +324,23 @@ std::vector<Candidate> candidates_for(const Signature& op, const Rule& rule,
     const size_t first = found.size();
     Enumerator(op, *rule.alternative, mesh, freedom).run(operands, results, found);
     for (size_t i = first; i < found.size(); ++i) found[i].placement.strategy.by_alternative = true;
+    if (!rule.alternative->split_cost) continue;
+    const AxisMask contested = shared_axes(operands, results, mesh);
+    const auto is_uncalled_for = [&](const Candidate& candidate) {
+      AxisMask used = 0;
+      for (size_t factor = 0; factor < rule.alternative->factors.size(); ++factor) {
+        if (rule.alternative->factors[factor].kind == FactorKind::Normalized)
+          used |= mask_of(candidate.placement.strategy.splits[factor]);
+      }
+      for (size_t i = 0; i < operands.size(); ++i) {
+        if (operands[i].is_weight && !operands[i].sharding->is_replicated() &&
+            candidate.placement.operands[i].sharding != *operands[i].sharding)
+          return true;
+      }
+      return used == 0 || (used & ~contested) != 0;
+    };
+    found.erase(std::remove_if(found.begin() + static_cast<int64_t>(first), found.end(), is_uncalled_for),
+                found.end());
   }
   return found;
 }

@@ -17,6 +17,9 @@ struct Held {
   // give way to those that stem from annotations.
   AxisMask loose = 0;
   const Sharding* hint = nullptr;  // of a free result; see find_hints
+  // An op runs on the mesh of a weight that it reads, unless its result is annotated with another. That is
+  // what makes a stage.
+  bool is_weight = false;
 };
 
 struct Candidate {

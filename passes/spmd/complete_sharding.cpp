@@ -60,7 +60,8 @@ void separate_loop_results(Module& module, Block& block) {
 void complete_sharding(Module& module, const PassContext& /*context*/) {
   if (module.meshes.empty()) return;
   walk(module.body, [](const Op& op) {
-    if (op.is(OpKind::FetchWindow)) fail_at(op.location, "run canonicalize before sharding a program again");
+    if (op.is(OpKind::FetchWindow) || op.is(OpKind::SendRows))
+      fail_at(op.location, "run canonicalize before sharding a program again");
   });
   settle_dynamic_values(module);
   separate_loop_results(module, module.body);

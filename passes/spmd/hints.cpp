@@ -7,18 +7,6 @@ namespace {
 
 using Hints = std::vector<std::optional<Sharding>>;
 
-// What the operands would be if the op gave its result `index` split as `hint`.
-std::vector<Distribution> operands_for(const Module& module, const Op& op, size_t index,
-                                       const Sharding& hint) {
-  if (op.is(OpKind::Reshard)) return {{hint}};
-  if (op.def->rule == nullptr) return {};
-  const Signature signature = signature_of(module, op);
-  const Rule rule = rule_of(signature);
-  std::optional<Placement> placement =
-      place(signature, rule, {hint.mesh, splits_by_factor(hint, rule.results[index], rule)});
-  return placement ? std::move(placement->operands) : std::vector<Distribution>{};
-}
-
 void pass_back(const Module& module, const Block& block, Hints& hints) {
   for (auto op = block.ops.rbegin(); op != block.ops.rend(); ++op) {
     for (const Block& region : op->regions) pass_back(module, region, hints);
@@ -41,6 +29,17 @@ void pass_back(const Module& module, const Block& block, Hints& hints) {
 }
 
 }  // namespace
+
+std::vector<Distribution> operands_for(const Module& module, const Op& op, size_t index,
+                                       const Sharding& hint) {
+  if (op.is(OpKind::Reshard)) return {{hint}};
+  if (op.def->rule == nullptr) return {};
+  const Signature signature = signature_of(module, op);
+  const Rule rule = rule_of(signature);
+  std::optional<Placement> placement =
+      place(signature, rule, {hint.mesh, splits_by_factor(hint, rule.results[index], rule)});
+  return placement ? std::move(placement->operands) : std::vector<Distribution>{};
+}
 
 std::vector<std::optional<Sharding>> find_hints(const Module& module) {
   Hints hints(module.values.size());

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "passes/expansion.h"
+#include "passes/load_time.h"
 #include "passes/pass.h"
 #include "passes/spmd/candidates.h"
 #include "passes/spmd/copies.h"
@@ -21,7 +22,11 @@ struct Decision {
 class ReshardInserter {
  public:
   explicit ReshardInserter(Module& module)
-      : module_(module), world_(world_mesh(module)), table_(module), copies_(module, table_) {}
+      : module_(module),
+        world_(world_mesh(module)),
+        table_(module),
+        copies_(module, table_),
+        stored_(find_stored_values(module)) {}
 
   void run() {
     decide_block(module_.body, nullptr);
@@ -60,7 +65,8 @@ class ReshardInserter {
     if (op.is(OpKind::State)) states_[op.attrs.string("name")] = op.results[0];
     if (op.is(OpKind::SetState)) return {copies_.distribution_of(states_.at(op.attrs.string("name")))};
     if (op.is(OpKind::Fetch)) return {copies_.distribution_of(op.operands[0])};
-    if (op.is(OpKind::FetchWindow)) fail_at(op.location, "run canonicalize before sharding a program again");
+    if (op.is(OpKind::FetchWindow) || op.is(OpKind::SendRows))
+      fail_at(op.location, "run canonicalize before sharding a program again");
     if (op.is(OpKind::Reshard)) return {copies_.distribution_of(op.results[0])};
     std::vector<DistributionId> needs;
     if (op.operands.empty()) return needs;
@@ -75,6 +81,7 @@ class ReshardInserter {
     std::vector<Held> held;
     for (const ValueId id : values) {
       held.push_back({id != kNoValue && module_.value(id).sharding ? &*module_.value(id).sharding : nullptr});
+      held.back().is_weight = held.back().sharding != nullptr && id < std::ssize(stored_) && stored_[id];
     }
     return held;
   }
@@ -180,10 +187,31 @@ class ReshardInserter {
     }
   }
 
-  // Writes an op that normalises along a split dim as local work and small reductions.
-  bool append_split_normalization(const Op& op, const Strategy& strategy, Block& block) {
-    const Rule rule = rule_of(signature_of(module_, op));
+  // The op then finds the rows for its part of the table where they would be after an all-gather.
+  void send_rows(Op& op, const Rule::SentRows& sent, Block& block) {
+    ValueId& rows = op.operands[sent.rows];
+    Sharding arrived = *module_.value(rows).sharding;
+    arrived.dims[0].clear();
+    const std::string name = module_.value(rows).name;
+    rows = Emitter(module_, block, op.location)
+               .emit("send_rows", {rows, op.operands[sent.ids]},
+                     {{"table_rows", module_.type(op.results[0]).shape[0]}, {"dims", sent.dims}});
+    module_.rename(rows, name);
+    module_.value(rows).sharding = std::move(arrived);
+    module_.value(rows).derived = true;
+  }
+
+  // Writes an op that normalises along a split dim as local work and small reductions. False if the op stays.
+  bool append_split_normalization(Op& op, const Strategy& strategy, Block& block) {
+    const Rule own_rule = rule_of(signature_of(module_, op));
+    const Rule& rule = strategy.rule_within(own_rule);
     if (!strategy.splits_a(FactorKind::Normalized, rule)) return false;
+    if (rule.sent_rows) {
+      send_rows(op, *rule.sent_rows, block);
+      return false;
+    }
+    Values operands = op.operands;
+    for (const AttrOperand& given : op.attr_operands) operands.push_back(given.value);
     std::vector<std::vector<Range>> shards(rule.factors.size());
     for (size_t factor = 0; factor < shards.size(); ++factor) {
       const Axes& axes = strategy.splits[factor];
@@ -194,7 +222,7 @@ class ReshardInserter {
     Block unused;
     std::optional<std::vector<Op>> parts =
         replacement_for(op, Emitter(module_, unused),
-                        [&](Emitter& emitter) { return rule.expand_split(emitter, op.operands, shards); });
+                        [&](Emitter& emitter) { return rule.expand_split(emitter, operands, shards); });
     for (const Op& part : parts.value()) {
       // So that a report says whose statistics move: %y.max for a softmax that gives %y.
       for (const ValueId id : part.results) {
@@ -207,7 +235,7 @@ class ReshardInserter {
   }
 
   void append_part(Op part, Block& block) {
-    if (part.def->expand != nullptr) {
+    if (part.def->expand != nullptr && !part.def->has(kExpandsLate)) {
       Block unused;
       std::optional<std::vector<Op>> parts =
           replacement_for(part, Emitter(module_, unused), [&](Emitter& emitter) {
@@ -226,6 +254,8 @@ class ReshardInserter {
   MeshRef world_;
   DistributionTable table_;
   Copies copies_;
+  std::vector<bool> stored_;
+
   std::unordered_map<const Op*, Decision> decisions_;
   std::map<std::string, ValueId> states_;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/emitter.h"
+#include "ir/schedule.h"
 #include "ir/sharding/rule.h"
 #include "passes/expansion.h"
 #include "passes/fuse/images.h"
@@ -43,6 +44,8 @@ class Partitioner {
       located(op.location, op.name, [&] {
         if (is_move(op)) {
           add_move(op, emitter);
+        } else if (const std::optional<RowMove> move = row_move_of(global_, op)) {
+          add_row_move(op, *move, emitter);
         } else if (op.def->is_structural()) {
           add_structural(op, emitter);
         } else if (holds(op.results[0])) {
@@ -140,6 +143,17 @@ class Partitioner {
     emitter.keep(std::move(local));
   }
 
+  void add_row_move(const Op& op, const RowMove& move, Emitter& emitter) {
+    Op local = op;
+    local.name = "exchange_rows";
+    local.attrs = move.attrs();
+    local.operands = held_among(op.operands);
+    local.results = held_among(op.results);
+    for (const ValueId result : local.results) localize_type(result);
+    emitter.check(local);
+    emitter.keep(std::move(local));
+  }
+
   void add_filled(const Op& op, ValueId result, Reduction reduction, Emitter& emitter) {
     const Type& type = local_.type(result);
     Op full;
@@ -194,7 +208,9 @@ class Partitioner {
     const Signature signature = signature_of(global_, op);
     const Rule own_rule = rule_of(signature);
     const Rule& rule =
-        own_rule.alternative && has_windows_[op.operands[0]] ? *own_rule.alternative : own_rule;
+        own_rule.alternative && !own_rule.alternative->split_cost && has_windows_[op.operands[0]]
+            ? *own_rule.alternative
+            : own_rule;
     const bool windowed = is_windowed(op, rule);
     if (is_whole(op) && !windowed) return emitter.keep(op);
 
@@ -242,6 +258,7 @@ void partition(Module& module, const PassContext& context) {
   if (context.rank < 0 || context.rank >= module.rank_count()) {
     fail_at(module.source, "there is no rank {}: the program has {}", context.rank, module.rank_count());
   }
+  set_schedule(module, {});
   if (module.meshes.empty()) {
     walk(module.body, [](Op& op) {
       if (is_move(op)) op = forwarding_op("assign", op.operands[0], op.results[0], op.location);

@@ -29,6 +29,10 @@ class Reporter {
   void report(const Block& block, bool nested, std::vector<MoveReport>& reports) const {
     for (const Op& op : block.ops) {
       for (const Block& region : op.regions) report(region, true, reports);
+      if (const std::optional<RowMove> rows = row_move_of(module_, op)) {
+        reports.push_back(describe(op, *rows));
+        reports.back().repeats = nested;
+      }
       if (!is_move(op) || !module_.type(op.results[0]).is_static()) continue;
       if (!module_.value(op.operands[0]).sharding || !module_.value(op.results[0]).sharding) continue;
       const Move move = move_of(module_, op);
@@ -39,6 +43,26 @@ class Reporter {
   }
 
  private:
+  MoveReport describe(const Op& op, const RowMove& move) const {
+    const std::string& name = module_.value(op.operands[0]).name;
+    MoveReport report{.kind = "exchange_rows",
+                      .value = name,
+                      .location = op.location,
+                      .reason = fmt::format("only the rows of %{} that the ids name travel; the bytes are "
+                                            "for ids that differ and are spread evenly",
+                                            name),
+                      .type = module_.type(op.results[0]),
+                      .from = move.from,
+                      .to = move.to(),
+                      .consumer = op.name,
+                      .causes = annotations_near(op.operands[0])};
+    for (const int axis : move.from.dims[move.axis]) report.axes.push_back(move.from.mesh->axes()[axis].name);
+    report.bytes_received.resize(module_.rank_count());
+    for (const int rank : move.from.mesh->ranks())
+      report.bytes_received[rank] = static_cast<int64_t>(move.expected_bytes());
+    return report;
+  }
+
   MoveReport describe(const Op& op, const Move& move) const {
     MoveReport report{.kind = std::string(move.kind()),
                       .location = op.location,

@@ -9,7 +9,8 @@ namespace pirogue {
 
 // One communication op of a program.
 struct MoveReport {
-  std::string kind;   // all_reduce, all_gather, reduce_scatter, all_to_all, broadcast or send_recv
+  std::string
+      kind;  // all_reduce, all_gather, reduce_scatter, all_to_all, broadcast, send_recv or exchange_rows
   std::string value;  // the name of the value that moves
   Strings axes;
   std::vector<int64_t> bytes_received;  // by rank, each time that it runs

@@ -4,6 +4,7 @@
 #include <map>
 #include <unordered_set>
 
+#include "passes/load_time.h"
 #include "passes/spmd/hints.h"
 
 namespace pirogue {
@@ -58,6 +59,7 @@ class Search {
   Cost run() {
     for (position_ = 0; position_ < block_.ops.size(); ++position_) {
       const Op& op = block_.ops[position_];
+      take_up(op);
       if (!op.regions.empty()) {
         decide();
         const Cost cost = op.is(OpKind::If) ? search_branches(op) : search_loop(op);
@@ -137,7 +139,9 @@ class Search {
     std::string text = op.name + to_string(op.attrs);
     for (const AttrOperand& operand : op.attr_operands) text += " " + operand.name;
     for (const ValueId id : op.operands)
-      text += id == kNoValue ? " none" : to_string(completion_.module().type(id));
+      text += id == kNoValue
+                  ? " none"
+                  : to_string(completion_.module().type(id)) + (completion_.is_weight(id) ? "w" : "");
     for (const ValueId id : op.results) {
       const Sharding* hint = completion_.hint(id);
       text += fmt::format("{} {} {}", to_string(completion_.module().type(id)), completion_.annotation(id),
@@ -164,6 +168,8 @@ class Search {
       held_operands.push_back(
           {operand.value == kNoValue ? nullptr : &table_.sharding(operand.distribution), operand.loose});
     }
+    for (size_t i = 0; i < operands.size(); ++i)
+      held_operands[i].is_weight = op.operands[i] != kNoValue && completion_.is_weight(op.operands[i]);
     for (const ValueId result : op.results) {
       const DistributionId annotation = completion_.annotation(result);
       held_results.push_back(annotation == kNoDistribution ? Held{.hint = completion_.hint(result)}
@@ -236,16 +242,57 @@ class Search {
     }
     for (const ValueId result : op.results)
       completion_.distributions[result] = completion_.annotation(result);
-    keep_cheapest(successors);
-    if (paths_.size() > 1) return;
-    // With one path left its choices are final, and long-lived values need not be carried along.
-    decide();
-    std::erase_if(paths_[0].holdings,
-                  [](const Holding& holding) { return !holding.is_copy && holding.loose == 0; });
+    keep_cheapest(successors, is_settled(op) ? 1 : kBeamWidth);
+
+    // With one path left its choices are final.
+    if (paths_.size() == 1) decide();
+    set_aside();
+  }
+
+  // An earlier completion has judged this op by what follows it.
+  bool is_settled(const Op& op) const {
+    const auto is_derived = [&](ValueId id) {
+      const Value& value = completion_.module().value(id);
+      return value.sharding && value.derived && value.micro_batch >= 0;
+    };
+    return !op.results.empty() && std::ranges::all_of(op.results, is_derived);
+  }
+
+  // What all paths hold alike is kept apart until it is read, since a backward pass keeps thousands of values
+  // alive.
+  void set_aside() {
+    const Holdings first = paths_[0].holdings;
+    for (auto at = first.begin(); at != first.end();) {
+      const ValueId value = at->value;
+      const auto of_value = [&](auto& holdings) {
+        return std::ranges::equal_range(holdings, value, {}, &Holding::value);
+      };
+      const auto own = of_value(first);
+      at = own.end();
+      if (!std::ranges::all_of(
+              paths_, [&](const Path& path) { return std::ranges::equal(of_value(path.holdings), own); }))
+        continue;
+      agreed_[value].assign(own.begin(), own.end());
+      for (Path& path : paths_) {
+        const auto range = of_value(path.holdings);
+        path.holdings.erase(range.begin(), range.end());
+      }
+    }
+  }
+
+  void take_up(const Op& op) {
+    for (const ValueId id : op.inputs()) {
+      const auto found = agreed_.extract(id);
+      for (size_t i = 0; found && i < paths_.size(); ++i) {
+        Holdings& holdings = paths_[i].holdings;
+        holdings.insert(std::ranges::lower_bound(holdings, id, {}, &Holding::value), found.mapped().begin(),
+                        found.mapped().end());
+      }
+    }
   }
 
   // A path is ranked with the reductions that it has put off.
-  void keep_cheapest(const std::map<Holdings, Successor>& successors) {
+  void keep_cheapest(const std::map<Holdings, Successor>& successors, size_t width) {
     std::vector<std::pair<Cost, const std::pair<const Holdings, Successor>*>> ranked;
     for (const auto& entry : successors) {
       Cost rank = entry.second.cost;
@@ -255,7 +302,7 @@ class Search {
     }
     std::stable_sort(ranked.begin(), ranked.end(),
                      [](const auto& a, const auto& b) { return a.first < b.first; });
-    ranked.resize(std::min(ranked.size(), kBeamWidth));
+    ranked.resize(std::min(ranked.size(), width));
     paths_.clear();
     for (const auto& [rank, entry] : ranked) {
       paths_.push_back({entry->first, entry->second.cost, static_cast<int>(steps_.size())});
@@ -339,6 +386,7 @@ class Search {
   std::unordered_set<ValueId> stepped_;
   size_t position_ = 0;
   std::vector<Path> paths_;  // cheapest first
+  std::unordered_map<ValueId, Holdings> agreed_;
   std::vector<Step> steps_;
   // A model's layers repeat. The holdings are of no value in particular.
   std::unordered_map<std::string, std::map<Holdings, Choices>> known_choices_;
@@ -351,7 +399,8 @@ Completion::Completion(Module& module)
       module_(module),
       world_(world_mesh(module)),
       table_(module),
-      hints_(find_hints(module)) {
+      hints_(find_hints(module)),
+      stored_(find_stored_values(module)) {
   for (const Value& value : module.values) {
     annotations_.push_back(value.sharding ? table_.id_of({*value.sharding}) : kNoDistribution);
   }

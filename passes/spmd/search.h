@@ -29,6 +29,7 @@ class Completion {
   // The user's sharding of `value`, or kNoDistribution.
   DistributionId annotation(ValueId value) const { return annotations_[value]; }
   const Sharding* hint(ValueId value) const { return hints_[value] ? &*hints_[value] : nullptr; }
+  bool is_weight(ValueId value) const { return stored_[value]; }
   // Whole on every rank: where an unannotated input starts, since any part of it is then free.
   DistributionId everywhere(ValueId value);
   DistributionId without_partial(DistributionId distribution);
@@ -47,6 +48,7 @@ class Completion {
   DistributionTable table_;
   std::vector<DistributionId> annotations_;
   std::vector<std::optional<Sharding>> hints_;
+  std::vector<bool> stored_;
 };
 
 // Goes forward through a block, and decides a distribution for every value in it. It follows the few cheapest

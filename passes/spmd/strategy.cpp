@@ -108,6 +108,13 @@ Cost statistics_cost(const Signature& op, const Rule& rule, const Placement& pla
   return {.bytes = bytes, .collectives = bytes > 0 ? rule.statistics : 0};
 }
 
+Cost stated_cost(const Rule& rule, const Strategy& strategy) {
+  const SplitCost cost = rule.split_cost(strategy.shard_counts());
+  double replicas = strategy.mesh->size();
+  for (const int shards : strategy.shard_counts()) replicas /= shards;
+  return {.bytes = cost.bytes * replicas, .collectives = cost.exchanges};
+}
+
 double largest_shard(const Type& type, const Sharding& sharding) {
   if (!type.is_static()) return 0;
   double elements = 1;
@@ -141,11 +148,18 @@ bool place_operands(const Signature& op, const Rule& rule, const Strategy& strat
 }  // namespace
 
 bool Strategy::splits_a(FactorKind kind, const Rule& rule) const {
-  const std::vector<Factor>& factors = rule_within(rule).factors;
+  // `rule` may be the alternative already.
+  const std::vector<Factor>& factors = (rule.alternative ? rule_within(rule) : rule).factors;
   for (size_t i = 0; i < splits.size(); ++i) {
     if (factors[i].kind == kind && shard_count(*mesh, splits[i]) > 1) return true;
   }
   return false;
+}
+
+std::vector<int> Strategy::shard_counts() const {
+  std::vector<int> counts;
+  for (const Axes& axes : splits) counts.push_back(shard_count(*mesh, axes));
+  return counts;
 }
 
 bool can_split(const Factor& factor) {
@@ -168,9 +182,9 @@ std::optional<Placement> place(const Signature& op, const Rule& rule, Strategy s
     placement.results.push_back(std::move(*sharding));
   }
   if (!place_operands(op, rule, strategy, placement)) return std::nullopt;
-  if (rule.expand_split && strategy.splits_a(FactorKind::Normalized, rule)) {
+  if ((rule.expand_split || rule.sent_rows) && strategy.splits_a(FactorKind::Normalized, rule)) {
     if (!partial.empty()) return std::nullopt;
-    placement.cost += statistics_cost(op, rule, placement);
+    placement.cost += rule.split_cost ? stated_cost(rule, strategy) : statistics_cost(op, rule, placement);
   }
   placement.strategy = std::move(strategy);
   return placement;

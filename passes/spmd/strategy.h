@@ -24,6 +24,8 @@ struct Strategy {
   const Rule& rule_within(const Rule& rule) const { return by_alternative ? *rule.alternative : rule; }
   // Whether it cuts a factor of that kind into several shards.
   bool splits_a(FactorKind kind, const Rule& rule) const;
+  // By factor.
+  std::vector<int> shard_counts() const;
 };
 
 // What a strategy asks of the operands, and what it gives.

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <deque>
 
+#include "ir/schedule.h"
 #include "passes/expansion.h"
 #include "passes/pass.h"
 #include "passes/train/backward_pass.h"
@@ -47,14 +48,6 @@ void differentiate_block(Module& module, Block& block, const Emitter* outer, std
   block.ops = std::move(emitted.ops);
 }
 
-// pir-opt may be given no sizes. The `grad` then stays.
-bool waits_for_sizes(const Module& module) {
-  return std::ranges::any_of(ops_of(module, OpKind::Data), [&](const Op* data) {
-    const Type& type = module.type(data->results[0]);
-    return type.kind == ValueKind::Dense && !type.is_static();
-  });
-}
-
 }  // namespace
 
 void differentiate(Module& module, const PassContext& context) {
@@ -62,11 +55,24 @@ void differentiate(Module& module, const PassContext& context) {
   if (context.precision == Precision::F16)
     fail_at(module.source,
             "gradients are not taken under the precision f16, in which small ones would vanish; use bf16");
+  std::vector<Op>& ops = module.body.ops;
+  const auto first_grad = std::ranges::find_if(ops, [](const Op& op) { return op.is(OpKind::Grad); });
+  if (const auto schedule = ops.begin() + static_cast<int64_t>(start_of_backward_pass(module));
+      schedule != ops.end())
+    schedule < first_grad ? std::rotate(schedule, schedule + 1, first_grad)
+                          : std::rotate(first_grad, schedule, schedule + 1);
   differentiate_block(module, module.body, nullptr, {});
   remove_dead_ops(module);
   PassContext as_it_is = context;
   as_it_is.inputs.clear();
   specialize(module, as_it_is);  // expands what the rules have emitted
+}
+
+bool waits_for_sizes(const Module& module) {
+  return std::ranges::any_of(ops_of(module, OpKind::Data), [&](const Op* data) {
+    const Type& type = module.type(data->results[0]);
+    return type.kind == ValueKind::Dense && !type.is_static();
+  });
 }
 
 bool has_gradients_to_take(const Module& module) {

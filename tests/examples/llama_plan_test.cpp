@@ -1,10 +1,12 @@
 #include <gtest/gtest.h>
 
 #include "examples/llama/model.h"
+#include "frontend/files/mapped_file.h"
 #include "interpreter/compile/cluster_reader.h"
 #include "interpreter/compile/executable.h"
 #include "passes/auto/cluster_file.h"
 #include "passes/auto/find_plan.h"
+#include "pirogue/train.h"
 
 namespace pirogue {
 namespace {
@@ -31,6 +33,24 @@ TEST(LlamaPlan, FitsAndIsNoSlowerThanTheUsualOneOnTwoAxes) {
     EXPECT_LE(found.outcome.prediction.seconds(), predict(problem.sharded(), problem.cluster).seconds())
         << found.text;
   }
+}
+
+TEST(LlamaPlan, TheUsualOneForTrainingFits) {
+  if (PIROGUE_SANITIZED) GTEST_SKIP() << "it needs all eighty layers";
+  const std::string folder = PIROGUE_SOURCE_DIR "/examples/llama/70b/";
+  Program program =
+      llama::build_program(llama::read_config(folder + "config.json"), nullptr, {.with_loss = true});
+  program.apply_plan(MappedFile(folder + "training.plan").bytes());
+  const Type texts{DType::I64, {1024, 4096}};
+  Problem problem{.module = minimize(program, "loss").module(),
+                  .context = context_for(tuned_cpu_kernels(), {{"ids", texts}, {"labels", texts}}),
+                  .cluster = read_cluster(PIROGUE_SOURCE_DIR "/examples/h100.cluster")};
+  problem.context.precision = Precision::BF16;
+  const PlanOutcome outcome = outcome_of(problem.sharded(), problem.cluster);
+  EXPECT_LE(outcome.memory, problem.cluster.memory);
+  // Six operations for each weight and token, and Adam's 12 bytes for a weight, shared by the ranks.
+  EXPECT_GT(outcome.prediction.seconds(), 6 * 69e9 * 1024 * 4096 / 512 / problem.cluster.flops);
+  EXPECT_GT(outcome.memory, 12 * 70e9 / 512);
 }
 
 }  // namespace

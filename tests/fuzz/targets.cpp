@@ -91,7 +91,7 @@ void fuzz_pickle(std::string_view bytes) {
 }
 
 void check_plan_reads_back(const Mesh& mesh, const std::vector<Annotation>& annotations) {
-  const std::string text = write_plan(mesh, annotations);
+  const std::string text = write_plan({mesh}, annotations);
   const auto is_same = [](const Annotation& a, const Annotation& b) {
     return a.pattern == b.pattern && a.reader == b.reader && a.sharding == b.sharding;
   };

@@ -47,6 +47,30 @@ TEST(Communicator, GathersUnevenRowsAndColumns) {
               {all, all, all});
 }
 
+// Rank 0 finishes them in the other order, and there are more than a rank has slots for.
+TEST(Communicator, FinishesExchangesInAnyOrder) {
+  constexpr int kCount = 300;
+  const MeshRef mesh = mesh_of("p=3");
+  on_ranks(3, [&](int rank, Communicator& communicator) {
+    cpu::ThreadPool pool(1);
+    std::vector<Exchange> exchanges;
+    std::vector<Numbers> operands, results(kCount, Numbers(3));
+    for (int i = 0; i < kCount; ++i) {
+      exchanges.emplace_back(move_on(mesh, {3}, i % 3 == 0 ? "[_] partial(sum: p)" : "[p]", "[_]"),
+                             DType::F32, rank);
+      operands.emplace_back(i % 3 == 0 ? 3 : 1, static_cast<float>(i + rank));
+    }
+    for (int i = 0; i < kCount; ++i)
+      communicator.start(exchanges[i], operands[i].data(), results[i].data(), pool);
+    for (int turn = 0; turn < kCount; ++turn) {
+      const int i = rank == 0 ? kCount - 1 - turn : turn;
+      communicator.finish(exchanges[i], pool);
+      const auto first = static_cast<float>(i);
+      EXPECT_EQ(results[i], i % 3 == 0 ? Numbers(3, 3 * first + 3) : (Numbers{first, first + 1, first + 2}));
+    }
+  });
+}
+
 TEST(Communicator, TurnsRowsIntoColumns) {
   expect_move(move_on(mesh_of("p=2"), {3, 3}, "[p, _]", "[_, p]"), "all_to_all",
               {{1, 2, 3, 4, 5, 6}, {7, 8, 9}}, {{1, 2, 4, 5, 7, 8}, {3, 6, 9}});

@@ -137,6 +137,29 @@ TEST_F(Failure, AStoppedRankIsNamedAndEnded) {
   expect_nothing_left();
 }
 
+// Three stages in a ring, whose sends run beside their work.
+constexpr std::string_view kStoppingStages =
+    R"(mesh @a = [] ranks [0] mesh @b = [] ranks [1] mesh @c = [] ranks [2]
+program {
+  %go = data() {name = "go"} : bool[]
+  %x = full() {shape = [6, 6], value = 0} : f32[6, 6] @a[_, _]
+  %y = while(%go, %x) do (%v : f32[6, 6] @a[_, _]) {
+    %first = matmul(%v, %v) : @b[_, _]
+    %second = matmul(%first, %first) : @c[_, _]
+    %third = matmul(%second, %second) : @a[_, _]
+    yield(%go, %third)
+  }
+  fetch(%y) {name = "y"}
+})";
+
+TEST_F(Failure, AStageThatStopsIsNamed) {
+  scratch_.write("loop.pir", kStoppingStages);
+  launch_endless(3);
+  kill(process_of(1), SIGSTOP);
+  EXPECT_THAT(message_of(finish(), 1), HasSubstr("broadcast: rank 1 did not come within 3 s"));
+  expect_nothing_left();
+}
+
 TEST_F(Failure, ARankThatStallsWhileLoadingIsNamed) {
   launch(3);
   feed(0, false);

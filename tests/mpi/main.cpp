@@ -98,6 +98,12 @@ void on_ranks(int ranks, const std::function<void(int, Communicator&)>& body) {
     body(job->rank(), *job->impl()->make_communicator(kTimeout));
 }
 
+std::optional<Model> tested_model(const Program& program, uint64_t /*seed*/) {
+  const int ranks = program.module().rank_count();
+  if (ranks > world_size() || world_rank() >= ranks) return std::nullopt;
+  return job_of_size(ranks)->compile(program, {.threads = 1, .timeout_seconds = kTimeout});
+}
+
 // All processes give the same answer, so that they shrink a failing case in step.
 std::string fault_in(const Case& test_case) {
   const int ranks = test_case.module.rank_count();

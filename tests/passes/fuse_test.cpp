@@ -147,7 +147,7 @@ TEST(Fuse, AValueWithTwoReadersEndsItsChain) {
     %y = relu(%h)
     fetch(%h) {name = "h"}
     fetch(%y) {name = "y"})");
-  EXPECT_THAT(run_time_ops(module), ElementsAre("pack_matrix", "fused_matmul", "relu"));
+  EXPECT_THAT(run_time_ops(module), ElementsAre("fused_matmul", "relu"));
 }
 
 TEST(Fuse, AProductThatNoTurnChangesLeavesItsLoop) {

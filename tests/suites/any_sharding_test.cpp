@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "ir/schedule.h"
 #include "ir/text.h"
 #include "tests/suites/case_runner.h"
 #include "tests/suites/tested_device.h"
@@ -14,7 +15,10 @@ Case random_program(uint64_t seed) {
   ProgramGenerator generator(seed);
   Random random(~seed);
   for (int64_t ops = random.between(1, 30); ops > 0;) ops -= generator.add_any() ? 1 : 0;
-  return generator.finish(static_cast<int>(random.between(2, 6)));
+  Case generated = generator.finish(static_cast<int>(random.between(2, 6)));
+  if (random.one_in(3))
+    set_schedule(generated.module, {.micro_batches = static_cast<int>(random.between(2, 5))});
+  return generated;
 }
 
 // An op is covered by being declared with examples.
@@ -34,7 +38,9 @@ TEST(AnySharding, OfEveryOp) {
           refusal = generator.refusal();
           continue;
         }
-        fault = explain_fault(generator.finish(1 + static_cast<int>(++done % 2)));
+        Case generated = generator.finish(1 + static_cast<int>(++done % 2));
+        if (done % 4 == 0) set_schedule(generated.module, {.micro_batches = 3});
+        fault = explain_fault(generated);
       }
       EXPECT_TRUE(fault.empty()) << def.name << ", " << fault;
       EXPECT_GT(done, 0) << def.name << " refuses its example " << example << ": " << refusal;

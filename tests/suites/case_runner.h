@@ -3,6 +3,7 @@
 #include <functional>
 #include <string>
 
+#include "pirogue/model.h"
 #include "tests/generators/program_generator.h"
 
 namespace pirogue::testing {
@@ -10,6 +11,9 @@ namespace pirogue::testing {
 // Runs a case sharded, and says what is wrong: an error, a wrong output, or bytes moved that the report did
 // not foretell. Empty if nothing is.
 std::string fault_in(const Case& test_case);
+
+// On the device and the transport that this program tests. Nothing in a process that has no rank of it.
+std::optional<Model> tested_model(const Program& program, uint64_t seed = 0);
 
 // The case's inputs, most of them in pieces.
 Inputs inputs_of(const Case& test_case, Random& random);

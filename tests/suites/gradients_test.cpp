@@ -92,8 +92,11 @@ class Differentiated {
   }
 
   std::string fault_when_sharded(const std::vector<Tensor>& expected) const {
+    Program program(module_);
+    program.set_schedule({.micro_batches = 1 + static_cast<int>(seed_ % 3),
+                          .recompute = seed_ % 4 == 1 ? Strings{"*"} : Strings{}});
     const std::vector<Tensor> actual =
-        Session(Model(Program(module_), on_tested_device({.threads = 1}, seed_))).run(inputs_);
+        Session(Model(program, on_tested_device({.threads = 1}, seed_))).run(inputs_);
     for (size_t i = 0; i < expected.size(); ++i) {
       const Difference difference = compare(actual[i], expected[i], 1e-9);
       if (difference.first && !(difference.max_abs_error < 1e-9))

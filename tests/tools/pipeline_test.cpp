@@ -24,7 +24,7 @@ class Pipeline : public ToolTest {
 
 TEST_F(Pipeline, IsShownWholeForAnyDeviceAndPrecision) {
   EXPECT_THAT(output_of("pir-opt net.pir --passes all"),
-              AllOf(HasSubstr("pack_matrix"), Not(HasSubstr("await"))));
+              AllOf(HasSubstr("pack_matrix"), Not(HasSubstr("bf16"))));
   EXPECT_THAT(output_of("pir-opt net.pir --passes all --device cuda --precision bf16 --rank 1"),
               AllOf(HasSubstr("fused_matmul"), HasSubstr("bf16[8, 32]"), HasSubstr("await"),
                     HasSubstr("elementwise_chain"), Not(HasSubstr("pack_matrix"))));

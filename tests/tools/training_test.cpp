@@ -45,6 +45,22 @@ TEST_F(TrainingTools, FollowPaddle) {
   }
 }
 
+TEST_F(TrainingTools, FollowPaddleUnderAnySchedule) {
+  const std::vector<double> expected = nlohmann::json::parse(scratch_.read("expected.json"))["losses"];
+  const std::string step =
+      "forward.json --minimize loss --optimizer adamw:lr=0.02 --clip-norm 0.1 --input feed.npz --steps 10 ";
+  for (const char* schedule : {"--mesh dp=3 --shard 'x=[dp,_,_,_]' --zero 3 --recompute '*' --check",
+                               "--mesh dp=2 --shard 'x=[dp,_,_,_]' --zero 2 --micro-batches 2",
+                               "--auto --ranks 2 --stages 2 --micro-batches 3 --schedule gpipe --check"})
+    EXPECT_THAT(losses(step + schedule), testing::Pointwise(testing::DoubleNear(1e-4), expected)) << schedule;
+  const std::string forward = "pir-run net.pir --params random --input random:4x5 ";
+  output_of("pir-opt " + net_ + "--mesh dp=2 --shard 'x=[dp,_]' --zero 3 -o step.pirb");
+  expect_refusal("pir-run step.pirb --input random --zero 1", "has been through its schedule already");
+  expect_refusal(forward + "--zero 1", "--zero needs a program that has an optimiser");
+  expect_refusal(forward + "--recompute h", "--recompute needs a program that takes gradients");
+  expect_refusal(forward + "--minimize loss --recompute hh", "no value to recompute matches 'hh'");
+}
+
 TEST_F(TrainingTools, RunPaddlesOwnPrograms) {
   for (const std::string name : {"train_mlp_adamw", "train_sparse_sgd", "train_transformer_adamw"}) {
     const std::string folder = published_model("../cases/training/" + name);

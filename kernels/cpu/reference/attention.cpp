@@ -1,8 +1,10 @@
 #include <cmath>
 
+#include "ir/ops/routing.h"
 #include "kernels/common/scalar_math.h"
 #include "kernels/cpu/box_copy.h"
 #include "kernels/cpu/position.h"
+#include "kernels/cpu/reference/indices.h"
 #include "kernels/cpu/reference/matrix_product.h"
 #include "kernels/cpu/reference/support.h"
 
@@ -47,6 +49,7 @@ struct Attention {
 };
 
 std::optional<Kernel> bind_attention(const Signature& op, int threads) {
+  if (!has_one_position(op)) return std::nullopt;
   const Shape& q = op.operand(0).shape;
   const Shape& k = op.operand(1).shape;
   const double scale = attention_scale(op);
@@ -58,17 +61,33 @@ std::optional<Kernel> bind_attention(const Signature& op, int threads) {
   });
 }
 
-Kernel bind_write_slice(const Signature& op, int /*threads*/) {
+std::optional<Kernel> bind_write_slice(const Signature& op, int /*threads*/) {
+  if (!has_one_position(op)) return std::nullopt;
   const Type& x = op.operand(0);
   const Shape& update = op.operand(1).shape;
   const AxisView view(x.shape, op.attrs.integer("axis"));
   const BoxCopy copy(update, {0, strides_of(update)}, {0, strides_of(x.shape)}, byte_size(x.dtype));
-  return {[view, copy, count = AxisView(update, op.attrs.integer("axis")).length, bytes = x.byte_size(),
-           row_bytes = view.inner * byte_size(x.dtype),
-           read = IndexReader(op.operand(2))](const KernelArgs& args) {
+  return Kernel{[view, copy, count = AxisView(update, op.attrs.integer("axis")).length, bytes = x.byte_size(),
+                 row_bytes = view.inner * byte_size(x.dtype),
+                 read = IndexReader(op.operand(2))](const KernelArgs& args) {
     const int64_t position = checked_position(read(args.operands[2], 0), count, view.length);
     copy_first_operand(args, bytes);
     copy.run(args.operands[1], args.out<std::byte>() + position * row_bytes, args.pool);
+  }};
+}
+
+Kernel bind_index_check(const Signature& op, int /*threads*/) {
+  return {[check = IndexCheck(op), count = op.result().size(), is_wide = op.result().dtype == DType::I64,
+           read = IndexReader(op.operand(0))](const KernelArgs& args) {
+    IndexedDim dim(check.size);
+    dim.wraps = check.lowest < 0;
+    for (int64_t i = 0; i < count; ++i) {
+      const int64_t given = read(args.operands[0], i);
+      const int64_t place =
+          check.rows < 0 ? dim.find(given) : checked_position(given, check.rows, check.size);
+      is_wide ? void(args.out<int64_t>()[i] = place)
+              : void(args.out<int32_t>()[i] = static_cast<int32_t>(place));
+    }
   }};
 }
 
@@ -77,6 +96,8 @@ Kernel bind_write_slice(const Signature& op, int /*threads*/) {
 void add_attention_kernels(KernelLibrary& library) {
   library.add("attention", bind_attention);
   library.add("write_slice", bind_write_slice);
+  library.add("checked_index", bind_index_check);
+  library.add("checked_position", bind_index_check);
 }
 
 }  // namespace pirogue::cpu

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "kernels/cpu/thread_pool.h"
 #include "kernels/cpu/tuned/vector_kernels.h"
@@ -25,6 +26,19 @@ struct Attention {
   // query must see a key: 0 < keys <= capacity, and queries <= keys when causal.
   void run(const VectorKernels& kernels, ThreadPool& pool, const float* q, const float* k, const float* v,
            int64_t keys, float* out, float* scratch) const;
+};
+
+// The op `attention_part`.
+struct AttentionPart {
+  Attention shape;  // its capacity is at least that of any block
+  std::vector<int64_t> ends;
+  // Each of these is 1 where its operand broadcasts.
+  int64_t query_blocks;
+  int64_t seen_texts;
+  int64_t seen_blocks;
+
+  void run(const VectorKernels& kernels, ThreadPool& pool, const float* q, const float* k, const float* v,
+           const int64_t* seen, float* out, float* log_totals, float* scratch) const;
 };
 
 }  // namespace pirogue::cpu::tuned

@@ -61,7 +61,23 @@ std::optional<Kernel> bind_pack_winograd(const Signature& op, int /*threads*/) {
   }};
 }
 
-std::optional<Kernel> bind_fused_matmul(const Signature& op, int /*threads*/) {
+std::optional<Kernel> bind_unpacked_matmul(const Signature& op, int threads) {
+  if (!all_filled_f32(op)) return std::nullopt;
+  const Shape& x = op.operand(kInput).shape;
+  auto run = [&kernels = best_vector_kernels(), epilogue = EpilogueReader(op), rows = x[0], depth = x[1],
+              columns = op.result().shape[1],
+              transposed = op.attrs.flag("transposed")](const KernelArgs& args) {
+    const float* weights = args.in<float>(kWeights);
+    gemm(kernels, args.pool, args.in<float>(kInput), rows,
+         PlainMatrix(transposed ? MatrixView{weights, 1, depth} : MatrixView{weights, columns, 1}), depth,
+         columns, epilogue(args), args.out<float>(), scratch_of(args));
+  };
+  return Kernel{std::move(run), scratch_bytes(threads, MatrixSource::kScratchFloats)};
+}
+
+std::optional<Kernel> bind_fused_matmul(const Signature& op, int threads) {
+  if (op.attrs.integer("panel_width") == 0) return bind_unpacked_matmul(op, threads);
+
   if (!has_our_panels(op)) return std::nullopt;
   const Shape& x = op.operand(kInput).shape;
   return Kernel{[&kernels = best_vector_kernels(), epilogue = EpilogueReader(op), rows = x[0], depth = x[1],
@@ -146,8 +162,21 @@ int64_t keys_in_use(const Attention& attention, const KernelArgs& args, DType po
   return checked_position(position, attention.queries, attention.capacity) + attention.queries;
 }
 
-std::optional<Kernel> bind_attention(const Signature& op, int threads) {
+std::optional<Kernel> bind_attention_part(const Signature& op, int threads) {
   if (!all_filled_f32(op, 3)) return std::nullopt;
+  const Shape &q = op.operand(0).shape, &k = op.operand(1).shape, &seen = op.operand(3).shape;
+  const Attention shape{q[0], q[2], k[1], q[3], k[2], q[4], static_cast<float>(attention_scale(op))};
+  auto run =
+      [&kernels = best_vector_kernels(),
+       part = AttentionPart{shape, op.attrs.ints("ends"), q[1], seen[0], seen[1]}](const KernelArgs& args) {
+        part.run(kernels, args.pool, args.in<float>(0), args.in<float>(1), args.in<float>(2),
+                 args.in<int64_t>(3), args.out<float>(0), args.out<float>(1), scratch_of(args));
+      };
+  return Kernel{std::move(run), scratch_bytes(threads, shape.scratch_floats_per_thread())};
+}
+
+std::optional<Kernel> bind_attention(const Signature& op, int threads) {
+  if (!all_filled_f32(op, 3) || !has_one_position(op)) return std::nullopt;
   const Shape& q = op.operand(0).shape;
   const Shape& k = op.operand(1).shape;
   const Attention attention{.batch = q[0],
@@ -178,6 +207,7 @@ void add_product_kernels(KernelLibrary& library) {
   library.add("matmul", bind_matmul);
   library.add("bmm", bind_matmul);
   library.add("attention", bind_attention);
+  library.add("attention_part", bind_attention_part);
 }
 
 }  // namespace pirogue::cpu::tuned

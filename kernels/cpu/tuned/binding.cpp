@@ -58,6 +58,7 @@ const KernelLibrary& tuned_cpu_kernels() {
         .has_winograd = true,
         .fuses_chains = true,
         .chains_only_f32 = true,
+        .overlaps_exchanges = true,
         .has_kernel = [](const Signature& op) { return tuned_cpu_kernels().bind(op, 1).has_value(); }};
     cpu::tuned::add_product_kernels(kernels);
     cpu::tuned::add_recurrent_kernels(kernels);

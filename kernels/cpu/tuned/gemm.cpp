@@ -202,4 +202,35 @@ void gemm(const VectorKernels& kernels, ThreadPool& pool, const float* a, int64_
   });
 }
 
+PackedMatrix PlainMatrix::pack(const VectorKernels& kernels, Range depth, Range columns,
+                               float* packed) const {
+  MatrixView piece = view_;
+  piece.data += depth.begin * view_.row_stride + columns.begin * view_.column_stride;
+  return pack_matrix(kernels, piece, depth.size(), columns.size(), packed);
+}
+
+void gemm(const VectorKernels& kernels, ThreadPool& pool, const float* a, int64_t rows, const MatrixSource& b,
+          int64_t depth, int64_t columns, const Epilogue& epilogue, float* c, float* scratch) {
+  const BlockGrid grid(kernels, rows, columns, depth, pool.size());
+  const int64_t slices = divide_up(depth, MatrixSource::kPieceDepth);
+  pool.run(grid.size(), [&](int64_t block, int thread) {
+    const Range own_rows = grid.rows(block), own_columns = grid.columns(block);
+    for (int64_t slice = 0; slice < slices; ++slice) {
+      const Range part = part_of(depth, kPanelColumns, slices, slice);
+      for (int64_t left = own_columns.begin; left < own_columns.end; left += MatrixSource::kPieceColumns) {
+        const Range strip = {left, std::min(left + MatrixSource::kPieceColumns, own_columns.end)};
+        const PackedMatrix piece =
+            b.pack(kernels, part, strip, scratch + thread * MatrixSource::kScratchFloats);
+        const int64_t offset = own_rows.begin * columns + left;
+        const Epilogue own = epilogue.at(offset, left);
+        Epilogue steps = slice + 1 == slices ? own : Epilogue{};
+        steps.bias = slice == 0 ? own.bias : nullptr;
+        steps.residual = slice == 0 ? own.residual : c + offset;
+        multiply_rows(kernels, a + own_rows.begin * depth + part.begin, depth, own_rows.size(), part.size(),
+                      piece, {0, strip.size()}, steps, c + offset, columns);
+      }
+    }
+  });
+}
+
 }  // namespace pirogue::cpu::tuned

@@ -66,4 +66,30 @@ void multiply_rows(const VectorKernels& kernels, const float* a, int64_t a_strid
 void gemm(const VectorKernels& kernels, ThreadPool& pool, const float* a, int64_t rows, const PackedMatrix& b,
           const Epilogue& epilogue, float* c);
 
+// A right side that is packed a piece at a time, in cache, and never held whole in that form.
+class MatrixSource {
+ public:
+  // A piece has so many rows and columns at most, and begins at multiples of kPanelColumns in both.
+  static constexpr int64_t kPieceDepth = 512;
+  static constexpr int64_t kPieceColumns = 64;
+  static constexpr int64_t kScratchFloats = kPieceDepth * kPieceColumns;  // for each thread
+
+  virtual ~MatrixSource() = default;
+  virtual PackedMatrix pack(const VectorKernels& kernels, Range depth, Range columns,
+                            float* packed) const = 0;
+};
+
+class PlainMatrix final : public MatrixSource {
+ public:
+  explicit PlainMatrix(MatrixView view) : view_(view) {}
+  PackedMatrix pack(const VectorKernels& kernels, Range depth, Range columns, float* packed) const override;
+
+ private:
+  MatrixView view_;
+};
+
+// As the other `gemm`, for a `b` of [depth, columns].
+void gemm(const VectorKernels& kernels, ThreadPool& pool, const float* a, int64_t rows, const MatrixSource& b,
+          int64_t depth, int64_t columns, const Epilogue& epilogue, float* c, float* scratch);
+
 }  // namespace pirogue::cpu::tuned

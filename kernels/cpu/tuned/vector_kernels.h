@@ -120,6 +120,12 @@ struct OptimizerStep {
   bool nesterov = false;
 };
 
+// What a softmax has divided by: the sum of exp(x - peak).
+struct SoftmaxTotal {
+  float peak;
+  float sum;
+};
+
 struct VectorKernels {
   const char* name;
   int64_t strip_columns;
@@ -146,7 +152,7 @@ struct VectorKernels {
   // Column strides are 0 or 1, and `out` is dense.
   void (*binary)(BinaryOp op, MatrixView a, MatrixView b, int64_t rows, int64_t columns, float* out);
   // y = softmax(factor * x); x may be y.
-  void (*softmax)(const float* x, float factor, int64_t count, float* y);
+  SoftmaxTotal (*softmax)(const float* x, float factor, int64_t count, float* y);
   // The index of the first largest element, leaving out NaN. `count` is from 1 to 2^24.
   int64_t (*first_largest)(const float* x, int64_t count);
   // It leaves out NaN too.

@@ -61,6 +61,7 @@ Kernel attention_kernel(const Attention& op, int multiprocessors) {
 }
 
 std::optional<Kernel> bind_attention(const Signature& op, Context& context) {
+  if (!has_one_position(op)) return std::nullopt;
   return for_element_type<float, double, F16, BF16>(op.result().dtype, [&]<class T>(T) {
     Kernel kernel = attention_kernel<T>(unplaced_attention(op), context.multiprocessors());
     if (op.has(3)) kernel.faults = {Position::kFault};

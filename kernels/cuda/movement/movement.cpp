@@ -1,8 +1,10 @@
 // The kernels that only copy or fill. They go by element size.
 
 #include "ir/host_tensor.h"
+#include "ir/ops/routing.h"
 #include "kernels/common/box_moves.h"
 #include "kernels/cuda/binding.h"
+#include "kernels/cuda/movement/index_check.h"
 
 namespace pirogue::cuda {
 namespace {
@@ -26,7 +28,8 @@ Kernel bind_copying_op(const Signature& op, Context& /*context*/) {
   }};
 }
 
-Kernel bind_write_slice(const Signature& op, Context& /*context*/) {
+std::optional<Kernel> bind_write_slice(const Signature& op, Context& /*context*/) {
+  if (!has_one_position(op)) return std::nullopt;
   const Type& x = op.operand(0);
   const Shape& update = op.operand(1).shape;
   const AxisView view(x.shape, op.attrs.integer("axis"));
@@ -41,7 +44,19 @@ Kernel bind_write_slice(const Signature& op, Context& /*context*/) {
     copy_bytes(args.operands[0], args.results[0], bytes, args.stream);
     copy.enqueue(args.operands[1], args.results[0], shift, args.stream);
   };
-  return {.enqueue = enqueue, .faults = {Position::kFault}};
+  return Kernel{.enqueue = enqueue, .faults = {Position::kFault}};
+}
+
+Kernel bind_index_check(const Signature& op, Context& /*context*/) {
+  const IndexCheck check(op);
+  const CheckedIndices checked{op.result().size(), check.size,    check.rows,
+                               check.lowest,       check.highest, op.result().dtype == DType::I64};
+  const auto enqueue = [checked, is_wide = has_wide_indices(op, 0)](const KernelArgs& args) {
+    launch_index_check(checked, {args.operands[0], is_wide}, args.results[0], args.fault, args.stream);
+  };
+  return {
+      .enqueue = enqueue,
+      .faults = {check.rows < 0 ? "the index {1} is out of range for a dim of size {2}" : Position::kFault}};
 }
 
 Kernel bind_full_int_array(const Signature& op, Context& context) {
@@ -62,6 +77,8 @@ Kernel bind_cast(const Signature& op, Context& /*context*/) {
 void add_movement_kernels(KernelLibrary& library) {
   for (const std::string& name : copying_op_names()) library.add(name, bind_copying_op);
   library.add("write_slice", bind_write_slice);
+  library.add("checked_index", bind_index_check);
+  library.add("checked_position", bind_index_check);
   library.add("full_int_array", bind_full_int_array);
   library.add("cast", bind_cast);
 }

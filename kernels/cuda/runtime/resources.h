@@ -59,6 +59,7 @@ class Buffer {
  public:
   void reserve(int64_t bytes, std::string_view purpose);
   std::byte* data() const { return memory_.get(); }
+  int64_t size() const { return capacity_; }
 
  private:
   std::shared_ptr<std::byte> memory_;

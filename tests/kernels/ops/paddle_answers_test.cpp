@@ -120,6 +120,8 @@ TEST(PaddleAnswers, CoverEveryOp) {
       // steps.
       "stop_gradient", "where_positive", "channel_moments", "sum_rows", "to_selected_rows",
       "conv2d_filter_grad", "max_pool2d_grad", "sgd_step", "momentum_step", "adam_step",
+      // Nor these, which are parts of split ops. tests/suites holds them to the whole ops on one rank.
+      "attention_grad", "attention_part", "checked_index", "checked_position", "fetch_rows",
       // It only hands on its attribute.
       "constant",
       // Paddle's has no result. See bad_data.txt.

@@ -108,7 +108,7 @@ HWY_INLINE float sum_along(int64_t count, const Term& term) {
   return static_cast<float>(total);
 }
 
-HWY_FLATTEN void softmax(const float* x, float factor, int64_t count, float* y) {
+HWY_FLATTEN SoftmaxTotal softmax(const float* x, float factor, int64_t count, float* y) {
   // The products are stored and not formed again: a fused multiply-subtract would not cancel at the peak.
   Vec peaks = splat(-kInfinity);
   for_each_vector(count, [&](int64_t at, int64_t lanes) {
@@ -116,7 +116,8 @@ HWY_FLATTEN void softmax(const float* x, float factor, int64_t count, float* y) 
     store_up_to(value, y + at, lanes);
     peaks = at_least(peaks, filled_after(value, lanes, -kInfinity));
   });
-  const Vec peak = splat(max_of_lanes(peaks));
+  const float largest = max_of_lanes(peaks);
+  const Vec peak = splat(largest);
   const float total = sum_along(count, [&](int64_t at, int64_t lanes) {
     const Vec value = exponential(load_up_to(y + at, lanes) - peak);
     store_up_to(value, y + at, lanes);
@@ -126,6 +127,7 @@ HWY_FLATTEN void softmax(const float* x, float factor, int64_t count, float* y) 
   for_each_vector(count, [&](int64_t at, int64_t lanes) {
     store_up_to(load_up_to(y + at, lanes) * inverse, y + at, lanes);
   });
+  return {largest, total};
 }
 
 HWY_NOINLINE Moments layer_norm_in_double(const float* x, const float* scale, const float* bias,
