@@ -4,12 +4,14 @@
 
 #include "bench/gpt2_shapes.h"
 #include "examples/llama/model.h"
+#include "frontend/files/mapped_file.h"
 #include "interpreter/comm/exchange.h"
 #include "interpreter/compile/cluster_reader.h"
 #include "interpreter/compile/executable.h"
 #include "passes/auto/cluster_file.h"
 #include "passes/auto/find_plan.h"
 #include "passes/pipeline.h"
+#include "pirogue/train.h"
 
 namespace pirogue::bench {
 namespace {
@@ -46,6 +48,14 @@ BENCHMARK(plan_gpt2_for_one_rank)
     ->Args({1, 1024})
     ->Unit(benchmark::kMillisecond);
 
+void compare(benchmark::State& state, const FoundPlan& found, const PlanOutcome& usual) {
+  state.counters["lines"] = static_cast<double>(found.annotations.size());
+  state.counters["auto_ms"] = 1e3 * found.outcome.prediction.seconds();
+  state.counters["auto_GB"] = 1e-9 * static_cast<double>(found.outcome.memory);
+  state.counters["usual_ms"] = 1e3 * usual.prediction.seconds();
+  state.counters["usual_GB"] = 1e-9 * static_cast<double>(usual.memory);
+}
+
 // On 8 by 8 ranks of 80 GB. With one token for each text it decodes, with a cache of 4,096.
 void search_llama_70b(benchmark::State& state) {
   const int64_t texts = state.range(0);
@@ -64,12 +74,7 @@ void search_llama_70b(benchmark::State& state) {
 
   llama::shard_as_usual(program, config, mesh);
   problem.module = program.module();
-  const PlanOutcome usual = outcome_of(problem.sharded(), problem.cluster);
-  state.counters["lines"] = static_cast<double>(found.annotations.size());
-  state.counters["auto_ms"] = 1e3 * found.outcome.prediction.seconds();
-  state.counters["auto_GB"] = 1e-9 * static_cast<double>(found.outcome.memory);
-  state.counters["usual_ms"] = 1e3 * usual.prediction.seconds();
-  state.counters["usual_GB"] = 1e-9 * static_cast<double>(usual.memory);
+  compare(state, found, outcome_of(problem.sharded(), problem.cluster));
 }
 
 BENCHMARK(search_llama_70b)
@@ -80,6 +85,26 @@ BENCHMARK(search_llama_70b)
     ->Args({64, 4096})
     ->Iterations(1)
     ->Unit(benchmark::kMillisecond);
+
+// A step of Adam on 1,024 texts of 4,096 tokens, in bf16, on 512 such ranks.
+void search_llama_70b_training(benchmark::State& state) {
+  const std::string folder = PIROGUE_SOURCE_DIR "/examples/llama/70b/";
+  Program program =
+      llama::build_program(llama::read_config(folder + "config.json"), nullptr, {.with_loss = true});
+  const Type texts{DType::I64, {1024, 4096}};
+  Problem problem{.module = minimize(program, "loss").module(),
+                  .context = context_for(tuned_cpu_kernels(), {{"ids", texts}, {"labels", texts}}),
+                  .cluster = read_cluster(PIROGUE_SOURCE_DIR "/examples/h100.cluster")};
+  problem.context.precision = Precision::BF16;
+  FoundPlan found;
+  while (state.KeepRunning()) found = find_plan(problem, 512);
+
+  program.apply_plan(MappedFile(folder + "training.plan").bytes());
+  problem.module = minimize(program, "loss").module();
+  compare(state, found, outcome_of(problem.sharded(), problem.cluster));
+}
+
+BENCHMARK(search_llama_70b_training)->Iterations(1)->Unit(benchmark::kMillisecond);
 
 }  // namespace
 }  // namespace pirogue::bench

@@ -1,6 +1,7 @@
-"""A dot chart of speed ratios, as SVG."""
+"""Charts, as SVG."""
 
 import math
+from dataclasses import dataclass
 from html import escape
 
 WIDTH, LEFT, RIGHT, TOP, ROW = 820, 250, 30, 72, 24
@@ -40,9 +41,47 @@ def ratio_chart(title: str, series: list[str], rows: dict[str, list[float | None
         y = TOP + ROW * (row + 0.5)
         parts += [line(LEFT, y, WIDTH - RIGHT, y, "#eee"), text(LEFT - 12, y + 4, label, 'text-anchor="end"')]
         parts += [mark(index, place(math.log2(value)), y) for index, value in enumerate(values) if value]
+    return page(bottom + 32, parts)
+
+
+@dataclass
+class Bar:
+    start: float  # in seconds
+    end: float
+    label: str
+
+
+def timeline(title: str, tracks: dict[str, list[Bar]]) -> str:
+    """Bars that have one label and all but touch are drawn as one."""
+    left, height, shades = 70, 34, ["#9ecae9", "#f6c28b", "#a8dcc0", "#e3b8dc"]
+    last = max(bars[-1].end for bars in tracks.values())
+    scale = (WIDTH - left - RIGHT) / last
+    parts = [text(16, 26, title, 'font-size="15" font-weight="bold"')]
+    for row, (name, bars) in enumerate(tracks.items()):
+        joined = bars[:1]
+        for bar in bars[1:]:
+            if bar.label == joined[-1].label and (bar.start - joined[-1].end) * scale < 1:
+                joined[-1].end = bar.end
+            else:
+                joined.append(bar)
+        y = 44 + row * (height + 6)
+        parts.append(text(16, y + 22, name))
+        for bar in joined:
+            x, width = left + bar.start * scale, (bar.end - bar.start) * scale
+            shade = shades[int(bar.label) % len(shades)] if bar.label.isdigit() else "#bbb"
+            parts.append(f'<path d="M{x:.1f} {y}h{width:.1f}v{height}H{x:.1f}z" fill="{shade}"/>')
+            if width > 9 * len(bar.label):
+                parts.append(text(x + width / 2, y + 22, bar.label, 'text-anchor="middle"'))
+    bottom = 44 + len(tracks) * (height + 6)
+    for second in range(0, math.ceil(last), math.ceil(last / 12)):
+        parts.append(text(left + second * scale, bottom + 14, f"{second} s", 'text-anchor="middle"'))
+    return page(bottom + 26, parts)
+
+
+def page(height: int, parts: list[str]) -> str:
     return "\n".join(
         [
-            f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{bottom + 32}"'
+            f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}"'
             ' font-family="sans-serif" font-size="13" fill="#222">',
             '<rect width="100%" height="100%" fill="#fff"/>',
             *parts,
