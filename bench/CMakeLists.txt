@@ -27,13 +27,16 @@ if(TARGET pirogue_mpi)
 endif()
 
 if(TARGET pirogue_gpt2)
+  add_executable(timed-generating timed_generating.cpp)
+  target_link_libraries(timed-generating PRIVATE pirogue_llama)
+
   add_executable(timed-decoding timed_decoding.cpp)
   target_link_libraries(timed-decoding PRIVATE pirogue_gpt2)
 
   # The programs that bench/peers runs.
   add_custom_target(bench_peers)
   add_dependencies(bench_peers bench_kernels gpt2 pir-opt pir-run run-inputs timed-decoding timed-runs
-                   bench_reshard timed-sizes timed-unfused)
+                   bench_reshard llama timed-generating timed-sizes timed-unfused)
   if(TARGET bench_mpi)
     add_dependencies(bench_peers bench_mpi)
   endif()

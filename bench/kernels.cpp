@@ -111,9 +111,9 @@ void attention(benchmark::State& state, int64_t queries, int64_t keys) {
   cpu::ThreadPool pool(threads_of(state));
   const tuned::Attention heads{1, queries, keys, 12, 12, 64, 0.125F, true};
   const Floats q(queries * 768), k(keys * 768), v(keys * 768), out(queries * 768);
-  const Floats scratch(pool.size() * heads.scratch_floats_per_thread());
+  const Floats scratch(heads.scratch_floats(pool.size()));
   for (auto _ : state)
-    heads.run(kernels(), pool, q.data(), k.data(), v.data(), keys, out.data(), scratch.data());
+    heads.run(kernels(), pool, q.data(), k.data(), v.data(), {&keys, 1}, out.data(), scratch.data());
   count_work(state, pool, Limit::kMultiplyAdd, 4 * 768 * (queries * keys - queries * (queries - 1) / 2));
 }
 PIROGUE_BENCHMARK(attention, causal_128_tokens, 128, 128);

@@ -18,7 +18,7 @@ target_link_libraries(pirogue_gpt2 PUBLIC pirogue_examples PRIVATE nlohmann_json
 add_executable(gpt2 gpt2/main.cpp)
 target_link_libraries(gpt2 PRIVATE pirogue_gpt2 CLI11::CLI11)
 
-add_library(pirogue_llama STATIC llama/config.cpp llama/model.cpp)
+add_library(pirogue_llama STATIC llama/config.cpp llama/model.cpp llama/sampling.cpp)
 target_link_libraries(pirogue_llama PUBLIC pirogue_examples PRIVATE nlohmann_json::nlohmann_json)
 
 add_executable(llama llama/main.cpp)

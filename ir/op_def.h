@@ -109,6 +109,10 @@ enum OpTrait : unsigned {
   // With its indexed dim split, it is an exchange of the rows that operand 1 names; see
   // ir/sharding/row_move.h.
   kRoutesRows = 1U << 22,
+  // It stores a weight in another form, or restores it, at load: a GPU has no kernel for it. An annotation by
+  // the parameter's name is for what is
+  // restored.
+  kStandsForWeight = 1U << 23,
 };
 
 // Whether `convert-precision` runs an op of f32 in 16 bits.

@@ -24,8 +24,14 @@ struct Target {
   // Whether it runs a chain of elementwise ops as one kernel, and whether that pays in f32 alone.
   bool fuses_chains = false;
   bool chains_only_f32 = false;
-  // Whether it has kernels for RMS norms, rotary positions and the writes to a cache.
+  // Whether it has kernels for RMS norms and rotary positions, and for both writes to a cache at once.
   bool fuses_layers = false;
+  bool fuses_cache_writes = false;
+  // Whether its products and lookups read narrow weights as they are, and its attention in f32 a cache of 16
+  // bits.
+  bool reads_narrow_weights = false;
+  bool reads_narrow_caches = false;
+
   // The most rows for which it does products of one input as one kernel, and the most bytes of that input
   // that the kernel can normalise.
   int64_t joined_rows = 0;

@@ -23,8 +23,8 @@ class WeightFolder {
     std::optional<Values> folded;
     if (op.name == "reshape") folded = fold_after_matmul(op, emitter);
     if (op.name == "matmul") folded = fold_before_matmul(op, emitter);
-    const bool may_match =
-        op.def->has(kView) || op.def->fuses_as != FusesAs::Nothing || op.is(OpKind::Parameter);
+    const bool may_match = op.def->has(kView) || op.def->fuses_as != FusesAs::Nothing ||
+                           op.is(OpKind::Parameter) || op.def->has(kStandsForWeight) || op.name == "cast";
     if (!folded && may_match && op.attr_operands.empty() && module_.type(op.results[0]).is_static())
       seen_[op.results[0]] = op;
     return folded;
@@ -38,7 +38,9 @@ class WeightFolder {
   }
 
   bool is_own_parameter(ValueId value) const {
-    return producer(value) != nullptr && producer(value)->is(OpKind::Parameter);
+    const Op* op = producer(value);
+    if (op != nullptr && op->name == "cast") op = producer(op->operands[0]);
+    return op != nullptr && (op->is(OpKind::Parameter) || op->def->has(kStandsForWeight));
   }
 
   // The same if it is called `name`, and no annotation needs the value.

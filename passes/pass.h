@@ -59,6 +59,7 @@ void order_stages(Module& module, const PassContext& context);
 void insert_reshard(Module& module, const PassContext& context);
 void place_moves(Module& module, const PassContext& context);
 void partition(Module& module, const PassContext& context);
+void widen_halves(Module& module, const PassContext& context);
 void choose_layout(Module& module, const PassContext& context);
 void decompose(Module& module, const PassContext& context);
 void hoist_out_of_loops(Module& module, const PassContext& context);

@@ -37,6 +37,7 @@ constexpr Pass kPipeline[] = {
     {Stage::Shard, "insert-reshard", insert_reshard},
     {Stage::Shard, "place-moves", place_moves},
     {Stage::Partition, "partition", partition},
+    {Stage::Optimize, "widen-halves", widen_halves},
     {Stage::Optimize, "choose-layout", choose_layout},
     {Stage::Optimize, "decompose", decompose},
     {Stage::Optimize, "hoist", hoist_out_of_loops},

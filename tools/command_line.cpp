@@ -67,6 +67,9 @@ void add_program_options(CLI::App& app, ProgramOptions& options) {
   add_choice(app, "--precision", {"f32", "tf32", "f16", "bf16"},
              "Converts the program's f32 products, and what follows them",
              [&](size_t choice) { options.compile.precision = static_cast<Precision>(choice); });
+  add_choice(app, "--weights", {"bf16", "f16", "int8", "int4"},
+             "How the weights of products and embeddings are stored",
+             [&](size_t choice) { options.weights = static_cast<WeightFormat>(choice); });
   app.add_flag("--reference-kernels", options.compile.reference_kernels,
                "Uses the plain kernels, and fuses nothing");
 }

@@ -6,6 +6,7 @@
 
 #include "pirogue/model.h"
 #include "pirogue/train.h"
+#include "pirogue/weights.h"
 
 namespace pirogue::tools {
 
@@ -33,6 +34,7 @@ struct ProgramOptions {
   int micro_batches = 0;
   std::optional<Schedule::Order> order;
   int batch = 0;  // with none, each step takes the inputs whole
+  std::optional<WeightFormat> weights;
   CompileOptions compile;
 };
 

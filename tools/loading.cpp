@@ -9,6 +9,8 @@
 #include "ir/schedule.h"
 #include "ir/sharding/annotations.h"
 #include "ir/text.h"
+#include "passes/auto/cluster_file.h"
+#include "passes/narrow_weights.h"
 #include "passes/pipeline.h"
 #include "passes/train/minimize.h"
 #include "tools/planning.h"
@@ -99,6 +101,16 @@ void translate_if_needed(Module& module, std::vector<Annotation>& annotations) {
   annotations = std::move(late);
 }
 
+std::string narrowing_note(const NarrowedWeights& narrowed, WeightFormat format) {
+  constexpr const char* kNames[] = {"bf16", "f16", "int8", "int4"};  // by WeightFormat
+  if (narrowed.count == 0) return "--weights finds no weight of a product or an embedding to narrow";
+  return fmt::format(
+      "narrowed {} {} from {} to {} in {}{}", narrowed.count, narrowed.count == 1 ? "weight" : "weights",
+      with_prefix(static_cast<double>(narrowed.bytes_before), "B"),
+      with_prefix(static_cast<double>(narrowed.bytes_after), "B"), kNames[static_cast<size_t>(format)],
+      narrowed.kept_wider > 0 ? fmt::format(", but for {} in six bits", narrowed.kept_wider) : "");
+}
+
 }  // namespace
 
 std::string add_shardings(Module& module, const ProgramOptions& options, const GivenInputs& inputs,
@@ -124,6 +136,10 @@ std::string add_shardings(Module& module, const ProgramOptions& options, const G
       annotate(module, early);
     }
     add_training_step(module, *options.minimize, options.training);
+  }
+  if (options.weights) {
+    module = translated(std::move(module));
+    notes.push_back(narrowing_note(add_narrowing(module, *options.weights), *options.weights));
   }
   const auto steps = [](const Op& op) { return op.def != nullptr && op.def->has(kOptimizer); };
   if (options.zero > 0 && std::ranges::none_of(module.body.ops, steps))

@@ -8,6 +8,7 @@
 #include "interpreter/inspect/report/json.h"
 #include "interpreter/inspect/report/page.h"
 #include "ir/text.h"
+#include "passes/narrow_weights.h"
 #include "passes/pipeline.h"
 #include "tools/loading.h"
 #include "tools/planning.h"
@@ -132,7 +133,12 @@ std::string optimize(const OptOptions& options, Progress& progress, Notes& notes
   add_weights(original, options, options.program, notes);
   const std::string found_plan = add_shardings(original, options, inputs, progress, notes);
   PassContext context = context_for(options.compile, inputs.types());
+  if (options.weights && options.output && options.output->ends_with(".pirb")) {
+    progress.show("narrowing the weights");
+    store_narrowed_weights(original, context.load);
+  }
   context.rank = options.rank.value_or(0);
+
   Strings passes = chosen_passes(options, original);
   reshard_before_partition(passes, original, options);
   if (const Op* input = open_input(original, context))

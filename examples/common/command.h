@@ -43,6 +43,11 @@ inline int run_command(CLI::App& app, int argc, char** argv,
   app.add_option("--timeout", ranks.options.timeout_seconds,
                  "How long a rank waits for another: 600 by default, 0 for ever")
       ->type_name("SECONDS");
+  add_choice(app, "--device", {"cpu", "cuda"}, "What the ranks run on",
+             [&](size_t choice) { ranks.options.device = static_cast<pirogue::Device>(choice); });
+  add_choice(app, "--weights", {"bf16", "f16", "int8", "int4"},
+             "How the weights are stored: as the file has them by default",
+             [&](size_t choice) { ranks.weights = static_cast<pirogue::WeightFormat>(choice); });
   const CLI::Option* no_mpi = app.add_flag("--no-mpi")->description("Runs on its own, even under a launcher");
   return pirogue::tools::run_tool(app.get_name(), [&](pirogue::tools::Notes&) {
     if (!pirogue::tools::parse_arguments(app, argc, argv)) return;

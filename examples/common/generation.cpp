@@ -4,6 +4,7 @@
 #include <chrono>
 #include <iomanip>
 #include <iostream>
+#include <utility>
 
 #include "tools/tool.h"
 
@@ -12,9 +13,8 @@ namespace {
 
 using pirogue::Error;
 
-int64_t likeliest(const pirogue::Tensor& logits) {
-  const std::span<const float> scores = logits.values<float>();
-  return std::max_element(scores.begin(), scores.end()) - scores.begin();
+int64_t longest_of(const std::vector<Ids>& texts) {
+  return std::ssize(*std::ranges::max_element(texts, {}, &Ids::size));
 }
 
 double seconds_since(std::chrono::steady_clock::time_point start) {
@@ -24,41 +24,48 @@ double seconds_since(std::chrono::steady_clock::time_point start) {
 }  // namespace
 
 int64_t Generation::length_within(int64_t longest_text) const {
-  if (std::ssize(prompt) + tokens <= longest_text) return std::ssize(prompt) + tokens;
-  throw Error(Error::Kind::BadInput, "the prompt's " + std::to_string(prompt.size()) + " tokens and " +
+  if (longest_of(prompts) + tokens <= longest_text) return longest_of(prompts) + tokens;
+  throw Error(Error::Kind::BadInput, "the prompt's " + std::to_string(longest_of(prompts)) + " tokens and " +
                                          std::to_string(tokens) + " more are too many: the model takes " +
                                          std::to_string(longest_text));
 }
 
 void Generation::run(const std::function<Decoder()>& make_decoder, const std::string& mesh,
                      pirogue::tools::Progress& progress) const {
-  if (prompt.empty()) throw Error(Error::Kind::BadInput, "the prompt is empty");
+  if (std::ranges::any_of(prompts, &Ids::empty)) throw Error(Error::Kind::BadInput, "the prompt is empty");
   const auto print = [&](const Ids& ids, const char* end = "") {
     std::string text;
     for (const int64_t id : ids) text += spell(id);
     progress.hide();
     if (prints) pirogue::tools::print_output(text + end);
   };
-  if (tokens == 0) return print(prompt, "\n");
+  for (const Ids& prompt : tokens == 0 ? prompts : std::vector<Ids>{}) print(prompt, "\n");
+  if (tokens == 0) return;
 
   auto start = std::chrono::steady_clock::now();
   progress.show("building the model");
   Decoder decoder = make_decoder();
   progress.show("compiling for the prompt, and packing the weights");
-  decoder.prepare(std::ssize(prompt));
+  decoder.prepare(longest_of(prompts));
   progress.show("compiling for the next token");
   decoder.prepare(1);
   const double set_up = seconds_since(start);
 
-  print(prompt);
+  std::vector<Ids> unread = prompts, unprinted = prompts;
+  std::vector<bool> has_ended(prompts.size());
   start = std::chrono::steady_clock::now();
   int64_t made = 0;
-  for (Ids unread = prompt; made < tokens; ++made) {
-    unread = {likeliest(decoder.append(unread))};
-    if (std::ranges::count(end_tokens, unread[0]) > 0) break;
-    print(unread);
+  for (int64_t step = 0; step < tokens && std::ranges::count(has_ended, false) > 0; ++step) {
+    if (prompts.size() == 1) print(std::exchange(unprinted[0], {}));
+    const Ids next = decoder.next_after(unread);
+    for (size_t text = 0; text < prompts.size(); ++text) {
+      unread[text] = {next[text]};
+      has_ended[text] = has_ended[text] || std::ranges::count(end_tokens, next[text]) > 0;
+      if (!has_ended[text]) unprinted[text].push_back(next[text]);
+      made += has_ended[text] ? 0 : 1;
+    }
   }
-  print({}, "\n");
+  for (const Ids& rest : unprinted) print(rest, "\n");
   if (!prints) return;
   std::cerr << std::fixed << std::setprecision(2) << made << " tokens in " << seconds_since(start) << " s on "
             << mesh << ", after " << set_up << " s to load the weights and compile "

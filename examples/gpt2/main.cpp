@@ -57,15 +57,16 @@ void generate(const Checkpoint& checkpoint, const pirogue::Mesh& mesh, const Opt
   progress.show("reading the tokenizer");
   const examples::Tokenizer tokenizer = examples::read_tokenizer(options.model);
   const examples::Generation generation{
-      .prompt = tokenizer.encode(options.prompt),
+      .prompts = {tokenizer.encode(options.prompt)},
       .tokens = options.tokens,
       .end_tokens = examples::read_end_tokens(options.model).value_or(usual_end_tokens(tokenizer)),
       .spell =
           [&](int64_t id) { return options.print_ids ? std::to_string(id) + " " : tokenizer.decode(id); },
       .prints = ranks.has_first()};
-  const auto make_decoder = [&]() -> examples::Decoder {
-    return Decoder(checkpoint, mesh, generation.length_within(checkpoint.longest_text), ranks.options,
-                   ranks.job);
+  const auto make_decoder = [&] {
+    const int64_t capacity = generation.length_within(checkpoint.longest_text);
+    return examples::Decoder(ranks.narrowed(decoding_program(checkpoint, mesh, capacity)), ranks.options,
+                             ranks.job);
   };
   generation.run(make_decoder, options.mesh, progress);
 }
@@ -79,9 +80,9 @@ void run(const Options& options, const examples::Ranks& ranks, examples::Progres
                        checkpoint.weights);
   if (!options.save.empty() && ranks.has_first()) {
     progress.show("saving the program");
-    (options.with_loss ? loss_program : forward_program)(checkpoint,
-                                                         options.has_mesh ? mesh : pirogue::Mesh())
-        .save(options.save);
+    const pirogue::Program program = (options.with_loss ? loss_program : forward_program)(
+        checkpoint, options.has_mesh ? mesh : pirogue::Mesh());
+    ranks.narrowed(program, pirogue::Narrowing::Now).save(options.save);
   }
   if (!options.only_save) generate(checkpoint, mesh, options, ranks, progress);
 }

@@ -44,9 +44,9 @@ struct Settings {
     return values[key];
   }
 
-  bool flag(const char* key) const {
+  bool flag(const char* key, bool fallback = false) const {
     if (has(key) && !values[key].is_boolean()) reject(key, "true or false");
-    return has(key) && values[key].get<bool>();
+    return has(key) ? values[key].get<bool>() : fallback;
   }
 };
 
@@ -61,7 +61,7 @@ double llama3_scale(double frequency, const Settings& rotary) {
   return std::lerp(1 / rotary.positive("factor"), 1.0, std::clamp((turns - few) / (many - few), 0.0, 1.0));
 }
 
-std::vector<float> frequencies_of(const Settings& settings, int64_t head_size) {
+std::vector<float> frequencies_of(const Settings& settings, int64_t head_size, double usual_base) {
   // Older files have rope_scaling, with rope_theta beside it, and the oldest call rope_type just type.
   const char* key = settings.has("rope_scaling") ? "rope_scaling" : "rope_parameters";
   const Settings rotary{settings.path, settings.has(key) ? settings.values[key] : json::object()};
@@ -72,7 +72,7 @@ std::vector<float> frequencies_of(const Settings& settings, int64_t head_size) {
   if (type != "default" && type != "linear" && type != "llama3")
     rotary.reject(type_key, R"("default", "linear" or "llama3")");
 
-  const double base = rotary.positive("rope_theta", settings.positive("rope_theta", 10000));
+  const double base = rotary.positive("rope_theta", settings.positive("rope_theta", usual_base));
   std::vector<float> frequencies;
   for (int64_t pair = 0; pair < head_size / 2; ++pair) {
     double frequency = std::pow(base, -2 * static_cast<double>(pair) / static_cast<double>(head_size));
@@ -85,33 +85,43 @@ std::vector<float> frequencies_of(const Settings& settings, int64_t head_size) {
 
 Config config_of(const Settings& settings) {
   if (!settings.values.is_object()) refuse(settings.path, "it is not a JSON object");
-  examples::require_settings(settings.path, settings.values,
-                             {{"model_type", "llama"},
-                              {"hidden_act", "silu"},
-                              {"attention_bias", false},
-                              {"mlp_bias", false},
-                              {"partial_rotary_factor", 1},
-                              {"sliding_window", nullptr},
-                              {"quantization_config", nullptr}});
+  const json type = settings.values.value("model_type", json("llama"));
+  const bool is_qwen = type == "qwen2" || type == "qwen3", is_ernie = type == "ernie4_5";
+  if (type != "llama" && !is_qwen && !is_ernie)
+    settings.reject("model_type", R"("llama", "qwen2", "qwen3" or "ernie4_5")");
+  examples::require_settings(
+      settings.path, settings.values,
+      {{"hidden_act", "silu"}, {"partial_rotary_factor", 1}, {"quantization_config", nullptr}});
+  examples::require_settings(
+      settings.path, settings.values,
+      is_qwen ? json{{"use_sliding_window", false}} : json{{"sliding_window", nullptr}});
   Config config{.vocabulary = settings.size("vocab_size"),
                 .width = settings.size("hidden_size"),
                 .mlp_width = settings.size("intermediate_size"),
                 .layers = settings.size("num_hidden_layers", {}, kMostLayers),
                 .heads = settings.size("num_attention_heads"),
-                .longest_text = settings.size("max_position_embeddings", 2048),
-                .epsilon = settings.positive("rms_norm_eps", 1e-6),
-                .tied_head = settings.flag("tie_word_embeddings")};
+                .longest_text = settings.size("max_position_embeddings", is_ernie  ? 131072
+                                                                         : is_qwen ? 32768
+                                                                                   : 2048),
+                .epsilon = settings.positive("rms_norm_eps", is_ernie ? 1e-5 : 1e-6),
+                .tied_head = settings.flag("tie_word_embeddings", is_ernie),
+                .norms_heads = type == "qwen3",
+                .turns_neighbours = is_ernie};
+  config.output_bias = type != "qwen2" && settings.flag(is_ernie ? "use_bias" : "attention_bias");
+  config.input_biases = type == "qwen2" || config.output_bias;
+  config.mlp_biases = !is_qwen && settings.flag(is_ernie ? "use_bias" : "mlp_bias");
   config.key_heads = settings.size("num_key_value_heads", config.heads);
   if (config.heads % config.key_heads != 0)
     settings.reject("num_key_value_heads", "a divisor of num_attention_heads");
-  if (!settings.has("head_dim") && config.width % config.heads != 0)
+  const bool has_own_head_size = (type == "qwen3" || is_ernie) && !settings.values.contains("head_dim");
+  if (!settings.has("head_dim") && !has_own_head_size && config.width % config.heads != 0)
     settings.reject("hidden_size", "a multiple of num_attention_heads, unless head_dim is given");
-  config.head_size = settings.size("head_dim", config.width / config.heads);
+  config.head_size = settings.size("head_dim", has_own_head_size ? 128 : config.width / config.heads);
   if (config.head_size % 2 != 0 || config.head_size > kLargestHead) {
     refuse(settings.path, "its head_dim is " + std::to_string(config.head_size) +
                               ", but must be even and at most " + std::to_string(kLargestHead));
   }
-  config.frequencies = frequencies_of(settings, config.head_size);
+  config.frequencies = frequencies_of(settings, config.head_size, is_ernie ? 500000 : 10000);
   return config;
 }
 

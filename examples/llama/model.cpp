@@ -21,7 +21,8 @@ class Network {
   Network(const Config& config, const Weights* weights, const BuildOptions& options)
       : config_(config), weights_(weights), dtype_(options.dtype), cache_(options.cache) {
     const Expr ids = b_.input("ids", DType::I64, {cache_ ? cache_->texts : kDynamic, kDynamic});
-    if (cache_) position_ = b_.input("position", DType::I64, {});
+    if (cache_)
+      position_ = b_.input("position", DType::I64, options.sampling ? Shape{cache_->texts} : Shape{});
     find_angles(ids);
 
     enter("embed");
@@ -38,9 +39,12 @@ class Network {
     }
 
     enter("head");
-    if (cache_) x = select(x, 1, -1);
+    if (cache_) x = options.sampling ? last_tokens(x) : select(x, 1, -1);
+
     const Expr head = names.head == names.embedding ? table : vocabulary(names.head);
     const Expr logits = as(DType::F32, matmul(norm(x, "model.norm"), head, false, true)).named("logits");
+    if (options.sampling) b_.output("tokens", sample(b_, logits, *options.sampling));
+    if (options.sampling) return;
     options.with_loss ? examples::add_loss(b_, logits) : b_.output("logits", logits);
   }
 
@@ -53,7 +57,14 @@ class Network {
     return value.dtype() == dtype ? value : cast(value, dtype);
   }
 
-  // A weight as the file has it. Casts and reshapes of it run once, at load, each rank on its own part.
+  Expr last_tokens(const Expr& x) {
+    const Expr last = reshape(b_.input("last", DType::I64, {cache_->texts}), {-1, 1, 1});
+    const Expr places = b_.op("expand", {last}, {{"shape", Shape{cache_->texts, 1, config_.width}}});
+    return reshape(b_.op("take_along_axis", {x, places}, {{"axis", 1}}), {cache_->texts, config_.width});
+  }
+
+  // A weight as the file has it. A product reads it so, however it is cast and reshaped, each rank its own
+  // part.
   Expr stored(const std::string& name, const Shape& shape) {
     if (weights_ == nullptr) return b_.parameter(name, dtype_, shape);
     const auto found = weights_->tensors.find(name);
@@ -79,12 +90,32 @@ class Network {
   }
 
   // A rank holds one box of a tensor, so the heads are made a dim: then no split can cut through a head.
-  Expr by_head(const std::string& name, const Shape& shape, const Dims& divided) {
-    return as(dtype_, reshape(stored(name + ".weight", shape), divided).named(name + ".by_head"));
+  Expr by_head(const std::string& name, const Expr& matrix, const Dims& divided) const {
+    return as(dtype_, reshape(matrix, divided).named(name + ".by_head"));
   }
 
   Expr norm(const Expr& x, const std::string& name) {
-    return b_.op("rms_norm", {x, weight(name + ".weight", {config_.width})}, {{"epsilon", config_.epsilon}});
+    return b_.op("rms_norm", {x, weight(name + ".weight", {x.shape().back()})},
+                 {{"epsilon", config_.epsilon}});
+  }
+
+  Expr biased(const Expr& x, bool has_bias, const std::string& name) {
+    return has_bias ? x + weight(name + ".bias", {x.shape().back()}) : x;
+  }
+
+  // To [texts, tokens, heads, size]. The order of a head's elements does not matter to attention, so with
+  // `to_halves` the neighbours that the model turns together are parted, in the weights.
+  Expr projected(const Expr& x, const std::string& name, int64_t heads, bool to_halves) {
+    const int64_t size = config_.head_size, width = config_.width;
+    const auto in_order = [&](const Expr& rows) {
+      return to_halves ? transpose(reshape(rows, {heads, size / 2, 2, -1}), {0, 2, 1, 3}) : rows;
+    };
+    const Expr product = einsum(
+        "bte,hde->bthd",
+        {x, by_head(name, in_order(stored(name + ".weight", {heads * size, width})), {heads, size, width})});
+    return config_.input_biases
+               ? product + reshape(in_order(weight(name + ".bias", {heads * size})), {heads, size})
+               : product;
   }
 
   // Element i of a head pairs with element i + head_size / 2. The first of each pair gets the negated angle,
@@ -96,8 +127,9 @@ class Network {
       for (const float frequency : config_.frequencies) steps.push_back(sign * frequency);
     }
     const Expr offsets = b_.op("arange", {}, {{"end", select(b_.op("shape64", {ids}), 0, 1)}});
-    const Expr places = cast(cache_ ? offsets + position_ : offsets, DType::F32);
-    const Expr angles = reshape(places, {-1, 1, 1}) * b_.constant(Tensor::of({config_.head_size}, steps));
+    Expr places = reshape(offsets, {-1, 1, 1});
+    if (cache_) places = places + (position_.shape().empty() ? position_ : reshape(position_, {-1, 1, 1, 1}));
+    const Expr angles = cast(places, DType::F32) * b_.constant(Tensor::of({config_.head_size}, steps));
     cosines_ = as(dtype_, b_.op("cos", {angles}));
     sines_ = as(dtype_, b_.op("sin", {angles}));
   }
@@ -109,32 +141,40 @@ class Network {
     if (!cache_) return recent;
     const std::string name = scope_ + ".cached_" + kind;
     const Shape shape = {cache_->texts, cache_->tokens, config_.key_heads, config_.head_size};
-    const Expr all = write_slice(b_.state(name, dtype_, shape), recent, position_, 1);
+    const DType kept = cache_->dtype.value_or(dtype_);
+    const Expr all = write_slice(b_.state(name, kept, shape), as(kept, recent), position_, 1);
     b_.set_state(name, all);
-    return all;
+    return as(dtype_, all);
   }
 
   Expr self_attention(const Expr& x, const std::string& name) {
     const int64_t width = config_.width;
     const int64_t size = config_.head_size;
-    const auto project = [&](const char* which, int64_t heads) {
-      return einsum("bte,hde->bthd", {x, by_head(name + which, {heads * size, width}, {heads, size, width})});
+    const auto turned = [&](const std::string& which, int64_t heads) {
+      const Expr plain = projected(x, name + which + "_proj", heads, config_.turns_neighbours);
+      return rotated(config_.norms_heads ? norm(plain, name + which + "_norm") : plain);
     };
-    const Expr q = called("queries", rotated(project(".q_proj", config_.heads)));
-    const Expr k = with_earlier(called("keys", rotated(project(".k_proj", config_.key_heads))), "keys");
-    const Expr v = with_earlier(called("values", project(".v_proj", config_.key_heads)), "values");
+    const Expr q = called("queries", turned(".q", config_.heads));
+    const Expr k = with_earlier(called("keys", turned(".k", config_.key_heads)), "keys");
+    const Expr v =
+        with_earlier(called("values", projected(x, name + ".v_proj", config_.key_heads, false)), "values");
     const Expr heads = attention(q, k, v, true, position_);
-    const Expr merge = by_head(name + ".o_proj", {width, config_.heads * size}, {width, config_.heads, size});
-    return called("self_attn.output", einsum("bthd,ehd->bte", {heads, merge}));
+    const Expr merge =
+        by_head(name + ".o_proj", stored(name + ".o_proj.weight", {width, config_.heads * size}),
+                {width, config_.heads, size});
+    return biased(called("self_attn.output", einsum("bthd,ehd->bte", {heads, merge})), config_.output_bias,
+                  name + ".o_proj");
   }
 
   Expr mlp(const Expr& x, const std::string& name) {
     const auto linear = [&](const Expr& input, const char* which, int64_t outputs) {
-      return matmul(input, weight(name + which, {outputs, input.shape().back()}), false, true);
+      return biased(
+          matmul(input, weight(name + which + ".weight", {outputs, input.shape().back()}), false, true),
+          config_.mlp_biases, name + which);
     };
-    const Expr gate = called("mlp.gate", b_.op("silu", {linear(x, ".gate_proj.weight", config_.mlp_width)}));
-    const Expr up = called("mlp.up", linear(x, ".up_proj.weight", config_.mlp_width));
-    return called("mlp.output", linear(gate * up, ".down_proj.weight", config_.width));
+    const Expr gate = called("mlp.gate", b_.op("silu", {linear(x, ".gate_proj", config_.mlp_width)}));
+    const Expr up = called("mlp.up", linear(x, ".up_proj", config_.mlp_width));
+    return called("mlp.output", linear(gate * up, ".down_proj", config_.width));
   }
 
   const Config& config_;
@@ -144,7 +184,7 @@ class Network {
   Builder b_;
   std::string scope_;
   Expr position_;  // how many tokens the cache holds
-  Expr cosines_;   // these two are [tokens, 1, head_size]
+  Expr cosines_;   // these two end in [tokens, 1, head_size]
   Expr sines_;
 };
 

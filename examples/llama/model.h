@@ -8,6 +8,7 @@
 #include <string>
 
 #include "examples/llama/config.h"
+#include "examples/llama/sampling.h"
 #include "pirogue/pirogue.h"
 
 namespace llama {
@@ -22,7 +23,8 @@ Weights read_weights(const std::string& folder);
 
 struct Cache {
   int64_t texts = 1;
-  int64_t tokens = 0;  // of each
+  int64_t tokens = 0;                   // of each
+  std::optional<pirogue::DType> dtype;  // if it is not the one that is computed in
 };
 
 struct BuildOptions {
@@ -33,6 +35,9 @@ struct BuildOptions {
   std::optional<Cache> cache;
   // In place of a cache: it also takes `labels` of the ids' shape, and gives their mean `loss`.
   bool with_loss = false;
+  // With a cache: each text has its own `position`, and says which of its ids is the `last` that counts. The
+  // program then gives the `tokens` that follow, in place of logits.
+  std::optional<Sampling> sampling;
 };
 
 // With no weights, the parameters have only their shapes, and `options.dtype`. That is enough to plan.

@@ -18,3 +18,4 @@
 #include "pirogue/tensor.h"
 #include "pirogue/train.h"
 #include "pirogue/version.h"
+#include "pirogue/weights.h"

@@ -2,6 +2,7 @@
 
 #include "interpreter/pieces.h"
 #include "ir/host_tensor.h"
+#include "ir/support/alignment.h"
 #include "ir/support/file_pages.h"
 #include "kernels/cpu/assembly.h"
 #include "passes/load_time.h"
@@ -122,7 +123,21 @@ Tensor Loader::parameter(const Op& op) const {
   return local;
 }
 
-Tensor Loader::compute(const Op& op, size_t result, std::vector<Tensor> operands) const {
+// A run that streams through many weights of under a huge page each would spend a tenth of its time on the
+// page table. So once a model has proved large, those share slabs.
+Tensor Loader::room_for(const Type& type) {
+  constexpr int64_t kLargeModel = 4 << 20, kLargestShared = 4 << 20, kSlab = 32 << 20;
+  const int64_t bytes = whole_cache_lines(type.byte_size());
+  if ((kept_bytes_ += bytes) < kLargeModel || bytes == 0 || bytes > kLargestShared || !type.lod.empty())
+    return {};
+  if (slab_used_ == 0 || slab_used_ + bytes > kSlab)
+    std::tie(slab_, slab_used_) = std::pair(uninitialized_tensor(DType::U8, {kSlab}), 0);
+  return Tensor::wrap(type.dtype, type.shape,
+                      slab_.values<uint8_t>().data() + std::exchange(slab_used_, slab_used_ + bytes),
+                      std::make_shared<Tensor>(slab_));
+}
+
+Tensor Loader::compute(const Op& op, size_t result, std::vector<Tensor> operands, bool is_kept) {
   if (op.is(OpKind::Parameter)) return parameter(op);
   if (!reads_bytes_only(op)) std::transform(operands.begin(), operands.end(), operands.begin(), aligned);
   const Signature signature = signature_of(module_, op);
@@ -130,7 +145,10 @@ Tensor Loader::compute(const Op& op, size_t result, std::vector<Tensor> operands
     if (const auto offset = op.def->view_offset(signature))
       return view_of(operands[0], *offset, signature.result().shape);
   }
-  return evaluate(kernels_, signature, operands, pool_)[result];
+  Tensor room =
+      is_kept && op.def->has(kInternal) && op.results.size() == 1 ? room_for(signature.result()) : Tensor();
+  const Tensor made = evaluate(kernels_, signature, operands, pool_, room.data())[result];
+  return made.data() == room.data() ? room : made;
 }
 
 // The values on the way to `value` that the cache lacks, in program order. Those that it has go to `known`.
@@ -163,8 +181,8 @@ LoadedTensor Loader::load(ValueId value) {
       operands.push_back(operand == kNoValue ? Tensor() : *known[operand]);
       if (operand != kNoValue && --reads_left[operand] == 0) known[operand].reset();
     }
-    const Tensor result =
-        located(op.location, op.name, [&] { return compute(op, sources_[id].result, operands); });
+    const Tensor result = located(op.location, op.name,
+                                  [&] { return compute(op, sources_[id].result, operands, id == value); });
     known[id] = std::make_shared<const Tensor>(id == value ? aligned(result) : result);
     // A split by columns reads every page of a weight, and a packed weight needs none again.
     for (const Tensor& operand : operands) release_file_pages(operand);

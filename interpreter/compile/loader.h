@@ -30,13 +30,17 @@ class Loader {
  private:
   Recipe recipe_of(const Op& op, size_t result) const;
   Values missing_for(ValueId value, std::unordered_map<ValueId, LoadedTensor>& known);
-  Tensor compute(const Op& op, size_t result, std::vector<Tensor> operands) const;
+  Tensor compute(const Op& op, size_t result, std::vector<Tensor> operands, bool is_kept);
+  Tensor room_for(const Type& type);
   Tensor parameter(const Op& op) const;
 
   const Module& module_;
   const KernelLibrary& kernels_;
   cpu::ThreadPool& pool_;
   LoadCache& cache_;
+  Tensor slab_;
+  int64_t slab_used_ = 0;
+  int64_t kept_bytes_ = 0;
   struct Source {
     const Op* op = nullptr;
     size_t result = 0;

@@ -2,10 +2,18 @@
 
 #include "interpreter/inspect/compare.h"
 #include "ir/op_def.h"
+#include "ir/ops/narrow.h"
 namespace pirogue {
 
 Tolerances::Tolerances(const Module& module, Precision precision, std::optional<double> given)
     : module_(module), precision_(precision), given_(given), by_value_(module.values.size()) {
+  // A product on quantised weights may round its other operand to 16 bits, or to 8.
+  walk(module.body, [&](const Op& op) {
+    if (op.name != "dequantize_blocks") return;
+    rounds_for_blocks_ =
+        std::max(rounds_for_blocks_,
+                 narrow_format_of(op.attrs) != NarrowFormat::Blocks8 ? default_tolerance(DType::BF16) : 1e-3);
+  });
   Floats passed_on(module.values.size());  // inputs are exact, whatever their type
   walk(module.body, [&](const Op& op) {
     double inherited = of_product(op);
@@ -39,6 +47,8 @@ double Tolerances::of(std::span<const Op* const> ops) const {
 double Tolerances::of_product(const Op& op) const {
   if (!op.def->has(kSumsProducts) || op.results.empty()) return 0;
   const DType dtype = module_.type(op.results[0]).dtype;
+  if (rounds_for_blocks_ > 0 && op.def->fuses_as == FusesAs::MatrixProduct)
+    return std::max(rounds_for_blocks_, default_tolerance(dtype));
   const bool is_tf32 = precision_ == Precision::TF32 && dtype == DType::F32;  // which has f16's digits
   return default_tolerance(is_tf32 ? DType::F16 : dtype);
 }

@@ -25,6 +25,7 @@ class Tolerances {
   const Module& module_;
   Precision precision_;
   std::optional<double> given_;
+  double rounds_for_blocks_ = 0;
   Floats by_value_;
 };
 

@@ -26,7 +26,7 @@ Types infer_attention(const Signature& op) {
   for (const int operand : {0, 1, 2}) {
     require_domain(op, operand, Domain::Float);
     require_rank(op, operand, 4);
-    require_same_dtype(op, 0, operand);
+    require_same_dtype(op, op.def->has(kInternal) && operand > 0 ? 1 : 0, operand);
   }
   const Shape& q = op.operand(0).shape;
   const Shape& k = op.operand(1).shape;
@@ -263,6 +263,15 @@ void declare_attention_ops(OpDefs& ops) {
            "f32[$b, 3, $h, $d], f32[$b, 8, $h, $d], f32[$b, 8, $h, $d], i64[] in 0..6 {causal = true}",
            "f32[$b, 2, 4, $d], f32[$b, 19, 2, $d], f32[$b, 19, 2, $d], i32[$b] in 0..18 {causal = true}",
            "f32[1, 13, 1, 2], f32[1, 13, 1, 2], f32[1, 13, 1, 2] {causal = true}"},
+  });
+  ops.push_back({
+      .name = "fused_attention",
+      .summary = "`attention` in f32, to keys and values of 16 bits.",
+      .operands = ops.back().operands,
+      .attrs = ops.back().attrs,
+      .traits = kInternal | kSumsProducts,
+      .infer = infer_attention,
+      .flops = attention_flops,
   });
   ops.push_back({
       .name = "attention_grad",

@@ -1,7 +1,10 @@
-// The ops that `fuse` makes of a transformer's layers, for a device on which each kernel costs a launch.
+// The ops that `fuse` makes of a transformer's layers, so that a token takes few kernels.
 
 #include "ir/ops/decoder.h"
 
+#include <algorithm>
+
+#include "ir/ops/fused.h"
 #include "ir/ops/support.h"
 
 namespace pirogue {
@@ -74,10 +77,10 @@ Types infer_fused_products(const Signature& op) {
   }
   Types results;
   for (int i = 0; i < kMostJoinedProducts && op.has(joined_weights(i)); ++i) {
-    require_static_terms(op, {joined_weights(i), joined_bias(i)});
-    require_rank(op, joined_weights(i), 3);
-    const int64_t columns = op.operand(joined_weights(i)).shape[1];
-    if (op.operand(joined_weights(i)).shape != Shape{1, columns, x.shape[1]})
+    require_static_terms(op, {joined_bias(i)});
+    if (i >= std::ssize(op.attrs.ints("columns"))) fail("each product needs its number of columns");
+    const int64_t columns = op.attrs.ints("columns")[i];
+    if (op.operand(joined_weights(i)) != matrix_type(op, x.shape[1], columns))
       fail("{} cannot be multiplied by {}", to_string(x), to_string(op.operand(joined_weights(i))));
     if (op.has(joined_bias(i))) require_count(op, joined_bias(i), columns, "bias");
     results.push_back({x.dtype, {x.shape[0], columns}});
@@ -88,9 +91,9 @@ Types infer_fused_products(const Signature& op) {
 }
 
 double joined_flops(const Signature& op, const LocalShapes& local) {
-  double weights = 0;
-  for (int i = 0; op.has(joined_weights(i)); ++i) weights += elements_of(local.operands[joined_weights(i)]);
-  return 2 * static_cast<double>(local.operands[kJoinedInput][0]) * weights;
+  double columns = 0;
+  for (const int64_t count : op.attrs.ints("columns")) columns += static_cast<double>(count);
+  return 2 * elements_of(local.operands[kJoinedInput]) * columns;
 }
 
 }  // namespace
@@ -149,7 +152,8 @@ void declare_decoder_ops(OpDefs& ops) {
   ops.push_back({
       .name = "fused_products",
       .summary =
-          "The products of the few rows of x with up to three [1, columns, depth] matrices, each with its "
+          "The products of the few rows of x with up to three matrices, which lie as in fused_matmul, each "
+          "with its "
           "bias, and the first with an activation as in fused_matmul. If `norm` is \"rms\" or \"layer\", x "
           "is normalised first, with terms in f32. With `gated` it gives the first times the second.",
       .operands = {"x", "norm_scale?", "norm_bias?", "weights0", "bias0?", "weights1?", "bias1?", "weights2?",
@@ -159,11 +163,13 @@ void declare_decoder_ops(OpDefs& ops) {
                 {"activation", AttrKind::String, "none"},
                 {"alpha", AttrKind::Float, 0.0},
                 {"beta", AttrKind::Float, 0.0},
-                {"gated", AttrKind::Bool, false}},
+                {"gated", AttrKind::Bool, false},
+                {"columns", AttrKind::Ints}},
       .traits = kInternal,
       .infer = infer_fused_products,
       .flops = joined_flops,
   });
+  std::ranges::copy(matrix_attrs(), std::back_inserter(ops.back().attrs));
 }
 
 }  // namespace pirogue

@@ -16,7 +16,7 @@ constexpr int64_t kWinogradPlanes = 36;
 void require_static_floats(const Signature& op, bool open_images = false) {
   if (!op.runtime_attrs.empty()) fail("its attributes must be constant");
   for (int i = 0; i < op.operand_count(); ++i) {
-    if (!op.has(i)) continue;
+    if (!op.has(i) || (i == kWeights && narrow_format_of(op.attrs))) continue;
     require_dtype(op, i, {DType::F32, DType::F16, DType::BF16});
     require_same_dtype(op, 0, i);
     const Type& type = op.operand(i);
@@ -69,7 +69,7 @@ Types infer_fused_matmul(const Signature& op) {
   require_rank(op, kInput, 2);
   const Shape& x = op.operand(kInput).shape;
   const int64_t columns = bounded_integer(op, "columns", 0);
-  require_shape(op, kWeights, packed_shape(op, 1, x[1], columns));
+  require_shape(op, kWeights, matrix_type(op, x[1], columns).shape);
   return with_epilogue(op, {x[0], columns});
 }
 
@@ -133,6 +133,18 @@ std::optional<FusedActivation> as_activation(const OpDef& def, const Attrs& attr
   return def.activation != nullptr ? def.activation(attrs) : std::nullopt;
 }
 
+Type matrix_type(const Signature& op, int64_t depth, int64_t columns) {
+  if (narrow_format_of(op.attrs)) return NarrowLayout::packed(op.attrs, columns, depth).type();
+  return {op.operand(0).dtype, packed_shape(op, 1, depth, columns)};
+}
+
+std::vector<AttrDef> matrix_attrs() {
+  return {{"panel_width", AttrKind::Int},
+          {"transposed", AttrKind::Bool, false},
+          {"format", AttrKind::String, ""},
+          {"lead", AttrKind::Int, 0}};
+}
+
 ConvGeometry fused_conv_geometry(const Signature& op) {
   require_static_floats(op, /*open_images=*/true);
   require_rank(op, kInput, 4);
@@ -187,8 +199,9 @@ void declare_fused_ops(OpDefs& ops) {
   });
   ops.push_back(fused_op("fused_matmul",
                          "The product is that of x and one packed matrix. With a `panel_width` of 0, the "
-                         "weights are what `pack_matrix` would be given, as `transposed` says.",
-                         {panel_width, transposed}, infer_fused_matmul));
+                         "weights are what `pack_matrix` would be given, as `transposed` says. With a "
+                         "`format`, they come from `pack_narrow`.",
+                         matrix_attrs(), infer_fused_matmul));
   std::vector<AttrDef> window = {{"kernel_size", AttrKind::Ints},
                                  {"strides", AttrKind::Ints},
                                  {"dilations", AttrKind::Ints},

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "ir/ops/narrow.h"
 #include "ir/ops/sliding.h"
 
 namespace pirogue {
@@ -19,5 +20,9 @@ std::optional<FusedActivation> as_activation(const OpDef& def, const Attrs& attr
 ConvGeometry fused_conv_geometry(const Signature& op);
 // Whether Winograd's F(4x4, 3x3) can compute the convolution.
 bool fits_winograd(const ConvGeometry& conv);
+
+// The attributes that say how a fused product's weights lie, and the type that they then have.
+std::vector<AttrDef> matrix_attrs();
+Type matrix_type(const Signature& op, int64_t depth, int64_t columns);
 
 }  // namespace pirogue

@@ -26,6 +26,7 @@ namespace pirogue {
   FAMILY(interpolate)               \
   FAMILY(list)                      \
   FAMILY(matmul)                    \
+  FAMILY(narrow)                    \
   FAMILY(normalize)                 \
   FAMILY(optimizers)                \
   FAMILY(pad)                       \

@@ -84,10 +84,23 @@ std::string quoted_if_need_be(const std::string& pattern) {
 }  // namespace
 
 SiteIndex::SiteIndex(const Module& module) {
+  std::unordered_map<ValueId, ValueId> stand_ins;  // by the values on the way to a restored weight
+  const Op* last = nullptr;
+  std::vector<ValueId> stored;
+  walk(module.body, [&](const Op& op) {
+    if (op.def == nullptr || op.results.empty()) return;
+    if (last == nullptr || op.operands != last->results ||
+        !(op.def->has(kStandsForWeight) || op.def->has(kRearranges)))
+      stored.clear();
+    if (op.is(OpKind::Parameter) || !stored.empty()) stored.push_back(op.results[0]);
+    if (!stored.empty() && op.def->has(kStandsForWeight)) stand_ins[stored[0]] = op.results[0];
+    last = &op;
+  });
   walk(module.body, [&](const Op& op) {
     if (op.is(OpKind::Data) || op.is(OpKind::Parameter) || op.is(OpKind::State)) {
       const std::string& name = op.attrs.string("name");
-      if (name != module.value(op.results[0]).name) values_.emplace(name, op.results[0]);
+      const ValueId id = stand_ins.contains(op.results[0]) ? stand_ins[op.results[0]] : op.results[0];
+      if (name != module.value(id).name) values_.emplace(name, id);
     }
     if (op.is(OpKind::Fetch)) readers_.emplace(op.attrs.string("name"), &op);
     for (const ValueId id : op.results) {

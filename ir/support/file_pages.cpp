@@ -9,7 +9,7 @@
 namespace pirogue {
 namespace {
 
-constexpr size_t kSmallest = 256 << 10;
+constexpr size_t kSmallest = 64 << 10;
 
 // By page, what /proc/self/pagemap says of it. Empty where the system has no such file.
 std::vector<uint64_t> read_page_map(uintptr_t first_page, size_t count) {

@@ -14,6 +14,7 @@ namespace pirogue::cuda {
   FAMILY(interpolate)                   \
   FAMILY(matmul)                        \
   FAMILY(movement)                      \
+  FAMILY(narrow)                        \
   FAMILY(normalize)                     \
   FAMILY(pool)                          \
   FAMILY(reduce)                        \

@@ -138,12 +138,12 @@ std::string ChoiceGraph::description_of(const Node& node) const {
   }
   for (const ValueId id : node.operands) {
     text += id == kNoValue ? " none"
-                           : fmt::format(" {} {} {}", to_string(module().type(id)), may_be_partial_[id],
-                                         model_.is_loaded(id));
+                           : fmt::format(" {} {} {} {}", to_string(module().type(id)), may_be_partial_[id],
+                                         model_.is_loaded(id), model_.held_share(id));
   }
   for (const ValueId id : node.results) {
     const Value& value = module().value(id);
-    text += fmt::format(" -> {} {} {}", to_string(value.type), model_.is_read(id),
+    text += fmt::format(" -> {} {} {} {}", to_string(value.type), model_.is_read(id), model_.held_share(id),
                         value.sharding ? to_string(*value.sharding) : "");
   }
   return text;

@@ -99,6 +99,7 @@ CostModel::CostModel(const Module& module, Cluster cluster)
       loaded_(find_load_time_values(module)),
       originals_(module.values.size()),
       readers_(module.values.size()),
+      shares_(module.values.size(), 1),
       fused_operands_(module.values.size(), -1) {
   for (const MeshRef& mesh : module.meshes) links_[mesh->name()] = cluster_.links_of(*mesh);
   std::iota(originals_.begin(), originals_.end(), 0);
@@ -110,6 +111,25 @@ CostModel::CostModel(const Module& module, Cluster cluster)
     }
   });
   find_epilogues();
+  find_narrow_weights();
+}
+
+void CostModel::find_narrow_weights() {
+  const auto bytes = [&](ValueId id) { return bytes_of(module_.type(id).dtype, module_.type(id).shape); };
+  walk(module_.body, [&](const Op& op) {
+    if (op.results.empty() || op.operands.empty() || op.operands[0] == kNoValue) return;
+    const ValueId x = op.operands[0], result = op.results[0];
+    if (!loaded_[result] && !is_move(op) && op.def->fuses_as != FusesAs::MatrixProduct &&
+        op.name != "embedding") {
+      for (const ValueId input : op.inputs()) shares_[input] = 1;
+    }
+    if (!loaded_[result] || bytes(result) == 0) return;
+    if (op.name == "cast" || op.def->has(kStandsForWeight)) {
+      shares_[result] = std::min(shares_[x] * bytes(x) / bytes(result), 1.0);
+    } else if (op.def->has(kRearranges) || is_move(op) || op.def->fuses_as == FusesAs::Scale) {
+      shares_[result] = shares_[x];
+    }
+  });
 }
 
 // Moves are looked through, so that an op costs the same before and after they are inserted.
@@ -146,8 +166,11 @@ double CostModel::op_seconds(const Op& op, const Signature& signature, const Rul
     }
     return bytes / cluster_.memory_bandwidth;
   }
-  const OpWork work = op_work(signature, rule, local);
+  OpWork work = op_work(signature, rule, local);
   if (work.bytes == 0) return 0;
+  for (int i = 0; op.def->fuses_as == FusesAs::MatrixProduct && i < signature.operand_count(); ++i)
+    work.bytes -= (1 - shares_[op.operands[i]]) * bytes_of(signature.operand(i).dtype, local.operands[i]);
+
   return cluster_.op_overhead + std::max(work.flops / cluster_.flops, work.bytes / cluster_.memory_bandwidth);
 }
 

@@ -35,6 +35,9 @@ class CostModel {
 
   // Whether the value is computed once, at load.
   bool is_loaded(ValueId value) const { return loaded_[value]; }
+  // The share of its type's bytes that it takes: less than 1 for a weight that products read in a narrower
+  // form.
+  double held_share(ValueId value) const { return shares_[value]; }
   bool is_read(ValueId value) const { return readers_[value] > 0; }
   // The operand that reaches the op in a product's registers, so that the op is an epilogue; or -1.
   int fused_operand(const Op& op) const { return op.results.empty() ? -1 : fused_operands_[op.results[0]]; }
@@ -50,6 +53,8 @@ class CostModel {
 
  private:
   void find_epilogues();
+  void find_narrow_weights();
+
   double copy_seconds(double bytes) const { return 2 * bytes / cluster_.memory_bandwidth; }
   double exchange_seconds(const Move& move, double bytes) const;
 
@@ -60,6 +65,8 @@ class CostModel {
   std::vector<bool> loaded_;
   Values originals_;  // of which a move made it a copy
   std::vector<int> readers_;
+  std::vector<double> shares_;
+
   std::vector<int> fused_operands_;
 };
 

@@ -84,7 +84,7 @@ class MemoryCounter {
       } else if (!model_.is_loaded(held.value)) {
         working.hold(sizes[held.part], span);
       } else if (span.first <= span.last) {
-        weights += sizes[held.part];
+        weights += model_.held_share(held.value) * sizes[held.part];
       }
     }
     const double peak = std::max(working.peak(), in_flight > 2 ? steady_peak(sizes, working, in_flight) : 0);

@@ -47,8 +47,10 @@ MemoryProfile PlanSearch::memory_of(const Picks& picks, int rank) {
   for (const Flow& flow : graph_.flows()) {
     const auto hold = [&](DistributionId distribution, Span span) {
       if (graph_.distributions().sharding(distribution).mesh->position_of(rank) < 0) return;
-      memory.hold(largest_part_bytes(graph_.module().type(flow.value), graph_.distributions()[distribution]),
-                  span);
+      memory.hold(
+          graph_.model().held_share(flow.value) *
+              largest_part_bytes(graph_.module().type(flow.value), graph_.distributions()[distribution]),
+          span);
     };
     const Option& producer = *picks[flow.producer.node];
     const DistributionId held = producer.held[flow.producer.slot];

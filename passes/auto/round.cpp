@@ -188,6 +188,7 @@ const MinSum::Table& Round::bytes_by_option(ValueId value, Flow::End end, bool i
   for (const Option& option : *options_[end.node]) {
     const DistributionId distribution = (is_result ? option.held : option.operands)[end.slot];
     entry->second.push_back(
+        graph_.model().held_share(value) *
         largest_part_bytes(graph_.module().type(value), graph_.distributions()[distribution]));
   }
   return entry->second;

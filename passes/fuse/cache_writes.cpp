@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "ir/ops/support.h"
 #include "passes/fuse/dataflow.h"
@@ -84,6 +85,28 @@ void fuse_cache_writes(Module& module) {
     for (const Op& op : ops) {
       if (writes.contains(&op)) emit_cache_write(writes.at(&op), writer);
       if (!replaced.contains(&op)) writer.keep(op);
+    }
+  });
+}
+
+void read_narrow_caches(Module& module) {
+  bool attends = false;
+  walk(std::as_const(module.body), [&](const Op& op) { attends |= op.def->has(kReadsCache); });
+  if (!attends) return;
+  rewrite_blocks(module, [&](const std::vector<Op>& ops, const Dataflow& flow, BlockWriter& writer) {
+    for (Op op : ops) {
+      const bool may_match =
+          op.def->has(kReadsCache) && is_plain(module, op) && flow.type(op.results[0]).dtype == DType::F32;
+      const Op* keys = may_match ? flow.maker(op.operands[1], "cast") : nullptr;
+      const Op* values = may_match ? flow.maker(op.operands[2], "cast") : nullptr;
+      const DType stored = keys != nullptr ? flow.type(keys->operands[0]).dtype : DType::F32;
+      if (accumulator_of(stored) != stored && values != nullptr &&
+          flow.type(values->operands[0]).dtype == stored) {
+        op.def = find_op(op.name = "fused_attention");
+        op.operands[1] = keys->operands[0];
+        op.operands[2] = values->operands[0];
+      }
+      writer.keep(std::move(op));
     }
   });
 }

@@ -8,6 +8,7 @@
 #include "passes/fuse/decoder.h"
 #include "passes/fuse/fusion_groups.h"
 #include "passes/fuse/huge_factors.h"
+#include "passes/fuse/narrow_matrices.h"
 #include "passes/fuse/support.h"
 #include "passes/pass.h"
 
@@ -128,8 +129,14 @@ class ColumnMap {
 
 class GroupEmitter {
  public:
-  GroupEmitter(const FusionGroup& group, const Target& target, const ExactWeights& exact, Emitter& emitter)
-      : group_(group), product_(group.members[0].op), target_(target), exact_(exact), emitter_(emitter) {}
+  GroupEmitter(const FusionGroup& group, const Target& target, const ExactWeights& exact,
+               const NarrowMatrices& narrow, Emitter& emitter)
+      : group_(group),
+        product_(group.members[0].op),
+        target_(target),
+        exact_(exact),
+        narrow_(narrow),
+        emitter_(emitter) {}
 
   ValueId emit() {
     emitter_.set_location(product_.location);
@@ -203,7 +210,17 @@ class GroupEmitter {
 
   ValueId emit_matmul() {
     const bool transposed = product_.attrs.flag("transpose_y");
+    const ValueId factors =
+        weight_factor_ == kNoValue ? kNoValue : cast_to(emitter_, weight_factor_, DType::F32);
+    if (const std::optional<NarrowMatrices::Packed> packed =
+            narrow_.pack(emitter_, product_.operands[1], transposed ? 0 : 1, factors)) {
+      operands_[kWeights] = packed->weights;
+      for (const auto& [name, value] : packed->attrs) attrs_.set(name, value);
+      attrs_.set("transposed", true);
+      return emitter_.emit("fused_matmul", operands_, attrs_);
+    }
     const ValueId weights = scaled_weights(transposed ? 0 : 1);
+
     const Shape& shape = emitter_.type(weights).shape;
     if (!target_.packs_weights() && group_.has_load_time_weights && !transposed) {
       // Unpacked weights are read fastest where each column's are together.
@@ -247,6 +264,7 @@ class GroupEmitter {
   const Op& product_;
   const Target& target_;
   const ExactWeights& exact_;
+  const NarrowMatrices& narrow_;
   Emitter& emitter_;
   ValueId weight_factor_ = kNoValue;
   Values operands_;
@@ -258,7 +276,8 @@ class GroupEmitter {
 void fuse_layers(Module& module, const PassContext& context) {
   if (!context.target.fuses_layers) return;
   fuse_norms_and_rotations(module);
-  fuse_cache_writes(module);
+  if (context.target.fuses_cache_writes) fuse_cache_writes(module);
+  if (context.target.reads_narrow_caches) read_narrow_caches(module);
 }
 
 void fuse(Module& module, const PassContext& context) {
@@ -267,6 +286,8 @@ void fuse(Module& module, const PassContext& context) {
   const std::vector<bool> huge = find_huge_factors(module, {FusesAs::Scale, FusesAs::Product}, context.load);
   std::vector<FusionGroup> groups = find_fusion_groups(module, target, context.sizes, huge);
   const ExactWeights exact(module);
+  const NarrowMatrices narrow(module, target);
+
   std::unordered_map<ValueId, std::pair<FusionGroup*, FusionGroup::Member*>> members_by_result;
   for (FusionGroup& group : groups) {
     for (FusionGroup::Member& member : group.members)
@@ -275,11 +296,12 @@ void fuse(Module& module, const PassContext& context) {
   // The fused op takes the place of the group's last op, where all its operands exist. The others then die.
   rewrite_ops(module, [&](Op& op, Emitter& emitter) -> std::optional<Values> {
     drop_winograd_unless_it_pays(module, op);
+    if (std::optional<Values> rows = narrow_embedding_for(op, narrow, emitter)) return rows;
     if (op.results.empty() || !members_by_result.contains(op.results[0])) return std::nullopt;
     const auto [group, member] = members_by_result.at(op.results[0]);
     member->op.operands = op.operands;  // other groups may have replaced some
     if (member != &group->members.back()) return std::nullopt;
-    return Values{GroupEmitter(*group, target, exact, emitter).emit()};
+    return Values{GroupEmitter(*group, target, exact, narrow, emitter).emit()};
   });
   remove_dead_ops(module);
   if (target.joined_rows > 0) join_products(module, target);

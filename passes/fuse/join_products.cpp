@@ -25,10 +25,13 @@ class ProductJoiner {
       : target_(target), at_load_(at_load), flow_(flow), writer_(writer) {}
 
   void run(const std::vector<Op>& ops) {
-    std::map<std::pair<ValueId, int64_t>, std::vector<const Op*>> by_input;  // its source, and its rows
+    // By the input's source and its rows, and by how the weights lie.
+    std::map<std::tuple<ValueId, int64_t, std::string, int64_t>, std::vector<const Op*>> by_input;
     for (const Op& op : ops) {
       if (can_join(op))
-        by_input[{flow_.source(op.operands[kInput]), flow_.type(op.results[0]).shape[0]}].push_back(&op);
+        by_input[{flow_.source(op.operands[kInput]), flow_.type(op.results[0]).shape[0],
+                  op.attrs.string("format"), op.attrs.integer("lead")}]
+            .push_back(&op);
     }
     // A joined op stands where its first product did, so the others' weights must be made before.
     const auto is_at_load = [&](const Op& op) { return !op.results.empty() && at_load_[op.results[0]]; };
@@ -56,7 +59,9 @@ class ProductJoiner {
   bool can_join(const Op& op) const {
     // Shorter columns would leave most of a kernel's lanes idle, and much longer ones most of the device.
     constexpr int64_t kLeastDepth = 64, kMostDepthPerColumn = 64;
-    if (op.name != "fused_matmul" || at_load_[op.results[0]] || !op.attrs.flag("transposed")) return false;
+    if (op.name != "fused_matmul" || at_load_[op.results[0]] ||
+        (op.attrs.integer("panel_width") == 0 && !op.attrs.flag("transposed")))
+      return false;
     const Shape& x = flow_.type(op.operands[kInput]).shape;
     return x[0] <= target_.joined_rows && x[1] >= kLeastDepth &&
            x[1] <= kMostDepthPerColumn * op.attrs.integer("columns") && is_loaded(op.operands[kWeights]) &&
@@ -118,6 +123,8 @@ class ProductJoiner {
     writer_.set_location(first.location);
     Attrs attrs = {{"gated", group.gate != nullptr}};
     for (const char* name : {"activation", "alpha", "beta"}) attrs.set(name, first.attrs.at(name));
+    for (const AttrDef& attr : matrix_attrs()) attrs.set(attr.name, first.attrs.at(attr.name));
+
     Values operands = {group.x, kNoValue, kNoValue};
     if (const Op* norm = group.norm) {
       attrs.set("norm", norm->name == "layer_norm" ? "layer" : "rms");
@@ -130,10 +137,14 @@ class ProductJoiner {
       }
     }
     Values results;
+    Ints columns;
+
     for (const Op* product : group.products) {
       operands.insert(operands.end(), {product->operands[kWeights], operand_or_none(*product, kBias)});
       results.push_back(product->results[0]);
+      columns.push_back(product->attrs.integer("columns"));
     }
+    attrs.set("columns", columns);
     if (group.gate == nullptr) return writer_.define(results, "fused_products", operands, attrs);
     // The views between the products and the gate are now dead.
     writer_.define(group.gate->results, "reshape", {writer_.emit("fused_products", operands, attrs)},

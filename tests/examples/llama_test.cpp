@@ -2,7 +2,9 @@
 
 #include <gmock/gmock.h>
 
+#include <cmath>
 #include <nlohmann/json.hpp>
+#include <numeric>
 
 #include "examples/common/decoder.h"
 #include "examples/common/tokenizer_files.h"
@@ -57,10 +59,11 @@ struct TinyModel {
   std::map<std::string, Tensor> expected;
 };
 
-// The models have 4, 3 and 1 key heads, so these meshes divide them, do not, and outnumber them.
+// The models have 1 to 4 key heads, so these meshes divide them, do not, and outnumber them.
 class LlamaOnMesh : public testing::TestWithParam<const char*> {
  protected:
-  const std::vector<TinyModel> models_ = {TinyModel("grouped"), TinyModel("tied"), TinyModel("one_key_head")};
+  const std::vector<TinyModel> models_ = {TinyModel("grouped"), TinyModel("tied"),  TinyModel("one_key_head"),
+                                          TinyModel("qwen2"),   TinyModel("qwen3"), TinyModel("ernie")};
 };
 
 INSTANTIATE_TEST_SUITE_P(, LlamaOnMesh, testing::Values("", "tp=2", "tp=3", "tp=8", "dp=2,tp=2"));
@@ -86,6 +89,75 @@ TEST_P(LlamaOnMesh, GivesThemWithACacheToo) {
       start = end;
     }
     EXPECT_EQ(decoder.plans_compiled(), 2);
+  }
+}
+
+TEST_P(LlamaOnMesh, ContinuesTextsOfUnequalLengthsAsTransformersWould) {
+  for (const TinyModel& model : models_) {
+    SCOPED_TRACE(model.folder);
+    examples::Decoder decoder(model.program(GetParam(), {.cache = Cache{3, 11}, .sampling = Sampling{}}));
+    const int64_t* ids = model.expected.at("ids").values<int64_t>().data();
+    const int64_t words = model.config.vocabulary;
+    std::vector<int64_t> read = {0, 0, 0};
+    for (const Ints& counts : {Ints{2, 6, 4}, {1, 1, 1}, {3, 1, 2}}) {
+      std::vector<examples::Ids> texts;
+      examples::Ids likeliest;
+      for (int text = 0; text < 3; ++text) {
+        texts.emplace_back(ids + 11 * text + read[text], ids + 11 * text + read[text] + counts[text]);
+        const auto logits =
+            model.logits().subspan((11 * text + (read[text] += counts[text]) - 1) * words, words);
+        likeliest.push_back(std::ranges::max_element(logits) - logits.begin());
+      }
+      EXPECT_EQ(decoder.next_after(texts), likeliest);
+    }
+  }
+}
+
+TEST_P(LlamaOnMesh, ReadsNarrowWeightsAndANarrowCacheAsOneRankOfPlainKernelsDoes) {
+  for (const TinyModel& model : {models_[0], models_[1], models_[5]}) {
+    SCOPED_TRACE(model.folder);
+    const auto logits = [&](const char* mesh, bool is_plain) {
+      const Program program = model.program(mesh, {.cache = Cache{1, 13, DType::F16}});
+      examples::Decoder decoder(narrow_weights(program, WeightFormat::Int8), {.reference_kernels = is_plain});
+      decoder.append({3, 1, 4, 1, 5});
+      return decoder.append({9});
+    };
+    const Tensor wanted = logits("", true);
+    model.expect_logits(logits(GetParam(), false), wanted.values<float>(), 2e-3F);
+  }
+}
+
+TEST(Llama, SamplesWithTheChancesThatItsSettingsLeave) {
+  constexpr int64_t kDraws = 4000;
+  const std::vector<float> chances = {0.05F, 0.4F, 0.1F, 0.25F, 0.2F};
+  const std::pair<Sampling, std::vector<double>> cases[] = {{{0, 0, 1}, {0, 1, 0, 0, 0}},
+                                                            {{1, 0, 1}, {5, 40, 10, 25, 20}},
+                                                            {{0.5, 0, 1}, {25, 1600, 100, 625, 400}},
+                                                            {{1, 2, 1}, {0, 40, 0, 25, 0}},
+                                                            {{1, 0, 0.7}, {0, 40, 0, 25, 20}},
+                                                            {{1, 3, 0.7}, {0, 40, 0, 25, 0}},
+                                                            {{1, 0, 1e-6}, {0, 1, 0, 0, 0}}};
+  for (const auto& [sampling, shares] : cases) {
+    Builder b(Mesh::parse("tp=2"));
+    const Expr row = b.op("log", {b.constant(Tensor::of({1, 5}, chances))});
+    b.output("tokens", sample(b, b.op("expand", {row}, {{"shape", {kDraws, 5}}}).shard("[_, tp]"), sampling));
+    const Tensor tokens = Session(Model(b.build())).run({})[0];
+    for (int64_t token = 0; token < 5; ++token) {
+      const double chance = shares[token] / std::accumulate(shares.begin(), shares.end(), 0.0);
+      EXPECT_NEAR(std::ranges::count(tokens.values<int64_t>(), token), kDraws * chance,
+                  4 * std::sqrt(kDraws * chance * (1 - chance)))
+          << sampling.temperature << " " << sampling.top_k << " " << sampling.top_p;
+    }
+  }
+}
+
+TEST(Llama, SamplesWithoutGatheringTheVocabulary) {
+  for (const Sampling& sampling : {Sampling{}, Sampling{1, 0, 0.9}, Sampling{0.8, 50, 0.9}}) {
+    Builder b(Mesh::parse("tp=2"));
+    b.output("tokens", sample(b, b.input("logits", DType::F32, {1, 50000}).shard("[_, tp]"), sampling));
+    Session session{Model(b.build())};
+    session.run({{"logits", Tensor(DType::F32, {1, 50000})}});
+    EXPECT_LT(session.bytes_received()[0], 1000);
   }
 }
 
@@ -187,10 +259,9 @@ TEST(LlamaConfig, ReadsTheOlderSpellingOfTheRotarySettings) {
 
 TEST(LlamaConfig, RefusesWhatItCannotBuildByName) {
   const std::pair<const char*, const char*> cases[] = {
-      {R"({"model_type": "qwen2"})", R"(its model_type is "qwen2", and only "llama" is supported)"},
+      {R"({"model_type": "gemma"})", R"(its model_type is "gemma", but must be "llama")"},
       {R"({"hidden_act": "gelu"})", "its hidden_act is"},
-      {R"({"attention_bias": true})", "its attention_bias is true"},
-      {R"({"mlp_bias": true})", "its mlp_bias is true"},
+      {R"({"model_type": "qwen2", "use_sliding_window": true})", "its use_sliding_window is true"},
       {R"({"sliding_window": 8})", "its sliding_window is 8"},
       {R"({"quantization_config": {"bits": 4}})", "its quantization_config is"},
       {R"({"rope_parameters": {"rope_type": "yarn"}})", R"(its rope_type is "yarn")"},

@@ -17,7 +17,7 @@ import numpy.typing as npt
 import torch
 from safetensors.numpy import save_file
 from tokenizers import Regex, Tokenizer, pre_tokenizers, processors
-from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from checking import BIN, CACHE, ROOT, agree, call, exit_status, pir_run, verdict
 from gpt2 import TEXTS, mixed_texts
@@ -31,6 +31,7 @@ LLAMA3_WORDS = (
 )
 
 TINY = {
+    "model_type": "llama",
     "vocab_size": 37,
     "hidden_size": 24,
     "intermediate_size": 38,
@@ -47,6 +48,7 @@ LLAMA3_ROPE = {
     "high_freq_factor": 4.0,
     "original_max_position_embeddings": 32,
 }
+ONE_LAYER = {"num_attention_heads": 4, "num_key_value_heads": 2, "num_hidden_layers": 1}
 # By name: the settings, the element type of the files, and the size at which they are cut.
 TINY_MODELS: dict[str, tuple[dict[str, Any], torch.dtype, str]] = {
     "grouped": (
@@ -74,6 +76,9 @@ TINY_MODELS: dict[str, tuple[dict[str, Any], torch.dtype, str]] = {
         torch.float32,
         "1GB",
     ),
+    "qwen2": ({"model_type": "qwen2", **ONE_LAYER}, torch.bfloat16, "1GB"),
+    "qwen3": ({"model_type": "qwen3", "head_dim": 8, **ONE_LAYER}, torch.bfloat16, "1GB"),
+    "ernie": ({"model_type": "ernie4_5", "head_dim": 8, "use_bias": True, "pad_token_id": None, **ONE_LAYER}, torch.bfloat16, "1GB"),
 }
 TINY_MESHES = ["tp=1", "tp=2", "tp=3", "tp=8", "dp=2,tp=2"]
 REAL_MESHES = ["tp=1", "tp=2", "tp=3"]
@@ -89,7 +94,7 @@ class Expected:
 def make_tiny_model(name: str, folder: Path) -> None:
     settings, dtype, shard_size = TINY_MODELS[name]
     torch.manual_seed(0)
-    model = LlamaForCausalLM(LlamaConfig(**(TINY | settings)))
+    model = AutoModelForCausalLM.from_config(AutoConfig.for_model(**(TINY | settings)))
     with torch.no_grad():
         for parameter in model.parameters():  # large, so that attention is far from uniform
             parameter.uniform_(*((0.5, 1.5) if parameter.dim() == 1 else (-0.5, 0.5)))
@@ -98,7 +103,7 @@ def make_tiny_model(name: str, folder: Path) -> None:
 
 
 def ask_transformers(folder: Path, ids: npt.NDArray[np.int64]) -> Expected:
-    model = LlamaForCausalLM.from_pretrained(folder, dtype=torch.float32).eval()
+    model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32).eval()
     batch = torch.from_numpy(ids)
     with torch.no_grad():
         logits = model(batch).logits.numpy()

@@ -50,6 +50,7 @@ TEST(AnySharding, OfEveryOp) {
 
 TEST(AnySharding, EveryOpThatCanBeSplitHasAnExample) {
   for (const OpDef& def : all_ops()) {
+    if (def.has(kStandsForWeight)) continue;  // it runs at load; see narrow_weights_test.cpp
     const bool can_be_split = def.rule != nullptr || def.expand != nullptr;
     EXPECT_FALSE(can_be_split && !def.has(kInternal) && def.examples.empty()) << def.name;
   }

@@ -19,6 +19,7 @@ namespace cpu {
   FAMILY(list)                          \
   FAMILY(matmul)                        \
   FAMILY(movement)                      \
+  FAMILY(narrow)                        \
   FAMILY(normalize)                     \
   FAMILY(pool)                          \
   FAMILY(reduce)                        \

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
+#include <utility>
 
 #include "kernels/cpu/tuned/gemm.h"
 
@@ -97,7 +99,10 @@ class Head {
     return shape_.causal ? keys_ - shape_.queries + query + 1 : keys_;
   }
   int64_t query_stride() const { return shape_.heads * shape_.depth; }
-  int64_t key_stride() const { return shape_.key_heads * shape_.depth; }
+  // A head of a 16-bit cache has been widened on its own.
+  int64_t key_stride() const {
+    return (shape_.cache_type == DType::F32 ? shape_.key_heads : 1) * shape_.depth;
+  }
 
   const Attention& shape_;
   const VectorKernels& kernels_;
@@ -111,25 +116,120 @@ class Head {
   float* log_totals_;
 };
 
+// Attention of a few queries is bound by reading the cache. So a task takes a stretch of the keys, which is
+// unbroken in memory, for all heads at once, and the stretches' results are merged.
+class StretchedAttention {
+ public:
+  StretchedAttention(const Attention& shape, int threads)
+      : shape_(shape),
+        threads_(threads),
+        rows_(shape.batch * shape.queries),
+        most_stretches_(divide_up(shape.capacity, kMostKeys) + threads),
+        row_floats_(shape.heads * shape.depth) {}
+
+  int64_t scratch_floats() const {
+    return rows_ * most_stretches_ * (row_floats_ + 3 * shape_.heads) + threads_ * kScoreFloats;
+  }
+
+  void run(const VectorKernels& kernels, ThreadPool& pool, const float* q, const void* k, const void* v,
+           std::span<const int64_t> keys, float* out, float* scratch) const {
+    const int64_t stretches = stretches_for(std::ranges::max(keys)), heads = shape_.heads;
+    const int64_t key_bytes =
+        shape_.key_heads * shape_.depth * static_cast<int64_t>(byte_size(shape_.cache_type));
+    float* parts = scratch + threads_ * kScoreFloats;
+    float* weights = parts + rows_ * stretches * row_floats_;
+    auto* totals = reinterpret_cast<SoftmaxTotal*>(weights + rows_ * stretches * heads);
+    const auto seen_by = [&](int64_t row) {
+      return keys[row / shape_.queries] - (shape_.causal ? shape_.queries - 1 - row % shape_.queries : 0);
+    };
+    pool.run(rows_ * stretches, [&](int64_t task, int thread) {
+      const int64_t row = task / stretches, seen = seen_by(row);
+      if (task % stretches >= seen) return;
+      const Range own = part_of(seen, 1, std::min(stretches, seen), task % stretches);
+      const int64_t at = (row / shape_.queries * shape_.capacity + own.begin) * key_bytes;
+      kernels.attend_to_stretch(
+          {shape_.cache_type, q + row * row_floats_, static_cast<const std::byte*>(k) + at,
+           static_cast<const std::byte*>(v) + at, own.size(), heads, shape_.key_heads, shape_.depth,
+           shape_.scale, scratch + thread * kScoreFloats, parts + task * row_floats_, totals + task * heads});
+    });
+    pool.run_ranges(rows_ * heads, divide_up(kLeastTaskWork, stretches * shape_.depth),
+                    [&](int64_t begin, int64_t end) {
+                      for (int64_t index = begin; index < end; ++index) {
+                        const int64_t first = index / heads * stretches * heads + index % heads,
+                                      count = std::min(stretches, seen_by(index / heads));
+                        weigh_stretches(totals + first, count, weights + index * stretches);
+                        kernels.weigh_rows(parts + first * shape_.depth, row_floats_, count, shape_.depth,
+                                           weights + index * stretches, out + index * shape_.depth);
+                      }
+                    });
+  }
+
+ private:
+  static constexpr int64_t kMostKeys = 128;
+  static constexpr int64_t kScoreFloats = 4 * kMostKeys;
+  static constexpr int64_t kLeastTaskWork = 1 << 13;
+
+  int64_t stretches_for(int64_t keys) const {
+    const int64_t for_threads =
+        std::min(divide_up(threads_, rows_), keys * shape_.heads * shape_.depth / kLeastTaskWork);
+    const int64_t least = divide_up(keys, kMostKeys);
+    return for_threads > 1 ? round_up(least, for_threads) : least;
+  }
+
+  void weigh_stretches(const SoftmaxTotal* totals, int64_t count, float* weights) const {
+    constexpr float kLowest = std::numeric_limits<float>::lowest();
+    float peak = kLowest, sum = 0;
+    for (int64_t i = 0; i < count; ++i) peak = std::max(peak, totals[i * shape_.heads].peak);
+    for (int64_t i = 0; i < count; ++i)
+      sum += weights[i] = totals[i * shape_.heads].sum * std::exp(totals[i * shape_.heads].peak - peak);
+    // A softmax of nothing but -infinity is NaN.
+    for (int64_t i = 0; i < count; ++i)
+      weights[i] /= peak > kLowest ? sum : std::numeric_limits<float>::quiet_NaN();
+  }
+
+  const Attention& shape_;
+  int64_t threads_;
+  int64_t rows_;
+  int64_t most_stretches_;
+  int64_t row_floats_;
+};
+
 }  // namespace
 
 int64_t Attention::scratch_floats_per_thread() const {
   const int64_t score_row = round_up(capacity, kPanelColumns);
   if (queries < kLeastPackedQueries) return score_row;
-  return packed_floats(depth, capacity) + packed_floats(capacity, depth) + kQueryBlock * score_row;
+  return packed_floats(depth, capacity) + packed_floats(capacity, depth) + kQueryBlock * score_row +
+         (cache_type == DType::F32 ? 0 : 2 * score_row * depth);
 }
 
-void Attention::run(const VectorKernels& kernels, ThreadPool& pool, const float* q, const float* k,
-                    const float* v, int64_t keys, float* out, float* scratch) const {
+int64_t Attention::scratch_floats(int threads) const {
+  return queries < kLeastPackedQueries ? StretchedAttention(*this, threads).scratch_floats()
+                                       : threads * scratch_floats_per_thread();
+}
+
+void Attention::run(const VectorKernels& kernels, ThreadPool& pool, const float* q, const void* k,
+                    const void* v, std::span<const int64_t> keys, float* out, float* scratch) const {
   if (batch * heads * queries * depth == 0) return;
+  if (queries < kLeastPackedQueries)
+    return StretchedAttention(*this, pool.size()).run(kernels, pool, q, k, v, keys, out, scratch);
   const int64_t parts = std::min(divide_up(pool.size(), batch * heads), divide_up(queries, kQueryBlock));
   pool.run(batch * heads * parts, [&](int64_t task, int thread) {
-    const int64_t sequence = task / parts / heads;
+    const int64_t text = task / parts / heads;
     const int64_t index = task / parts % heads;
-    const int64_t query_offset = (sequence * queries * heads + index) * depth;
-    const int64_t key_offset = (sequence * capacity * key_heads + index / (heads / key_heads)) * depth;
+    const int64_t query_offset = (text * queries * heads + index) * depth;
+    const int64_t key_offset = (text * capacity * key_heads + index / (heads / key_heads)) * depth;
     float* own = scratch + thread * scratch_floats_per_thread();
-    Head(*this, kernels, keys, q + query_offset, k + key_offset, v + key_offset, out + query_offset, own)
+    const auto as_floats = [&](const void* cache) -> const float* {
+      if (cache_type == DType::F32) return static_cast<const float*>(cache) + key_offset;
+      for (int64_t key = 0; key < keys[text]; ++key)
+        kernels.widen_halves(static_cast<const uint16_t*>(cache) + key_offset + key * key_heads * depth,
+                             cache_type, depth, own + key * depth);
+      return std::exchange(own, own + round_up(capacity, kPanelColumns) * depth);
+    };
+    const float* own_keys = as_floats(k);
+    const float* own_values = as_floats(v);
+    Head(*this, kernels, keys[text], q + query_offset, own_keys, own_values, out + query_offset, own)
         .attend(task % parts, parts);
   });
 }

@@ -19,13 +19,16 @@ struct Attention {
   int64_t depth = 1;
   float scale = 1;
   bool causal = false;
+  DType cache_type = DType::F32;  // of k and v; or f16 or bf16
 
+  // For one head at a time, and for all of a `run`.
   int64_t scratch_floats_per_thread() const;
+  int64_t scratch_floats(int threads) const;
 
-  // Only the first `keys` rows of k and v are read, and query i sits at position keys - queries + i. Every
-  // query must see a key: 0 < keys <= capacity, and queries <= keys when causal.
-  void run(const VectorKernels& kernels, ThreadPool& pool, const float* q, const float* k, const float* v,
-           int64_t keys, float* out, float* scratch) const;
+  // Only the first `keys` rows of each text's k and v are read, and its query i sits at position keys -
+  // queries + i. Every query must see a key: 0 < keys <= capacity, and queries <= keys when causal.
+  void run(const VectorKernels& kernels, ThreadPool& pool, const float* q, const void* k, const void* v,
+           std::span<const int64_t> keys, float* out, float* scratch) const;
 };
 
 // The op `attention_part`.

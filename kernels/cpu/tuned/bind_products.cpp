@@ -4,6 +4,7 @@
 
 #include "kernels/common/op_reading.h"
 #include "kernels/cpu/position.h"
+#include "kernels/cpu/reference/support.h"
 #include "kernels/cpu/tuned/attention.h"
 #include "kernels/cpu/tuned/batched_matmul.h"
 #include "kernels/cpu/tuned/binding.h"
@@ -11,33 +12,6 @@
 
 namespace pirogue::cpu::tuned {
 namespace {
-
-bool has_our_panels(const Signature& op) { return op.attrs.integer("panel_width") == kPanelColumns; }
-
-// Finds a fused op's epilogue among the operands of a call.
-class EpilogueReader {
- public:
-  explicit EpilogueReader(const Signature& op)
-      : activation_(activation_from(
-            {op.attrs.string("activation"), op.attrs.number("alpha"), op.attrs.number("beta")})),
-        biased_(op.has(kBias)),
-        has_residual_(op.has(kResidual)),
-        scaled_(op.has(kScale)),
-        scales_first_(op.attrs.flag("scale_first")) {}
-
-  Epilogue operator()(const KernelArgs& args) const {
-    const auto operand = [&](bool present, int index) { return present ? args.in<float>(index) : nullptr; };
-    return {operand(biased_, kBias),  operand(has_residual_, kResidual), activation_,
-            operand(scaled_, kScale), operand(scaled_, kShift),          scales_first_};
-  }
-
- private:
-  Activation activation_;
-  bool biased_;
-  bool has_residual_;
-  bool scaled_;
-  bool scales_first_;
-};
 
 std::optional<Kernel> bind_pack_matrix(const Signature& op, int /*threads*/) {
   if (!has_our_panels(op)) return std::nullopt;
@@ -76,6 +50,7 @@ std::optional<Kernel> bind_unpacked_matmul(const Signature& op, int threads) {
 }
 
 std::optional<Kernel> bind_fused_matmul(const Signature& op, int threads) {
+  if (narrow_format_of(op.attrs)) return std::nullopt;
   if (op.attrs.integer("panel_width") == 0) return bind_unpacked_matmul(op, threads);
 
   if (!has_our_panels(op)) return std::nullopt;
@@ -156,12 +131,6 @@ std::optional<Kernel> bind_matmul(const Signature& op, int threads) {
   return Kernel{std::move(run), scratch_bytes(threads, product.scratch_floats_per_thread())};
 }
 
-// How many keys count when the queries are written from the position in operand 3 on.
-int64_t keys_in_use(const Attention& attention, const KernelArgs& args, DType position_type) {
-  const int64_t position = position_type == DType::I64 ? *args.in<int64_t>(3) : *args.in<int32_t>(3);
-  return checked_position(position, attention.queries, attention.capacity) + attention.queries;
-}
-
 std::optional<Kernel> bind_attention_part(const Signature& op, int threads) {
   if (!all_filled_f32(op, 3)) return std::nullopt;
   const Shape &q = op.operand(0).shape, &k = op.operand(1).shape, &seen = op.operand(3).shape;
@@ -176,7 +145,7 @@ std::optional<Kernel> bind_attention_part(const Signature& op, int threads) {
 }
 
 std::optional<Kernel> bind_attention(const Signature& op, int threads) {
-  if (!all_filled_f32(op, 3) || !has_one_position(op)) return std::nullopt;
+  if (!all_filled_f32(op, op.def->has(kInternal) ? 1 : 3)) return std::nullopt;
   const Shape& q = op.operand(0).shape;
   const Shape& k = op.operand(1).shape;
   const Attention attention{.batch = q[0],
@@ -186,14 +155,23 @@ std::optional<Kernel> bind_attention(const Signature& op, int threads) {
                             .key_heads = k[2],
                             .depth = q[3],
                             .scale = static_cast<float>(attention_scale(op)),
-                            .causal = op.attrs.flag("causal")};
-  const std::optional<DType> position = op.has(3) ? std::optional(op.operand(3).dtype) : std::nullopt;
-  auto run = [&kernels = best_vector_kernels(), attention, position](const KernelArgs& args) {
-    attention.run(kernels, args.pool, args.in<float>(0), args.in<float>(1), args.in<float>(2),
-                  position ? keys_in_use(attention, args, *position) : attention.capacity, args.out<float>(),
-                  scratch_of(args));
+                            .causal = op.attrs.flag("causal"),
+                            .cache_type = op.operand(1).dtype};
+  const int64_t positions = op.has(3) ? op.operand(3).size() : 0,
+                floats = round_up(attention.scratch_floats(threads), 2);
+  auto run = [=, &kernels = best_vector_kernels(),
+              read = IndexReader(op.has(3) ? op.operand(3) : Type{})](const KernelArgs& args) {
+    const std::span keys(reinterpret_cast<int64_t*>(scratch_of(args) + floats), attention.batch);
+    for (int64_t text = 0; text < attention.batch; ++text) {
+      keys[text] = positions == 0 ? attention.capacity
+                                  : checked_position(read(args.operands[3], text % positions),
+                                                     attention.queries, attention.capacity) +
+                                        attention.queries;
+    }
+    attention.run(kernels, args.pool, args.in<float>(0), args.operands[1], args.operands[2], keys,
+                  args.out<float>(), scratch_of(args));
   };
-  return Kernel{std::move(run), scratch_bytes(threads, attention.scratch_floats_per_thread())};
+  return Kernel{std::move(run), floats * sizeof(float) + attention.batch * sizeof(int64_t)};
 }
 
 }  // namespace
@@ -207,6 +185,7 @@ void add_product_kernels(KernelLibrary& library) {
   library.add("matmul", bind_matmul);
   library.add("bmm", bind_matmul);
   library.add("attention", bind_attention);
+  library.add("fused_attention", bind_attention);
   library.add("attention_part", bind_attention_part);
 }
 

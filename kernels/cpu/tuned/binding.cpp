@@ -44,6 +44,10 @@ Activation activation_from(const FusedActivation& activation) {
   fail("there is no activation '{}'", activation.name);
 }
 
+Activation fused_activation(const Attrs& attrs) {
+  return activation_from({attrs.string("activation"), attrs.number("alpha"), attrs.number("beta")});
+}
+
 }  // namespace cpu::tuned
 
 const KernelLibrary& tuned_cpu_kernels() {
@@ -58,9 +62,15 @@ const KernelLibrary& tuned_cpu_kernels() {
         .has_winograd = true,
         .fuses_chains = true,
         .chains_only_f32 = true,
+        .fuses_layers = true,
+        .reads_narrow_weights = true,
+        .reads_narrow_caches = true,
+        .joined_rows = 16,
+        .joined_norm_bytes = 1 << 20,
         .overlaps_exchanges = true,
         .has_kernel = [](const Signature& op) { return tuned_cpu_kernels().bind(op, 1).has_value(); }};
     cpu::tuned::add_product_kernels(kernels);
+    cpu::tuned::add_decoder_kernels(kernels);
     cpu::tuned::add_recurrent_kernels(kernels);
     cpu::tuned::add_streaming_kernels(kernels);
     cpu::tuned::add_chain_kernels(kernels);

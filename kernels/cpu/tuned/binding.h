@@ -10,6 +10,7 @@
 namespace pirogue::cpu::tuned {
 
 void add_chain_kernels(KernelLibrary& library);
+void add_decoder_kernels(KernelLibrary& library);
 void add_product_kernels(KernelLibrary& library);
 void add_recurrent_kernels(KernelLibrary& library);
 void add_streaming_kernels(KernelLibrary& library);
@@ -20,6 +21,35 @@ bool all_filled_f32(const Signature& op, int operands = std::numeric_limits<int>
 
 ConvolutionShape convolution_shape(const ConvGeometry& conv);
 Activation activation_from(const FusedActivation& activation);
+
+// That of a fused op.
+Activation fused_activation(const Attrs& attrs);
+
+inline bool has_our_panels(const Signature& op) { return op.attrs.integer("panel_width") == kPanelColumns; }
+
+// Finds a fused op's epilogue among the operands of a call.
+class EpilogueReader {
+ public:
+  explicit EpilogueReader(const Signature& op)
+      : activation_(fused_activation(op.attrs)),
+        biased_(op.has(kBias)),
+        has_residual_(op.has(kResidual)),
+        scaled_(op.has(kScale)),
+        scales_first_(op.attrs.flag("scale_first")) {}
+
+  Epilogue operator()(const KernelArgs& args) const {
+    const auto operand = [&](bool present, int index) { return present ? args.in<float>(index) : nullptr; };
+    return {operand(biased_, kBias),  operand(has_residual_, kResidual), activation_,
+            operand(scaled_, kScale), operand(scaled_, kShift),          scales_first_};
+  }
+
+ private:
+  Activation activation_;
+  bool biased_;
+  bool has_residual_;
+  bool scaled_;
+  bool scales_first_;
+};
 
 inline size_t scratch_bytes(int threads, int64_t floats_per_thread) {
   return static_cast<size_t>(threads * floats_per_thread) * sizeof(float);

@@ -1,9 +1,13 @@
 #include "kernels/cpu/tuned/vector_kernels.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
+#include <cstring>
 #include <limits>
 #include <vector>
+
+#include "ir/host_tensor.h"
 
 // Highway includes this file again for each instruction set: AVX-512, AVX2 and the compiler's baseline.
 #ifndef HWY_DISABLED_TARGETS
@@ -24,6 +28,9 @@ namespace {
 #include "kernels/cpu/tuned/simd/vec-inl.h"
 // The loops come after the vector type that they are written in.
 #include "kernels/cpu/tuned/simd/loops-inl.h"
+#if HWY_ARCH_X86 && HWY_TARGET == HWY_AVX3
+constexpr auto kMultiplyNarrowByDots = multiply_narrow<true>;
+#endif
 }  // namespace
 }  // namespace pirogue::cpu::tuned::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -47,6 +54,13 @@ std::vector<VectorKernels> find_supported() {
       __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
   const bool avx512 = avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
                       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
+#if HWY_TARGETS & HWY_AVX3
+  if (avx512 && __builtin_cpu_supports("avx512vnni")) {
+    found.push_back(N_AVX3::kLoops);
+    found.back().name = "AVX3 with VNNI";
+    found.back().multiply_narrow = N_AVX3::kMultiplyNarrowByDots;
+  }
+#endif
   if (avx512) add(HWY_AVX3, HWY_CHOOSE_AVX3(kLoops));
   if (avx2) add(HWY_AVX2, HWY_CHOOSE_AVX2(kLoops));
 #endif

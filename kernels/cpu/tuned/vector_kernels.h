@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <span>
 
+#include "ir/ops/narrow.h"
 #include "kernels/cpu/tuned/epilogue.h"
 
 namespace pirogue::cpu::tuned {
@@ -126,6 +127,43 @@ struct SoftmaxTotal {
   float sum;
 };
 
+// 32 numbers of a product's left side, rounded for a block of quantised weights.
+template <class Int>
+struct RoundedBlock {
+  Int codes[kBlockDepth];
+  float scale;
+  float for_zero_point;  // what each step of the weights' zero point adds to the sum
+};
+
+// c = a * weights + bias + residual, for some rows and some columns, which begin at a multiple of 32. `a` is
+// dense: floats, or for a quantised format RoundedBlocks. The pointers are those of the whole matrices.
+struct NarrowStrip {
+  NarrowLayout layout;
+  const uint8_t* weights;
+  const void* a;
+  Range rows;
+  Range columns;
+  const float* bias;
+  const float* residual;
+  float* c;
+};
+
+// One token's attention, in all its heads, to `count` neighbouring keys alone.
+struct KeyStretch {
+  DType type;  // of the keys and the values
+  const float* queries;
+  const void* keys;
+  const void* values;
+  int64_t count;
+  int64_t heads;
+  int64_t key_heads;
+  int64_t depth;
+  float scale;
+  float* scores;  // room for four heads'
+  float* out;
+  SoftmaxTotal* totals;  // by head
+};
+
 struct VectorKernels {
   const char* name;
   int64_t strip_columns;
@@ -182,6 +220,20 @@ struct VectorKernels {
   // to[c, r] = from[r, c]
   void (*transpose)(const float* from, int64_t from_stride, int64_t rows, int64_t columns, float* to,
                     int64_t to_stride);
+
+  void (*multiply_narrow)(const NarrowStrip& strip);
+  // Makes a row's RoundedBlocks.
+  void (*round_for_blocks)(const float* x, const NarrowLayout& layout, void* rounded);
+  // Makes a panel of f32 of some rows of one that is narrow, but not quantised.
+  void (*widen_panel)(const uint8_t* panel, const NarrowLayout& layout, Range depth, float* packed);
+  void (*widen_halves)(const void* from, DType type, int64_t count, float* to);
+  void (*round_to_f16)(const float* from, int64_t count, uint16_t* to);
+  // `scale` may be null.
+  void (*rms_norm)(const float* x, const float* scale, float epsilon, int64_t count, float* y);
+  // As `fused_rotary`, on a row of two halves. `sign` is -1 if it negates.
+  void (*rotate)(const float* x, const float* cosines, const float* sines, float sign, int64_t half,
+                 float* y);
+  void (*attend_to_stretch)(const KeyStretch& part);
 };
 
 // The instruction sets that this CPU runs, the fastest first.

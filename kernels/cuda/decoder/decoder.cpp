@@ -2,6 +2,7 @@
 
 #include "ir/ops/decoder.h"
 
+#include "ir/ops/narrow.h"
 #include "kernels/cuda/binding.h"
 #include "kernels/cuda/decoder/rotary.h"
 #include "kernels/cuda/decoder/thin_products.h"
@@ -42,9 +43,11 @@ std::optional<Kernel> bind_joined_products(const Signature& op, Context& context
       .norm = {.epsilon = static_cast<float>(op.attrs.number("epsilon")), .centred = norm == "layer"},
       .gated = op.attrs.flag("gated")};
   for (int& i = unplaced.count; op.has(joined_weights(i)); ++i) {
-    const int64_t columns = op.operand(joined_weights(i)).shape[1];
+    const int64_t columns = op.attrs.ints("columns")[i];
     unplaced.parts[i] = {.stride = x.shape[1], .columns = columns, .out_stride = columns};
   }
+  if (narrow_format_of(op.attrs))
+    unplaced.narrow = narrow_columns_of(NarrowLayout::packed(op.attrs, 1, x.shape[1]));
   unplaced.parts[0].epilogue = activation_of(op.attrs);
   return for_element_type<F16, BF16, float>(x.dtype, [&]<class T>(T) {
     return Kernel{[unplaced, multiprocessors = context.multiprocessors()](const KernelArgs& args) {

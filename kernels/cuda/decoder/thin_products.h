@@ -2,6 +2,7 @@
 
 // Products of so few rows that reading the weights is all their cost, as in decoding.
 
+#include "kernels/cuda/decoder/narrow_weights.h"
 #include "kernels/cuda/decoder/row_norm.h"
 #include "kernels/cuda/products/multiply.h"
 #include "kernels/cuda/target.h"
@@ -35,6 +36,7 @@ struct ThinProducts {
   bool gated;
   int count;
   Part parts[kMost];
+  NarrowColumns narrow;  // of all parts, in place of their strides
 };
 
 // T is F16, BF16 or float.

@@ -75,7 +75,7 @@ std::optional<Kernel> bind_product(const Signature& op, Context& context) {
 }
 
 std::optional<Kernel> bind_fused_matmul(const Signature& op, Context& context) {
-  if (op.attrs.integer("panel_width") != 0) return std::nullopt;
+  if (op.attrs.integer("panel_width") != 0 || narrow_format_of(op.attrs)) return std::nullopt;
   const Shape& x = op.operand(kInput).shape;
   const ProductShape shape = dense_product(x[0], op.result().shape[1], x[1], op.attrs.flag("transposed"));
   const Epilogue epilogue = epilogue_of(op);

@@ -219,7 +219,9 @@ TEST(GpuExecutor, MovesIndependentWorkUpBesideAnExchange) {
 TEST(GpuExecutor, HasAKernelForEveryOpButAssertAndThoseWhoseSizesDependOnData) {
   Strings on_host;
   for (const OpDef& op : all_ops()) {
-    if (op.is_structural() || op.has(kCommunication) || op.has(kView) || op.has(kInternal)) continue;
+    if (op.is_structural() || op.has(kCommunication) || op.has(kView) || op.has(kInternal) ||
+        op.has(kStandsForWeight))
+      continue;
     if (op.name != "constant" && op.expand == nullptr && !cuda::device_kernels().has(op.name))
       on_host.push_back(op.name);
   }

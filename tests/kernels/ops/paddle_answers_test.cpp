@@ -122,6 +122,8 @@ TEST(PaddleAnswers, CoverEveryOp) {
       "conv2d_filter_grad", "max_pool2d_grad", "sgd_step", "momentum_step", "adam_step",
       // Nor these, which are parts of split ops. tests/suites holds them to the whole ops on one rank.
       "attention_grad", "attention_part", "checked_index", "checked_position", "fetch_rows",
+      // Their formats are Pirogue's own. See blocks_test.cpp.
+      "quantize_blocks", "dequantize_blocks", "round_weight",
       // It only hands on its attribute.
       "constant",
       // Paddle's has no result. See bad_data.txt.

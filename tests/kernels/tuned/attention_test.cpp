@@ -34,11 +34,11 @@ TEST(TunedAttention, MatchesPlainLoopsAndIgnoresWhatIsMaskedOrUnused) {
     Attention a{.batch = c.between(1, 2),
                 .queries = c.one_of({1, 1, 3, 4, 25, 53}),
                 .key_heads = c.between(1, 2),
-                .depth = c.one_of({1, 7, 16, 35}),
+                .depth = c.one_of({1, 7, 16, 35, 64}),
                 .scale = 0.4F,
                 .causal = c.coin()};
-    a.heads = a.key_heads * c.between(1, 2);
-    const int64_t keys = (a.causal ? a.queries : 1) + c.one_of({0, 5, 30});
+    a.heads = a.key_heads * c.one_of({1, 2, 3, 7});
+    const int64_t keys = (a.causal ? a.queries : 1) + c.one_of({0, 5, 30, 300});
     a.capacity = keys + c.one_of({0, 9});
     const int64_t key_floats = a.key_heads * a.depth;
     const std::vector<float> q = c.floats(a.batch * a.queries * a.heads * a.depth, 3);
@@ -47,9 +47,10 @@ TEST(TunedAttention, MatchesPlainLoopsAndIgnoresWhatIsMaskedOrUnused) {
       if (index / key_floats % a.capacity >= keys) k[index] = v[index] = NAN;
     }
     if (c.coin()) v[(keys - 1) * key_floats] = NAN;
-    std::vector<float> scratch = Case::unwritten(c.pool.size() * a.scratch_floats_per_thread());
+    std::vector<float> scratch = Case::unwritten(a.scratch_floats(c.pool.size()));
     std::vector<float> result(q.size(), 99);
-    a.run(c.kernels, c.pool, q.data(), k.data(), v.data(), keys, result.data(), scratch.data());
+    a.run(c.kernels, c.pool, q.data(), k.data(), v.data(), std::vector(a.batch, keys), result.data(),
+          scratch.data());
     expect_close(result, attended(a, q.data(), k.data(), v.data(), keys), 1e-5);
   });
 }

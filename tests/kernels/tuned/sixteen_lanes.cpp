@@ -2,6 +2,7 @@
 // uses are tested on CPUs that lack it.
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <limits>
@@ -12,6 +13,7 @@
 #define HWY_INLINE inline
 #define HWY_NOINLINE
 #define HWY_FLATTEN
+#define PIROGUE_X86_VECTORS 0
 
 namespace pirogue::cpu::tuned {
 namespace {
@@ -74,6 +76,7 @@ void transpose_4x4(const float* from, int64_t from_stride, float* to, int64_t to
   for (int i = 0; i < 16; ++i) to[i % 4 * to_stride + i / 4] = from[i / 4 * from_stride + i % 4];
 }
 
+#include "ir/host_tensor.h"
 #include "kernels/cpu/tuned/simd/loops-inl.h"
 
 }  // namespace

@@ -34,6 +34,9 @@ HWY_INLINE void for_overlapping_vectors(int64_t count, const Body& body) {
 #include "kernels/cpu/tuned/simd/sums-inl.h"
 #include "kernels/cpu/tuned/simd/gemm-inl.h"
 #include "kernels/cpu/tuned/simd/rows-inl.h"
+#include "kernels/cpu/tuned/simd/integers-inl.h"
+#include "kernels/cpu/tuned/simd/narrow-inl.h"
+#include "kernels/cpu/tuned/simd/decoder-inl.h"
 #include "kernels/cpu/tuned/simd/training-inl.h"
 #include "kernels/cpu/tuned/simd/window-inl.h"
 #include "kernels/cpu/tuned/simd/winograd-inl.h"
@@ -67,4 +70,12 @@ constexpr VectorKernels kLoops = {
     .magnitudes = magnitudes,
     .error_function = error_function,
     .transpose = transpose,
+    .multiply_narrow = multiply_narrow<false>,
+    .round_for_blocks = round_for_blocks,
+    .widen_panel = widen_panel,
+    .widen_halves = widen_halves,
+    .round_to_f16 = round_to_f16,
+    .rms_norm = rms_norm,
+    .rotate = rotate,
+    .attend_to_stretch = attend_to_stretch,
 };

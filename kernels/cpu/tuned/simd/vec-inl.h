@@ -4,6 +4,9 @@
 // The files of this folder are included inside a namespace, once for each instruction set, so they have no
 // include guards.
 
+#undef PIROGUE_X86_VECTORS
+#define PIROGUE_X86_VECTORS (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2)
+
 namespace hn = hwy::HWY_NAMESPACE;
 using Tag = hn::ScalableTag<float>;
 using Vec = hn::Vec<Tag>;
