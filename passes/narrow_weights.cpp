@@ -34,6 +34,33 @@ struct Reading {
   }
 };
 
+// The matrix that a parameter of `size` elements is, if `view` takes some of its rows and columns.
+std::optional<Reading> reading_of(const WeightView& view, const std::vector<int>& summed, int64_t size) {
+  const StridedRuns depth = view.joined(summed);
+  Ints column_strides;
+  for (int dim = 0; dim < std::ssize(view.dims); ++dim) {
+    if (std::ranges::count(summed, dim) > 0) continue;
+    for (const StridedRun& run : view.dims[dim]) column_strides.push_back(run.stride);
+  }
+  if (depth.size() != 1 || column_strides.empty()) return std::nullopt;
+  const int depth_axis = depth[0].stride == 1 ? 1 : 0;
+  const int64_t row = depth_axis == 1 ? std::ranges::min(column_strides) : depth[0].stride;
+  if (size % row != 0 || (depth_axis == 0 && std::ranges::max(column_strides) > row)) return std::nullopt;
+  return Reading{{size / row, row}, depth_axis};
+}
+
+// With slices in place of `split` and its like, since a view can follow those.
+Module with_weights_sliced(Module module) {
+  rewrite_ops(module, [&](Op& op, Emitter& emitter) -> std::optional<Values> {
+    if (op.operands.size() != 1 || op.results.size() < 2 || op.def->expand == nullptr ||
+        !op.attr_operands.empty() || !module.type(op.operands[0]).is_static())
+      return std::nullopt;
+    const Values parts = op.def->expand(emitter, signature_of(module, op), op.operands);
+    return parts.empty() ? std::nullopt : std::optional(parts);
+  });
+  return module;
+}
+
 class ReadingFinder {
  public:
   explicit ReadingFinder(const Module& module) : module_(module) {
@@ -90,15 +117,11 @@ class ReadingFinder {
       return nullptr;
     const std::optional<WeightView> view =
         views_.follow(module_, WeightView(first, type.shape), first, weight);
-    const StridedRuns depth = view ? view->joined(summed) : StridedRuns{};
-    if (depth.size() != 1) return nullptr;
-    const auto [count, stride, scale_stride] = depth[0];
-    Reading found{{type.size() / count, count}, 1};
-    if (stride != 1) found = {{count, stride}, 0};
-    if (element_count(found.shape) != type.size() || count == type.size()) return nullptr;
-    found.order = readings.size();
+    std::optional<Reading> found = view ? reading_of(*view, summed, type.size()) : std::nullopt;
+    if (!found) return nullptr;
+    found->order = readings.size();
     // A weight that is read both ways has its blocks along the first.
-    Reading& reading = readings.try_emplace(parameter->attrs.string("name"), found).first->second;
+    Reading& reading = readings.try_emplace(parameter->attrs.string("name"), *found).first->second;
     (is_table ? reading.is_table : reading.is_multiplied) = true;
     return &reading;
   }
@@ -174,7 +197,7 @@ ValueId narrowed(Emitter& emitter, ValueId stored, const std::string& name, cons
     wide = narrow = emitter.emit("round_weight", {stored}, {{"dtype", half}, {"name", name}});
   } else {
     const int64_t depth = reading.depth();
-    if (depth < kLeastBlockedDepth) return kNoValue;
+    if (reading.bytes_as(reading.format) >= type.byte_size() || depth < kLeastBlockedDepth) return kNoValue;
     const std::string blocks(to_string(reading.format));
     narrow = emitter.emit("quantize_blocks", {reshape_to(emitter, stored, reading.shape)},
                           {{"format", blocks}, {"axis", reading.depth_axis}, {"name", name}});
@@ -192,7 +215,7 @@ ValueId narrowed(Emitter& emitter, ValueId stored, const std::string& name, cons
 
 NarrowedWeights add_narrowing(Module& module, WeightFormat format) {
   if (module.rank) fail_at(module.source, "the weights of a rank's own program cannot be narrowed");
-  std::map<std::string, Reading> readings = ReadingFinder(module).readings;
+  std::map<std::string, Reading> readings = ReadingFinder(with_weights_sliced(module)).readings;
   if (format == WeightFormat::Int4) choose_bits(readings);
   const CastFinder casts(module);
   NarrowedWeights summary;

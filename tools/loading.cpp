@@ -103,7 +103,9 @@ void translate_if_needed(Module& module, std::vector<Annotation>& annotations) {
 
 std::string narrowing_note(const NarrowedWeights& narrowed, WeightFormat format) {
   constexpr const char* kNames[] = {"bf16", "f16", "int8", "int4"};  // by WeightFormat
-  if (narrowed.count == 0) return "--weights finds no weight of a product or an embedding to narrow";
+  if (narrowed.count == 0)
+    return "--weights finds no weight to narrow: it takes those of products and embeddings, unless they are "
+           "as narrow already or being trained";
   return fmt::format(
       "narrowed {} {} from {} to {} in {}{}", narrowed.count, narrowed.count == 1 ? "weight" : "weights",
       with_prefix(static_cast<double>(narrowed.bytes_before), "B"),

@@ -1,7 +1,6 @@
 // Generates text with a Llama-style model, sharded over a mesh, or saves the model as a program.
 
 #include <array>
-#include <ranges>
 
 #include "examples/common/checkpoint.h"
 #include "examples/common/command.h"
@@ -88,7 +87,7 @@ void add_options(CLI::App& app, Options& options) {
     if (app.count("--temperature") == 0 && app.count("--top-k") + app.count("--top-p") > 0)
       sampling.temperature = 1;
     if (sampling.temperature != 0 && !(sampling.temperature >= 1e-30 && sampling.temperature <= 1e30))
-      throw Error(Error::Kind::BadInput, "--temperature must be 0, or a number above 0");
+      throw Error(Error::Kind::BadInput, "--temperature must be 0, or from 1e-30 to 1e30");
     if (sampling.top_k < 0) throw Error(Error::Kind::BadInput, "--top-k must be 0, for all, or more");
     if (!(sampling.top_p > 0 && sampling.top_p <= 1))
       throw Error(Error::Kind::BadInput, "--top-p must be above 0, and 1 at most");
@@ -145,11 +144,13 @@ void generate(const Config& config, const Options& options, const examples::Rank
             return tokenizer && !options.print_ids ? tokenizer->decode(id) : std::to_string(id) + " ";
           },
       .prints = ranks.has_first()};
-  for (const int64_t id : std::views::join(prompts)) {
-    if (id >= 0 && id < config.vocabulary) continue;
-    throw Error(Error::Kind::BadInput, "the prompt has the token " + std::to_string(id) +
-                                           ", but the model's are 0 to " +
-                                           std::to_string(config.vocabulary - 1));
+  for (const auto& prompt : prompts) {
+    for (const int64_t id : prompt) {
+      if (id >= 0 && id < config.vocabulary) continue;
+      throw Error(Error::Kind::BadInput, "the prompt has the token " + std::to_string(id) +
+                                             ", but the model's are 0 to " +
+                                             std::to_string(config.vocabulary - 1));
+    }
   }
   const auto make_decoder = [&] {
     const Cache cache{std::ssize(prompts), generation.length_within(config.longest_text)};

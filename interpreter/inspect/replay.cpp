@@ -148,7 +148,11 @@ Computation Replay::computation_of(ValueId value) const {
     const Values inputs = ops_[makers_[id]]->inputs();
     waiting.insert(waiting.end(), inputs.begin(), inputs.end());
   }
-  Computation computation{module_, {}, value, [this](ValueId id) { return values_[id].seen.value(); }};
+  Computation computation{module_,
+                          {},
+                          value,
+                          [this](ValueId id) { return values_[id].seen.value(); },
+                          tolerances_.block_rounding()};
   for (const size_t index : found) computation.ops.push_back(ops_[index]);
   return computation;
 }

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "ir/host_tensor.h"
+#include "ir/ops/narrow.h"
 #include "ir/sharding/rule.h"
 #include "kernels/kernel.h"
 
@@ -18,15 +19,31 @@ bool holds_floats(const Tensor& tensor) {
          !tensor.is_selected_rows();
 }
 
+// Each takes in its neighbours, since a kernel's blocks begin anew in each row.
+std::vector<double> peaks_of_blocks(const std::vector<double>& numbers) {
+  std::vector<double> peaks(numbers.size() / kBlockDepth + 2);
+  for (size_t i = 0; i < numbers.size(); ++i) {
+    const size_t own = i / kBlockDepth;
+    for (size_t block = own - std::min<size_t>(own, 1); block <= own + 1 && std::isfinite(numbers[i]);
+         ++block)
+      peaks[block] = std::max(peaks[block], std::fabs(numbers[i]));
+  }
+  return peaks;
+}
+
 // The rounding errors of one trial.
 class Jitter {
  public:
   Jitter(int trial, double tolerance) : bits_(trial / 2), size_(trial % 2 == 0 ? tolerance : -tolerance) {}
 
-  Tensor on_operand(const Tensor& tensor) {
+  Tensor on_operand(const Tensor& tensor, double block_rounding) {
     if (!holds_floats(tensor)) return tensor;
     std::vector<double> numbers = numbers_of(tensor);
-    for (double& number : numbers) number *= 1 + draw() / 4;
+    const std::vector<double> peaks = block_rounding > 0 ? peaks_of_blocks(numbers) : std::vector<double>{};
+    for (size_t i = 0; i < numbers.size(); ++i) {
+      numbers[i] *= 1 + draw() / 4;
+      if (!peaks.empty()) numbers[i] += draw() / std::fabs(size_) * block_rounding * peaks[i / kBlockDepth];
+    }
     return with_numbers(tensor, numbers);
   }
 
@@ -90,8 +107,10 @@ Tensor evaluate_ops(const Computation& computation, Jitter* jitter, cpu::ThreadP
   for (const Op* op : computation.ops) {
     const Signature signature = signature_in_run(computation.module, *op, tensor_of);
     std::vector<Tensor> operands = operands_in_run(*op, tensor_of);
+    const double block_rounding =
+        op->def->fuses_as == FusesAs::MatrixProduct ? computation.block_rounding : 0;
     for (size_t i = 0; jitter != nullptr && i < operands.size(); ++i)
-      operands[i] = jitter->on_operand(operands[i]);
+      operands[i] = jitter->on_operand(operands[i], block_rounding);
     std::vector<Tensor> results = evaluate(reference_kernels(), signature, operands, pool);
     if (jitter != nullptr && !operands.empty())
       results[0] = jitter->on_result(signature, operands[0], results[0]);

@@ -21,6 +21,7 @@ struct Computation {
   std::vector<const Op*> ops;
   ValueId result;
   TensorOf operand;
+  double block_rounding = 0;  // see Tolerances
 
   Tensor evaluate(cpu::ThreadPool& pool) const;
   // How `actual` differs from the result by more than rounding explains. What rounding can do is found by

@@ -10,9 +10,9 @@ Tolerances::Tolerances(const Module& module, Precision precision, std::optional<
   // A product on quantised weights may round its other operand to 16 bits, or to 8.
   walk(module.body, [&](const Op& op) {
     if (op.name != "dequantize_blocks") return;
-    rounds_for_blocks_ =
-        std::max(rounds_for_blocks_,
-                 narrow_format_of(op.attrs) != NarrowFormat::Blocks8 ? default_tolerance(DType::BF16) : 1e-3);
+    const bool to_8_bits = narrow_format_of(op.attrs) != NarrowFormat::Blocks8;
+    rounds_for_blocks_ = std::max(rounds_for_blocks_, to_8_bits ? default_tolerance(DType::BF16) : 1e-3);
+    block_rounding_ = std::max(block_rounding_, to_8_bits ? 0x1p-8 : 0x1p-16);
   });
   Floats passed_on(module.values.size());  // inputs are exact, whatever their type
   walk(module.body, [&](const Op& op) {

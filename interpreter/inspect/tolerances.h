@@ -18,6 +18,9 @@ class Tolerances {
   double of(ValueId value) const { return given_.value_or(by_value_[value]); }
   // Across just these ops.
   double of(std::span<const Op* const> ops) const;
+  // How far a product on quantised weights may move an element of its other operand, relative to the largest
+  // of its block.
+  double block_rounding() const { return block_rounding_; }
 
  private:
   double of_product(const Op& op) const;
@@ -26,6 +29,7 @@ class Tolerances {
   Precision precision_;
   std::optional<double> given_;
   double rounds_for_blocks_ = 0;
+  double block_rounding_ = 0;
   Floats by_value_;
 };
 

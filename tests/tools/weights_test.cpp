@@ -1,5 +1,7 @@
 #include <nlohmann/json.hpp>
 
+#include "pirogue/files.h"
+#include "pirogue/program.h"
 #include "tests/tools/tool_test.h"
 
 namespace pirogue {
@@ -38,6 +40,49 @@ TEST_F(WeightTools, NarrowAtLoadOrOnceIntoAFileThatCanStillBeSharded) {
     output_of("pir-run " + narrowed + split + bytes_of + "loaded");
     EXPECT_EQ(scratch_.read("saved/y.npy"), scratch_.read("loaded/y.npy"));
   }
+}
+
+TEST_F(WeightTools, NarrowAWeightThatIsCutIntoParts) {
+  for (const char* part :
+       {"%p, %q = split(%w) {sections = [256, 256], axis = 2} %v = slice(%q) {axes = [0], starts = [0], ends "
+        "= [1]}",
+        "%p, %v = unbind(%w) {axis = 0}",
+        "%p = reshape(%w) {shape = [512, 512]} %v = slice(%p) {axes = [0], starts = [64], ends = [320]}"}) {
+    scratch_.write("parts.pir", std::string(R"(program {
+      %x = data() {name = "x"} : f32[1, 256]
+      %w = parameter() {name = "w"} : f32[2, 256, 512] )") +
+                                    part + R"(
+      %y = matmul(%x, %v)
+      fetch(%y) {name = "y"}
+    })");
+    const nlohmann::json summary = nlohmann::json::parse(
+        output_of("pir-run parts.pir --params random --input random --weights int8 --check --json"));
+    EXPECT_EQ(summary["check"]["passed"], true);
+    EXPECT_LT(summary["memory_bytes"][0], 256 * 512 * 1.2) << part;
+  }
+}
+
+TEST_F(WeightTools, CheckAllowsForAnOutlierThatCoarsensItsBlock) {
+  // The outliers meet rows of the weight that count for little, so they do not show in the result's size.
+  scratch_.write("outlier.pir", R"(program {
+    %x = data() {name = "x"} : f32[8, 64]
+    %w = parameter() {name = "w"} : f32[64, 256]
+    %shift = data() {name = "shift"} : f32[64]
+    %h = add(%x, %shift)
+    %y = matmul(%h, %w)
+    fetch(%y) {name = "y"}
+  })");
+  std::vector<float> shift(64), weight(64 * 256);
+  shift[3] = shift[40] = 300;
+  for (size_t i = 0; i < weight.size(); ++i)
+    weight[i] = shift[i / 256] != 0 ? 0 : static_cast<float>(i * 7 % 15) - 7;
+  write_npy(Tensor::wrap(DType::F32, {64}, shift.data()), scratch_.path("shift.npy"));
+  Program program = Program::load(scratch_.path("outlier.pir"));
+  program.set_weight("w", Tensor::wrap(DType::F32, {64, 256}, weight.data()));
+  program.save(scratch_.path("outlier.pirb"));
+  const nlohmann::json summary = nlohmann::json::parse(output_of(
+      "pir-run outlier.pirb --input x=random --input shift=shift.npy --weights int4 --check --json"));
+  EXPECT_EQ(summary["check"]["passed"], true);
 }
 
 TEST_F(WeightTools, AutoCountsTheirNarrowBytes) {
