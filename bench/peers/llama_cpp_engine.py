@@ -65,7 +65,9 @@ def model_file(folder: Path, kind: str, scratch: Path) -> Path:
 
 
 class Context:
-    def __init__(self, path: Path, shape: tuple[int, int], threads: int, flash: bool, stack: ExitStack) -> None:
+    def __init__(
+        self, path: Path, shape: tuple[int, int], threads: int, flash: bool, stack: ExitStack
+    ) -> None:
         model = api.llama_model_load_from_file(bytes(path), api.llama_model_default_params())
         stack.callback(api.llama_model_free, model)
         settings = api.llama_context_default_params()

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
-#include <ranges>
 
 namespace pirogue {
 
@@ -15,7 +14,8 @@ Lifetimes::Lifetimes(const CostModel& model) : spans_(model.module().values.size
   }
   // A view keeps its operand alive, and takes no memory of its own.
   std::vector<bool> is_borrowed(module.values.size());
-  for (const Op& op : std::views::reverse(module.body.ops)) {
+  for (size_t place = module.body.ops.size(); place-- > 0;) {
+    const Op& op = module.body.ops[place];
     if (!op.def->has(kView) || model.is_loaded(op.results[0])) continue;
     spans_[op.operands[0]].last = std::max(spans_[op.operands[0]].last, spans_[op.results[0]].last);
     is_borrowed[op.results[0]] = true;

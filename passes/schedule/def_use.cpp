@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <numeric>
-#include <ranges>
 
 #include "ir/op_def.h"
 
@@ -54,7 +53,8 @@ void reorder(Module& module, const std::vector<double>& times) {
 
 std::vector<bool> find_values_for_states(const Module& module) {
   std::vector<bool> serves_states(module.values.size()), serves_more(module.values.size());
-  for (const Op& op : std::views::reverse(module.body.ops)) {
+  for (size_t place = module.body.ops.size(); place-- > 0;) {
+    const Op& op = module.body.ops[place];
     const auto any_result = [&](const std::vector<bool>& flags) {
       return std::ranges::any_of(op.results, [&](ValueId id) { return flags[id]; });
     };

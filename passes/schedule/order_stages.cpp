@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <limits>
-#include <ranges>
 #include <tuple>
 #include <utility>
 
@@ -141,7 +140,8 @@ class StageOrderer {
         if (is_downstream[need] || is_sent[need]) task.batch = std::max(task.batch, tasks_[need].batch);
       }
     }
-    for (const Task& task : std::views::reverse(tasks_)) {
+    for (size_t place = tasks_.size(); place-- > 0;) {
+      const Task& task = tasks_[place];
       for (const int need : task.needs) tasks_[need].batch = std::min(tasks_[need].batch, task.batch);
     }
   }

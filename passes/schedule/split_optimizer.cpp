@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <map>
-#include <ranges>
 #include <set>
 #include <utility>
 
@@ -134,11 +133,11 @@ class OptimizerSplitter {
     if (!module_.value(id).derived) return;
     const std::vector<Distribution> parts =
         assembles(op) ? operands_for(module_, op, 0, split) : std::vector<Distribution>{};
-    const auto follows = [&](size_t i) {
-      return uses_.readers[op.operands[i]].size() == 1 && !parts[i].has_windows() &&
-             !parts[i].sharding.is_replicated();
-    };
-    if (!parts.empty() && std::ranges::all_of(std::views::iota(size_t{0}, parts.size()), follows)) {
+    bool all_follow = !parts.empty();
+    for (size_t i = 0; i < parts.size(); ++i)
+      all_follow &= uses_.readers[op.operands[i]].size() == 1 && !parts[i].has_windows() &&
+                    !parts[i].sharding.is_replicated();
+    if (all_follow) {
       wish(id, split);
       for (size_t i = 0; i < parts.size(); ++i) split_gradient(op.operands[i], parts[i].sharding);
     } else if (is_of_rows(id)) {

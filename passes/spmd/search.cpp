@@ -265,17 +265,20 @@ class Search {
     for (auto at = first.begin(); at != first.end();) {
       const ValueId value = at->value;
       const auto of_value = [&](auto& holdings) {
-        return std::ranges::equal_range(holdings, value, {}, &Holding::value);
+        return std::pair(std::ranges::lower_bound(holdings, value, {}, &Holding::value),
+                         std::ranges::upper_bound(holdings, value, {}, &Holding::value));
       };
       const auto own = of_value(first);
-      at = own.end();
-      if (!std::ranges::all_of(
-              paths_, [&](const Path& path) { return std::ranges::equal(of_value(path.holdings), own); }))
-        continue;
-      agreed_[value].assign(own.begin(), own.end());
+      at = own.second;
+      const auto holds_the_same = [&](const Path& path) {
+        const auto [begin, end] = of_value(path.holdings);
+        return std::equal(begin, end, own.first, own.second);
+      };
+      if (!std::ranges::all_of(paths_, holds_the_same)) continue;
+      agreed_[value].assign(own.first, own.second);
       for (Path& path : paths_) {
-        const auto range = of_value(path.holdings);
-        path.holdings.erase(range.begin(), range.end());
+        const auto [begin, end] = of_value(path.holdings);
+        path.holdings.erase(begin, end);
       }
     }
   }

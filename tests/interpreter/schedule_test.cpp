@@ -270,7 +270,7 @@ TEST(MixtureOfExperts, DropsNoTokenAndMovesOnlyTheirRows) {
 
     const Ints received = session.bytes_received();
     EXPECT_LT(std::accumulate(received.begin(), received.end(), 0.0),
-              1.1 * (2 * 2 * kTokens * kWidth * 4 * 3 / 4 + 3 * 4 * 3072));
+              1.1 * (2 * 2 * kTokens * kWidth * 4 * 0.75 + 3 * 4 * 3072));
   }
 }
 

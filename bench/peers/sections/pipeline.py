@@ -1,4 +1,4 @@
-"""GPT-2 as two stages of one thread each, against one thread, and a picture of the schedule from its trace."""
+"""GPT-2 as two stages of one thread each, against one thread, and a picture of its traced schedule."""
 
 import json
 import re
@@ -23,9 +23,9 @@ TRAINING = ["--minimize", "loss"]
 class Runner:
     def __init__(self, folder: Path, options: Options) -> None:
         self.folder, self.bin = folder, options.bin
-        save = ["--model", options.gpt2, "--with-loss", "--save", folder / "net.pirb"]
+        save: list[str | Path] = ["--model", options.gpt2, "--with-loss", "--save", folder / "net.pirb"]
         subprocess.run([self.bin / "gpt2", *save], check=True)
-        calibrate = ["--calibrate", "--ranks", "2", "-o", folder / "cluster"]
+        calibrate: list[str | Path] = ["--calibrate", "--ranks", "2", "-o", folder / "cluster"]
         subprocess.run([self.bin / "pir-opt", *calibrate], check=True)
 
     def stages(self, micro_batches: int = MICRO_BATCHES) -> list[str]:
@@ -35,9 +35,17 @@ class Runner:
     def run(self, flags: list[str], texts: int = TEXTS, threads: int = 2) -> Any:
         text = np.random.default_rng(0).integers(0, 50000, (texts, TOKENS + 1))
         np.savez(self.folder / "data.npz", ids=text[:, :-1], labels=text[:, 1:])
-        command = [self.bin / "pir-run", self.folder / "net.pirb", "--input", self.folder / "data.npz"]
+        command: list[str | Path] = [
+            self.bin / "pir-run",
+            self.folder / "net.pirb",
+            "--input",
+            self.folder / "data.npz",
+        ]
         done = subprocess.run(
-            [*command, *flags, "--json", "--threads", str(threads)], capture_output=True, text=True, check=False
+            [*command, *flags, "--json", "--threads", str(threads)],
+            capture_output=True,
+            text=True,
+            check=False,
         )
         return json.loads(done.stdout) if done.returncode == 0 else sys.exit(done.stderr)
 
@@ -90,6 +98,8 @@ def measure(options: Options) -> str:
     return "\n\n".join(
         [
             report.table([*header, "speed", f"of the ideal {IDEAL:.2f}×"], speeds),
-            report.table(["a step's fullest rank, MB", *(f"{count} micro-batches" for count in counts)], memory),
+            report.table(
+                ["a step's fullest rank, MB", *(f"{count} micro-batches" for count in counts)], memory
+            ),
         ]
     )

@@ -16,7 +16,12 @@ from ..race import Array, Engine
 MODELS = {"135M": CACHE / "smollm2", "360M": CACHE / "smollm2-360m"}
 PAIRS = {"bf16": "BF16", "int8": "Q8_0", "int4": "Q4_0"}
 # How many texts, how many tokens each has in the cache, and how many it adds.
-CASES = {"one token": (1, 128, 1), "a prompt of 128": (1, 0, 128), "one after 2,000": (1, 2000, 1), "8 texts": (8, 128, 1)}
+CASES = {
+    "one token": (1, 128, 1),
+    "a prompt of 128": (1, 0, 128),
+    "one after 2,000": (1, 2000, 1),
+    "8 texts": (8, 128, 1),
+}
 JUDGED_TOKENS = 500
 
 
@@ -39,7 +44,15 @@ class Contest:
         return llama_cpp_engine.model_file(self.folder, kind, self.scratch)
 
     def llama(self, form: str) -> list[str | Path]:
-        return [self.options.bin / "llama", "--model", self.folder, "--weights", form, "--threads", str(self.options.threads)]
+        return [
+            self.options.bin / "llama",
+            "--model",
+            self.folder,
+            "--weights",
+            form,
+            "--threads",
+            str(self.options.threads),
+        ]
 
     def their_quality(self, kind: str) -> list[str]:
         path = self.their_file(kind)
@@ -63,11 +76,23 @@ class Contest:
         inputs = [np.ascontiguousarray(part) for part in np.split(ids, [cached], axis=1)]
         options = self.options
         with ExitStack() as stack:
-            engines = [llama_cpp_engine.engine(self.their_file(PAIRS[form]), inputs[0], inputs[1], options.threads, stack)]
+            engines = [
+                llama_cpp_engine.engine(
+                    self.their_file(PAIRS[form]), inputs[0], inputs[1], options.threads, stack
+                )
+            ]
             for mesh in ("tp=1", "tp=2") if case == "one token" else ("tp=1",):
-                command: list[str | Path] = [options.bin / "timed-generating", self.folder, form, mesh, str(options.threads)]
+                command: list[str | Path] = [
+                    options.bin / "timed-generating",
+                    self.folder,
+                    form,
+                    mesh,
+                    str(options.threads),
+                ]
                 engines.append(ours.served("Pirogue", command, inputs, stack))
-                if not divergence(engines[0].outputs[0], engines[-1].outputs[0]) < (2 if form == "int4" else 0.05):
+                if not divergence(engines[0].outputs[0], engines[-1].outputs[0]) < (
+                    2 if form == "int4" else 0.05
+                ):
                     sys.exit(f"{form}, {case}, {mesh}: the logits differ")
             if case == "one token":
                 size = (self.scratch / f"{form}.pirb").stat().st_size
@@ -77,7 +102,11 @@ class Contest:
 
 
 def measure(options: Options) -> str:
-    models = {name: folder for name, folder in MODELS.items() if folder.exists() and name in (options.only or MODELS)}
+    models = {
+        name: folder
+        for name, folder in MODELS.items()
+        if folder.exists() and name in (options.only or MODELS)
+    }
     if not models:
         raise SkipError(f"{MODELS['135M']} is absent")
     logging.disable_progress_bar()
@@ -89,13 +118,24 @@ def measure(options: Options) -> str:
                 label = f"{name}, {form} against {kind}"
                 qualities.append([label, *contest.our_quality(form), *contest.their_quality(kind)])
                 races = [contest.speeds(form, case) for case in CASES]
-                cells = [f"{report.figure(own.median)}, {report.ratio(theirs.median / own.median)}" for theirs, own, *_ in races]
+                cells = [
+                    f"{report.figure(own.median)}, {report.ratio(theirs.median / own.median)}"
+                    for theirs, own, *_ in races
+                ]
                 _, own, split, limit = races[0]
-                speeds.append([label, *cells, report.figure(split.median), f"{limit.median / own.median:.0%}"])
+                speeds.append(
+                    [label, *cells, report.figure(split.median), f"{limit.median / own.median:.0%}"]
+                )
             qualities.append([f"{name}, Q4_K_M", "", "", "", *contest.their_quality("Q4_K_M")])
     return "\n\n".join(
         [
-            report.table(["ms, and speed against llama.cpp", *CASES, "one token, tp=2", "share of memory's limit"], speeds),
-            report.table(["", "KL divergence", "file, MB", "peak, MB", "llama.cpp's KL divergence", "its file, MB"], qualities),
+            report.table(
+                ["ms, and speed against llama.cpp", *CASES, "one token, tp=2", "share of memory's limit"],
+                speeds,
+            ),
+            report.table(
+                ["", "KL divergence", "file, MB", "peak, MB", "llama.cpp's KL divergence", "its file, MB"],
+                qualities,
+            ),
         ]
     )

@@ -30,8 +30,8 @@ __device__ __forceinline__ void read_weights(const NarrowColumns& layout, const 
     const uint32_t* words = reinterpret_cast<const uint32_t*>(codes) + at / 32 * (has_six_bits ? 6 : 4);
     const uint32_t low = words[at % 32 / 8],
                    top = has_six_bits ? words[4 + at % 32 / 16] >> (at % 16 / 2) : 0;
-    const float zero =
-        static_cast<float>(column[layout.zeros_at + at / 32]) * (has_six_bits ? 0.25F : 0.0625F);
+    const auto zero_code = column[layout.zeros_at + at / 32];
+    const float zero = static_cast<float>(zero_code) * (has_six_bits ? 0.25F : 0.0625F);
 #pragma unroll
     for (int i = 0; i < kNarrowRun; ++i) {
       const uint32_t code = (low >> (i % 4 * 8 + i / 4 * 4) & 15) | (top >> (i % 4 * 8 + i / 4 * 2) & 3) << 4;

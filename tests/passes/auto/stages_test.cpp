@@ -94,7 +94,7 @@ TEST(AutoStages, ThreeMicroBatchesForetellTheMemoryOfAll) {
   run_passes(Stage::Shard, Stage::Shard, whole, problem.context, Verify::Never);
   const std::vector<RankMemory> sampled = memory_by_rank(problem.sharded()), counted = memory_by_rank(whole);
   for (int rank = 0; rank < 8; ++rank)
-    EXPECT_NEAR(sampled[rank].working, counted[rank].working, counted[rank].working / 10) << "rank " << rank;
+    EXPECT_NEAR(sampled[rank].working, counted[rank].working, counted[rank].working * 0.1) << "rank " << rank;
 }
 
 TEST(AutoSchedule, FitsATrainingStepThatNoShardingWould) {
