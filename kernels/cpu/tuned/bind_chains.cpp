@@ -64,7 +64,8 @@ TileFunction tile_function(const VectorKernels& kernels, const ChainStep& step) 
   static constexpr std::pair<std::string_view, BinaryOp> kBinary[] = {
       {"add", BinaryOp::kAdd},           {"subtract", BinaryOp::kSubtract},
       {"multiply", BinaryOp::kMultiply}, {"square", BinaryOp::kMultiply},
-      {"divide", BinaryOp::kDivide},     {"where_positive", BinaryOp::kWherePositive}};
+      {"divide", BinaryOp::kDivide},     {"where_positive", BinaryOp::kWherePositive},
+      {"maximum", BinaryOp::kMaximum},   {"minimum", BinaryOp::kMinimum}};
   for (const auto& binary : kBinary) {
     if (binary.first == step.op) return std::bind_front(kernels.binary, binary.second);
   }
@@ -77,6 +78,11 @@ TileFunction tile_function(const VectorKernels& kernels, const ChainStep& step) 
   if (step.op == "abs")
     return [&kernels](MatrixView x, MatrixView, int64_t rows, int64_t columns, float* out) {
       kernels.magnitudes(x.data, rows * columns, out);
+    };
+  if (step.op == "round" && step.a == 0)
+    return [&kernels, halves_away = step.b != 0](MatrixView x, MatrixView, int64_t rows, int64_t columns,
+                                                 float* out) {
+      kernels.nearest_integers(x.data, halves_away, rows * columns, out);
     };
   if (step.op == "erf")
     return [&kernels](MatrixView x, MatrixView, int64_t rows, int64_t columns, float* out) {
@@ -164,7 +170,8 @@ std::optional<Kernel> bind_chain_of_one(const Signature& op, int /*threads*/) {
 
 void add_chain_kernels(KernelLibrary& library) {
   library.add("elementwise_chain", bind_tiled_chain);
-  for (const char* name : {"where_positive", "square"}) library.add(name, bind_chain_of_one);
+  for (const char* name : {"maximum", "minimum", "round", "square", "where_positive"})
+    library.add(name, bind_chain_of_one);
 }
 
 }  // namespace pirogue::cpu::tuned

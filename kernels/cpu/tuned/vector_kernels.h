@@ -103,7 +103,7 @@ struct Moments {
 };
 
 // kPrelu is a where it is positive, and a * b elsewhere. kWherePositive is b there, and 0 elsewhere.
-enum class BinaryOp { kAdd, kSubtract, kMultiply, kDivide, kPrelu, kWherePositive };
+enum class BinaryOp { kAdd, kSubtract, kMultiply, kDivide, kPrelu, kWherePositive, kMaximum, kMinimum };
 
 // A step of SGD if there is no `first` moment, of momentum if there is no `second`, and else of Adam. With
 // g = gradient * gradient_scale + decay * parameter, it gives kept * parameter - rate * direction.
@@ -216,6 +216,7 @@ struct VectorKernels {
   // Of each element; x may be y.
   void (*scale)(const float* x, float factor, float shift, int64_t count, float* y);
   void (*magnitudes)(const float* x, int64_t count, float* y);
+  void (*nearest_integers)(const float* x, bool halves_away, int64_t count, float* y);
   void (*error_function)(const float* x, int64_t count, float* y);
   // to[c, r] = from[r, c]
   void (*transpose)(const float* from, int64_t from_stride, int64_t rows, int64_t columns, float* to,

@@ -68,6 +68,7 @@ constexpr VectorKernels kLoops = {
     .add_column_products = add_column_products,
     .scale = scale_and_shift,
     .magnitudes = magnitudes,
+    .nearest_integers = nearest_integers,
     .error_function = error_function,
     .transpose = transpose,
     .multiply_narrow = multiply_narrow<false>,

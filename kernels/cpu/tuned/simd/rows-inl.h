@@ -7,6 +7,8 @@ HWY_INLINE Vec combined(Vec a, Vec b) {
   if constexpr (kOp == BinaryOp::kMultiply) return a * b;
   if constexpr (kOp == BinaryOp::kDivide) return a / b;
   if constexpr (kOp == BinaryOp::kWherePositive) return if_less(splat(0), a, b, splat(0));
+  if constexpr (kOp == BinaryOp::kMaximum) return if_nan(a, a, if_less(b, a, a, b));
+  if constexpr (kOp == BinaryOp::kMinimum) return if_nan(a, a, if_less(a, b, a, b));
   return if_less(splat(0), a, a, a * b);
 }
 
@@ -30,7 +32,8 @@ void binary(BinaryOp op, MatrixView a, MatrixView b, int64_t rows, int64_t colum
   static constexpr decltype(&binary_rows<BinaryOp::kAdd>) kByOp[] = {
       binary_rows<BinaryOp::kAdd>,      binary_rows<BinaryOp::kSubtract>,
       binary_rows<BinaryOp::kMultiply>, binary_rows<BinaryOp::kDivide>,
-      binary_rows<BinaryOp::kPrelu>,    binary_rows<BinaryOp::kWherePositive>};
+      binary_rows<BinaryOp::kPrelu>,    binary_rows<BinaryOp::kWherePositive>,
+      binary_rows<BinaryOp::kMaximum>,  binary_rows<BinaryOp::kMinimum>};
   kByOp[static_cast<int>(op)](a, b, rows, columns, out);
 }
 
@@ -43,6 +46,17 @@ HWY_FLATTEN void scale_and_shift(const float* x, float factor, float shift, int6
 HWY_FLATTEN void magnitudes(const float* x, int64_t count, float* y) {
   for_each_vector(count, [&](int64_t at, int64_t lanes) {
     store_up_to(absolute(load_up_to(x + at, lanes)), y + at, lanes);
+  });
+}
+
+HWY_FLATTEN void nearest_integers(const float* x, bool halves_away, int64_t count, float* y) {
+  const Vec whole_from = splat(0x1p23F), past_tie = splat(halves_away ? 1 : 0);
+  for_each_vector(count, [&](int64_t at, int64_t lanes) {
+    const Vec value = load_up_to(x + at, lanes), size = absolute(value);
+    const Vec even = if_less(size, whole_from, (size + whole_from) - whole_from, size);
+    const Vec nearest = if_less(size - even, splat(0.5F), even, even + past_tie);
+    store_up_to(if_less(value, splat(0), nearest * splat(-1), if_less(splat(0), value, nearest, value)),
+                y + at, lanes);
   });
 }
 
