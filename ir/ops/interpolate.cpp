@@ -5,6 +5,7 @@
 #include "ir/gradients/gradients.h"
 #include "ir/ops/channels_last.h"
 #include "ir/ops/limits.h"
+#include "ir/ops/resizing.h"
 #include "ir/ops/selection.h"
 #include "ir/ops/sliding.h"
 #include "ir/ops/support.h"
@@ -189,21 +190,13 @@ Rule interpolation_rule(const Signature& op) {
 }
 
 OpDef interpolation_op(std::string name, std::string summary, Strings examples) {
+  std::vector<AttrDef> attrs = resizing_attrs();
+  attrs.push_back({"part_of", AttrKind::Ints, Ints{}});
   return {
       .name = std::move(name),
       .summary = std::move(summary),
       .operands = {"x"},
-      .attrs = {{"data_format", AttrKind::String, "NCHW"},
-                {"out_d", AttrKind::Int, 0},
-                {"out_h", AttrKind::Int, 0},
-                {"out_w", AttrKind::Int, 0},
-                {"scale", AttrKind::Floats, Floats{}},
-                {"interp_method", AttrKind::String, "bilinear"},
-                {"align_corners", AttrKind::Bool, true},
-                {"align_mode", AttrKind::Int, 1},
-                {"out_size", AttrKind::Ints, Ints{}},
-                {"size_tensor", AttrKind::Ints, Ints{}},
-                {"part_of", AttrKind::Ints, Ints{}}},
+      .attrs = std::move(attrs),
       .attr_operands = {"out_size", "size_tensor", "scale"},
       .infer = infer_interpolation,
       .rule = interpolation_rule,

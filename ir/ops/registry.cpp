@@ -8,6 +8,7 @@ namespace pirogue {
 // One line for each file in this folder that declares ops, in alphabetical order.
 #define PIROGUE_OP_FAMILIES(FAMILY) \
   FAMILY(add_n)                     \
+  FAMILY(arithmetic)                \
   FAMILY(attention)                 \
   FAMILY(backward)                  \
   FAMILY(binary)                    \
@@ -20,15 +21,20 @@ namespace pirogue {
   FAMILY(detection)                 \
   FAMILY(diagonal)                  \
   FAMILY(elementwise_chain)         \
+  FAMILY(frames)                    \
   FAMILY(fused)                     \
   FAMILY(gather)                    \
   FAMILY(generate)                  \
+  FAMILY(graphs)                    \
   FAMILY(interpolate)               \
   FAMILY(list)                      \
+  FAMILY(losses)                    \
   FAMILY(matmul)                    \
+  FAMILY(matrices)                  \
   FAMILY(narrow)                    \
   FAMILY(normalize)                 \
   FAMILY(optimizers)                \
+  FAMILY(ordering)                  \
   FAMILY(pad)                       \
   FAMILY(permute)                   \
   FAMILY(pool)                      \
@@ -36,6 +42,7 @@ namespace pirogue {
   FAMILY(reduce)                    \
   FAMILY(repeat)                    \
   FAMILY(reshape)                   \
+  FAMILY(resizing)                  \
   FAMILY(routing)                   \
   FAMILY(sampling)                  \
   FAMILY(scan)                      \
@@ -46,6 +53,7 @@ namespace pirogue {
   FAMILY(structural)                \
   FAMILY(training)                  \
   FAMILY(unary)                     \
+  FAMILY(volumes)                   \
   /* end */
 
 #define PIROGUE_DECLARE(family) void declare_##family##_ops(OpDefs& ops);

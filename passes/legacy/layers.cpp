@@ -1,9 +1,29 @@
 // Legacy layers that need more than a rename.
 
+#include "ir/term.h"
 #include "passes/legacy/legacy_op.h"
 
 namespace pirogue {
 namespace {
+
+Term with_fused_activation(LegacyOp& op, Term x) {
+  const std::string name = op.string("fuse_activation", "");
+  if (name.empty()) return x;
+  if (name == "relu" || name == "sigmoid" || name == "tanh") return x.op(name);
+  if (name == "leaky_relu") return x.op(name, {{"negative_slope", op.number("fuse_alpha", 0)}});
+  fail("the fused activation '{}' is unsupported", name);
+}
+
+// Paddle's optimiser moves a bias, a residual and an activation into it, which apply in that order.
+void translate_convolution(LegacyOp& op, std::string_view name) {
+  Term y(op.emitter(), Call(op, name, {op.input("Input"), op.input("Filter")}).emit());
+  if (const Term bias(op.emitter(), op.optional_input("Bias")); bias) {
+    const bool channels_last = op.string("data_format", "NCHW") == "NHWC";
+    y = y + bias.op("reshape", {{"shape", channels_last ? Ints{-1} : Ints{-1, 1, 1}}});
+  }
+  if (op.flag("fuse_residual_connection", false)) y = y + Term(op.emitter(), op.input("ResidualData"));
+  op.give("Output", with_fused_activation(op, y).id());
+}
 
 void translate_dropout(LegacyOp& op) {
   Call call(op, "dropout", {op.input("X"), op.optional_input("Seed")});
@@ -40,6 +60,9 @@ void translate_distribute_fpn_proposals(LegacyOp& op) {
 }  // namespace
 
 void add_layer_translations(Translations& translations) {
+  for (const char* name : {"conv2d", "depthwise_conv2d"})
+    translations[name] = [name](LegacyOp& op) { translate_convolution(op, name); };
+  translations["fused_conv2d"] = translations["conv2d"];
   translations["distribute_fpn_proposals"] = translate_distribute_fpn_proposals;
   translations["dropout"] = translate_dropout;
   translations["multiclass_nms"] = translate_multiclass_nms;

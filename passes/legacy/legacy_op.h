@@ -105,6 +105,7 @@ void add_renames(Translations& translations);
 void add_math_translations(Translations& translations);
 void add_shape_translations(Translations& translations);
 void add_layer_translations(Translations& translations);
+void add_quantized_translations(Translations& translations);
 void add_control_translations(Translations& translations);
 
 // Drops the legacy ops, and the variables of loops and branches, on which no output depends.

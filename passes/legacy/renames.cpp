@@ -18,10 +18,14 @@ struct Rename {
 
 // From X to Out, under the same name.
 constexpr std::string_view kUnchanged =
-    "abs acos acosh asin asinh atan atanh bitwise_not ceil celu channel_shuffle cos cosh cumprod cumsum elu "
-    "erf exp expm1 floor gelu log log10 log1p log2 log_softmax logical_not logit logsigmoid p_norm pad "
-    "pixel_shuffle pixel_unshuffle reciprocal relu round rsqrt selu shard_index sigmoid sign silu sin sinh "
-    "softmax softplus softsign sqrt square stanh tan tanh tanh_shrink thresholded_relu trunc";
+    "abs acos acosh asin asinh atan atanh bitwise_not ceil celu channel_shuffle clip_by_norm conj cos cosh "
+    "cumprod "
+    "cumsum elu erf exp expm1 floor frame gelu is_empty l1_norm log log10 log1p log2 log_softmax "
+    "logcumsumexp "
+    "logical_not logit logsigmoid matrix_power maxout overlap_add p_norm pad pixel_shuffle pixel_unshuffle "
+    "reciprocal relu renorm round rsqrt selu shard_index sigmoid sign silu sin sinh softmax softplus "
+    "softsign "
+    "sqrt square stanh tan tanh tanh_shrink temporal_shift thresholded_relu trunc";
 
 constexpr std::string_view kResizing = "out_size=OutSize size_tensor=SizeTensor scale=Scale|scale";
 
@@ -31,6 +35,8 @@ constexpr Rename kRenames[] = {
     {"brelu", "hardtanh"},
     {"cast", "cast", "X", "Out", "dtype=out_dtype"},
     {"clip", "clip", "X", "Out", "min=Min|min max=Max|max"},
+    {"elementwise_heaviside", "heaviside", "X Y"},
+    {"equal_all", "equal_all", "X Y"},
     {"hard_shrink", "hardshrink"},
     {"hard_sigmoid", "hardsigmoid"},
     {"increment", "increment", "X", "Out", "value=step"},
@@ -38,9 +44,11 @@ constexpr Rename kRenames[] = {
     {"isinf_v2", "isinf"},
     {"isnan_v2", "isnan"},
     {"leaky_relu", "leaky_relu", "X", "Out", "negative_slope=alpha"},
+    {"lerp", "lerp", "X Y Weight"},
     {"mish", "mish", "X", "Out", "lambda=threshold"},
     {"pow", "pow", "X", "Out", "y=FactorTensor|factor"},
     {"prelu", "prelu", "X Alpha"},
+    {"rrelu", "rrelu"},
     {"scale", "scale", "X", "Out", "scale=ScaleTensor|scale"},
     {"softshrink", "softshrink", "X", "Out", "threshold=lambda"},
     {"sum", "add_n", "X*"},
@@ -52,17 +60,46 @@ constexpr Rename kRenames[] = {
     {"argsort", "argsort", "X", "Out Indices"},
     {"batch_norm", "batch_norm", "X Mean Variance Scale? Bias?", "Y"},
     {"bmm", "bmm", "X Y"},
+    {"cummax", "cummax", "x", "out indices"},
+    {"cummin", "cummin", "x", "out indices"},
+    {"dist", "dist", "X Y"},
     {"dot", "dot", "X Y"},
     {"einsum", "einsum", "Operands*"},
+    {"frobenius_norm", "frobenius_norm", "X", "Out", "axis=dim"},
     {"group_norm", "group_norm", "X Scale? Bias?", "Y"},
     {"instance_norm", "instance_norm", "X Scale? Bias?", "Y"},
+    {"kthvalue", "kthvalue", "X", "Out Indices"},
     {"layer_norm", "layer_norm", "X Scale? Bias?", "Y"},
     {"matmul_v2", "matmul", "X Y", "Out", "transpose_x=trans_x transpose_y=trans_y"},
     {"mean", "mean"},
+    {"searchsorted", "searchsorted", "SortedSequence Values"},
     {"sync_batch_norm", "batch_norm", "X Mean Variance Scale? Bias?", "Y"},
     {"top_k", "topk", "X", "Out Indices", "k=K|k"},
     {"top_k_v2", "topk", "X", "Out Indices", "k=K|k"},
+    // Matrices
+    {"bilinear_tensor_product", "bilinear", "X Y Weight Bias?"},
+    {"cross", "cross", "X Y", "Out", "axis=dim"},
+    {"determinant", "det", "Input"},
+    {"diag_embed", "diag_embed", "Input"},
+    {"diag_v2", "diag"},
+    {"diagonal", "diagonal", "Input"},
+    {"inverse", "inverse", "Input", "Output"},
+    {"kron", "kron", "X Y"},
+    {"multi_dot", "multi_dot", "X*"},
+    {"mv", "mv", "X Vec"},
+    {"solve", "solve", "X Y"},
+    {"trace", "trace", "Input"},
+    // Losses
+    {"bce_loss", "bce_loss", "X Label"},
+    {"huber_loss", "huber_loss", "X Y"},
+    {"kldiv_loss", "kldiv_loss", "X Target", "Loss"},
+    {"label_smooth", "label_smooth", "X PriorDist?"},
+    {"log_loss", "log_loss", "Predicted Labels", "Loss"},
+    {"nll_loss", "nll_loss", "X Label Weight?", "Out Total_weight"},
+    {"sigmoid_cross_entropy_with_logits", "sigmoid_cross_entropy_with_logits", "X Label pos_weight?"},
+    {"softmax_with_cross_entropy", "cross_entropy_with_softmax", "Logits Label", "Softmax Loss"},
     // Shapes and copies
+    {"broadcast_tensors", "broadcast_tensors", "X*", "Out*"},
     {"concat", "concat", "X*", "Out", "axis=AxisTensor|axis"},
     {"expand", "tile", "X", "Out", "repeat_times=ExpandTimes|expand_times_tensor|expand_times"},
     {"expand_as_v2", "expand_as", "X Y?"},
@@ -91,6 +128,11 @@ constexpr Rename kRenames[] = {
     // Indexing
     {"gather", "gather", "X Index", "Out", "axis=Axis|axis"},
     {"gather_nd", "gather_nd", "X Index"},
+    {"gather_tree", "gather_tree", "Ids Parents"},
+    {"graph_send_recv", "send_u_recv", "X Src_index Dst_index", "Out", "out_size=Out_size|out_size"},
+    {"graph_send_ue_recv", "send_ue_recv", "X Y Src_index Dst_index", "Out", "out_size=Out_size|out_size"},
+    {"graph_send_uv", "send_uv", "x y src_index dst_index", "out"},
+    {"index_add", "index_add", "X Index AddValue"},
     {"index_put", "index_put", "x value indices*", "out"},
     {"index_sample", "index_sample", "X Index"},
     {"index_select", "index_select", "X Index", "Out", "axis=dim"},
@@ -110,21 +152,29 @@ constexpr Rename kRenames[] = {
     {"uniform_random", "uniform", "", "Out", "shape=ShapeTensor|ShapeTensorList|shape"},
     // Images
     {"affine_channel", "affine_channel", "X Scale Bias"},
+    {"affine_grid", "affine_grid", "Theta", "Output", "output_shape=OutputShape|output_shape"},
     {"bicubic_interp_v2", "bicubic_interp", "X", "Out", kResizing},
     {"bilinear_interp", "legacy_bilinear_interp", "X", "Out", kResizing},
     {"bilinear_interp_v2", "bilinear_interp", "X", "Out", kResizing},
+    {"linear_interp_v2", "linear_interp", "X", "Out", kResizing},
+    {"trilinear_interp_v2", "trilinear_interp", "X", "Out", kResizing},
     {"nearest_interp", "legacy_nearest_interp", "X", "Out", kResizing},
     {"nearest_interp_v2", "nearest_interp", "X", "Out", kResizing},
-    {"conv2d", "conv2d", "Input Filter", "Output"},
     {"conv2d_transpose", "conv2d_transpose", "Input Filter", "Output"},
+    {"conv3d", "conv3d", "Input Filter", "Output"},
+    {"conv3d_transpose", "conv3d_transpose", "Input Filter", "Output"},
     {"deformable_conv", "deformable_conv", "Input Offset Filter Mask?", "Output"},
     {"deformable_conv_v1", "deformable_conv", "Input Offset Filter", "Output"},
-    {"depthwise_conv2d", "depthwise_conv2d", "Input Filter", "Output"},
     {"depthwise_conv2d_transpose", "depthwise_conv2d_transpose", "Input Filter", "Output"},
+    {"fold", "fold", "X", "Y"},
     {"grid_sampler", "grid_sample", "X Grid", "Output"},
     {"max_pool2d_with_index", "max_pool2d_with_index", "X", "Out Mask", "kernel_size=ksize"},
+    {"max_pool3d_with_index", "max_pool3d_with_index", "X", "Out Mask", "kernel_size=ksize"},
     {"pool2d", "pool2d", "X", "Out", "kernel_size=ksize"},
+    {"pool3d", "pool3d", "X", "Out", "kernel_size=ksize"},
     {"unfold", "unfold", "X", "Y"},
+    {"unpool", "unpool", "X Indices", "Out", "padding=paddings"},
+    {"unpool3d", "unpool3d", "X Indices"},
     // Detection
     {"box_coder", "box_coder", "PriorBox PriorBoxVar? TargetBox", "OutputBox"},
     {"generate_proposals_v2", "generate_proposals", "Scores BboxDeltas ImShape Anchors Variances",

@@ -19,6 +19,7 @@ const Translations& translations() {
     add_math_translations(table);
     add_shape_translations(table);
     add_layer_translations(table);
+    add_quantized_translations(table);
     add_control_translations(table);
     return table;
   }();

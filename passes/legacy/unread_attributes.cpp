@@ -17,10 +17,10 @@ constexpr std::string_view kHarmless =
     "slot table_class table_names trainer_id gather.overwrite "
     // What the operands say already
     "in_dtype infer_flags x_data_format y_data_format set_value.dtype fill_zeros_like.dtype "
-    "softmax.data_format transpose.data_format transpose2.data_format "
+    "unpooling_type softmax.data_format transpose.data_format transpose2.data_format "
     // Notes that a quantiser leaves on the ops that it does not change
     "activation_bits bit_length out_threshold skip_quant weight_bits "
-    // Settings of a fused activation, which is refused itself
+    // Settings of a fused activation, which mean nothing without one
     "fuse_alpha fuse_beta fuse_brelu_threshold "
     // What is printed
     "first_n is_forward message print_phase print_tensor_layout print_tensor_lod print_tensor_name "

@@ -78,7 +78,11 @@ TINY_MODELS: dict[str, tuple[dict[str, Any], torch.dtype, str]] = {
     ),
     "qwen2": ({"model_type": "qwen2", **ONE_LAYER}, torch.bfloat16, "1GB"),
     "qwen3": ({"model_type": "qwen3", "head_dim": 8, **ONE_LAYER}, torch.bfloat16, "1GB"),
-    "ernie": ({"model_type": "ernie4_5", "head_dim": 8, "use_bias": True, "pad_token_id": None, **ONE_LAYER}, torch.bfloat16, "1GB"),
+    "ernie": (
+        {"model_type": "ernie4_5", "head_dim": 8, "use_bias": True, "pad_token_id": None, **ONE_LAYER},
+        torch.bfloat16,
+        "1GB",
+    ),
 }
 TINY_MESHES = ["tp=1", "tp=2", "tp=3", "tp=8", "dp=2,tp=2"]
 REAL_MESHES = ["tp=1", "tp=2", "tp=3"]

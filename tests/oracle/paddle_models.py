@@ -19,7 +19,10 @@ from paddle_cases.case import Array, Run, load_runs, variation
 from paddle_cases.keep import keep
 
 ORACLE = Path(__file__).parent
-UNLICENSED = {"pplcnet_x0_25_textline"}
+UNCHECKED = {
+    "pplcnet_x0_25_textline": "which has no licence",
+    "ultralight_ocr_x_graph": "whose roundings flip: Paddle's two predictors differ by 3% on it",
+}
 # How much an image model's outputs must differ within a batch, so that agreement means something.
 LEAST_VARIATION = 100 * TOLERANCE
 
@@ -31,12 +34,11 @@ OTHER_SIZES = """densenet161 densenet169 densenet201 densenet264 resnet34 resnet
     resnext101_32x4d resnext101_64x4d resnext152_32x4d resnext152_64x4d wide_resnet101_2 shufflenet_v2_x0_33
     shufflenet_v2_x0_5 shufflenet_v2_x1_0 shufflenet_v2_x1_5 shufflenet_v2_x2_0 vgg13 vgg16 vgg19"""
 # The published models that use ops which Pirogue lacks.
-UNREAD = """pptsm_graph serving_lac_graph sketch2wireframe_graph slim_int8_mobilenet_v1_graph smoke3d_graph
-    ultralight_ocr_x_graph"""
+UNREAD = "serving_lac_graph sketch2wireframe_graph"
 # The files of paddle_cases/ on which each suite's cases depend.
 SOURCES = {
     "published": ["published", "pictures", "weights"],
-    "programs": ["programs", "small_ops", "small_networks", "export"],
+    "programs": ["programs", "small_ops", "small_formulas", "small_networks", "export"],
     "vision": ["vision", "pictures", "export"],
 }
 
@@ -55,8 +57,8 @@ class Case:
 def list_cases(options: argparse.Namespace) -> Iterator[Case]:
     if options.models.is_dir():
         for folder in sorted(path for path in options.models.iterdir() if path.is_dir()):
-            if folder.name in UNLICENSED:
-                print(f"SKIPPED {folder.name}, which has no licence")
+            if folder.name in UNCHECKED:
+                print(f"SKIPPED {folder.name}, {UNCHECKED[folder.name]}")
                 continue
             yield Case("published", "pir" if any(folder.glob("*.json")) else "legacy", folder.name)
     else:
@@ -209,7 +211,7 @@ def main() -> int:
             except MismatchError as error:
                 failures += 1
                 verdict = f"FAIL  {error}"
-        print(f"{case.suite:10}{case.form:7}{case.name:24}{verdict}", flush=True)
+        print(f"{case.suite:10}{case.form:7}{case.name:30}{verdict}", flush=True)
         if options.keep and case.suite == "programs":
             keep(case.folder, ROOT / "tests" / "frontend" / "paddle_programs" / f"{case.name}.{case.form}")
     print(f"{len(cases) - failures} of {len(cases)} cases agree with Paddle")

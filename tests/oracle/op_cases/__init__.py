@@ -1,6 +1,6 @@
 """Random uses of each op. Importing a family adds its generators to GENERATORS."""
 
-from . import creation, detection, elementwise, image, indexing, movement, reduction, sequence
+from . import creation, detection, elementwise, image, indexing, matrices, movement, reduction, sequence
 from .case import GENERATORS
 
 __all__ = [
@@ -10,6 +10,7 @@ __all__ = [
     "elementwise",
     "image",
     "indexing",
+    "matrices",
     "movement",
     "reduction",
     "sequence",

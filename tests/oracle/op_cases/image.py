@@ -198,6 +198,20 @@ def interpolation(draw: Draw, op: str) -> Case:
     return Case([x], attrs, lambda tensor: kernel(tensor, None, None, None, *theirs.values()))
 
 
+@cases_of("linear_interp trilinear_interp")
+def other_interpolation(draw: Draw, op: str) -> Case:
+    dims, channels_last = 1 if op == "linear_interp" else 3, draw.flag()
+    scale = [draw.one(0.5, 1.0, 1.75, 2.0) for _ in range(dims)] if draw.flag() else []
+    size = draw.ints(dims, 2 if scale else 1, 4)
+    x = draw.tensor("f32", [1, *size, 2] if channels_last else [1, 2, *size])
+    outputs = [-1] * (3 - dims) + ([-1] * dims if scale else draw.ints(dims, 1, 5))
+    attrs: dict[str, Any] = {"data_format": "NHWC" if channels_last else "NCHW"}
+    attrs |= dict(zip(("out_d", "out_h", "out_w"), outputs, strict=True))
+    attrs |= {"scale": scale, "interp_method": op.split("_")[0]}
+    attrs |= {"align_corners": draw.flag(), "align_mode": draw.randint(0, 1)}
+    return Case([x], attrs, lambda tensor: getattr(kernels, op)(tensor, None, None, None, *attrs.values()))
+
+
 @cases_of("grid_sample")
 def grid_sample(draw: Draw, op: str) -> Case:
     x = images(draw, draw.choice(WIDE_FLOATS), "NCHW", draw.randint(1, 2), draw.ints(2, 1, 4))

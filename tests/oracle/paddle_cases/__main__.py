@@ -10,7 +10,14 @@ import traceback
 from collections.abc import Callable
 from pathlib import Path
 
-from . import programs, published, small_networks, small_ops, vision  # noqa: F401 (they register programs)
+from . import (  # noqa: F401 (they register)
+    programs,
+    published,
+    small_formulas,
+    small_networks,
+    small_ops,
+    vision,
+)
 from .case import Run, save_runs
 
 MAKERS: dict[str, Callable[[str, Path], list[Run]]] = {

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+import paddle
 
 from . import pictures, weights
 from .case import Array, Run, variation
@@ -30,6 +31,7 @@ IMAGE_MODELS: dict[str, tuple[Painter, list[tuple[int, int, int]]]] = {
     "bisenet_graph": (pictures.blobs, [(4, 64, 64), (1, 96, 128)]),
     "mobilefacenet_graph": (pictures.faces, [(4, 112, 112), (1, 112, 112)]),
     "se_resnext50_graph": (pictures.blobs, [(4, 224, 224), (1, 224, 224)]),
+    "slim_int8_mobilenet_v1_graph": (pictures.blobs, [(4, 224, 224), (1, 224, 224)]),
     "uvdoc_graph": (pictures.text, [(4, 64, 96), (1, 128, 96)]),
     "watermeter_seg_graph": (pictures.blobs, [(4, 64, 64), (1, 96, 128)]),
 }
@@ -43,6 +45,13 @@ def runs_for(name: str, inputs: list[str]) -> list[Run]:
     if name == "red_cells_det_graph":
         originals = [np.full((batch, 2), 608, np.int32) for batch in (4, 1)]
         return [Run({"image": pictures.blobs(rng, len(each), 96, 96), "im_size": each}) for each in originals]
+    if name == "pptsm_graph":
+        clips = [pictures.blobs(rng, 8 * batch, 224, 224).reshape(batch, 8, 3, 224, 224) for batch in (2, 1)]
+        return [Run({inputs[0]: each}) for each in clips]
+    if name == "smoke3d_graph":
+        camera = {"trans_cam_to_img": np.array([[[700, 0, 60], [0, 700, 40], [0, 0, 1]]], np.float32)}
+        camera["down_ratios"] = np.full((1, 2), 4, np.float32)
+        return [Run(camera | {"images": pictures.blobs(rng, 1, *size)}) for size in ((96, 128), (64, 160))]
     if name == "fit_a_line":
         return [Run({"x": rng.normal(0, 1, (batch, 13)).astype(np.float32)}) for batch in (4, 1)]
     if name == "ifelse_pir":
@@ -75,10 +84,24 @@ def add_weights(name: str, folder: Path, program: Path) -> None:
     raise RuntimeError(f"no gain makes the outputs of {name} vary")
 
 
+def name_fused_convolutions(path: Path) -> None:
+    """Under the name conv2d, Paddle 2.6 ignores the bias and activation that earlier releases fused."""
+    program = paddle.base.core.ProgramDesc(path.read_bytes())
+    for op in map(program.block(0).op, range(program.block(0).op_size())):
+        if op.type() == "conv2d" and "Bias" in op.input_names() and op.input("Bias"):
+            op.set_type("fused_conv2d")
+            path.write_bytes(program.serialize_to_string())
+
+
 def make(source: Path, folder: Path) -> list[Run]:
     for file in source.iterdir():
         shutil.copyfile(file, folder / file.name)
+    for program in folder.glob("*.pdmodel"):
+        name_fused_convolutions(program)
     if source.name.endswith("_graph"):
         add_weights(source.name, folder, next(folder.iterdir()))
     predictor = Predictor(folder)
-    return [predictor.answer(run) for run in runs_for(source.name, predictor.input_names())]
+    runs = [predictor.answer(run) for run in runs_for(source.name, predictor.input_names())]
+    for program in source.glob("*.pdmodel"):
+        shutil.copyfile(program, folder / program.name)
+    return runs

@@ -27,7 +27,7 @@ def legacy_parameters(path: Path) -> dict[str, Parameter]:
     for op in (block.op(index) for block in blocks for index in range(block.op_size())):
         for slot in op.input_names():
             for name in set(op.input(slot)) & set(found):
-                if slot in ("Scale", "Variance") or op.type() == "elementwise_mul":
+                if slot in ("Scale", "InScale", "Variance") or op.type() == "elementwise_mul":
                     found[name].role = "factor"
                 elif op.type().startswith("lookup_table"):
                     found[name].role = "table"

@@ -1,0 +1,40 @@
+"""Ops whose operands must be more than random: matrices that have an inverse, and sorted lists."""
+
+import numpy as np
+
+from .case import Case, cases_of
+from .draw import INDICES, WIDE_FLOATS, Draw, Tensor
+
+
+def regular_matrices(draw: Draw, dtype: str, batch: list[int], side: int) -> Tensor:
+    """One element of each row outweighs the rest, and is seldom on the diagonal, so rows must be swapped."""
+    matrices = draw.tensor(dtype, [*batch, side, side], -1, 1)
+    matrices.values[..., np.arange(side), draw.sample(range(side), side)] += draw.one(-side, side) * 2
+    return matrices
+
+
+@cases_of("inverse det solve matrix_power")
+def linear_system(draw: Draw, op: str) -> Case:
+    dtype, batch, side = draw.choice(WIDE_FLOATS), draw.ints(draw.randint(0, 2), 1, 2), draw.randint(1, 5)
+    matrices = regular_matrices(draw, dtype, batch, side)
+    if op == "solve":
+        return Case([matrices, draw.tensor(dtype, [*batch, side, draw.randint(1, 3)])])
+    return Case([matrices], {"n": draw.randint(-2, 3)} if op == "matrix_power" else {})
+
+
+@cases_of("searchsorted")
+def searchsorted(draw: Draw, op: str) -> Case:
+    dtype, batch = draw.choice(WIDE_FLOATS + INDICES), draw.ints(draw.randint(0, 1), 1, 3)
+    ascending = draw.tensor(dtype, [*draw.one([], batch), draw.randint(1, 9)])
+    ascending.values.sort()
+    values = draw.tensor(dtype, [*batch, draw.randint(1, 5)], -4, 4)
+    return Case([ascending, values], {"out_int32": draw.flag(), "right": draw.flag()})
+
+
+@cases_of("kthvalue")
+def kthvalue(draw: Draw, op: str) -> Case:
+    """Which of equal elements Paddle takes is a matter of chance."""
+    shape = draw.shape(1, 3, empty=False)
+    axis = draw.axis(len(shape))
+    attrs = {"k": draw.randint(1, shape[axis]), "axis": axis, "keepdim": draw.flag()}
+    return Case([draw.distinct(draw.choice(WIDE_FLOATS), shape)], attrs)
