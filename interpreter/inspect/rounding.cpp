@@ -151,6 +151,9 @@ Difference Computation::compare_within_rounding(const Tensor& actual, double tol
   const Tensor expected = evaluate(pool);
   Difference difference = compare_each(actual, expected, tolerance);
   std::vector<double> slack(expected.size() * (is_complex(expected.dtype()) ? 2 : 1));
+  const bool rounds_blocks = block_rounding > 0 && std::ranges::any_of(ops, [](const Op* op) {
+                               return op->def->fuses_as == FusesAs::MatrixProduct;
+                             });
   for (int trial = 0; trial < kRoundingTrials && difference.first && tolerance > 0; ++trial) {
     Jitter jitter(trial, tolerance);
     Tensor tried;
@@ -162,7 +165,12 @@ Difference Computation::compare_within_rounding(const Tensor& actual, double tol
     if (!compare_each(actual, tried, tolerance).first) return {};
     if (*difference.first < 0 || tried.shape() != expected.shape()) continue;
     add_slack(tried, expected, actual, slack);
-    difference = compare_each(actual, expected, tolerance, slack);
+    // A block's rounding moves all of a row's results about equally, and a few trials may miss that in one.
+    const std::vector<double> peaks = rounds_blocks ? peaks_of_blocks(slack) : std::vector<double>{};
+    std::vector<double> pooled = slack;
+    for (size_t i = 0; rounds_blocks && i < pooled.size(); ++i)
+      pooled[i] = std::max(pooled[i], peaks[i / kBlockDepth]);
+    difference = compare_each(actual, expected, tolerance, pooled);
   }
   return difference;
 }
