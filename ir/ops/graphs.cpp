@@ -129,7 +129,7 @@ void declare_graphs_ops(OpDefs& ops) {
       .infer = infer_receiving<1>,
       .expand = by_formula<send_u_recv_of>,
       .examples = {"f32[$v, $a], i64[$n] in 0..$v, i64[$n] in 0..$v",
-                   R"(f32[$v, $a], i32[$n] in 0..$v, i32[$n] in 0..3 {reduce_op = "MAX", out_size = [3]})",
+                   R"(f32[$v, $a], i32[$n] in 0..$v, i32[$n] in 0..3 {out_size = [3]})",
                    R"(f32[$v, 2], i64[$n] in 0..$v, i64[$n] in 0..$v {reduce_op = "MEAN"})"},
   });
   ops.push_back({
@@ -142,7 +142,7 @@ void declare_graphs_ops(OpDefs& ops) {
       .expand = by_formula<send_ue_recv_of>,
       .examples =
           {"f32[$v, $a], f32[$n, 1], i64[$n] in 0..$v, i64[$n] in 0..$v",
-           R"(f32[$v, 2, $a], f32[$n, $a], i32[$n] in 0..$v, i32[$n] in 0..$v {message_op = "MUL", reduce_op = "MIN"})"},
+           R"(f32[$v, 2, $a], f32[$n, $a], i32[$n] in 0..$v, i32[$n] in 0..$v {message_op = "MUL", reduce_op = "MEAN"})"},
   });
   ops.push_back({
       .name = "send_uv",

@@ -161,7 +161,8 @@ Strings paddle_weight_seeds() {
   const std::string plain = version + bytes_of<uint64_t>({0});
   const std::string with_offsets = version + bytes_of<uint64_t>({2, 16, 0, 2, 24, 0, 1, 3});
   const std::string with_rows = version + bytes_of<uint64_t>({2, 0, 4, 7});
-  return project_files(kExported, ".pdiparams", 256) +
+  return project_files(kExported, "while_loop.pir.pdiparams") +
+         project_files(kExported, "while_loop.legacy.pdiparams") +
          Strings{with_offsets + paddle_tensor(5, {3, 1}, 12) + plain + paddle_tensor(0, {2}, 2) + plain +
                  paddle_tensor(3, {1}, 8) + with_rows + paddle_tensor(4, {2, 2}, 8)};
 }

@@ -1,9 +1,9 @@
-"""Ops whose operands must be more than random: matrices that have an inverse, and sorted lists."""
+"""Ops whose operands must be more than random: matrices with an inverse, sorted lists and graphs."""
 
 import numpy as np
 
 from .case import Case, cases_of
-from .draw import INDICES, WIDE_FLOATS, Draw, Tensor
+from .draw import INDICES, WIDE_FLOATS, Draw, Tensor, listed
 
 
 def regular_matrices(draw: Draw, dtype: str, batch: list[int], side: int) -> Tensor:
@@ -38,3 +38,15 @@ def kthvalue(draw: Draw, op: str) -> Case:
     axis = draw.axis(len(shape))
     attrs = {"k": draw.randint(1, shape[axis]), "axis": axis, "keepdim": draw.flag()}
     return Case([draw.distinct(draw.choice(WIDE_FLOATS), shape)], attrs)
+
+
+@cases_of("send_u_recv send_ue_recv")
+def messages(draw: Draw, op: str) -> Case:
+    nodes, edges, width = draw.ints(3, 1, 4)
+    index = draw.choice(INDICES)
+    ends = [listed(draw.ints(edges, 0, nodes - 1), index) for _ in range(2)]
+    x, y = draw.tensor("f32", [nodes, width]), draw.tensor("f32", [edges, draw.one(1, width)])
+    attrs = {"reduce_op": draw.one("SUM", "MEAN", "MIN", "MAX"), "out_size": [draw.one(0, nodes + 1)]}
+    if op == "send_u_recv":
+        return Case([x, *ends], attrs)
+    return Case([x, y, *ends], {"message_op": draw.one("ADD", "MUL")} | attrs)
