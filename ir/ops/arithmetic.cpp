@@ -89,8 +89,14 @@ Types infer_frobenius_norm(const Signature& op) {
   return mean.def->infer(mean);
 }
 
+// With a gradient of 0 at 0.
+Term root_of(Term sum, double degree) {
+  const Term is_zero = equal(sum, sum.scalar(0)), rest = where(is_zero, sum.scalar(1), sum);
+  return where(is_zero, sum.scalar(0), degree == 2 ? rest.op("sqrt") : rest.op("pow", {{"y", 1 / degree}}));
+}
+
 Term frobenius_norm_of(const Terms& x, const Signature& op) {
-  return x[0].widened().op("square").op("sum", norm_reduction(op)).op("sqrt").cast(x[0].dtype());
+  return root_of(x[0].widened().op("square").op("sum", norm_reduction(op)), 2).cast(x[0].dtype());
 }
 
 Term l1_norm_of(const Terms& x, const Signature& /*op*/) { return x[0].op("abs").op("sum"); }
@@ -103,11 +109,12 @@ Term dist_of(const Terms& x, const Signature& op) {
 
 Term within_norm(Term x, Term norm, const Signature& op) {
   const Term most = norm.scalar(op.attrs.number("max_norm"));
-  return (x.widened() * where(less(most, norm), most / norm, norm.scalar(1))).cast(x.dtype());
+  const Term exceeds = less(most, norm), one = norm.scalar(1);
+  return (x.widened() * (where(exceeds, most, one) / where(exceeds, norm, one))).cast(x.dtype());
 }
 
 Term clip_by_norm_of(const Terms& x, const Signature& op) {
-  return within_norm(x[0], x[0].widened().op("square").op("sum").op("sqrt"), op);
+  return within_norm(x[0], root_of(x[0].widened().op("square").op("sum"), 2), op);
 }
 
 Term renorm_of(const Terms& x, const Signature& op) {
@@ -115,8 +122,7 @@ Term renorm_of(const Terms& x, const Signature& op) {
   const Term powers = x[0].widened().op("abs").op("pow", {{"y", p}});
   const Ints others =
       without_dim(dims_from(0, x[0].rank()), wrap_axis(op.attrs.integer("axis"), x[0].rank()));
-  return within_norm(x[0],
-                     (others.empty() ? powers : powers.reduced("sum", others)).op("pow", {{"y", 1 / p}}), op);
+  return within_norm(x[0], root_of(others.empty() ? powers : powers.reduced("sum", others), p), op);
 }
 
 Types infer_maxout(const Signature& op) {

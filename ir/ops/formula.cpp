@@ -67,6 +67,10 @@ Term summed_at(Term x, int dim, Term places, int64_t size) {
   return x.zeros(shape).with("index_add", {places, x}, {{"axis", dim}});
 }
 
+Term checked_within(Term indices, int64_t size) {
+  return indices.op("checked_index", {{"size", size}, {"wraps", false}}).cast(indices.dtype());
+}
+
 Term with_dim_moved(Term x, int from, int to) {
   Ints order = without_dim(dims_from(0, x.rank()), from);
   order.insert(order.begin() + to, from);

@@ -16,6 +16,16 @@ Values by_formula(Emitter& emitter, const Signature& op, const Values& operands)
   return ids_of({kFormula(given, op)});
 }
 
+// The same, with 16-bit floats computed in f32.
+template <auto kFormula>
+Values by_wide_formula(Emitter& emitter, const Signature& op, const Values& operands) {
+  Values wide = operands;
+  for (ValueId& id : wide) id = id == kNoValue ? id : Term(emitter, id).widened().id();
+  Values results = by_formula<kFormula>(emitter, op, wide);
+  for (size_t i = 0; i < results.size(); ++i) results[i] = cast_to(emitter, results[i], op.results[i].dtype);
+  return results;
+}
+
 // Fails unless the operands that are there, of the first `count`, are floats of one type.
 void require_like_floats(const Signature& op, int count = std::numeric_limits<int>::max());
 // For such operands: the type of the first, what all broadcast to, or a scalar.
@@ -34,6 +44,8 @@ Term index_grid(Term any, int64_t first, int64_t outer, int64_t outer_step, int6
 Term padded(Term x, int dim, int64_t before, int64_t after, double value = 0);
 // Sums the slices of x along `dim` into `size`, each at its place.
 Term summed_at(Term x, int dim, Term places, int64_t size);
+// An index outside [0, size) fails the run, where most ops count a negative one from the end.
+Term checked_within(Term indices, int64_t size);
 // With the dim `from` moved to be the dim `to`.
 Term with_dim_moved(Term x, int from, int to);
 

@@ -117,8 +117,9 @@ Types infer_unpool(const Signature& op) {
 
 Term unpool_of(const Terms& x, const Signature& op) {
   const auto flat = [](Term images) { return images.op("flatten", {{"start_axis", 2}, {"stop_axis", -1}}); };
-  return flat(x[0].zeros(op.result().shape))
-      .with("put_along_axis", {flat(x[1]), flat(x[0])}, {{"axis", 2}})
+  const Term zeros = flat(x[0].zeros(op.result().shape));
+  return zeros
+      .with("put_along_axis", {checked_within(flat(x[1]), zeros.shape()[2]), flat(x[0])}, {{"axis", 2}})
       .reshaped(op.result().shape);
 }
 

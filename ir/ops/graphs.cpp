@@ -39,6 +39,8 @@ const char* edge_reduction_of(const Signature& op) {
   return name == "SUM" ? "add" : name == "MEAN" ? "mean" : name == "MIN" ? "amin" : "amax";
 }
 
+Term rows_at(Term x, Term nodes) { return x.with("gather", {checked_within(nodes, x.shape()[0])}); }
+
 Term message_of(Term x, Term y, const Signature& op) {
   const auto aligned = [&](Term rows) {
     Shape shape = rows.shape();
@@ -52,7 +54,9 @@ Term received(Term messages, Term destinations, const Signature& op) {
   Shape column(messages.rank(), 1);
   column[0] = messages.shape()[0];
   return messages.zeros(op.result().shape)
-      .with("put_along_axis", {destinations.reshaped(column).expanded(messages.shape()), messages},
+      .with("put_along_axis",
+            {checked_within(destinations, op.result().shape[0]).reshaped(column).expanded(messages.shape()),
+             messages},
             {{"axis", 0}, {"reduce", edge_reduction_of(op)}, {"include_self", false}});
 }
 
@@ -70,12 +74,10 @@ Types infer_receiving(const Signature& op) {
   return rows_of_messages(op, kOperands, asked > 0 ? asked : op.operand(0).shape[0]);
 }
 
-Term send_u_recv_of(const Terms& x, const Signature& op) {
-  return received(x[0].with("gather", {x[1]}), x[2], op);
-}
+Term send_u_recv_of(const Terms& x, const Signature& op) { return received(rows_at(x[0], x[1]), x[2], op); }
 
 Term send_ue_recv_of(const Terms& x, const Signature& op) {
-  return received(message_of(x[0].with("gather", {x[2]}), x[1], op), x[3], op);
+  return received(message_of(rows_at(x[0], x[2]), x[1], op), x[3], op);
 }
 
 Types infer_send_uv(const Signature& op) {
@@ -84,7 +86,7 @@ Types infer_send_uv(const Signature& op) {
 }
 
 Term send_uv_of(const Terms& x, const Signature& op) {
-  return message_of(x[0].with("gather", {x[2]}), x[1].with("gather", {x[3]}), op);
+  return message_of(rows_at(x[0], x[2]), rows_at(x[1], x[3]), op);
 }
 
 Types infer_gather_tree(const Signature& op) {
@@ -105,7 +107,7 @@ Term gather_tree_of(const Terms& x, const Signature& op) {
     return from.with("take_along_axis", {beams}, {{"axis", 2}});
   };
   const Term same = x[1].counting(shape[2], 2, 3).expanded({1, shape[1], shape[2]});
-  Term beams = of_all("concat", {x[1].sliced(0, 1, steps), same}, {{"axis", 0}});
+  Term beams = of_all("concat", {checked_within(x[1].sliced(0, 1, steps), shape[2]), same}, {{"axis", 0}});
   for (int64_t distance = 1; distance < steps; distance *= 2) {
     const Term composed = taken(beams.sliced(0, 0, steps - distance), beams.sliced(0, distance, steps));
     beams = of_all("concat", {composed, beams.sliced(0, steps - distance, steps)}, {{"axis", 0}});

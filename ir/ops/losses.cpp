@@ -14,8 +14,12 @@ bool is_reduced(const Signature& op) {
 }
 
 Term bce_of(const Terms& x, const Signature& /*op*/) {
+  const Term fixed = x[0].op("stop_gradient");
   const auto logarithm = [](Term chance) { return chance.op("log").with("maximum", {chance.scalar(-100)}); };
-  return (x[1] - 1) * logarithm(1 - x[0]) - x[1] * logarithm(x[0]);
+  // The last term is zero, and gives x a gradient that stays finite at 0 and 1.
+  const Term slope =
+      (fixed - x[1].op("stop_gradient")) / (fixed * (1 - fixed)).with("maximum", {fixed.scalar(1e-12)});
+  return (x[1] - 1) * logarithm(1 - fixed) - x[1] * logarithm(fixed) + (x[0] - fixed) * slope;
 }
 
 Term log_loss_of(const Terms& x, const Signature& op) {
@@ -30,7 +34,7 @@ Term huber_of(const Terms& x, const Signature& op) {
 }
 
 Term kldiv_of(const Terms& x, const Signature& op) {
-  const Term counts = less(x[1].scalar(0), x[1]);
+  const Term counts = x[1].with("less_equal", {x[1].scalar(0)}).op("logical_not");
   const Term terms = op.attrs.flag("log_target")
                          ? x[1].op("exp") * (x[1] - x[0])
                          : where(counts, x[1] * (where(counts, x[1], x[1].scalar(1)).op("log") - x[0]));
@@ -47,7 +51,7 @@ Types infer_sigmoid_cross_entropy(const Signature& op) {
 Term sigmoid_cross_entropy_of(const Terms& x, const Signature& op) {
   const Term counts =
       x[1].with("not_equal", {x[1].scalar(static_cast<double>(op.attrs.integer("ignore_index")))});
-  const Term terms = where(counts, (1 - x[1]) * x[0] - x[0].op("logsigmoid"));
+  const Term terms = where(counts, -(-x[0]).op("logsigmoid") - x[0] * x[1]);
   if (!op.attrs.flag("normalize")) return terms;
   const Term count = counts.cast(x[0].dtype()).op("sum");
   return terms / count.with("maximum", {count.scalar(1e-5)});
@@ -70,7 +74,7 @@ Types infer_nll(const Signature& op) {
 Terms nll_of(const Terms& x, const Signature& op) {
   const Term counts =
       x[1].with("not_equal", {x[1].scalar(static_cast<double>(op.attrs.integer("ignore_index")))});
-  const Term labels = where(counts, x[1]).op("checked_index", {{"size", x[0].shape()[1]}, {"wraps", false}});
+  const Term labels = checked_within(where(counts, x[1]), x[0].shape()[1]);
   const Term picked = x[0].with("take_along_axis", {labels.op("unsqueeze", {{"axis", 1}})}, {{"axis", 1}})
                           .reshaped(x[1].shape());
   const Term weights =
@@ -87,8 +91,8 @@ Terms nll_of(const Terms& x, const Signature& op) {
 Term label_smooth_of(const Terms& x, const Signature& op) {
   const double epsilon = op.attrs.number("epsilon");
   const Term kept = x[0] * (1 - epsilon);
-  return x[1] ? kept + x[1] * epsilon
-              : kept + epsilon / static_cast<double>(x[0].shape()[wrap_axis(-1, x[0].rank())]);
+  const int64_t classes = x[0].shape()[wrap_axis(-1, x[0].rank())];
+  return x[1] ? kept + x[1].reshaped({classes}) * epsilon : kept + epsilon / static_cast<double>(classes);
 }
 
 }  // namespace
@@ -101,7 +105,7 @@ void declare_losses_ops(OpDefs& ops) {
       .summary = "The cross-entropy of chances x with labels from 0 to 1. Each logarithm stops at -100.",
       .operands = {"x", "label"},
       .infer = like_first_float,
-      .expand = by_formula<bce_of>,
+      .expand = by_wide_formula<bce_of>,
       .examples = {"f32[$a, $b] in 0..1, f32[$a, $b] in 0..1"},
   });
   ops.push_back({
@@ -110,7 +114,7 @@ void declare_losses_ops(OpDefs& ops) {
       .operands = {"x", "label"},
       .attrs = {{"epsilon", AttrKind::Float}},
       .infer = like_first_float,
-      .expand = by_formula<log_loss_of>,
+      .expand = by_wide_formula<log_loss_of>,
       .examples = {"f32[$a, 1] in 0..1, f32[$a, 1] in 0..1 {epsilon = 0.1}"},
   });
   ops.push_back({
@@ -119,7 +123,7 @@ void declare_losses_ops(OpDefs& ops) {
       .operands = {"x", "label"},
       .attrs = {{"delta", AttrKind::Float}},
       .infer = like_first_float,
-      .expand = by_formula<huber_of>,
+      .expand = by_wide_formula<huber_of>,
       .examples = {"f32[$a, $b], f32[$a, $b] {delta = 1.3}"},
   });
   ops.push_back({
@@ -129,7 +133,7 @@ void declare_losses_ops(OpDefs& ops) {
       .operands = {"x", "label"},
       .attrs = {reduction, {"log_target", AttrKind::Bool, false}},
       .infer = [](const Signature& op) { return is_reduced(op) ? float_scalar(op) : like_first_float(op); },
-      .expand = by_formula<kldiv_of>,
+      .expand = by_wide_formula<kldiv_of>,
       .examples = {"f32[$a, $b], f32[$a, $b] in 1..2",
                    "f32[$a, $b], f32[$a, $b] {reduction = \"batchmean\", log_target = true}",
                    "f32[$a], f32[$a] in 1..2 {reduction = \"none\"}"},
@@ -141,7 +145,7 @@ void declare_losses_ops(OpDefs& ops) {
       .operands = {"x", "label", "pos_weight?"},
       .attrs = {{"normalize", AttrKind::Bool, false}, ignore_index},
       .infer = infer_sigmoid_cross_entropy,
-      .expand = by_formula<sigmoid_cross_entropy_of>,
+      .expand = by_wide_formula<sigmoid_cross_entropy_of>,
       .examples = {"f32[$a, $b], f32[$a, $b] in 0..1 {normalize = true}", "f32[$a, $b], f32[$a, $b] in 0..1"},
   });
   ops.push_back({
@@ -151,7 +155,7 @@ void declare_losses_ops(OpDefs& ops) {
       .operands = {"x", "label", "weight?"},
       .attrs = {ignore_index, reduction},
       .infer = infer_nll,
-      .expand = by_formula<nll_of>,
+      .expand = by_wide_formula<nll_of>,
       .examples = {"f32[$a, 4], i64[$a] in 0..4, f32[4] in 1..2 {ignore_index = 2}",
                    "f32[$a, $c, 2, $b], i64[$a, 2, $b] in 0..$c {reduction = \"sum\"}",
                    "f32[$a, $c], i64[$a] in 0..$c {reduction = \"none\"}"},
@@ -163,7 +167,7 @@ void declare_losses_ops(OpDefs& ops) {
       .operands = {"label", "prior?"},
       .attrs = {{"epsilon", AttrKind::Float, 0.0}},
       .infer = like_first_float,
-      .expand = by_formula<label_smooth_of>,
+      .expand = by_wide_formula<label_smooth_of>,
       .examples = {"f32[$a, $b] {epsilon = 0.1}", "f32[$a, $b], f32[1, $b] {epsilon = 0.1}"},
   });
 }

@@ -1,6 +1,7 @@
 // Diagonals, products and small linear systems that are written with other ops.
 
 #include <algorithm>
+#include <cmath>
 
 #include "ir/ops/formula.h"
 
@@ -148,7 +149,8 @@ Types infer_baddbmm(const Signature& op) {
 }
 
 Term baddbmm_of(const Terms& x, const Signature& op) {
-  return x[1].with("matmul", {x[2]}) * op.attrs.number("alpha") + x[0] * op.attrs.number("beta");
+  const Term product = x[1].with("matmul", {x[2]}) * op.attrs.number("alpha");
+  return op.attrs.number("beta") == 0 ? product : product + x[0] * op.attrs.number("beta");
 }
 
 Types infer_bilinear(const Signature& op) {
@@ -230,22 +232,24 @@ struct Elimination {
         Term(matrices.emitter(), matrices.emitter().scalar(0, DType::I64)).counting(side, rank - 2, rank);
     // Each step drops the column that it has cleared.
     for (int64_t step = 0; step < side; ++step) {
-      const Term own = rows.scalar(static_cast<double>(step)),
-                 sizes = both_sides.sliced(rank - 1, 0, 1).op("stop_gradient").op("abs");
+      const Term own = rows.scalar(static_cast<double>(step));
+      Term sizes = both_sides.sliced(rank - 1, 0, 1).op("stop_gradient").op("abs");
+      sizes = where(sizes.op("isnan"), sizes.scalar(INFINITY), sizes);  // so that it spreads
       const Term chosen =
           where(less(rows, own), sizes.scalar(-1), sizes).op("argmax", {{"axis", -2}, {"keepdims", true}});
       const Term row = where(equal(rows, chosen), both_sides).reduced("sum", {rank - 2}),
                  pivot = row.sliced(rank - 1, 0, 1);
       both_sides = where(equal(rows, chosen), both_sides.sliced(rank - 2, step, step + 1), both_sides);
-      const Term is_zero = equal(pivot, pivot.scalar(0));
-      const Term scaled =
-          row.sliced(rank - 1, 1, row.shape().back()) / where(is_zero, pivot.scalar(1), pivot);
-      both_sides = where(
-          equal(rows, own), scaled,
-          both_sides.sliced(rank - 1, 1, row.shape().back()) - both_sides.sliced(rank - 1, 0, 1) * scaled);
+      const Term is_zero = equal(pivot, pivot.scalar(0)), divisor = where(is_zero, pivot.scalar(1), pivot);
+      const auto rest_of = [&](Term some) { return some.sliced(rank - 1, 1, row.shape().back()); };
+      // The column is divided, and not the row, so that equal rows cancel exactly.
+      both_sides = where(equal(rows, own), rest_of(row) / divisor,
+                         rest_of(both_sides) - both_sides.sliced(rank - 1, 0, 1) / divisor * rest_of(row));
       determinant = determinant * where(equal(chosen, own), pivot, -pivot);
       is_singular = is_singular ? is_singular.with("logical_or", {is_zero}) : is_zero;
     }
+    if (is_singular)
+      determinant = where(both(is_singular, determinant.op("isfinite")), determinant.scalar(0), determinant);
     solution = both_sides.cast(matrices.dtype());
   }
 
@@ -282,10 +286,16 @@ Term det_of(const Terms& x, const Signature& op) {
   return Elimination(x[0], unused).determinant.expanded(shape).reshaped(op.result().shape).cast(x[0].dtype());
 }
 
+// Whether the right side is one vector, or one for each matrix.
+bool solves_for_vectors(const Signature& op) {
+  const Shape &x = op.operand(0).shape, &y = op.operand(1).shape;
+  return y.size() == 1 || compatible(Shape(x.begin(), x.end() - 1), y);
+}
+
 Types infer_solve(const Signature& op) {
   const int64_t side = side_of_square(op);
   const Shape &x = op.operand(0).shape, &y = op.operand(1).shape;
-  const int64_t own_dims = y.size() == 1 ? 1 : 2;
+  const int64_t own_dims = solves_for_vectors(op) ? 1 : 2;
   if (y.empty()) fail("the right side must have dims");
   merge_dims(side, y.end()[-own_dims], "the rows of both sides");
   Shape shape = broadcast_shapes({x.begin(), x.end() - 2}, {y.begin(), y.end() - own_dims});
@@ -295,11 +305,11 @@ Types infer_solve(const Signature& op) {
 
 Term solve_of(const Terms& x, const Signature& op) {
   Shape right = op.result().shape;
-  if (x[1].rank() == 1) right.push_back(1);
+  if (solves_for_vectors(op)) right.push_back(1);
   Shape left = right;
   left.back() = x[0].shape().back();
   return Elimination(x[0].expanded(left),
-                     (x[1].rank() == 1 ? x[1].op("unsqueeze", {{"axis", -1}}) : x[1]).expanded(right))
+                     (solves_for_vectors(op) ? x[1].op("unsqueeze", {{"axis", -1}}) : x[1]).expanded(right))
       .checked_solution()
       .reshaped(op.result().shape);
 }

@@ -54,7 +54,9 @@ Term searchsorted_of(const Terms& x, const Signature& op) {
        step > 0 && op.result().size() > 0; step /= 2) {
     const Term further = (place + an_integer(place, static_cast<int64_t>(step))).with("minimum", {size});
     const Term passed = sorted.with("take_along_axis", {further - an_integer(place, 1)}, {{"axis", -1}});
-    place = where(values.with(op.attrs.flag("right") ? "less_than" : "less_equal", {passed}), place, further);
+    const Term is_past = passed.with(op.attrs.flag("right") ? "less_equal" : "less_than", {values});
+    place =
+        where(is_float(common) ? is_past.with("logical_or", {values.op("isnan")}) : is_past, further, place);
   }
   return place.reshaped(op.result().shape).cast(op.result().dtype);
 }
@@ -123,6 +125,9 @@ Term logcumsumexp_of(const Terms& x, const Signature& op) {
   const int64_t size = op.result().shape[axis];
   const auto in_order = [&](Term y) { return op.attrs.flag("reverse") ? y.op("flip", {{"axis", axis}}) : y; };
   Term total = in_order(x[0].op("assign").widened().reshaped(op.result().shape));
+  const double lowest = total.dtype() == DType::F64 ? std::numeric_limits<double>::lowest()
+                                                    : std::numeric_limits<float>::lowest();
+  total = total.with("maximum", {total.scalar(lowest)});  // the gradient of -inf would be NaN
   for (int64_t distance = 1; distance < size; distance *= 2) {
     const Term pairs = of_all(
         "stack", {total.sliced(axis, 0, size - distance), total.sliced(axis, distance, size)}, {{"axis", 0}});
@@ -130,8 +135,6 @@ Term logcumsumexp_of(const Terms& x, const Signature& op) {
                    {{"axis", axis}});
   }
   if (op.attrs.flag("exclusive") && size > 0) {
-    const double lowest = total.dtype() == DType::F64 ? std::numeric_limits<double>::lowest()
-                                                      : std::numeric_limits<float>::lowest();
     total = padded(total, axis, 1, 0, lowest).sliced(axis, 0, size);
   }
   return in_order(total).cast(x[0].dtype());

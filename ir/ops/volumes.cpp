@@ -51,9 +51,11 @@ class Volume {
       const int64_t room =
           axis.input + axis.before + axis.after - scaled_dim(axis.kernel - 1, axis.dilation, 1);
       const bool rounds_up = op.attrs.has("ceil_mode") && op.attrs.flag("ceil_mode");
-      axis.output = room < 0 || axis.kernel == 0 || axis.input == 0
-                        ? 0
-                        : (room + (rounds_up ? axis.stride - 1 : 0)) / axis.stride + 1;
+      // A pool's window may be larger than its input.
+      axis.output =
+          room <= (op.attrs.has("ceil_mode") ? -axis.stride : -1) || axis.kernel == 0 || axis.input == 0
+              ? 0
+              : (room + (rounds_up ? axis.stride - 1 : 0)) / axis.stride + 1;
     }
   }
 
@@ -177,9 +179,10 @@ Terms pool3d_with_index_of(const Terms& x, const Signature& op) {
   const Term within = planes[1]
                           .reshaped({batch, channels, deep.input, pixels})
                           .with("take_along_axis", {plane}, {{"axis", 2}});
-  return {boxes[0].reshaped(op.result().shape),
-          (plane * plane.scalar(static_cast<double>(down.input * across.input)) + within)
-              .reshaped(op.result().shape)};
+  const Term none = plane.scalar(-1), is_filled = both(less(none, plane), less(none, within));
+  const Term places =
+      where(is_filled, plane * plane.scalar(static_cast<double>(down.input * across.input)) + within, none);
+  return {boxes[0].reshaped(op.result().shape), places.reshaped(op.result().shape)};
 }
 
 Volume spread_volume(const Signature& op) {

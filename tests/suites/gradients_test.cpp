@@ -242,6 +242,16 @@ TEST(Gradients, StopWhereTheyAreTold) {
               ::testing::ElementsAre(3, 4));
 }
 
+TEST(Gradients, OfFormulasStayFiniteAtTheirEdges) {
+  using ::testing::ElementsAre;
+  EXPECT_THAT(gradient_of("%loss = frobenius_norm(%x)", {0, 0}), ElementsAre(0, 0));
+  for (const std::string op : {"clip_by_norm(%x) {", "renorm(%x) {p = 2.0, axis = 0, "})
+    EXPECT_THAT(gradient_of("%z = " + op + "max_norm = 1.0}\n%loss = sum(%z)", {0, 0}), ElementsAre(1, 1));
+  EXPECT_THAT(gradient_of("%c = stop_gradient(%x)\n%z = bce_loss(%x, %c)\n%loss = sum(%z)", {0, 1}),
+              ElementsAre(0, 0));
+  EXPECT_THAT(gradient_of("%z = logcumsumexp(%x)\n%loss = sum(%z)", {-INFINITY, 1}), ElementsAre(0, 1));
+}
+
 TEST(Gradients, CanBeTakenOfGradients) {
   EXPECT_THAT(gradient_of("%c = pow(%x) {y = 3}\n%s = sum(%c)\n%g = grad(%s, %x)\n%loss = sum(%g)", {1, -2}),
               ::testing::ElementsAre(6, -12));
