@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "interpreter/comm/communicator.h"
+#include "interpreter/interruption.h"
 #include "ir/target.h"
 #include "kernels/cpu/machine_limits.h"
 #include "kernels/cpu/thread_pool.h"
@@ -26,6 +27,8 @@ class BoundProgram {
 
   // The host's memory that an executor sets aside to run it.
   virtual int64_t host_bytes() const { return 0; }
+  // Those of its loaded values that no other program holds.
+  virtual int64_t unshared_bytes() const = 0;
 
   // A state whose new value is not computed in its place, and has to be copied there at the end of a run.
   struct StateUpdate {
@@ -89,6 +92,9 @@ class Executor {
   virtual int64_t bytes_received() const = 0;
   // What it holds on its device for the current program: weights, states and working memory.
   virtual int64_t memory_bytes() const = 0;
+
+  // Polled between the steps of a run, unless it is null.
+  Interruption* interruption = nullptr;
 };
 
 // The ranks of a session, and which of them this process runs.

@@ -280,6 +280,10 @@ void Session::set_seed(uint64_t seed) {
   session_call(impl_.get(), [&] { impl_->ranks().edit_states().set_seed(seed); });
 }
 
+void Session::stop_when(std::function<bool()> should_stop) {
+  session_call(impl_.get(), [&] { impl_->ranks().stop_when(std::move(should_stop)); });
+}
+
 std::vector<int64_t> Session::bytes_received() const {
   return session_call(impl_.get(), [&] {
     return impl_->of_all_ranks(impl_->ranks().bytes_received(), "counting the bytes received");

@@ -169,8 +169,14 @@ void ThreadRanks::collect(int rank) {
   }
 }
 
-void ThreadRanks::run_rank(int rank) {
+void ThreadRanks::stop_when(std::function<bool()> should_stop) {
+  interruption_.reset();
+  if (should_stop) interruption_.emplace(std::move(should_stop));
+}
+
+void ThreadRanks::run_rank(int rank, bool is_on_callers_thread) {
   Rank& mine = ranks_[rank];
+  mine.executor->interruption = is_on_callers_thread && interruption_ ? &*interruption_ : nullptr;
   try {
     feed(rank);
     mine.executor->run(mine.inputs.data(), mine.outputs.data());
@@ -189,8 +195,10 @@ void ThreadRanks::run_ranks() {
     rank.executor->reset();
     rank.failure = nullptr;
   }
+  if (interruption_) interruption_->begin_run();
   // A rank's task throws nothing, and the pool has a thread for each, so all of them run side by side.
-  rank_threads_.run(rank_threads_.size(), [this](int64_t rank, int) { run_rank(static_cast<int>(rank)); });
+  rank_threads_.run(rank_threads_.size(),
+                    [this](int64_t rank, int thread) { run_rank(static_cast<int>(rank), thread == 0); });
   // MPI may go on reading the inputs of a run that has failed.
   if (!job_ || !ranks_[0].failure) std::fill(feeds_.begin(), feeds_.end(), Feed{});
   for (const Rank& rank : ranks_) {

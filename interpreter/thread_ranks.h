@@ -26,6 +26,8 @@ class ThreadRanks {
   void run_into(const Inputs& inputs, std::vector<Tensor>& outputs);
   std::vector<ShardedTensor> run_sharded(const Inputs& inputs);
 
+  void stop_when(std::function<bool()> should_stop);
+
   std::vector<Executor*> executors() const;
   const States& states() const { return *states_; }
   // `use` must follow.
@@ -62,7 +64,7 @@ class ThreadRanks {
 
   void run_ranks();
   // These take an index into `ranks_`.
-  void run_rank(int rank);
+  void run_rank(int rank, bool is_on_callers_thread);
   void feed(int rank);
   void collect(int rank);
   Tensor take_dynamic_output(size_t port);
@@ -75,6 +77,7 @@ class ThreadRanks {
   cpu::ThreadPool rank_threads_;
   int64_t most_bytes_ = 0;  // that any executable has taken so far
 
+  std::optional<Interruption> interruption_;
   std::optional<States> states_;
   std::vector<Feed> feeds_;
   std::vector<void*> global_outputs_;      // by port; null where the ranks do not write to the global tensor

@@ -110,9 +110,12 @@ enum OpTrait : unsigned {
   // ir/sharding/row_move.h.
   kRoutesRows = 1U << 22,
   // It stores a weight in another form, or restores it, at load: a GPU has no kernel for it. An annotation by
-  // the parameter's name is for what is
-  // restored.
+  // the parameter's name is for what is restored.
   kStandsForWeight = 1U << 23,
+  // It has a host kernel alone, which serves every device.
+  kRunsOnHost = 1U << 24,
+  // It works on the sequences that an operand's offsets mark.
+  kNeedsLod = 1U << 25,
 };
 
 // Whether `convert-precision` runs an op of f32 in 16 bits.
@@ -200,7 +203,7 @@ struct OpDef {
   // Of a random op: the op that draws the same values from a key, its operand. See passes/random_keys.h.
   std::string keyed_form;
   // Of an op that may need random numbers: writes it with a random op of that stream, for operands of any
-  // shape. It may decline by returning nothing.
+  // shape. The values of run-time attributes follow the operands. It may decline by returning nothing.
   Values (*draw)(Emitter&, const Signature&, const Values& operands, int64_t stream) = nullptr;
 
   InHalf in_half = InHalf::Never;

@@ -71,7 +71,7 @@ void draw_where_needed(Module& module) {
   int64_t stream = int64_t{1} << 40;
   rewrite_ops(module, [&](Op& op, Emitter& emitter) -> std::optional<Values> {
     if (op.def->draw == nullptr) return std::nullopt;
-    const Values results = op.def->draw(emitter, signature_of(module, op), op.operands, ++stream);
+    const Values results = op.def->draw(emitter, signature_of(module, op), op.inputs(), ++stream);
     return results.empty() ? std::nullopt : std::optional(results);
   });
 }

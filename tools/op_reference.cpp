@@ -44,7 +44,8 @@ std::string joined(const Strings& items) {
 std::string_view sharding_note(const OpDef& op) {
   if (op.is_structural() || op.has(kCommunication)) return "";
   if (op.rule != nullptr) return "Has a sharding rule.";
-  return op.expand != nullptr ? "Runs as other ops, and is split as they are." : "Runs on whole tensors.";
+  return op.expand != nullptr || op.draw != nullptr ? "Runs as other ops, and is split as they are."
+                                                    : "Runs on whole tensors.";
 }
 
 std::string_view device_note(const OpDef& op) {
@@ -52,7 +53,7 @@ std::string_view device_note(const OpDef& op) {
   // The host's kernels of these two serve selected rows, and refuse rows with no sequence offsets.
   if (op.name == "add_n") return "With `--device cuda` it runs on the host if an operand is selected rows.";
   if (op.name == "sequence_pool") return "";
-  if (op.has(kHasEffect)) return "With `--device cuda` it runs on the host.";
+  if (op.has(kRunsOnHost)) return "With `--device cuda` it runs on the host.";
   return "With `--device cuda` it runs on the host, since its sizes depend on data.";
 }
 

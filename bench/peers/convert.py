@@ -14,8 +14,8 @@ def freed_of_its_size(program: Path, shape: list[int]) -> Path:
     """A program that declares another image size would have that size built into its pooling windows."""
     description = paddle.base.core.ProgramDesc(program.read_bytes())
     block = description.block(0)
-    feed = next(op for op in map(block.op, range(block.op_size())) if op.type() == "feed")
-    declared = block.find_var(feed.output("Out")[0].encode()).shape()
+    feeds = [op.output("Out")[0] for op in map(block.op, range(block.op_size())) if op.type() == "feed"]
+    declared = max((block.find_var(name.encode()).shape() for name in feeds), key=len)
     if all(size in (-1, wanted) for size, wanted in zip(declared[2:], shape[2:], strict=True)):
         return program
     for variable in block.all_vars():

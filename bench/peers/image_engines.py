@@ -22,50 +22,52 @@ def paddle_predictor(model: ImageModel, threads: int, onednn: bool) -> Any:
     return inference.create_predictor(config)
 
 
-def paddle(model: ImageModel, image: Array, threads: int, onednn: bool) -> Engine:
+def paddle(model: ImageModel, threads: int, onednn: bool) -> Engine:
     predictor = paddle_predictor(model, threads, onednn)
-    feed = predictor.get_input_handle(predictor.get_input_names()[0])
+    feeds = [(predictor.get_input_handle(n), x) for n, x in model.feeds(predictor.get_input_names()).items()]
     names = predictor.get_output_names()
 
     def compute() -> list[Array]:
-        feed.copy_from_cpu(image)
+        for handle, value in feeds:
+            handle.copy_from_cpu(value)
         predictor.run()
         return [predictor.get_output_handle(name).copy_to_cpu() for name in names]
 
     return peer("Paddle with oneDNN" if onednn else "Paddle without oneDNN", compute)
 
 
-def onnx_runtime(path: Path, image: Array, threads: int) -> Engine:
+def onnx_runtime(path: Path, feeds: dict[str, Array], threads: int) -> Engine:
     import onnx
     import onnxruntime
 
     # With the input's shape fixed, it folds shape arithmetic and plans its memory once.
     model = onnx.load(path)
-    for dim, size in zip(model.graph.input[0].type.tensor_type.shape.dim, image.shape, strict=True):
-        dim.dim_value = size
+    for given in model.graph.input:
+        for dim, size in zip(given.type.tensor_type.shape.dim, feeds[given.name].shape, strict=True):
+            dim.dim_value = size
     del model.graph.value_info[:]
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads = threads
     settings.log_severity_level = 4
     settings.add_session_config_entry("session.set_denormal_as_zero", "1")
     session = onnxruntime.InferenceSession(model.SerializeToString(), settings, ["CPUExecutionProvider"])
-    feed = {session.get_inputs()[0].name: image}
-    return peer("ONNX Runtime", lambda: session.run(None, feed), SHORT_PAUSE_SECONDS)
+    return peer("ONNX Runtime", lambda: session.run(None, feeds), SHORT_PAUSE_SECONDS)
 
 
-def openvino(path: Path, image: Array, threads: int) -> Engine:
+def openvino(path: Path, feeds: dict[str, Array], threads: int) -> Engine:
     import openvino
 
     core = openvino.Core()
     model = core.read_model(path)
-    model.reshape(list(image.shape))
+    model.reshape({name: list(value.shape) for name, value in feeds.items()})
     settings = {
         "PERFORMANCE_HINT": "LATENCY",
         "INFERENCE_NUM_THREADS": threads,
         "INFERENCE_PRECISION_HINT": "f32",
     }
     request = core.compile_model(model, "CPU", settings).create_infer_request()
-    request.set_input_tensor(openvino.Tensor(image, shared_memory=True))
+    for name, value in feeds.items():
+        request.set_tensor(name, openvino.Tensor(value, shared_memory=True))
 
     def compute() -> list[Array]:
         return list(request.infer(share_inputs=True, share_outputs=True).values())

@@ -28,6 +28,22 @@ PUBLISHED = {
     "slanet_pir_graph": ("SLANet, PIR *", "1x3x488x488"),
     "resnet50_graph": ("ResNet-50 *", "1x3x224x224"),
     "bisenet_graph": ("BiSeNet *", "1x3x512x512"),
+    "mobilefacenet_graph": ("MobileFaceNet *", "1x3x112x112"),
+    "se_resnext50_graph": ("SE-ResNeXt-50 *", "1x3x224x224"),
+    "slim_int8_mobilenet_v1_graph": ("MobileNetV1, quantised *", "1x3x224x224"),
+    "uvdoc_graph": ("UVDoc *", "1x3x712x488"),
+    "watermeter_seg_graph": ("DeepLab for water meters *", "1x3x512x512"),
+    "red_cells_det_graph": ("YOLOv3 *", "1x3x608x608"),
+    "pptsm_graph": ("PP-TSM *", "1x8x3x224x224"),
+    "smoke3d_graph": ("SMOKE *", "1x3x384x1280"),
+}
+# The inputs that some models take beside the image.
+OTHER_INPUTS = {
+    "im_size": np.full((1, 2), 608, np.int32),
+    "down_ratios": np.full((1, 2), 4, np.float32),
+    "trans_cam_to_img": np.array([[[700, 0, 600], [0, 700, 180], [0, 0, 1]]], np.float32),
+    "im_info": np.array([[320, 480, 1]], np.float32),
+    "im_shape": np.array([[320, 480, 1]], np.float32),
 }
 # Paddle2ONNX 1, beside Paddle 2, reads the old format itself. Version 2 reads PIR.
 PYTHONS = {".pdmodel": CACHE / "oracle-paddle2" / "bin" / "python", ".json": Path(sys.executable)}
@@ -41,6 +57,9 @@ class ImageModel:
 
     def image(self) -> Array:
         return np.random.default_rng(0).uniform(-1, 1, [int(n) for n in self.shape.split("x")]).astype("f4")
+
+    def feeds(self, names: list[str]) -> dict[str, Array]:
+        return {name: OTHER_INPUTS[name] if name in OTHER_INPUTS else self.image() for name in names}
 
     def files(self) -> tuple[Path, Path]:
         """The program and its combined weights, copied under the names that every peer expects."""

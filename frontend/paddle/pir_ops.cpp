@@ -120,6 +120,12 @@ Values emit_index_put(const PirCall& call, Emitter& emitter) {
   return emitter.add(std::move(op));
 }
 
+Values emit_multiplex(const PirCall& call, Emitter& emitter) {
+  Values operands = operand_at(call, 0).values;
+  operands.insert(operands.begin(), tensor_at(call, 1));
+  return {emitter.emit("multiplex", operands)};
+}
+
 Values emit_rnn(const PirCall& call, Emitter& emitter) {
   Op op = start_op(call, "rnn");
   Values states = operand_at(call, 1).values;
@@ -179,6 +185,7 @@ Adapter adapter_of(std::string_view name) {
       {"memcpy", pass_through},
       {"memcpy_d2h", pass_through},
       {"memcpy_h2d", pass_through},
+      {"multiplex", emit_multiplex},
       {"print", pass_through},
       {"rnn", emit_rnn},
       {"select_input", emit_select_input},
@@ -187,6 +194,7 @@ Adapter adapter_of(std::string_view name) {
       {"sync_batch_norm",
        [](const PirCall& call, Emitter& emitter) { return emit_as("batch_norm", call, emitter); }},
       {"unbind", emit_unbind},
+
   };
   for (const auto& [known, adapter] : kAdapters) {
     if (known == name) return adapter;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -102,6 +103,9 @@ class Session {
   // Starts the random numbers again from `seed`, which is 0 at first. The processes of a job must give the
   // same.
   void set_seed(uint64_t seed);
+  // Each later run asks `should_stop` some twenty times a second, between two ops and on the thread that
+  // began it, and fails if the answer is yes.
+  void stop_when(std::function<bool()> should_stop);
   // What each rank received from other ranks in the last run.
   std::vector<int64_t> bytes_received() const;
   // What each rank holds after a run: its weights, states, inputs, outputs and working memory. A weight that

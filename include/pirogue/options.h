@@ -18,6 +18,9 @@ struct CompileOptions {
   Precision precision = Precision::F32;
   // How long a rank waits for another before the run fails. 0 waits for ever.
   double timeout_seconds = 600;
+  // A model keeps what it has compiled for the input shapes that it met last, up to about so many bytes
+  // beside its weights. It keeps one at least.
+  int64_t cache_bytes = int64_t{64} << 20;
 };
 
 }  // namespace pirogue

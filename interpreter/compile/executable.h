@@ -53,6 +53,7 @@ struct Executable {
   std::vector<Port> states;
   std::vector<Rank> ranks;  // those that this process runs
   std::string fingerprint;  // of the sharded program; only in a job
+  int64_t kept_bytes = 0;   // about what it costs a model to keep it
 };
 
 // Which processes of a job get the global outputs.
@@ -64,6 +65,7 @@ struct Machine {
   std::shared_ptr<Backend> backend;
   int threads = 1;  // in all
   double timeout_seconds = 0;
+  int64_t cache_bytes = CompileOptions().cache_bytes;
   Precision precision = Precision::F32;
   // With a job this process is one rank; without, every rank is a thread of it.
   std::shared_ptr<Job::Impl> job;

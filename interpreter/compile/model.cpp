@@ -13,7 +13,6 @@
 namespace pirogue {
 namespace {
 
-constexpr size_t kExecutablesKept = 32;
 // Each rank is a thread; beyond this a process would run into the system's limits.
 constexpr int kMostThreads = 4096;
 
@@ -33,6 +32,18 @@ Type type_of_input(const Tensor& tensor) {
   return type_of(tensor);
 }
 
+// The first executable loads the weights that the later ones share, and is not charged for them.
+int64_t bytes_to_keep(const Executable& executable, bool is_first) {
+  // With its attributes, its values and its bound kernel; the mean over the published image models.
+  constexpr int64_t kBytesOfOp = 2048;
+  int64_t bytes = 0;
+  for (const Executable::Rank& rank : executable.ranks) {
+    walk(rank.program->module.body, [&](const Op&) { bytes += kBytesOfOp; });
+    if (!is_first) bytes += rank.program->unshared_bytes();
+  }
+  return bytes;
+}
+
 }  // namespace
 
 Machine machine_for(const CompileOptions& options) {
@@ -40,9 +51,11 @@ Machine machine_for(const CompileOptions& options) {
     fail("the number of threads must be from 0 to {}, not {}", kMostThreads, options.threads);
   if (!(options.timeout_seconds >= 0))
     fail("the time-out must be 0 or more seconds, not {}", options.timeout_seconds);
+  if (options.cache_bytes < 0) fail("cache_bytes must be 0 or more, not {}", options.cache_bytes);
   Machine machine = cpu_machine(options.reference_kernels ? reference_kernels() : tuned_cpu_kernels(),
                                 options.threads > 0 ? options.threads : usable_cores());
   machine.timeout_seconds = options.timeout_seconds;
+  machine.cache_bytes = options.cache_bytes;
   // A CPU has no TF32, and f32 is always close enough to stand in for it.
   if (options.precision != Precision::TF32 || options.device != Device::Cpu)
     machine.precision = options.precision;
@@ -196,11 +209,14 @@ std::shared_ptr<const Executable> Model::Impl::executable_for(const std::vector<
   const auto executable =
       std::make_shared<Executable>(compile(global_program(types, verify), machine_, verify, saved_));
   executable->given_types = types;
+  executable->kept_bytes = bytes_to_keep(*executable, plans_compiled() == 0);
 
   const std::lock_guard lock(executables_mutex_);
   ++executables_compiled_;
   executables_.push_front(executable);
-  if (executables_.size() > kExecutablesKept) executables_.pop_back();
+  for (kept_bytes_ += executable->kept_bytes; kept_bytes_ > machine_.cache_bytes && executables_.size() > 1;
+       executables_.pop_back())
+    kept_bytes_ -= executables_.back()->kept_bytes;
   return executable;
 }
 

@@ -41,6 +41,7 @@ class Model::Impl {
   mutable std::mutex executables_mutex_;
   std::list<std::shared_ptr<const Executable>> executables_;  // the most recently used first
   int64_t executables_compiled_ = 0;
+  int64_t kept_bytes_ = 0;
   std::mutex compile_mutex_;  // held for long, so apart from the one that look-ups take
 
   std::optional<Module> any_size_;  // see passes/fuse/any_size.h; under `compile_mutex_`

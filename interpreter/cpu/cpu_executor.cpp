@@ -111,6 +111,7 @@ void CpuExecutor::run_steps(const std::vector<Step>& steps) {
         run_step(step);
       }
       if (under_way_ > 0) communicator_->advance(pool_);
+      if (interruption != nullptr) interruption->poll();
     } catch (const Error& error) {
       rethrow_at(error, step.op->location, step.op->name);
     }
@@ -218,6 +219,7 @@ void CpuExecutor::run_loop(const Step& step) {
   run_while(*step.op, program_->memory, std::bind_front(&CpuExecutor::transfer, this),
             std::bind_front(&CpuExecutor::is_true, this), [&] {
               communicator_->check_peers();
+              if (interruption != nullptr) interruption->poll();
               run_steps(step.regions[0]);
             });
 }

@@ -18,6 +18,13 @@ int64_t CpuProgram::host_bytes() const {
   return bytes;
 }
 
+int64_t CpuProgram::unshared_bytes() const {
+  int64_t bytes = 0;
+  for (const LoadedTensor& tensor : loaded)
+    bytes += tensor.use_count() == 1 ? static_cast<int64_t>(tensor->byte_size()) : 0;
+  return bytes;
+}
+
 int64_t CpuProgram::weight_bytes() const {
   std::map<const void*, int64_t> sizes;
   for (const LoadedTensor& tensor : loaded) {

@@ -40,6 +40,7 @@ class CpuProgram final : public BoundProgram {
              LoadCache& cache);
 
   int64_t host_bytes() const override;
+  int64_t unshared_bytes() const override;
   int64_t weight_bytes() const;
 
   const KernelLibrary& kernels;

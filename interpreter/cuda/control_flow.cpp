@@ -99,6 +99,7 @@ void DeviceExecutor::run_loop(const DeviceStep& step) {
   run_while(*step.op, program_->memory, std::bind_front(&DeviceExecutor::transfer, this),
             std::bind_front(&DeviceExecutor::is_true, this), [&] {
               communicator_->host().check_peers();
+              if (interruption != nullptr) interruption->poll();
               run_steps(step.regions[0]);
             });
 }

@@ -164,6 +164,13 @@ class DeviceProgram::Binder {
   std::string all_weights_;
 };
 
+int64_t DeviceProgram::unshared_bytes() const {
+  int64_t bytes = 0;
+  for (ValueId id = 0; id < std::ssize(loaded); ++id)
+    bytes += loaded[id].use_count() == 1 ? module.type(id).byte_size() : 0;
+  return bytes;
+}
+
 DeviceProgram::DeviceProgram(Module program, const Placement& placement, Gpu& gpu, cpu::ThreadPool& load_pool)
     : BoundProgram(std::move(program)) {
   Binder(*this, placement, gpu, load_pool).run();

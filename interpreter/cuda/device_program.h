@@ -66,6 +66,8 @@ class DeviceProgram final : public BoundProgram {
   // `program` has been through overlap_exchanges, and the GPU is the current one.
   DeviceProgram(Module program, const Placement& placement, Gpu& gpu, cpu::ThreadPool& load_pool);
 
+  int64_t unshared_bytes() const override;
+
   std::vector<DeviceStep> steps;
   std::vector<BoundOp> kernels;
   std::vector<DeviceExchange> exchanges;

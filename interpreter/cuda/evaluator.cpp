@@ -66,7 +66,7 @@ Variable Evaluator::gather(const Op& op, Variable& x, const Tensor& places, int 
 }
 
 const HostKernel* Evaluator::find_host_kernel(const OpDef& def, bool is_static) const {
-  return !is_static || def.has(kHasEffect) ? reference_kernels().find_host(def.name) : nullptr;
+  return !is_static || def.has(kRunsOnHost) ? reference_kernels().find_host(def.name) : nullptr;
 }
 
 std::shared_ptr<const Kernel> Evaluator::bind(const Signature& op) {

@@ -154,14 +154,6 @@ Term reduce_as_of(const Terms& x, const Signature& op) {
   return x[0].op("assign").summed_to(op.result().shape).cast(x[0].dtype());
 }
 
-Types infer_conj(const Signature& op) {
-  if (is_complex(op.operand(0).dtype)) fail("complex numbers are unsupported");
-  require_dense(op);
-  return {op.operand(0)};
-}
-
-Term conj_of(const Terms& x, const Signature& /*op*/) { return x[0].op("assign"); }
-
 Types infer_rrelu(const Signature& op) {
   if (!op.attrs.flag("is_test")) fail("the random slopes of training are unsupported");
   return like_first_float(op);
@@ -323,14 +315,6 @@ void declare_arithmetic_ops(OpDefs& ops) {
       .infer = infer_reduce_as,
       .expand = by_formula<reduce_as_of>,
       .examples = {"f32[$a, $b, $c], f32[$b, 1]"},
-  });
-  ops.push_back({
-      .name = "conj",
-      .summary = "x, which must be real.",
-      .operands = {"x"},
-      .infer = infer_conj,
-      .expand = by_formula<conj_of>,
-      .examples = {"f32[$a, $b]"},
   });
   ops.push_back({
       .name = "rrelu",

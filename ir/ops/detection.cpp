@@ -1,10 +1,8 @@
-// What detectors do around their networks: anchors, box coding and non-maximum suppression.
+// What detectors do around their networks: box coding and non-maximum suppression.
 // A box is [left, top, right, bottom].
 
-#include <cmath>
-
-#include "ir/host_tensor.h"
-#include "ir/ops/limits.h"
+#include "ir/ops/formula.h"
+#include "ir/ops/lod.h"
 #include "ir/ops/selection.h"
 #include "ir/ops/sliding.h"
 #include "ir/ops/support.h"
@@ -19,91 +17,6 @@ void require_boxes(const Signature& op, int operand, int rank) {
   require_rank(op, operand, rank);
   if (!compatible(op.operand(operand).shape.back(), 4))
     fail("a box has 4 numbers, unlike those of {}", to_string(op.operand(operand)));
-}
-
-// 1, then each new ratio and, with `flip`, its inverse.
-Floats aspect_ratios(const Signature& op) {
-  Floats ratios = {1};
-  for (const double ratio : op.attrs.floats("aspect_ratios")) {
-    if (!(ratio > 0)) fail("an aspect ratio must be above 0, not {}", ratio);
-    if (std::any_of(ratios.begin(), ratios.end(),
-                    [&](double seen) { return std::fabs(seen - ratio) < 1e-6; }))
-      continue;
-    ratios.push_back(ratio);
-    if (op.attrs.flag("flip")) ratios.push_back(1 / ratio);
-  }
-  return ratios;
-}
-
-struct Extent {
-  double width;
-  double height;
-};
-
-// The priors around each place, in pixels.
-std::vector<Extent> prior_extents(const Signature& op) {
-  const Floats& least = op.attrs.floats("min_sizes");
-  const Floats& most = op.attrs.floats("max_sizes");
-  constexpr size_t kLongestList = 256;
-  if (std::max(least.size(), op.attrs.floats("aspect_ratios").size()) > kLongestList)
-    fail("it takes at most {} sizes and as many aspect ratios", kLongestList);
-  if (!most.empty() && most.size() != least.size())
-    fail("it has {} min_sizes but {} max_sizes", least.size(), most.size());
-  const Floats ratios = aspect_ratios(op);
-  std::vector<Extent> extents;
-  for (size_t i = 0; i < least.size(); ++i) {
-    const size_t first = extents.size();
-    for (const double ratio : ratios)
-      extents.push_back({least[i] * std::sqrt(ratio), least[i] / std::sqrt(ratio)});
-    if (most.empty()) continue;
-    const double side = std::sqrt(least[i] * most[i]);
-    extents.insert(op.attrs.flag("min_max_aspect_ratios_order") ? extents.begin() + first + 1 : extents.end(),
-                   {side, side});
-  }
-  return extents;
-}
-
-Types infer_prior_box(const Signature& op) {
-  const Image features = image_operand(op);
-  require_float(op, 0);
-  require_rank(op, 1, 4);
-  if (op.attrs.floats("variances").size() != 4)
-    fail("variances must have 4 items, but is {}", to_string(op.attrs.at("variances")));
-  return Types(2, {op.operand(0).dtype,
-                   {features.height, features.width, static_cast<int64_t>(prior_extents(op).size()), 4}});
-}
-
-// Only the operands' shapes matter, so both results are constants.
-Values expand_prior_box(Emitter& emitter, const Signature& op, const Values& /*operands*/) {
-  const Image features = image_operand(op);
-  const auto height = static_cast<double>(op.operand(1).shape[2]);
-  const auto width = static_cast<double>(op.operand(1).shape[3]);
-  const bool stated = op.attrs.number("step_w") != 0 && op.attrs.number("step_h") != 0;
-  const double step_x = stated ? op.attrs.number("step_w") : width / static_cast<double>(features.width);
-  const double step_y = stated ? op.attrs.number("step_h") : height / static_cast<double>(features.height);
-  const double offset = op.attrs.number("offset");
-  const std::vector<Extent> extents = prior_extents(op);
-  const Type& type = op.result();
-  if (type.size() > kLargestTable)
-    fail("its boxes {} would have more than {} numbers", to_string(type), kLargestTable);
-  Floats boxes;
-  for (int64_t row = 0; row < features.height && type.size() > 0; ++row) {
-    for (int64_t column = 0; column < features.width; ++column) {
-      for (const Extent& extent : extents) {
-        for (const double side : {-0.5, 0.5}) {
-          boxes.push_back(((column + offset) * step_x + side * extent.width) / width);
-          boxes.push_back(((row + offset) * step_y + side * extent.height) / height);
-        }
-      }
-    }
-  }
-  if (op.attrs.flag("clip")) {
-    for (double& edge : boxes) edge = std::clamp(edge, 0.0, 1.0);
-  }
-  const ValueId variances =
-      emitter.constant(converted(Tensor::of({4}, op.attrs.floats("variances")), type.dtype));
-  return {emitter.constant(converted(Tensor::of(type.shape, boxes), type.dtype)),
-          emitter.emit("expand", {variances}, {{"shape", type.shape}})};
 }
 
 bool encodes(const Signature& op) {
@@ -156,8 +69,15 @@ Types infer_yolo_box(const Signature& op) {
   return {{op.operand(0).dtype, {batch, boxes, 4}}, {op.operand(0).dtype, {batch, boxes, classes}}};
 }
 
+// A polygon is its corners' x and y in turn.
+bool has_polygons(const Signature& op) {
+  const Type& boxes = op.operand(0);
+  return op.def->name == "multiclass_nms3" && boxes.rank() == 3 && op.operand(1).rank() == 3 &&
+         boxes.shape[2] > 0 && boxes.shape[2] <= 32 && boxes.shape[2] % 8 == 0;
+}
+
 Types infer_detections(const Signature& op) {
-  require_boxes(op, 0, 3);
+  has_polygons(op) ? require_like_floats(op, 2) : require_boxes(op, 0, 3);
   require_same_dtype(op, 0, 1);
   const Shape& boxes = op.operand(0).shape;
   const Shape& scores = op.operand(1).shape;
@@ -173,7 +93,7 @@ Types infer_detections(const Signature& op) {
     batch = merge_dims(boxes[0], scores[0], "the batches of the boxes and the scores");
   }
   const bool has_placeholder = op.attrs.has("return_index") && !op.attrs.flag("return_index");
-  return {{op.operand(0).dtype, {kDynamic, has_placeholder ? kDynamic : 6}},
+  return {{op.operand(0).dtype, {kDynamic, has_placeholder ? kDynamic : scaled_dim(boxes[2], 1, 2)}},
           {DType::I32, {kDynamic, 1}},
           {DType::I32, {batch}}};
 }
@@ -192,7 +112,7 @@ Types infer_generate_proposals(const Signature& op) {
   const DType dtype = op.operand(0).dtype;
   if (!compatible(op.operand(1), deltas.type(dtype)))
     fail("bbox_deltas must be {}, not {}", to_string(deltas.type(dtype)), to_string(op.operand(1)));
-  require_count(op, 2, element_count(Shape{deltas.batch, 2}), "im_shape");
+  require_count(op, 2, element_count(Shape{deltas.batch, op.attrs.flag("has_scale") ? 3 : 2}), "im_shape");
   for (const int i : {3, 4}) require_count(op, i, anchors, i == 3 ? "anchors" : "variances");
   return {{dtype, {kDynamic, 4}}, {dtype, {kDynamic, 1}}, {DType::I32, {deltas.batch}}};
 }
@@ -211,19 +131,69 @@ Types infer_distribute_fpn_proposals(const Signature& op) {
   return results;
 }
 
+Types infer_collect_fpn_proposals(const Signature& op) {
+  require_like_floats(op);
+  const int levels = op.operand_count() / 2;
+  if (op.operand_count() % 2 != 0) fail("it needs the boxes of each level, and then their scores");
+  for (int level = 0; level < levels; ++level) {
+    require_boxes(op, level, 2);
+    require_count(op, levels + level, op.operand(level).shape[0], "the scores of a level");
+  }
+  bounded_integer(op, "post_nms_top_n", 0);
+  return {{op.operand(0).dtype, {kDynamic, 4}}};
+}
+
+Types infer_box_clip(const Signature& op) {
+  require_boxes(op, 0, std::max(op.operand(0).rank(), 2));
+  require_same_dtype(op, 0, 1);
+  require_rank(op, 1, 2);
+  merge_dims(op.operand(1).shape[1], 3, "the width of im_info and that of a height, a width and a scale");
+  return {op.operand(0)};
+}
+
+Term box_clip_of(const Terms& x, const Signature& op) {
+  const Term sizes = (x[1].sliced(1, 0, 2) / x[1].sliced(1, 2, 3)).op("round", {{"halves_away", true}});
+  const Term limits = (sizes - 1).with("gather", {integer_list(sizes, {1, 0, 1, 0})}, {{"axis", 1}});
+  Shape shape(x[0].rank(), 1);
+  shape[0] = x[0].shape()[0];
+  shape.back() = 4;
+  offsets_of(op, 0);
+  return x[0].with("minimum", {limits.with("sequence_expand_as", {x[0]}).reshaped(shape)}).op("relu");
+}
+
 void declare_proposals(OpDefs& ops) {
+  ops.push_back({
+      .name = "collect_fpn_proposals",
+      .summary = "The best boxes of all levels and images, with a sequence for each image. The operands are "
+                 "each level's boxes, and then each level's scores.",
+      .operands = {"boxes_then_scores*"},
+      .attrs = {{"post_nms_top_n", AttrKind::Int}},
+      .traits = kNeedsLod,
+      .infer = infer_collect_fpn_proposals,
+  });
+  ops.push_back({
+      .name = "box_clip",
+      .summary = "Clips each sequence of boxes to its image's height and width, both divided by its scale.",
+      .operands = {"boxes", "im_info"},
+      .traits = kNeedsLod,
+      .infer = infer_box_clip,
+      .expand = by_formula<box_clip_of>,
+  });
   ops.push_back({
       .name = "generate_proposals",
       .summary = "The region proposals of Faster R-CNN: decodes the best anchors, clips them to the image, "
                  "drops the small ones and suppresses overlaps. Gives the boxes, their scores and each "
-                 "image's count. An image with none gets one box of zeros.",
+                 "image's count. An image with none gets one box of zeros. With `has_scale`, as in Paddle 1, "
+                 "a third column of im_shape says how far the image was enlarged, and `min_size` is in the "
+                 "original's pixels.",
       .operands = {"scores", "bbox_deltas", "im_shape", "anchors", "variances"},
       .attrs = {{"pre_nms_top_n", AttrKind::Int},
                 {"post_nms_top_n", AttrKind::Int},
                 {"nms_thresh", AttrKind::Float},
                 {"min_size", AttrKind::Float},
                 {"eta", AttrKind::Float, 1.0},
-                {"pixel_offset", AttrKind::Bool, true}},
+                {"pixel_offset", AttrKind::Bool, true},
+                {"has_scale", AttrKind::Bool, false}},
       .infer = infer_generate_proposals,
       .examples =
           {"f32[$n, 2, $h, 3], f32[$n, 8, $h, 3], f32[$n, 2] in 20..30, f32[$h, 3, 2, 4] in 0..20, "
@@ -250,7 +220,8 @@ void declare_suppressions(OpDefs& ops) {
       .name = "multiclass_nms3",
       .summary =
           "Greedy suppression in each class, of boxes [N, M, 4] with scores [N, C, M], or of boxes [M, C, 4] "
-          "with scores [M, C]. Gives rows of label, score and box with a sequence for each image, their "
+          "with scores [M, C]. In the first form a box may be a polygon of 4, 8, 12 or 16 corners. Gives "
+          "rows of label, score and box with a sequence for each image, their "
           "indices, and each image's count. Without `return_index`, as in the first version of the op, "
           "finding nothing gives [[-1]].",
       .operands = {"bboxes", "scores", "rois_num?"},
@@ -297,26 +268,6 @@ void declare_suppressions(OpDefs& ops) {
 }  // namespace
 
 void declare_detection_ops(OpDefs& ops) {
-  ops.push_back({
-      .name = "prior_box",
-      .summary =
-          "The anchors of SSD for each place of the input, as fractions of the image, and their variances.",
-      .operands = {"input", "image"},
-      .attrs = {{"min_sizes", AttrKind::Floats},
-                {"max_sizes", AttrKind::Floats, Floats{}},
-                {"aspect_ratios", AttrKind::Floats, Floats{}},
-                {"variances", AttrKind::Floats, Floats{0.1, 0.1, 0.2, 0.2}},
-                {"flip", AttrKind::Bool, true},
-                {"clip", AttrKind::Bool, true},
-                {"step_w", AttrKind::Float, 0.0},
-                {"step_h", AttrKind::Float, 0.0},
-                {"offset", AttrKind::Float, 0.5},
-                {"min_max_aspect_ratios_order", AttrKind::Bool, false}},
-      .infer = infer_prior_box,
-      .expand = expand_prior_box,
-      .examples = {"f32[1, 2, $h, $w], f32[1, 3, 12, 16] {min_sizes = [2.0], max_sizes = [5.0], "
-                   "aspect_ratios = [2.0]}"},
-  });
   ops.push_back({
       .name = "box_coder",
       .summary =

@@ -42,14 +42,25 @@ Shape without_dim(Shape shape, int dim) {
   return shape;
 }
 
+Term an_integer(Term any, int64_t value) { return {any.emitter(), any.emitter().scalar(value, DType::I64)}; }
+
+Term integer_list(Term any, const Ints& values) {
+  return {any.emitter(), any.emitter().constant(Tensor::of({std::ssize(values)}, values))};
+}
+
+Terms results_of(std::string_view name, Term x, Attrs attrs) {
+  return terms_of(x.emitter(), x.emitter().emit_all(name, {x.id()}, std::move(attrs)));
+}
+
+void assert_all(Term condition, const char* message) {
+  condition.emitter().emit_all("assert", {condition.op("all").id()}, {{"message", message}});
+}
+
 Term index_grid(Term any, int64_t first, int64_t outer, int64_t outer_step, int64_t inner,
                 int64_t inner_step) {
-  const auto integer = [&](int64_t value) {
-    return Term(any.emitter(), any.emitter().scalar(value, DType::I64));
-  };
-  const Term start = integer(first);
-  return (start + start.counting(outer, 0, 2) * integer(outer_step) +
-          start.counting(inner, 1, 2) * integer(inner_step))
+  const Term start = an_integer(any, first);
+  return (start + start.counting(outer, 0, 2) * an_integer(any, outer_step) +
+          start.counting(inner, 1, 2) * an_integer(any, inner_step))
       .reshaped({scaled_dim(outer, inner)});
 }
 

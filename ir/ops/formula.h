@@ -37,6 +37,14 @@ Types float_scalar(const Signature& op);
 int64_t scaled_dim(int64_t a, int64_t b, int64_t c = 0);
 Shape without_dim(Shape shape, int dim);
 
+// An i64 of no dims, and a list of them.
+Term an_integer(Term any, int64_t value);
+Term integer_list(Term any, const Ints& values);
+// All the results of an op whose first operand is x.
+Terms results_of(std::string_view name, Term x, Attrs attrs = {});
+// Fails the run with `message` unless the condition holds everywhere.
+void assert_all(Term condition, const char* message);
+
 // A list of i64 for `gather`: first + i * outer_step + j * inner_step, for each i and, within that, each j.
 Term index_grid(Term any, int64_t first, int64_t outer, int64_t outer_step, int64_t inner,
                 int64_t inner_step);

@@ -7,8 +7,11 @@ namespace {
 
 // The two index operands from `first` on, which give each edge's source and destination.
 int64_t edge_count(const Signature& op, int first) {
-  require_like_floats(op, first);
-  for (int operand = 0; operand < first; ++operand) wrap_axis(0, op.operand(operand).rank());
+  for (int operand = 0; operand < first; ++operand) {
+    require_domain(op, operand, Domain::Real);
+    require_same_dtype(op, 0, operand);
+    wrap_axis(0, op.operand(operand).rank());
+  }
   for (const int operand : {first, first + 1}) {
     require_domain(op, operand, Domain::Index);
     require_rank(op, operand, 1);

@@ -1,4 +1,4 @@
-// Diagonals, products and small linear systems that are written with other ops.
+// Diagonals and products that are written with other ops.
 
 #include <algorithm>
 #include <cmath>
@@ -207,122 +207,6 @@ Term cross_of(const Terms& x, const Signature& op) {
   return turned(x[0], 1) * turned(x[1], 2) - turned(x[0], 2) * turned(x[1], 1);
 }
 
-int64_t side_of_square(const Signature& op) {
-  require_like_floats(op);
-  const Shape& shape = op.operand(0).shape;
-  if (shape.size() < 2) fail("it takes square matrices, not {}", to_string(op.operand(0)));
-  return merge_dims(shape.rbegin()[0], shape.rbegin()[1], "the sides of a square matrix");
-}
-
-Term identity_like(Term matrices) {
-  const Term rows = Term(matrices.emitter(), matrices.emitter().scalar(0, DType::I64))
-                        .counting(matrices.shape().back(), 0, 2);
-  return equal(rows, rows.transposed({1, 0})).cast(matrices.dtype()).expanded(matrices.shape());
-}
-
-// Gauss and Jordan's elimination, with each pivot the largest of its column that is left.
-struct Elimination {
-  Elimination(Term matrices, Term right) : determinant(matrices.widened().scalar(1)) {
-    constexpr int64_t kLargestSide = 256;
-    const int64_t side = matrices.shape().back();
-    if (side > kLargestSide) fail("a matrix with more than {} rows is unsupported", kLargestSide);
-    const int rank = matrices.rank();
-    Term both_sides = of_all("concat", {matrices.widened(), right.widened()}, {{"axis", -1}});
-    const Term rows =
-        Term(matrices.emitter(), matrices.emitter().scalar(0, DType::I64)).counting(side, rank - 2, rank);
-    // Each step drops the column that it has cleared.
-    for (int64_t step = 0; step < side; ++step) {
-      const Term own = rows.scalar(static_cast<double>(step));
-      Term sizes = both_sides.sliced(rank - 1, 0, 1).op("stop_gradient").op("abs");
-      sizes = where(sizes.op("isnan"), sizes.scalar(INFINITY), sizes);  // so that it spreads
-      const Term chosen =
-          where(less(rows, own), sizes.scalar(-1), sizes).op("argmax", {{"axis", -2}, {"keepdims", true}});
-      const Term row = where(equal(rows, chosen), both_sides).reduced("sum", {rank - 2}),
-                 pivot = row.sliced(rank - 1, 0, 1);
-      both_sides = where(equal(rows, chosen), both_sides.sliced(rank - 2, step, step + 1), both_sides);
-      const Term is_zero = equal(pivot, pivot.scalar(0)), divisor = where(is_zero, pivot.scalar(1), pivot);
-      const auto rest_of = [&](Term some) { return some.sliced(rank - 1, 1, row.shape().back()); };
-      // The column is divided, and not the row, so that equal rows cancel exactly.
-      both_sides = where(equal(rows, own), rest_of(row) / divisor,
-                         rest_of(both_sides) - both_sides.sliced(rank - 1, 0, 1) / divisor * rest_of(row));
-      determinant = determinant * where(equal(chosen, own), pivot, -pivot);
-      is_singular = is_singular ? is_singular.with("logical_or", {is_zero}) : is_zero;
-    }
-    if (is_singular)
-      determinant = where(both(is_singular, determinant.op("isfinite")), determinant.scalar(0), determinant);
-    solution = both_sides.cast(matrices.dtype());
-  }
-
-  Term checked_solution() const {
-    if (is_singular)
-      is_singular.op("any").op("logical_not").op("assert", {{"message", "a matrix is singular"}});
-    return solution;
-  }
-
-  Term determinant;  // these two have dims of 1 for the matrices'
-  Term is_singular;
-  Term solution;
-};
-
-Types infer_inverse(const Signature& op) {
-  side_of_square(op);
-  return like_first_float(op);
-}
-
-Term inverse_of(const Terms& x, const Signature& /*op*/) {
-  return Elimination(x[0], identity_like(x[0])).checked_solution();
-}
-
-Types infer_det(const Signature& op) {
-  side_of_square(op);
-  const Type& x = op.operand(0);
-  return {{x.dtype, Shape(x.shape.begin(), x.shape.end() - 2)}};
-}
-
-Term det_of(const Terms& x, const Signature& op) {
-  Shape shape = op.result().shape;
-  shape.insert(shape.end(), {1, 1});
-  const Term unused = x[0].sliced(x[0].rank() - 1, 0, 1);
-  return Elimination(x[0], unused).determinant.expanded(shape).reshaped(op.result().shape).cast(x[0].dtype());
-}
-
-// Whether the right side is one vector, or one for each matrix.
-bool solves_for_vectors(const Signature& op) {
-  const Shape &x = op.operand(0).shape, &y = op.operand(1).shape;
-  return y.size() == 1 || compatible(Shape(x.begin(), x.end() - 1), y);
-}
-
-Types infer_solve(const Signature& op) {
-  const int64_t side = side_of_square(op);
-  const Shape &x = op.operand(0).shape, &y = op.operand(1).shape;
-  const int64_t own_dims = solves_for_vectors(op) ? 1 : 2;
-  if (y.empty()) fail("the right side must have dims");
-  merge_dims(side, y.end()[-own_dims], "the rows of both sides");
-  Shape shape = broadcast_shapes({x.begin(), x.end() - 2}, {y.begin(), y.end() - own_dims});
-  shape.insert(shape.end(), y.end() - own_dims, y.end());
-  return {{op.operand(0).dtype, shape}};
-}
-
-Term solve_of(const Terms& x, const Signature& op) {
-  Shape right = op.result().shape;
-  if (solves_for_vectors(op)) right.push_back(1);
-  Shape left = right;
-  left.back() = x[0].shape().back();
-  return Elimination(x[0].expanded(left),
-                     (solves_for_vectors(op) ? x[1].op("unsqueeze", {{"axis", -1}}) : x[1]).expanded(right))
-      .checked_solution()
-      .reshaped(op.result().shape);
-}
-
-Term matrix_power_of(const Terms& x, const Signature& op) {
-  Term power, square = op.attrs.integer("n") < 0 ? inverse_of(x, op) : x[0].op("assign");
-  for (int64_t left = std::abs(op.attrs.integer("n")); left > 0; left /= 2) {
-    if (left % 2 == 1) power = power ? power.with("matmul", {square}) : square;
-    if (left > 1) square = square.with("matmul", {square});
-  }
-  return power ? power : identity_like(x[0]);
-}
-
 }  // namespace
 
 void declare_matrices_ops(OpDefs& ops) {
@@ -415,40 +299,6 @@ void declare_matrices_ops(OpDefs& ops) {
       .infer = broadcast_floats,
       .expand = by_formula<cross_of>,
       .examples = {"f32[3, $a], f32[3, $a]", "f32[$a, 3], f32[$a, 3] {axis = -1}"},
-  });
-  const std::string limits = " The matrices are the last two dims, and have 256 rows at most.";
-  ops.push_back({
-      .name = "inverse",
-      .summary = "The inverse, or an error if there is none." + limits,
-      .operands = {"x"},
-      .infer = infer_inverse,
-      .expand = by_formula<inverse_of>,
-      .examples = {"f32[$a, 1, 1] in 1..2"},
-  });
-  ops.push_back({
-      .name = "det",
-      .summary = "The determinant." + limits,
-      .operands = {"x"},
-      .infer = infer_det,
-      .expand = by_formula<det_of>,
-      .examples = {"f32[$a, 1, 1] in 1..2"},
-  });
-  ops.push_back({
-      .name = "solve",
-      .summary = "The z for which matmul(x, z) is y, or an error if x is singular." + limits,
-      .operands = {"x", "y"},
-      .infer = infer_solve,
-      .expand = by_formula<solve_of>,
-      .examples = {"f32[$a, 1, 1] in 1..2, f32[1, $b]"},
-  });
-  ops.push_back({
-      .name = "matrix_power",
-      .summary = "The product of n copies of x, or of its inverse if n is negative.",
-      .operands = {"x"},
-      .attrs = {{"n", AttrKind::Int}},
-      .infer = infer_inverse,
-      .expand = by_formula<matrix_power_of>,
-      .examples = {"f32[$a, $b, $b] in -1..1 {n = 3}", "f32[$a, $a] {n = 0}"},
   });
 }
 

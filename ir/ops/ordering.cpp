@@ -8,8 +8,6 @@
 namespace pirogue {
 namespace {
 
-Term an_integer(Term any, int64_t value) { return {any.emitter(), any.emitter().scalar(value, DType::I64)}; }
-
 Types infer_index_add(const Signature& op) {
   require_domain(op, 0, Domain::Real);
   require_domain(op, 1, Domain::Index);

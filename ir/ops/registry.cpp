@@ -8,26 +8,33 @@ namespace pirogue {
 // One line for each file in this folder that declares ops, in alphabetical order.
 #define PIROGUE_OP_FAMILIES(FAMILY) \
   FAMILY(add_n)                     \
+  FAMILY(anchors)                   \
   FAMILY(arithmetic)                \
   FAMILY(attention)                 \
   FAMILY(backward)                  \
   FAMILY(binary)                    \
   FAMILY(communication)             \
+  FAMILY(complex)                   \
   FAMILY(composite)                 \
   FAMILY(concat)                    \
   FAMILY(constant)                  \
   FAMILY(conv)                      \
+  FAMILY(counting)                  \
   FAMILY(decoder)                   \
   FAMILY(detection)                 \
   FAMILY(diagonal)                  \
+  FAMILY(draws)                     \
   FAMILY(elementwise_chain)         \
+  FAMILY(factorizations)            \
   FAMILY(frames)                    \
   FAMILY(fused)                     \
   FAMILY(gather)                    \
   FAMILY(generate)                  \
   FAMILY(graphs)                    \
   FAMILY(interpolate)               \
+  FAMILY(linear_systems)            \
   FAMILY(list)                      \
+  FAMILY(lod)                       \
   FAMILY(losses)                    \
   FAMILY(matmul)                    \
   FAMILY(matrices)                  \
@@ -38,6 +45,8 @@ namespace pirogue {
   FAMILY(pad)                       \
   FAMILY(permute)                   \
   FAMILY(pool)                      \
+  FAMILY(quantizers)                \
+  FAMILY(rarer_layers)              \
   FAMILY(recurrent)                 \
   FAMILY(reduce)                    \
   FAMILY(repeat)                    \
@@ -48,8 +57,10 @@ namespace pirogue {
   FAMILY(scan)                      \
   FAMILY(scatter)                   \
   FAMILY(search)                    \
+  FAMILY(selecting)                 \
   FAMILY(set_value)                 \
   FAMILY(slice)                     \
+  FAMILY(special)                   \
   FAMILY(structural)                \
   FAMILY(training)                  \
   FAMILY(unary)                     \

@@ -110,7 +110,7 @@ void declare_structural_ops(OpDefs& ops) {
                  "condition, and runs though nothing reads that.",
       .operands = {"condition"},
       .attrs = {{"message", AttrKind::String, ""}},
-      .traits = kHasEffect,
+      .traits = kHasEffect | kRunsOnHost,
       .infer = infer_assert,
       .examples = {R"(bool[$a] in 1..2 {message = "x is positive"})"},
   });

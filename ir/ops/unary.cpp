@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "ir/gradients/gradients.h"
+#include "ir/ops/complex.h"
 #include "ir/ops/support.h"
 
 namespace pirogue {
@@ -35,6 +36,15 @@ Values expand_function(Emitter& emitter, const Signature& op, const Values& oper
 
 Values expand_rounding(Emitter& /*emitter*/, const Signature& op, const Values& operands) {
   return is_float(op.operand(0).dtype) ? Values{} : operands;
+}
+
+Types infer_abs(const Signature& op) {
+  require_dense(op);
+  return {{real_type_of(op.operand(0).dtype), op.operand(0).shape}};
+}
+
+Values expand_abs(Emitter& emitter, const Signature& op, const Values& operands) {
+  return is_complex(op.operand(0).dtype) ? Values{modulus_of({emitter, operands[0]}).id()} : Values{};
 }
 
 Types infer_clip(const Signature& op) {
@@ -308,7 +318,8 @@ void declare_exact_ops(OpDefs& ops) {
   constexpr auto real = infer_same<Domain::Real>;
   constexpr auto test = infer_test<Domain::Real>;
   const char* const integers = "i32[$a, $b]";
-  add_unary(ops, "abs", "The magnitude.", real).gradient = PIROGUE_GRADIENT(g * x.op("sign"));
+  add_unary(ops, "abs", "The magnitude.", infer_abs).gradient = PIROGUE_GRADIENT(g * x.op("sign"));
+  ops.back().expand = expand_abs;
   mark_as_activation(add_unary(ops, "relu", "x if it is positive, or else 0.", real),
                      [](const Attrs&) { return clipped_to(0, INFINITY); });
   ops.back().gradient = PIROGUE_GRADIENT(where_positive(y, g));

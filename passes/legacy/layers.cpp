@@ -1,5 +1,7 @@
 // Legacy layers that need more than a rename.
 
+#include <charconv>
+
 #include "ir/term.h"
 #include "passes/legacy/legacy_op.h"
 
@@ -57,6 +59,60 @@ void translate_distribute_fpn_proposals(LegacyOp& op) {
   op.give("RestoreIndex", results.back());
 }
 
+void translate_generate_proposals(LegacyOp& op) {
+  Call call(op, "generate_proposals",
+            {op.input("Scores"), op.input("BboxDeltas"), op.input("ImInfo"), op.input("Anchors"),
+             op.input("Variances")});
+  call.take("pre_nms_top_n", "pre_nms_topN").take("post_nms_top_n", "post_nms_topN").set("has_scale", true);
+  op.give_each("RpnRois RpnRoiProbs RpnRoisNum", call.emit_all());
+}
+
+void translate_density_prior_box(LegacyOp& op) {
+  Values results = Call(op, "density_prior_box", {op.input("Input"), op.input("Image")}).emit_all();
+  if (op.flag("flatten_to_2d", false)) {
+    for (ValueId& result : results) result = op.emit("reshape", {result}, {{"shape", Ints{-1, 4}}});
+  }
+  op.give_each("Boxes Variances", results);
+}
+
+// A Y that is a list of i32 holds the offsets themselves.
+void translate_lod_reset(LegacyOp& op) {
+  const ValueId y = op.optional_input("Y");
+  const bool is_list = y != kNoValue && op.type(y).dtype == DType::I32 && op.rank(y) == 1;
+  Call call(op, "lod_reset", {op.input("X"), is_list ? kNoValue : y});
+  op.give("Out", (is_list ? call.set_operand("target_lod", y) : call).emit());
+}
+
+// Their tolerances are written as text.
+void translate_closeness(LegacyOp& op, std::string_view name) {
+  Call call(op, name, {op.input("Input"), op.input("Other")});
+  for (const auto& [attr, slot] : {std::pair("rtol", "Rtol"), std::pair("atol", "Atol")}) {
+    const Attribute* given = op.attr(attr);
+    if (const std::string* text = given != nullptr ? given->get_if<std::string>() : nullptr) {
+      double number = 0;
+      if (std::from_chars(text->data(), text->data() + text->size(), number).ptr !=
+          text->data() + text->size())
+        fail("{} is no number: '{}'", attr, *text);
+      call.set(attr, number);
+    }
+    call.take(attr, slot);
+  }
+  op.give("Out", call.emit());
+}
+
+void translate_matrix_rank(LegacyOp& op) {
+  const ValueId tolerance = op.optional_input("TolTensor");
+  Call call = tolerance == kNoValue ? Call(op, "matrix_rank", {op.input("X")})
+                                    : Call(op, "matrix_rank_tol", {op.input("X"), tolerance});
+  op.give("Out", Term(op.emitter(), call.emit()).cast(DType::I32).id());
+}
+
+void translate_lu(LegacyOp& op) {
+  Values results = Call(op, "lu", {op.input("X")}).take("pivot", "pivots").emit_all();
+  if (op.rank(results[2]) == 0) results[2] = op.emit("reshape", {results[2]}, {{"shape", 1}});
+  op.give_each("Out Pivots Infos", results);
+}
+
 }  // namespace
 
 void add_layer_translations(Translations& translations) {
@@ -64,6 +120,13 @@ void add_layer_translations(Translations& translations) {
     translations[name] = [name](LegacyOp& op) { translate_convolution(op, name); };
   translations["fused_conv2d"] = translations["conv2d"];
   translations["distribute_fpn_proposals"] = translate_distribute_fpn_proposals;
+  for (const char* name : {"allclose", "isclose"})
+    translations[name] = [name](LegacyOp& op) { translate_closeness(op, name); };
+  translations["density_prior_box"] = translate_density_prior_box;
+  translations["generate_proposals"] = translate_generate_proposals;
+  translations["lod_reset"] = translate_lod_reset;
+  translations["lu"] = translate_lu;
+  translations["matrix_rank"] = translate_matrix_rank;
   translations["dropout"] = translate_dropout;
   translations["multiclass_nms"] = translate_multiclass_nms;
   translations["rnn"] = translate_rnn;

@@ -18,14 +18,14 @@ struct Rename {
 
 // From X to Out, under the same name.
 constexpr std::string_view kUnchanged =
-    "abs acos acosh asin asinh atan atanh bitwise_not ceil celu channel_shuffle clip_by_norm conj cos cosh "
-    "cumprod "
-    "cumsum elu erf exp expm1 floor frame gelu is_empty l1_norm log log10 log1p log2 log_softmax "
-    "logcumsumexp "
-    "logical_not logit logsigmoid matrix_power maxout overlap_add p_norm pad pixel_shuffle pixel_unshuffle "
-    "reciprocal relu renorm round rsqrt selu shard_index sigmoid sign silu sin sinh softmax softplus "
-    "softsign "
-    "sqrt square stanh tan tanh tanh_shrink temporal_shift thresholded_relu trunc";
+    "abs acos acosh angle as_complex as_real asin asinh atan atanh bernoulli bitwise_not ceil celu "
+    "channel_shuffle cholesky clip_by_norm conj cos cosh cumprod cumsum digamma eigvals elu erf erfinv exp "
+    "expm1 exponential fft_c2c fft_c2r fft_r2c floor frame gelu gumbel_softmax im2sequence imag is_empty "
+    "l1_norm lgamma log log10 log1p log2 log_softmax logcumsumexp logical_not logit logsigmoid matrix_power "
+    "maxout multinomial overlap_add p_norm pad pixel_shuffle pixel_unshuffle poisson real reciprocal relu "
+    "renorm round rsqrt selu sequence_erase sequence_reshape sequence_softmax shard_index sigmoid sign silu "
+    "sin sinh softmax softplus softsign sqrt square stanh tan tanh tanh_shrink temporal_shift "
+    "thresholded_relu trunc";
 
 constexpr std::string_view kResizing = "out_size=OutSize size_tensor=SizeTensor scale=Scale|scale";
 
@@ -33,6 +33,13 @@ constexpr Rename kRenames[] = {
     // Elementwise
     {"atan2", "atan2", "X1 X2"},
     {"brelu", "hardtanh"},
+    {"complex", "complex", "X Y"},
+    {"i0", "i0", "x", "out"},
+    {"i0e", "i0e", "x", "out"},
+    {"i1", "i1", "x", "out"},
+    {"i1e", "i1e", "x", "out"},
+    {"nextafter", "nextafter", "x y", "out"},
+    {"polygamma", "polygamma", "x", "out"},
     {"cast", "cast", "X", "Out", "dtype=out_dtype"},
     {"clip", "clip", "X", "Out", "min=Min|min max=Max|max"},
     {"elementwise_heaviside", "heaviside", "X Y"},
@@ -72,6 +79,13 @@ constexpr Rename kRenames[] = {
     {"layer_norm", "layer_norm", "X Scale? Bias?", "Y"},
     {"matmul_v2", "matmul", "X Y", "Out", "transpose_x=trans_x transpose_y=trans_y"},
     {"mean", "mean"},
+    {"mode", "mode", "X", "Out Indices"},
+    {"bincount", "bincount", "X Weights?"},
+    {"histogram", "histogram"},
+    {"segment_pool", "segment_pool", "X SegmentIds"},
+    {"spectral_norm", "spectral_norm", "Weight U V"},
+    {"unique", "unique", "X", "Out Indices Index Counts"},
+    {"unique_consecutive", "unique_consecutive", "X", "Out Index Counts"},
     {"searchsorted", "searchsorted", "SortedSequence Values"},
     {"sync_batch_norm", "batch_norm", "X Mean Variance Scale? Bias?", "Y"},
     {"top_k", "topk", "X", "Out Indices", "k=K|k"},
@@ -89,6 +103,17 @@ constexpr Rename kRenames[] = {
     {"mv", "mv", "X Vec"},
     {"solve", "solve", "X Y"},
     {"trace", "trace", "Input"},
+    {"cholesky_solve", "cholesky_solve", "X Y"},
+    {"eig", "eig", "X", "Eigenvalues Eigenvectors"},
+    {"eigh", "eigh", "X", "Eigenvalues Eigenvectors"},
+    {"eigvalsh", "eigvalsh", "X", "Eigenvalues Eigenvectors", "uplo=UPLO"},
+    {"lstsq", "lstsq", "X Y", "Solution Residuals Rank SingularValues"},
+
+    {"lu_unpack", "lu_unpack", "X Pivots", "Pmat L U"},
+    {"qr", "qr", "X", "Q R"},
+    {"slogdeterminant", "slogdet", "Input"},
+    {"svd", "svd", "X", "U S VH"},
+    {"triangular_solve", "triangular_solve", "X Y"},
     // Losses
     {"bce_loss", "bce_loss", "X Label"},
     {"huber_loss", "huber_loss", "X Y"},
@@ -98,9 +123,12 @@ constexpr Rename kRenames[] = {
     {"nll_loss", "nll_loss", "X Label Weight?", "Out Total_weight"},
     {"sigmoid_cross_entropy_with_logits", "sigmoid_cross_entropy_with_logits", "X Label pos_weight?"},
     {"softmax_with_cross_entropy", "cross_entropy_with_softmax", "Logits Label", "Softmax Loss"},
+    {"warpctc", "warpctc", "Logits Label LogitsLength LabelLength", "Loss WarpCTCGrad"},
     // Shapes and copies
     {"broadcast_tensors", "broadcast_tensors", "X*", "Out*"},
     {"concat", "concat", "X*", "Out", "axis=AxisTensor|axis"},
+    {"crop_tensor", "crop", "X", "Out",
+     "shape=Shape|ShapeTensor|shape offsets=Offsets|OffsetsTensor|offsets"},
     {"expand", "tile", "X", "Out", "repeat_times=ExpandTimes|expand_times_tensor|expand_times"},
     {"expand_as_v2", "expand_as", "X Y?"},
     {"expand_v2", "expand", "X", "Out", "shape=Shape|expand_shapes_tensor|shape"},
@@ -132,6 +160,8 @@ constexpr Rename kRenames[] = {
     {"graph_send_recv", "send_u_recv", "X Src_index Dst_index", "Out", "out_size=Out_size|out_size"},
     {"graph_send_ue_recv", "send_ue_recv", "X Y Src_index Dst_index", "Out", "out_size=Out_size|out_size"},
     {"graph_send_uv", "send_uv", "x y src_index dst_index", "out"},
+    {"graph_reindex", "reindex_graph", "X Neighbors Count", "Reindex_Src Reindex_Dst Out_Nodes"},
+    {"multiplex", "multiplex", "Ids X*"},
     {"index_add", "index_add", "X Index AddValue"},
     {"index_put", "index_put", "x value indices*", "out"},
     {"index_sample", "index_sample", "X Index"},
@@ -149,6 +179,11 @@ constexpr Rename kRenames[] = {
     {"fill_any_like", "full_like"},
     {"gaussian_random", "gaussian", "", "Out", "shape=ShapeTensor|ShapeTensorList|shape"},
     {"linspace", "linspace", "", "Out", "start=Start stop=Stop number=Num"},
+    {"logspace", "logspace", "", "Out", "start=Start stop=Stop num=Num base=Base"},
+    {"randint", "randint", "", "Out", "shape=ShapeTensor|ShapeTensorList|shape"},
+    {"randperm", "randperm", ""},
+    {"tril_indices", "tril_indices", "", "out"},
+    {"triu_indices", "triu_indices", "", "out"},
     {"uniform_random", "uniform", "", "Out", "shape=ShapeTensor|ShapeTensorList|shape"},
     // Images
     {"affine_channel", "affine_channel", "X Scale Bias"},
@@ -176,6 +211,10 @@ constexpr Rename kRenames[] = {
     {"unpool", "unpool", "X Indices", "Out", "padding=paddings"},
     {"unpool3d", "unpool3d", "X Indices"},
     // Detection
+    {"anchor_generator", "anchor_generator", "Input", "Anchors Variances"},
+    {"box_clip", "box_clip", "Input ImInfo", "Output"},
+    {"collect_fpn_proposals", "collect_fpn_proposals", "MultiLevelRois* MultiLevelScores*", "FpnRois",
+     "post_nms_top_n=post_nms_topN"},
     {"box_coder", "box_coder", "PriorBox PriorBoxVar? TargetBox", "OutputBox"},
     {"generate_proposals_v2", "generate_proposals", "Scores BboxDeltas ImShape Anchors Variances",
      "RpnRois RpnRoiProbs RpnRoisNum", "pre_nms_top_n=pre_nms_topN post_nms_top_n=post_nms_topN"},
@@ -184,6 +223,8 @@ constexpr Rename kRenames[] = {
     {"multiclass_nms3", "multiclass_nms3", "BBoxes Scores RoisNum?", "Out Index NmsRoisNum"},
     {"nms", "nms", "Boxes", "KeepBoxesIdxs", "threshold=iou_threshold"},
     {"prior_box", "prior_box", "Input Image", "Boxes Variances"},
+    {"psroi_pool", "psroi_pool", "X ROIs RoisNum?"},
+    {"roi_pool", "roi_pool", "X ROIs RoisNum?", "Out Argmax"},
     {"roi_align", "roi_align", "X ROIs RoisNum?"},
     {"yolo_box", "yolo_box", "X ImgSize", "Boxes Scores"},
     // Tensor arrays
@@ -196,6 +237,17 @@ constexpr Rename kRenames[] = {
     {"lstm", "lstm", "Input H0? C0? Weight Bias", "Hidden Cell"},
     {"sequence_mask", "sequence_mask", "X", "Y", "max_len=MaxLenTensor|maxlen"},
     {"sequence_pool", "sequence_pool"},
+    {"crf_decoding", "crf_decoding", "Emission Transition Length?", "ViterbiPath"},
+    {"ctc_align", "ctc_align", "Input", "Output"},
+    {"gru", "gru", "Input H0? Weight Bias?", "Hidden"},
+    {"sequence_concat", "sequence_concat", "X*"},
+    {"sequence_conv", "sequence_conv", "X Filter", "Out",
+     "context_length=contextLength context_start=contextStart"},
+    {"sequence_expand", "sequence_expand", "X Y"},
+    {"sequence_expand_as", "sequence_expand_as", "X Y"},
+    {"sequence_pad", "sequence_pad", "X PadValue", "Out Length"},
+    {"sequence_reverse", "sequence_reverse", "X", "Y"},
+    {"sequence_unpad", "sequence_unpad", "X Length"},
     {"viterbi_decode", "viterbi_decode", "Input Transition Length", "Scores Path"},
 };
 

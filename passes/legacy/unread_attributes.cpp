@@ -17,7 +17,8 @@ constexpr std::string_view kHarmless =
     "slot table_class table_names trainer_id gather.overwrite "
     // What the operands say already
     "in_dtype infer_flags x_data_format y_data_format set_value.dtype fill_zeros_like.dtype "
-    "unpooling_type softmax.data_format transpose.data_format transpose2.data_format "
+    "unpooling_type im2sequence.out_stride sequence_softmax.data_format softmax.data_format "
+    "transpose.data_format transpose2.data_format "
     // Notes that a quantiser leaves on the ops that it does not change
     "activation_bits bit_length out_threshold skip_quant weight_bits "
     // Settings of a fused activation, which mean nothing without one
@@ -29,8 +30,7 @@ constexpr std::string_view kHarmless =
 // These are 1, or true, by default. Any other is false, zero or empty.
 constexpr std::string_view kOneByDefault =
     "Scale_in Scale_in_eltwise Scale_out Scale_weights Scale_x Scale_y diag_val fused_output_scale "
-    "head_number "
-    "pad_from_first_axis scale_out scale_x scale_y";
+    "head_number contextStride pad_from_first_axis scale_out scale_x scale_y";
 
 bool is_listed(std::string_view list, std::string_view name) {
   for (size_t at = list.find(name); at != std::string_view::npos; at = list.find(name, at + 1)) {

@@ -35,12 +35,24 @@ def make_cases(python: str, folder: Path) -> None:
         (folder / "made").touch()
 
 
-def compare(found: list[np.ndarray], runs: list[Run], is_defined: bool) -> None:
+def in_one_form(call: str, outputs: list[np.ndarray]) -> list[np.ndarray]:
+    """Eigenvalues have no order, and eigenvectors and singular vectors no sign, so they are multiplied out."""
+    if call == "paddle.linalg.svd":
+        return [outputs[0] * outputs[1] @ outputs[2], outputs[1], *map(np.abs, outputs)]
+    
+    if call in ("paddle.linalg.eig", "paddle.linalg.eigh", "paddle.linalg.eigvals"):
+        ordered = outputs[0][np.argsort(np.round(outputs[0], 3))]
+        return [ordered, *(v * outputs[0] @ np.linalg.inv(v) for v in outputs[1:])]
+    return outputs
+
+
+def compare(found: list[np.ndarray], runs: list[Run], call: str) -> None:
     """Where Paddle's two runs differ, the output is random, and only its type and shape are compared."""
     if len(found) != len(runs[0].outputs):
         raise MismatchError(f"{len(found)} outputs, not {len(runs[0].outputs)}")
-    for ours, theirs, again in zip(found, runs[0].outputs, runs[1].outputs, strict=True):
-        if not is_defined or theirs.tobytes() != again.tobytes():
+    forms = [in_one_form(call, outputs) for outputs in (found, runs[0].outputs, runs[1].outputs)]
+    for ours, theirs, again in zip(*forms, strict=True):
+        if call in UNDEFINED or theirs.tobytes() != again.tobytes():
             error_of([np.zeros_like(ours)], [np.zeros_like(theirs)])
             continue
         error_of([np.isfinite(ours)], [np.isfinite(theirs)])
@@ -61,7 +73,7 @@ def verdict_of(case: Path, programs: Path) -> tuple[str, str]:
         try:
             count = len(list(scratch.glob("output*.npy")))
             compare(
-                [np.load(scratch / f"output{i}.npy") for i in range(count)], runs, case.name not in UNDEFINED
+                [np.load(scratch / f"output{i}.npy") for i in range(count)], runs, case.name
             )
         except MismatchError as error:
             return DISAGREES, str(error)

@@ -33,12 +33,10 @@ ARCHITECTURES = """LeNet alexnet densenet121 googlenet inception_v3 mobilenet_v1
 OTHER_SIZES = """densenet161 densenet169 densenet201 densenet264 resnet34 resnet101 resnet152 resnext50_64x4d
     resnext101_32x4d resnext101_64x4d resnext152_32x4d resnext152_64x4d wide_resnet101_2 shufflenet_v2_x0_33
     shufflenet_v2_x0_5 shufflenet_v2_x1_0 shufflenet_v2_x1_5 shufflenet_v2_x2_0 vgg13 vgg16 vgg19"""
-# The published models that use ops which Pirogue lacks.
-UNREAD = "serving_lac_graph sketch2wireframe_graph"
 # The files of paddle_cases/ on which each suite's cases depend.
 SOURCES = {
     "published": ["published", "pictures", "weights"],
-    "programs": ["programs", "small_ops", "small_formulas", "small_networks", "export"],
+    "programs": ["programs", "small_ops", "small_formulas", "small_networks", "small_rarer", "export"],
     "vision": ["vision", "pictures", "export"],
 }
 
@@ -71,15 +69,6 @@ def list_cases(options: argparse.Namespace) -> Iterator[Case]:
         for name in text.split():
             forms = ["legacy"] if name.startswith("old_") else ["legacy", "pir"]
             yield from (Case(suite, form, name) for form in forms)
-
-
-def refusal_of(case: Case, options: argparse.Namespace) -> str | None:
-    """Why Pirogue does not read one of the UNREAD models. Once it does, the case needs inputs."""
-    if case.name not in UNREAD.split():
-        return None
-    command = [options.bin / "pir-opt", options.models / case.name, "--passes", "translate-legacy"]
-    result = subprocess.run(command, capture_output=True, text=True, check=False)
-    return result.stderr.strip().split(": ", 3)[-1] if result.returncode == 2 else None
 
 
 def make_cases(cases: list[Case], options: argparse.Namespace) -> None:
@@ -117,7 +106,7 @@ def error_of(found: list[Array], wanted: list[Array]) -> float:
         if np.array_equal(ours, theirs):
             continue
         error = relative_error(ours, theirs)
-        if theirs.dtype.kind != "f" or not error <= TOLERANCE:
+        if theirs.dtype.kind not in "fc" or not error <= TOLERANCE:
             raise MismatchError(f"output {place} is off by {error:.2g} of its largest value")
         worst = max(worst, error)
     return worst
@@ -146,6 +135,7 @@ class Checker:
     def pir_run(self, model: Path, *options: str) -> list[Array]:
         """The outputs for the first run's inputs."""
         inputs = [f"--input={name}={self.scratch / '0' / name}.npy" for name in self.runs[0].inputs]
+        inputs += [f"--lod={name}={self.scratch / '0' / name}.lod.npy" for name in self.runs[0].lods]
         return pir_run(self.programs, model, self.scratch, *inputs, *options)
 
     def sharded(self, mesh: str, *shards: str) -> float:
@@ -162,10 +152,14 @@ class Checker:
     def check(self) -> dict[str, float]:
         errors = {"one rank": self.in_one_process()}
         first = self.runs[0]
-        name, value = next(iter(first.inputs.items()))
-        if self.case.suite != "programs" and value.ndim == 4:
-            require_variation(first)
-            errors["batch over 3"] = self.sharded("dp=3", f"{name}=[dp,_,_,_]")
+        name, value = max(first.inputs.items(), key=lambda item: item[1].ndim)
+        if self.case.suite != "programs" and value.ndim > 0:
+            if value.ndim == 4 and len(value) > 1:
+                require_variation(first)
+            # A batch of one image is split by its rows.
+            dims = ["_"] * value.ndim
+            dims[0 if len(value) > 1 or value.ndim < 4 else 2] = "p"
+            errors["split over 3"] = self.sharded("p=3", f"{name}=[{','.join(dims)}]")
             self.convert()
         if self.case.name == "ppocr_v2_cls":
             errors["batch 7 over 2"] = self.sharded("dp=2", "x=[dp,_,_,_]")
@@ -197,10 +191,6 @@ def main() -> int:
     options = parse_options()
     cases = [c for c in list_cases(options) if options.suite in (None, c.suite)]
     cases = [c for c in cases if not options.names or c.name in options.names]
-    for case in cases.copy():
-        if refusal := refusal_of(case, options):
-            print(f"SKIPPED {case.name}, which Pirogue refuses: {refusal}")
-            cases.remove(case)
     make_cases(cases, options)
     failures = 0
     for case in cases:

@@ -51,6 +51,7 @@ TEST(AnySharding, OfEveryOp) {
 TEST(AnySharding, EveryOpThatCanBeSplitHasAnExample) {
   for (const OpDef& def : all_ops()) {
     if (def.has(kStandsForWeight)) continue;  // it runs at load; see narrow_weights_test.cpp
+    if (def.has(kNeedsLod)) continue;         // an example has no offsets; see tests/frontend/paddle_programs
     const bool can_be_split = def.rule != nullptr || def.expand != nullptr;
     EXPECT_FALSE(can_be_split && !def.has(kInternal) && def.examples.empty()) << def.name;
   }

@@ -40,19 +40,20 @@ def working(model: ImageModel, makers: list[Callable[[], Engine]], wanted: list[
 
 
 def time_model(model: ImageModel, options: Options) -> tuple[Times, float]:
-    image, threads = model.image(), options.threads
+    threads = options.threads
+    feeds = model.feeds(image_engines.paddle_predictor(model, threads, onednn=False).get_input_names())
     converted = [path for path in [model.onnx()] if path]
     old_format = [path for path in model.files()[:1] if path.suffix == ".pdmodel"]
-    plain = image_engines.paddle(model, image, threads, onednn=False)
+    plain = image_engines.paddle(model, threads, onednn=False)
     makers: list[list[Callable[[], Engine]]] = [
-        [lambda: plain, partial(image_engines.paddle, model, image, threads, onednn=True)],
-        [partial(image_engines.onnx_runtime, path, image, threads) for path in converted],
-        [partial(image_engines.openvino, path, image, threads) for path in converted + old_format],
+        [lambda: plain, partial(image_engines.paddle, model, threads, onednn=True)],
+        [partial(image_engines.onnx_runtime, path, feeds, threads) for path in converted],
+        [partial(image_engines.openvino, path, feeds, threads) for path in converted + old_format],
     ]
     settings = [working(model, each, plain.outputs) for each in makers]
     peers = [fastest(each) if each else None for each in settings]
     with ExitStack() as stack:
-        ours = pirogue(f"Pirogue on {model.title}", model.folder, [image], options, stack)
+        ours = pirogue(f"Pirogue on {model.title}", model.folder, list(feeds.values()), options, stack)
         error_of(ours, plain.outputs)
         race([ours, *filter(None, peers)], options.rounds)
     return [engine.median if engine else None for engine in peers], ours.median

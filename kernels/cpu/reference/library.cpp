@@ -3,16 +3,20 @@
 namespace pirogue {
 namespace cpu {
 
-// One line for each family of kernels in this folder, in alphabetical order.
+// One line for each family of kernels in this folder and in ../numerical, in alphabetical order.
 #define PIROGUE_KERNEL_FAMILIES(FAMILY) \
   FAMILY(add_n)                         \
   FAMILY(assertion)                     \
   FAMILY(attention)                     \
   FAMILY(binary)                        \
+  FAMILY(box_pooling)                   \
   FAMILY(boxes)                         \
   FAMILY(conv)                          \
   FAMILY(diagonal)                      \
+  FAMILY(distinct)                      \
   FAMILY(elementwise_chain)             \
+  FAMILY(factorizations)                \
+  FAMILY(fourier)                       \
   FAMILY(gather)                        \
   FAMILY(generate)                      \
   FAMILY(interpolate)                   \
@@ -22,6 +26,7 @@ namespace cpu {
   FAMILY(narrow)                        \
   FAMILY(normalize)                     \
   FAMILY(pool)                          \
+  FAMILY(proposals)                     \
   FAMILY(reduce)                        \
   FAMILY(rnn)                           \
   FAMILY(sampling)                      \
@@ -30,7 +35,9 @@ namespace cpu {
   FAMILY(search)                        \
   FAMILY(selected_rows)                 \
   FAMILY(sequence)                      \
+  FAMILY(special)                       \
   FAMILY(suppression)                   \
+  FAMILY(tokens)                        \
   FAMILY(unary)                         \
   /* end */
 

@@ -62,6 +62,10 @@ Kernel bind_cast(const Signature& op, int /*threads*/) {
   }};
 }
 
+Kernel bind_same_bytes(const Signature& op, int /*threads*/) {
+  return {[bytes = op.result().byte_size()](const KernelArgs& args) { copy_first_operand(args, bytes); }};
+}
+
 }  // namespace
 
 void add_unary_kernels(KernelLibrary& library) {
@@ -82,6 +86,8 @@ void add_unary_kernels(KernelLibrary& library) {
   library.add("bitwise_not", unary_binder<scalar::logical_not_op, bool>());
   library.add("scale", bind_scale);
   library.add("cast", bind_cast);
+  library.add("as_real", bind_same_bytes);
+  library.add("as_complex", bind_same_bytes);
 }
 
 }  // namespace pirogue::cpu

@@ -72,6 +72,12 @@ Kernel bind_cast(const Signature& op, Context& /*context*/) {
   }};
 }
 
+Kernel bind_same_bytes(const Signature& op, Context& /*context*/) {
+  return {[bytes = op.result().byte_size()](const KernelArgs& args) {
+    copy_bytes(args.operands[0], args.results[0], bytes, args.stream);
+  }};
+}
+
 }  // namespace
 
 void add_movement_kernels(KernelLibrary& library) {
@@ -81,6 +87,8 @@ void add_movement_kernels(KernelLibrary& library) {
   library.add("checked_position", bind_index_check);
   library.add("full_int_array", bind_full_int_array);
   library.add("cast", bind_cast);
+  library.add("as_real", bind_same_bytes);
+  library.add("as_complex", bind_same_bytes);
 }
 
 }  // namespace pirogue::cuda

@@ -84,7 +84,7 @@ TEST(PaddleAnswers, AgreeWithTheTunedKernels) {
 
 TEST(PaddleAnswers, AgreeWithInferenceOnDynamicDims) {
   // The number of their results, or of their results' dims, depends on an operand's dim.
-  const std::set<std::string> need_sizes = {"gather_nd", "scatter_nd_add", "squeeze", "unbind"};
+  const std::set<std::string> need_sizes = {"gather_nd", "lstsq", "scatter_nd_add", "squeeze", "unbind"};
   check_every_case([&](const Answer& answer) -> std::string {
     // A 0 in a shape means another thing once x is known to be empty.
     if (answer.op == "reshape" && answer.operands[0]->size() == 0) return "";
@@ -129,13 +129,19 @@ TEST(PaddleAnswers, CoverEveryOp) {
       // Paddle's has no result. See bad_data.txt.
       "assert",
       // Their values are not Paddle's. See random_test.cpp.
-      "uniform", "gaussian", "keyed_uniform", "keyed_gaussian",
+      "uniform", "gaussian", "keyed_uniform", "keyed_gaussian", "bernoulli", "binomial", "exponential",
+      "gumbel_softmax", "multinomial", "poisson", "randint", "randperm", "standard_gamma", "variates",
+      // The order of eigenvalues is open, and Paddle has no such op as the last. See matrices_test.cpp.
+      "eig", "eigvals", "solve_matrices",
+      // Paddle runs these only in a program. See tests/frontend/paddle_programs.
+      "anchor_generator", "density_prior_box", "quantize_linear", "dequantize_linear",
       // In Python a list of tensors never reaches a kernel. See list_test.cpp.
       "create_array", "array_write", "array_read", "array_length", "array_to_tensor"};
   for (const std::string& line : cases_in(case_file("paddle_answers.txt")))
     covered.insert(line.substr(0, line.find('(')));
   for (const OpDef& op : all_ops()) {
     if (op.has(kInternal) || op.is_structural() || op.has(kCommunication)) continue;
+    if (op.has(kNeedsLod)) continue;  // as those of Paddle 1 that Paddle 3 lacks, they are in its programs
     EXPECT_TRUE(covered.contains(op.name))
         << "Paddle has given no answer for a new op. Run: ./dev oracle ops --keep --ops " << op.name;
   }

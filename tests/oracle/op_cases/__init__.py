@@ -1,6 +1,6 @@
 """Random uses of each op. Importing a family adds its generators to GENERATORS."""
 
-from . import creation, detection, elementwise, image, indexing, matrices, movement, reduction, sequence
+from . import creation, detection, elementwise, image, indexing, matrices, movement, rarer, reduction, sequence
 from .case import GENERATORS
 
 __all__ = [
@@ -12,6 +12,7 @@ __all__ = [
     "indexing",
     "matrices",
     "movement",
+    "rarer",
     "reduction",
     "sequence",
 ]

@@ -15,6 +15,13 @@ def boxes(draw: Draw, dtype: str, shape: Shape, scale: float = 1) -> Tensor:
     return made
 
 
+def rotated_boxes(draw: Draw, shape: Shape, scale: float) -> Tensor:
+    """As four corners, in either direction."""
+    centre, side = draw.tensor("c64", [*shape, 1], 0, 0.5).values, draw.tensor("c64", [*shape, 1], 0.125, 0.5).values
+    corners = scale * (centre + side * [1 + 0.5j, -1 + 0.5j, -1 - 0.5j, 1 - 0.5j][:: draw.one(1, -1)])
+    return Tensor("f32", corners.view(float))
+
+
 def scores(draw: Draw, dtype: str, shape: Shape) -> Tensor:
     return draw.distinct(dtype, shape, 2 ** -math.ceil(math.log2(math.prod(shape))))
 
@@ -92,7 +99,9 @@ def multiclass_nms(draw: Draw, op: str) -> Case:
         attrs |= {"post_threshold": draw.one(0.0, 0.3), "use_gaussian": draw.flag(), "gaussian_sigma": 2.0}
         return Case(operands, attrs | {"background_label": background, "normalized": normalized})
     operands.append(None)
-    if draw.random() < 0.3:
+    if draw.random() < 0.2:
+        operands[0] = rotated_boxes(draw, [batch, count], scale)
+    elif draw.random() < 0.3:
         counts = draw.ints(batch, 1, 4)
         operands = [
             boxes(draw, "f32", [sum(counts), classes], scale),

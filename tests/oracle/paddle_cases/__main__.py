@@ -16,6 +16,7 @@ from . import (  # noqa: F401 (they register)
     small_formulas,
     small_networks,
     small_ops,
+    small_rarer,
     vision,
 )
 from .case import Run, save_runs

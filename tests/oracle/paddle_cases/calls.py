@@ -96,6 +96,9 @@ def make(path: str, folder: Path) -> list[Run]:
 
     # Paddle exports no program without an input, which must be used.
     sample = [leaves[place].numpy() for place in places] or [np.zeros(1, np.float32)]
+    if module_path == "paddle.audio.features":
+        # The examples' pure tone leaves most frequencies to the rounding of f32, whose logarithm they take.
+        sample[0] = sample[0] + np.random.normal(0, 0.01, sample[0].shape).astype(sample[0].dtype)
     wrapper = Wrapper(paddle.jit.not_to_static(forward), [function] * is_layer)
     try:
         runs = export(wrapper, [sample, sample], folder)

@@ -41,7 +41,9 @@ def export(layer: Wrapper, samples: Sequence[Sequence[Array]], folder: Path) -> 
         shape = [dims[0] if len(set(dims)) == 1 else None for dims in sizes]
         specs.append(paddle.static.InputSpec(shape, str(values[0].dtype), f"x{place}"))
     layer.eval()
-    paddle.jit.save(paddle.jit.to_static(layer, input_spec=[specs], full_graph=True), str(folder / "model"))
+    # Paddle 2.6 would drop some outputs of a `gru` as extras, and then refuse to run it without them.
+    options = {"clip_extra": False} if folder.name.startswith("old_sequences") else {}
+    paddle.jit.save(paddle.jit.to_static(layer, input_spec=[specs], full_graph=True), str(folder / "model"), **options)
     (folder / "model.pdiparams.info").unlink(missing_ok=True)
     if (folder / "model.pdmodel").exists():
         strip_call_stacks(folder / "model.pdmodel")

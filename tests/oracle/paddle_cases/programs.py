@@ -54,4 +54,9 @@ def make(name: str, folder: Path) -> list[Run]:
             values = rng.uniform(0.5, 1.5, weight.shape) if positive else rng.normal(0, 0.3, weight.shape)
             weight.set_value(values.astype(np.float32))
         runs = [{"n": 3, "m": 6}, {"n": 2, "m": 9}]
-        return export(wrapper, [[sample(spec, sizes, rng) for spec in inputs] for sizes in runs], folder)
+        made = export(wrapper, [[sample(spec, sizes, rng) for spec in inputs] for sizes in runs], folder)
+    if name.startswith("quantised"):
+        # Paddle 3's predictor deletes each pair of quantisers, where its layers round.
+        for run in made:
+            run.outputs = [function(*wrapper.parts, *map(paddle.to_tensor, run.inputs.values())).numpy()]
+    return made

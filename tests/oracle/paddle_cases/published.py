@@ -59,6 +59,13 @@ def runs_for(name: str, inputs: list[str]) -> list[Run]:
     if name == "rumor_lstm":
         lods = [np.array([0, 20, 23, 40]), np.array([0, 9])]
         return [Run({"words": rng.integers(0, 4410, (lod[-1], 1))}, {"words": lod}) for lod in lods]
+    if name == "serving_lac_graph":
+        lods = [np.array([0, 20, 23, 40]), np.array([0, 9])]
+        return [Run({"word": rng.integers(0, 20940, (lod[-1], 1))}, {"word": lod}) for lod in lods]
+    if name == "sketch2wireframe_graph":
+        infos = [np.array([[*size, 1]], np.float32) for size in ((128, 160), (96, 128))]
+        images = [pictures.blobs(rng, 1, *map(int, info[0, :2])) for info in infos]
+        return [Run({"image": x, "im_info": i, "im_shape": i}) for x, i in zip(images, infos, strict=True)]
     if name == "lac_graph":
         lengths = [np.array([16, 9, 12]), np.array([7])]
         return [Run({"token_ids": rng.integers(0, 58224, (len(n), n.max())), "length": n}) for n in lengths]

@@ -46,46 +46,57 @@ void depthwise(const DepthwiseRun& run) {
   if (done < run.pixels) depthwise_pixels<1, 4>(run, done);
 }
 
-constexpr int kSlidingPixels = 8;
-
 // Loads each input once for all the windows that hold it, which halves the loads that bound the tile above.
-template <int kTaps, int kStride>
-HWY_INLINE void sliding_tile(const DepthwiseRun& run, Range inside, int64_t pixel, int64_t channel,
-                             int64_t lanes) {
-  Sums<kSlidingPixels, 1> sums;
+template <int kTaps, int kStride, int kPixels, int kVectors>
+HWY_INLINE void sliding_tile(const DepthwiseRun& run, Range inside, int64_t pixel, int64_t channel, int64_t lanes) {
+  Sums<kPixels, kVectors> sums;
   sums.start(run.epilogue, channel, lanes);
   const int64_t begin = inside.begin - pixel * kStride, end = inside.end - pixel * kStride;
   for (int64_t down = 0; down < run.taps_down; ++down) {
-    Vec weights[kTaps];
-#pragma GCC unroll 8
-    for (int tap = 0; tap < kTaps; ++tap) {
-      weights[tap] = load_up_to(run.weights + (down * kTaps + tap) * run.channels + channel, lanes);
+    Vec weights[kTaps][kVectors];
+#pragma GCC unroll 16
+    for (int i = 0; i < kTaps * kVectors; ++i) {
+      weights[i / kVectors][i % kVectors] = load_up_to(run.weights + (down * kTaps + i / kVectors) * run.channels + channel + i % kVectors * kLanes, lanes);
     }
     const float* input = run.input + pixel * run.pixel_step + down * run.down_step + channel;
 #pragma GCC unroll 32
-    for (int x = 0; x < (kSlidingPixels - 1) * kStride + kTaps; ++x, input += run.channels) {
+    for (int x = 0; x < (kPixels - 1) * kStride + kTaps; ++x, input += run.channels) {
       if (x >= end) break;
       if (x < kTaps && x < begin) continue;
-      const Vec value = load_up_to(input, lanes);
+#pragma GCC unroll 2
+      for (int v = 0; v < kVectors; ++v) {
+        const Vec value = load_up_to(input + v * kLanes, lanes);
 #pragma GCC unroll 8
-      for (int tap = 0; tap < kTaps; ++tap) {
-        if (x < tap || (x - tap) % kStride != 0 || (x - tap) / kStride >= kSlidingPixels) continue;
-        add_product(sums.at[(x - tap) / kStride][0], value, weights[tap]);
+        for (int tap = 0; tap < kTaps; ++tap) {
+          if (x < tap || (x - tap) % kStride != 0 || (x - tap) / kStride >= kPixels) continue;
+          add_product(sums.at[(x - tap) / kStride][v], value, weights[tap][v]);
+        }
       }
     }
   }
-  sums.finish(run.epilogue, channel, lanes, run.pixels - pixel, run.output, pixel * run.channels + channel,
-              run.channels);
+  sums.finish(run.epilogue, channel, lanes, run.pixels - pixel, run.output, pixel * run.channels + channel, run.channels);
 }
 
-template <int kTaps, int kStride>
+template <int kTaps, int kStride, int kPixels, int kVectors>
 HWY_FLATTEN void sliding_row(const DepthwiseRun& shared_run, Range inside) {
   const DepthwiseRun run = shared_run;
-  for (int64_t pixel = 0; pixel < run.pixels; pixel += kSlidingPixels) {
-    for_each_vector(run.channels, [&](int64_t channel, int64_t lanes) {
-      sliding_tile<kTaps, kStride>(run, inside, pixel, channel, lanes);
-    });
+  for (int64_t pixel = 0; pixel < run.pixels; pixel += kPixels) {
+    if constexpr (kVectors == 1) {
+      for_each_vector(run.channels, [&](int64_t channel, int64_t lanes) { sliding_tile<kTaps, kStride, kPixels, 1>(run, inside, pixel, channel, lanes); });
+    } else {
+      for (int64_t channel = 0; channel < run.channels; channel += kVectors * kLanes) sliding_tile<kTaps, kStride, kPixels, kVectors>(run, inside, pixel, channel, kLanes);
+    }
   }
+}
+
+// With many channels a tile's pixels fall in few sets of the cache, and a line is gone before the next tile
+// comes for its other half. So a tile takes whole lines, if there are registers for that.
+template <int kTaps, int kStride>
+void sliding_row(const DepthwiseRun& run, Range inside) {
+  if constexpr (kTaps == 3 && kLanes < kPanelColumns) {
+    if (run.channels % (2 * kLanes) == 0) return sliding_row<kTaps, kStride, 4, 2>(run, inside);
+  }
+  sliding_row<kTaps, kStride, 8, 1>(run, inside);
 }
 
 void depthwise_row(const DepthwiseRun& run, Range inside) {
