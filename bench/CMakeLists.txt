@@ -12,6 +12,9 @@ target_link_libraries(bench_reshard PRIVATE pirogue benchmark::benchmark)
 add_executable(bench_growth growth.cpp)
 target_link_libraries(bench_growth PRIVATE pirogue)
 
+add_executable(bench_ops every_op.cpp)
+target_link_libraries(bench_ops PRIVATE pirogue)
+
 add_executable(timed-sizes timed_sizes.cpp)
 target_link_libraries(timed-sizes PRIVATE pirogue)
 

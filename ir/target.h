@@ -21,6 +21,8 @@ struct Target {
   int64_t panel_width = 0;
   // Whether it has Winograd's convolution, for filters that are transformed at load.
   bool has_winograd = false;
+  // Whether a fused convolution can end in a `prelu`.
+  bool fuses_prelu = false;
   // Whether it runs a chain of elementwise ops as one kernel, and whether that pays in f32 alone.
   bool fuses_chains = false;
   bool chains_only_f32 = false;

@@ -36,6 +36,7 @@ PUBLISHED = {
     "red_cells_det_graph": ("YOLOv3 *", "1x3x608x608"),
     "pptsm_graph": ("PP-TSM *", "1x8x3x224x224"),
     "smoke3d_graph": ("SMOKE *", "1x3x384x1280"),
+    "sketch2wireframe_graph": ("Faster R-CNN *", "1x3x320x480"),
 }
 # The inputs that some models take beside the image.
 OTHER_INPUTS = {
@@ -56,7 +57,11 @@ class ImageModel:
     shape: str
 
     def image(self) -> Array:
-        return np.random.default_rng(0).uniform(-1, 1, [int(n) for n in self.shape.split("x")]).astype("f4")
+        shape = [int(n) for n in self.shape.split("x")]
+        if self.folder.name == "uvdoc_graph":
+            # It resamples its input, so that noise would magnify the last bits of its coordinates.
+            return np.sin(np.indices(shape).sum(axis=0) / 9).astype("f4")
+        return np.random.default_rng(0).uniform(-1, 1, shape).astype("f4")
 
     def feeds(self, names: list[str]) -> dict[str, Array]:
         return {name: OTHER_INPUTS[name] if name in OTHER_INPUTS else self.image() for name in names}

@@ -65,6 +65,15 @@ Types infer_chain(const Signature& op) {
   return {{op.operand(0).dtype, shape}};
 }
 
+double chain_flops(const Signature& op, const LocalShapes& local) {
+  double flops = 0;
+  for (const std::string& name : op.attrs.strings("ops")) {
+    const OpDef* def = find_op(name);
+    flops += def != nullptr && def->flops != nullptr ? def->flops(op, local) : elements_of(local.results[0]);
+  }
+  return flops;
+}
+
 }  // namespace
 
 std::string scalar_op_name(const OpDef& def, const Attrs& attrs) {
@@ -130,6 +139,7 @@ void declare_elementwise_chain_ops(OpDefs& ops) {
       .attrs = {{"ops", AttrKind::Strings}, {"inputs", AttrKind::Ints}, {"parameters", AttrKind::Floats}},
       .traits = kElementwise | kInternal,
       .infer = infer_chain,
+      .flops = chain_flops,
       .examples =
           {R"(f32[$a, $b], f32[$b] {ops = ["add", "sigmoid", "multiply"], inputs = [0, 1, 2, -1, 3, 2], )"
            R"(parameters = [0.0, 0.0, 0.0, 0.0, 0.0, 0.0]})",

@@ -132,19 +132,23 @@ Types infer_temporal_shift(const Signature& op) {
   return like_first_float(op);
 }
 
+// It keeps to four dims, so that the channels can stay last.
 Term temporal_shift_of(const Terms& x, const Signature& op) {
-  const int dim = channel_dim_of(op) + 1;
-  const int64_t frames = op.attrs.integer("seg_num"), channels = x[0].shape()[dim - 1];
-  const float shifted = static_cast<float>(channels) * static_cast<float>(op.attrs.number("shift_ratio"));
-  const Ints bounds = {0, static_cast<int64_t>(shifted), static_cast<int64_t>(2 * shifted), channels};
-  Shape shape = x[0].shape();
-  shape[0] /= frames;
-  shape.insert(shape.begin() + 1, frames);
-  const Term clips = x[0].reshaped(shape);
-  Terms parts = {padded(clips.sliced(dim, bounds[0], bounds[1]).sliced(1, 0, frames - 1), 1, 1, 0),
-                 padded(clips.sliced(dim, bounds[1], bounds[2]).sliced(1, 1, frames), 1, 0, 1),
-                 clips.sliced(dim, bounds[2], bounds[3])};
-  return of_all("concat", parts, {{"axis", dim}}).reshaped(x[0].shape());
+  const int dim = channel_dim_of(op);
+  const int64_t frames = op.attrs.integer("seg_num"), all = x[0].shape()[0], channels = x[0].shape()[dim];
+  if (all == 0) return x[0].op("assign");
+  const float share = static_cast<float>(channels) * static_cast<float>(op.attrs.number("shift_ratio"));
+  const Ints bounds = {0, static_cast<int64_t>(share), static_cast<int64_t>(2 * share), channels};
+  const auto shifted = [&](int64_t back) {
+    const Term kept = x[0].op("slice", {{"axes", Ints{0, dim}},
+                                        {"starts", Ints{back, bounds[back]}},
+                                        {"ends", Ints{all - 1 + back, bounds[back + 1]}}});
+    const Term moved = padded(kept, 0, 1 - back, back);
+    if (all == frames) return moved;
+    const Term places = an_integer(moved, 0).counting(all, 0, 4) + static_cast<double>(back);
+    return where(places.with("remainder", {an_integer(moved, frames)}).cast(DType::Bool), moved);
+  };
+  return of_all("concat", {shifted(0), shifted(1), x[0].sliced(dim, bounds[2], bounds[3])}, {{"axis", dim}});
 }
 
 Types infer_affine_grid(const Signature& op) {

@@ -116,7 +116,7 @@ OpDef fused_op(std::string name, const std::string& product, std::vector<AttrDef
       .name = std::move(name),
       .summary =
           "activation(product + bias + residual) * scale + shift, with `columns` in the last dim; with "
-          "`scale_first` the activation comes last. " +
+          "`scale_first` the activation comes last. The activation prelu takes the scale as its slopes. " +
           product,
       .operands = {"x", "weights", "bias?", "residual?", "scale?", "shift?"},
       .attrs = std::move(attrs),

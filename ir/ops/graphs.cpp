@@ -54,7 +54,18 @@ Term message_of(Term x, Term y, const Signature& op) {
 }
 
 Term received(Term messages, Term destinations, const Signature& op) {
+  const int64_t nodes = op.result().shape[0];
+  const std::string& reduction = op.attrs.string("reduce_op");
   Shape column(messages.rank(), 1);
+  // Whole rows are added far faster than single elements are put.
+  if (reduction == "SUM" || (reduction == "MEAN" && is_float(messages.dtype()))) {
+    const Term places = checked_within(destinations, nodes),
+               sums = summed_at(messages.widened(), 0, places, nodes);
+    if (reduction == "SUM") return sums.cast(messages.dtype());
+    column[0] = nodes;
+    const Term one = sums.scalar(1), counts = summed_at(one.expanded(places.shape()), 0, places, nodes);
+    return (sums / counts.with("maximum", {one}).reshaped(column)).cast(messages.dtype());
+  }
   column[0] = messages.shape()[0];
   return messages.zeros(op.result().shape)
       .with("put_along_axis",

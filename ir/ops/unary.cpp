@@ -180,6 +180,11 @@ OpDef& add_unary(OpDefs& ops, const char* name, const char* summary, Types (*inf
                                 .examples = {example}});
 }
 
+// About ten multiply-adds.
+double polynomial_flops(const Signature& /*op*/, const LocalShapes& local) {
+  return 20 * elements_of(local.results[0]);
+}
+
 using Fusable = std::optional<FusedActivation>;
 
 Fusable clipped_to(double low, double high) {
@@ -430,6 +435,12 @@ void declare_unary_ops(OpDefs& ops) {
       .expand = expand_increment,
       .examples = {"i64[1]"},
   });
+  for (const char* name :
+       {"acos",  "acosh", "asin",     "asinh",      "atan",  "atanh", "celu",    "cos",
+        "cosh",  "elu",   "erf",      "exp",        "expm1", "gelu",  "log",     "log10",
+        "log1p", "log2",  "logit",    "logsigmoid", "mish",  "selu",  "sigmoid", "silu",
+        "sin",   "sinh",  "softplus", "stanh",      "swish", "tan",   "tanh",    "tanh_shrink"})
+    std::ranges::find(ops, name, &OpDef::name)->flops = polynomial_flops;
 }
 
 }  // namespace pirogue

@@ -67,36 +67,52 @@ class YoloHead {
 
   // Writes one box and its scores.
   PIROGUE_SCALAR void decode(const Tensors& tensors, int64_t index) const {
-    const int64_t plane = height_ * width_;
-    const int64_t pixel = index % plane;
-    const int64_t anchor = index / plane % anchors_;
-    const int64_t image = index / plane / anchors_;
-    const double* channels = tensors.x + image * channels_ * plane + pixel;
-    // The channels that predict overlap, one an anchor, come before all others. Then each anchor has x, y,
-    // width, height, objectness and the classes.
-    const double* fields = channels + ((iou_aware_ ? anchors_ : 0) + anchor * (classes_ + 5)) * plane;
+    const double confidence =
+        decode_box(tensors.x, tensors.image_sizes, tensors.anchors, index, tensors.boxes);
+    const double* labels = tensors.x + first_label(index);
+    for (int64_t label = 0; label < classes_; ++label)
+      tensors.scores[index * classes_ + label] =
+          confidence < 0 ? 0 : confidence * scalar::sigmoid(labels[label * height_ * width_]);
+  }
+
+  // Where a box's first class is in x; the others follow, a plane apart. The channels that predict overlap,
+  // one an anchor, come before all others. Then each anchor has x, y, width, height, objectness and the
+  // classes.
+  PIROGUE_SCALAR int64_t first_label(int64_t index) const {
+    const int64_t plane = height_ * width_, anchor = index / plane % anchors_,
+                  image = index / plane / anchors_;
+    return (image * channels_ + (iou_aware_ ? anchors_ : 0) + anchor * (classes_ + 5) + 5) * plane +
+           index % plane;
+  }
+
+  // Writes one box, and returns its confidence, or -1 if it is dropped.
+  template <class T, class Integer>
+  PIROGUE_SCALAR double decode_box(const T* x, const Integer* image_sizes, const int64_t* anchors,
+                                   int64_t index, T* boxes) const {
+    const int64_t plane = height_ * width_, pixel = index % plane, anchor = index / plane % anchors_,
+                  image = index / plane / anchors_;
+    const T* fields = x + first_label(index) - 5 * plane;
     double confidence = scalar::sigmoid(fields[4 * plane]);
     if (iou_aware_) {
-      confidence = std::pow(confidence, 1 - iou_factor_) *
-                   std::pow(scalar::sigmoid(channels[anchor * plane]), iou_factor_);
+      confidence =
+          std::pow(confidence, 1 - iou_factor_) *
+          std::pow(double{scalar::sigmoid(x[(image * channels_ + anchor) * plane + pixel])}, iou_factor_);
     }
-    const bool dropped = confidence < threshold_;
-    double* box = tensors.boxes + 4 * index;
+    T* box = boxes + 4 * index;
+    box[0] = box[1] = box[2] = box[3] = 0;
+    if (confidence < threshold_) return -1;
     for (int side = 0; side < 2; ++side) {
       const auto cells = static_cast<double>(side == 0 ? width_ : height_);
-      const auto extent = static_cast<double>(tensors.image_sizes[2 * image + 1 - side]);
+      const auto extent = static_cast<double>(image_sizes[2 * image + 1 - side]);
       const int64_t cell = side == 0 ? pixel % width_ : pixel / width_;
       const double centre =
           (cell + 0.5 + (scalar::sigmoid(fields[side * plane]) - 0.5) * scale_) * extent / cells;
-      const double half = std::exp(fields[(2 + side) * plane]) * tensors.anchors[2 * anchor + side] * extent /
+      const double half = std::exp(fields[(2 + side) * plane]) * extent * anchors[2 * anchor + side] /
                           (cells * downsampling_) / 2;
-      box[side] = dropped ? 0 : clips_ ? scalar::maximum(centre - half, 0.0) : centre - half;
-      box[2 + side] = dropped ? 0 : clips_ ? scalar::minimum(centre + half, extent - 1) : centre + half;
+      box[side] = static_cast<T>(clips_ ? scalar::maximum(centre - half, 0.0) : centre - half);
+      box[2 + side] = static_cast<T>(clips_ ? scalar::minimum(centre + half, extent - 1) : centre + half);
     }
-    for (int64_t label = 0; label < classes_; ++label) {
-      tensors.scores[index * classes_ + label] =
-          dropped ? 0 : confidence * scalar::sigmoid(fields[(5 + label) * plane]);
-    }
+    return confidence;
   }
 
  private:

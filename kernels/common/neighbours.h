@@ -9,27 +9,36 @@ class Neighbours {
  public:
   template <class Image>
   PIROGUE_SCALAR Neighbours(const Image& image, double y, double x) {
+    if (!(y > -1 && y < image.height && x > -1 && x < image.width)) return;
+    // On x86's baseline, `floor` would be a call.
+    const int64_t top = y < 0 ? -1 : static_cast<int64_t>(y), left = x < 0 ? -1 : static_cast<int64_t>(x);
+    const double down = y - top, across = x - left;
     for (int i = 0; i < 4; ++i) {
-      const double row = std::floor(y) + (i >> 1);
-      const double column = std::floor(x) + (i & 1);
-      const bool inside = row >= 0 && row < image.height && column >= 0 && column < image.width;
-      pixels_[i] = inside ? static_cast<int64_t>(row) * image.width + static_cast<int64_t>(column) : 0;
-      weights_[i] = inside ? (1 - std::fabs(y - row)) * (1 - std::fabs(x - column)) : 0;
+      const int64_t row = top + (i >> 1), column = left + (i & 1);
+      if (row < 0 || row >= image.height || column < 0 || column >= image.width) continue;
+      pixels_[i] = row * image.width + column;
+      weights_[i] = (i >> 1 != 0 ? down : 1 - down) * ((i & 1) != 0 ? across : 1 - across);
+    }
+  }
+
+  // Calls `visit(pixel, weight)` for those that have a weight.
+  template <class Visit>
+  PIROGUE_SCALAR void for_each(const Visit& visit) const {
+    for (int i = 0; i < 4; ++i) {
+      if (weights_[i] != 0) visit(pixels_[i], weights_[i]);
     }
   }
 
   template <class T>
   PIROGUE_SCALAR T read(const T* plane) const {
     double sum = 0;
-    for (int i = 0; i < 4; ++i) {
-      if (weights_[i] != 0) sum += weights_[i] * plane[pixels_[i]];
-    }
+    for_each([&](int64_t pixel, double weight) { sum += weight * plane[pixel]; });
     return static_cast<T>(sum);
   }
 
  private:
-  int64_t pixels_[4];
-  double weights_[4];
+  int64_t pixels_[4] = {};
+  double weights_[4] = {};
 };
 
 }  // namespace pirogue

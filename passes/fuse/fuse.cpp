@@ -82,7 +82,7 @@ class ColumnMap {
     if (arithmetic == FusesAs::Scale) return follow_with_scale(op.attrs);
     const ValueId given = op.operands[member.other];
     const ValueId term = for_each_column(exact_ != nullptr ? exact_->in_f32(emitter_, given) : given);
-    if (arithmetic == FusesAs::Product) return multiply(term);
+    if (arithmetic == FusesAs::Product || member.role == Role::Activation) return multiply(term);
     add(arithmetic == FusesAs::Sum ? term : emitter_.emit("scale", {term}, {{"scale", -1.0}}));
   }
 
@@ -170,7 +170,10 @@ class GroupEmitter {
       if (member.role == Role::AppliedToSums) applied.follow_with(member);
       if (member.role == Role::Residual)
         residual = reshape_to(emitter_, member.op.operands[member.other], shape);
-      if (member.role == Role::Activation) {
+      if (member.op.name == "prelu") {
+        activation.name = "prelu";
+        applied.follow_with(member);
+      } else if (member.role == Role::Activation) {
         activation = *as_activation(*member.op.def, member.op.attrs);
         scale_first = applied.factor != kNoValue || applied.shift != kNoValue;
       }

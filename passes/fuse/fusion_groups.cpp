@@ -63,6 +63,7 @@ class GroupGrower {
         sizes_(sizes),
         load_time_(load_time),
         folds_(load_time[product.operands[1]] && !reads_pixels(module, product)),
+        takes_slopes_(target.fuses_prelu && product.def->fuses_as == FusesAs::Convolution),
         period_(module.type(product.results[0]).shape.back()) {}
 
   // The part that `op` can play as the reader of `value`, the group's end so far.
@@ -76,7 +77,7 @@ class GroupGrower {
     if (*role == Role::AppliedToSums && scaled_first_) return std::nullopt;
     if (*role == Role::AppliedToSums) has_applied_ = true;
     if (*role == Role::Activation) {
-      scaled_first_ = past_folding_;
+      scaled_first_ = past_folding_ || op.name == "prelu";
       activated_ = true;
     }
     if (*role == Role::Activation || *role == Role::AppliedToSums) past_folding_ = true;
@@ -89,6 +90,8 @@ class GroupGrower {
     if (own.is_static() && op.def->has(kView)) return Role::Move;
     if (own.is_static() && op.def->leading_dims_moved != nullptr) return moved_by(op);
     if (as_activation(*op.def, op.attrs)) return activated_ ? std::nullopt : std::optional(Role::Activation);
+    if (op.name == "prelu")
+      return other == 1 && has_room_for_slopes(op) ? std::optional(Role::Activation) : std::nullopt;
     const FusesAs arithmetic = op.def->fuses_as;
     if (arithmetic == FusesAs::Scale) return multiplied(true);
     const bool adds = arithmetic == FusesAs::Sum || (arithmetic == FusesAs::Difference && other == 1);
@@ -109,6 +112,15 @@ class GroupGrower {
     if (!adds && !load_time_[term] && has_applied_) return std::nullopt;
     if (!adds) return multiplied(load_time_[term]);
     return past_folding_ ? Role::AppliedToSums : Role::FoldedIntoWeights;
+  }
+
+  // They take the place of the epilogue's scale.
+  bool has_room_for_slopes(const Op& prelu) const {
+    const Type& slopes = module_.type(prelu.operands[1]);
+    const bool by_channel =
+        prelu.attrs.string("mode") == "channel" && prelu.attrs.string("data_format") == "NHWC";
+    return takes_slopes_ && !past_folding_ && slopes.is_static() && (by_channel || slopes.size() == 1) &&
+           period_ % slopes.size() == 0;
   }
 
   // Scaling the weights is free only at load, and would miss a residual that is already added.
@@ -140,6 +152,7 @@ class GroupGrower {
   Sizes sizes_;
   const std::vector<bool>& load_time_;
   bool folds_;
+  bool takes_slopes_;
   // An element's index in the group's end, and its column in the product, are equal modulo this.
   int64_t period_;
   bool reordered_ = false;

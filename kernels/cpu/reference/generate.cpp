@@ -37,7 +37,13 @@ std::optional<Kernel> bind_random(const Signature& op, int /*threads*/) {
                  strides = RandomValues::strides_in_stream(op)](const KernelArgs& args) {
     const RandomValues values = unkeyed.under(has_key ? args.in<int64_t>(0) : nullptr);
     args.pool.run_ranges(element_count(shape), grain_of(16), [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) args.out<double>()[i] = values[strided_offset(i, shape, strides)];
+      const int64_t width = shape.empty() ? 1 : shape.back(), step = shape.empty() ? 0 : strides.back();
+      for (int64_t i = begin; i < end;) {
+        const int64_t row_end = std::min(end, i - i % width + width);
+        for (int64_t offset = strided_offset(i, shape, strides); i < row_end;
+             offset = scalar::add(offset, step))
+          args.out<double>()[i++] = values[offset];
+      }
     });
   }};
 }

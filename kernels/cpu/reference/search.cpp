@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <limits>
-#include <numeric>
 
 #include "kernels/common/scalar_math.h"
 #include "kernels/cpu/reference/support.h"
@@ -40,40 +39,56 @@ std::optional<Kernel> bind_arg_extreme(const Signature& op, int /*threads*/) {
   });
 }
 
-// The workspace holds the indices of one line.
+// The workspace holds one line for each thread.
 template <class T>
 struct Sort {
+  struct Entry {
+    T value;
+    int64_t index;
+  };
+
   AxisView from;
   AxisView to;  // shorter, for a top-k
   bool descending;
 
   static bool is_below(T a, T b) { return a < b || (scalar::is_nan(b) && !scalar::is_nan(a)); }
 
-  void operator()(const KernelArgs& args) const {
-    auto* order = static_cast<int64_t*>(args.workspace);
-    for (int64_t line = 0; line < from.lines(); ++line) {
-      const T* x = args.in<T>(0) + from.start_of(line);
-      std::iota(order, order + from.length, int64_t{0});
-      std::partial_sort(order, order + to.length, order + from.length, [&](int64_t i, int64_t j) {
-        const T first = x[(descending ? j : i) * from.inner];
-        const T second = x[(descending ? i : j) * from.inner];
-        return is_below(first, second) || (!is_below(second, first) && i < j);
-      });
-      for (int64_t i = 0; i < to.length; ++i) {
-        const int64_t at = to.start_of(line) + i * to.inner;
-        args.out<T>()[at] = x[order[i] * from.inner];
-        args.out<int64_t>(1)[at] = order[i];
-      }
+  void sort_line(const KernelArgs& args, int64_t line, Entry* entries) const {
+    const T* x = args.in<T>(0) + from.start_of(line);
+    for (int64_t i = 0; i < from.length; ++i) entries[i] = {x[i * from.inner], i};
+    const auto is_before = [&](const Entry& a, const Entry& b) {
+      return is_below(a.value, b.value)   ? !descending
+             : is_below(b.value, a.value) ? descending
+                                          : a.index < b.index;
+    };
+    // A heap is the faster only for a few of many.
+    if (16 * to.length < from.length) {
+      std::partial_sort(entries, entries + to.length, entries + from.length, is_before);
+    } else {
+      std::sort(entries, entries + from.length, is_before);
     }
+    for (int64_t i = 0, at = to.start_of(line); i < to.length; ++i, at += to.inner) {
+      args.out<T>()[at] = entries[i].value;
+      args.out<int64_t>(1)[at] = entries[i].index;
+    }
+  }
+
+  void operator()(const KernelArgs& args) const {
+    const int64_t parts = std::clamp<int64_t>(from.lines() / grain_of(8 * from.length), 1, args.pool.size());
+    args.pool.run(parts, [&](int64_t part, int) {
+      for (int64_t line = from.lines() * part / parts; line < from.lines() * (part + 1) / parts; ++line)
+        sort_line(args, line, static_cast<Entry*>(args.workspace) + part * from.length);
+    });
   }
 };
 
-std::optional<Kernel> bind_sort(const Signature& op, int /*threads*/) {
+std::optional<Kernel> bind_sort(const Signature& op, int threads) {
   const AxisView from(op.operand(0).shape, op.attrs.integer("axis"));
   const AxisView to(op.result().shape, op.attrs.integer("axis"));
   const bool descending = sorts_descending(op);
-  return for_element_type<double, int64_t>(op.result().dtype, [&]<class T>(T) {
-    return Kernel{Sort<T>{from, to, descending}, from.length * sizeof(int64_t)};
+  return for_element_type<float, double, int64_t>(op.result().dtype, [&]<class T>(T) {
+    return Kernel{Sort<T>{from, to, descending},
+                  std::min<int64_t>(threads, from.lines()) * from.length * sizeof(typename Sort<T>::Entry)};
   });
 }
 

@@ -75,18 +75,21 @@ TileFunction tile_function(const VectorKernels& kernels, const ChainStep& step) 
       kernels.scale(x.data, a, b, rows * columns, out);
     };
   }
-  if (step.op == "abs")
-    return [&kernels](MatrixView x, MatrixView, int64_t rows, int64_t columns, float* out) {
-      kernels.magnitudes(x.data, rows * columns, out);
+  for (const ElementFunction& function : kernels.functions) {
+    if (step.op != function.op) continue;
+    return [apply = function.apply, a = static_cast<float>(step.a), b = static_cast<float>(step.b)](
+               MatrixView x, MatrixView, int64_t rows, int64_t columns, float* out) {
+      apply(x.data, a, b, rows * columns, out);
     };
+  }
   if (step.op == "round" && step.a == 0)
     return [&kernels, halves_away = step.b != 0](MatrixView x, MatrixView, int64_t rows, int64_t columns,
                                                  float* out) {
       kernels.nearest_integers(x.data, halves_away, rows * columns, out);
     };
-  if (step.op == "erf")
-    return [&kernels](MatrixView x, MatrixView, int64_t rows, int64_t columns, float* out) {
-      kernels.error_function(x.data, rows * columns, out);
+  if (step.op == "pow" && step.a == 3)
+    return [](MatrixView x, MatrixView, int64_t rows, int64_t columns, float* out) {
+      for (int64_t i = 0; i < rows * columns; ++i) out[i] = x.data[i] * x.data[i] * x.data[i];
     };
   const std::optional<FusedActivation> activation = activation_of(step);
   if (!activation) return plain_function(step);
@@ -170,8 +173,10 @@ std::optional<Kernel> bind_chain_of_one(const Signature& op, int /*threads*/) {
 
 void add_chain_kernels(KernelLibrary& library) {
   library.add("elementwise_chain", bind_tiled_chain);
-  for (const char* name : {"maximum", "minimum", "round", "square", "where_positive"})
+  for (const char* name : {"maximum", "minimum", "pow", "round", "square", "where_positive"})
     library.add(name, bind_chain_of_one);
+  for (const ElementFunction& function : best_vector_kernels().functions)
+    library.add(function.op, bind_chain_of_one);
 }
 
 }  // namespace pirogue::cpu::tuned

@@ -35,7 +35,8 @@ Activation activation_from(const FusedActivation& activation) {
                                                                  {"tanh", Kind::kTanh},
                                                                  {"gelu", Kind::kGeluErf},
                                                                  {"gelu_tanh", Kind::kGeluTanh},
-                                                                 {"exp", Kind::kExp}};
+                                                                 {"exp", Kind::kExp},
+                                                                 {"prelu", Kind::kPrelu}};
   for (const auto& [name, kind] : kKinds) {
     if (name == activation.name) {
       return {kind, static_cast<float>(activation.alpha), static_cast<float>(activation.beta)};
@@ -60,6 +61,7 @@ const KernelLibrary& tuned_cpu_kernels() {
         .channels_last = true,
         .panel_width = cpu::tuned::kPanelColumns,
         .has_winograd = true,
+        .fuses_prelu = true,
         .fuses_chains = true,
         .chains_only_f32 = true,
         .fuses_layers = true,
@@ -73,6 +75,8 @@ const KernelLibrary& tuned_cpu_kernels() {
     cpu::tuned::add_decoder_kernels(kernels);
     cpu::tuned::add_recurrent_kernels(kernels);
     cpu::tuned::add_streaming_kernels(kernels);
+    cpu::tuned::add_reduction_kernels(kernels);
+    cpu::tuned::add_sampling_kernels(kernels);
     cpu::tuned::add_chain_kernels(kernels);
     cpu::tuned::add_training_kernels(kernels);
     cpu::add_reference_kernels(kernels);

@@ -13,6 +13,8 @@ void add_chain_kernels(KernelLibrary& library);
 void add_decoder_kernels(KernelLibrary& library);
 void add_product_kernels(KernelLibrary& library);
 void add_recurrent_kernels(KernelLibrary& library);
+void add_reduction_kernels(KernelLibrary& library);
+void add_sampling_kernels(KernelLibrary& library);
 void add_streaming_kernels(KernelLibrary& library);
 void add_training_kernels(KernelLibrary& library);
 

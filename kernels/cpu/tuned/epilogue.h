@@ -18,6 +18,7 @@ struct Activation {
     kGeluErf,
     kGeluTanh,
     kExp,
+    kPrelu,  // only in a product's epilogue, whose `scale` is then the slopes below zero
   };
   Kind kind = Kind::kNone;
   float alpha = 0;
@@ -41,7 +42,7 @@ struct Epilogue {
   bool needs_second_pass() const {
     using Kind = Activation::Kind;
     return activation.kind != Kind::kNone && activation.kind != Kind::kClamp &&
-           activation.kind != Kind::kHardSwish;
+           activation.kind != Kind::kHardSwish && activation.kind != Kind::kPrelu;
   }
   Epilogue first_pass() const { return needs_second_pass() ? Epilogue{bias, residual} : *this; }
 

@@ -23,14 +23,6 @@ void activate(const VectorKernels& kernels, ThreadPool& pool, const float* x, in
   });
 }
 
-void softmax(const VectorKernels& kernels, ThreadPool& pool, const float* x, int64_t rows, int64_t columns,
-             float* y) {
-  for_row_ranges(pool, rows, columns, [&](int64_t begin, int64_t end) {
-    for (int64_t row = begin; row < end; ++row)
-      kernels.softmax(x + row * columns, 1, columns, y + row * columns);
-  });
-}
-
 void layer_norm(const VectorKernels& kernels, ThreadPool& pool, const float* x, int64_t rows, int64_t columns,
                 const float* scale, const float* bias, float epsilon, float* y, float* means,
                 float* variances) {
@@ -41,14 +33,6 @@ void layer_norm(const VectorKernels& kernels, ThreadPool& pool, const float* x, 
       means[row] = moments.mean;
       variances[row] = moments.variance;
     }
-  });
-}
-
-void argmax(const VectorKernels& kernels, ThreadPool& pool, const float* x, int64_t rows, int64_t columns,
-            int64_t* indices) {
-  for_row_ranges(pool, rows, columns, [&](int64_t begin, int64_t end) {
-    for (int64_t row = begin; row < end; ++row)
-      indices[row] = kernels.first_largest(x + row * columns, columns);
   });
 }
 

@@ -16,18 +16,10 @@ namespace pirogue::cpu::tuned {
 void activate(const VectorKernels& kernels, ThreadPool& pool, const float* x, int64_t rows, int64_t columns,
               const Epilogue& epilogue, float* y);
 
-void softmax(const VectorKernels& kernels, ThreadPool& pool, const float* x, int64_t rows, int64_t columns,
-             float* y);
-
 // `scale` and `bias` may be null.
 void layer_norm(const VectorKernels& kernels, ThreadPool& pool, const float* x, int64_t rows, int64_t columns,
                 const float* scale, const float* bias, float epsilon, float* y, float* means,
                 float* variances);
-
-// For each row, the index of its first largest element. `columns` is at most kMostSearchedColumns.
-inline constexpr int64_t kMostSearchedColumns = 1 << 23;
-void argmax(const VectorKernels& kernels, ThreadPool& pool, const float* x, int64_t rows, int64_t columns,
-            int64_t* indices);
 
 // Joins dense matrices of `rows` rows side by side.
 void concat(const VectorKernels& kernels, ThreadPool& pool, const void* const* parts,

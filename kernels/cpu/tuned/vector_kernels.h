@@ -97,6 +97,17 @@ struct MatrixView {
   int64_t column_stride = 1;
 };
 
+struct WeightedRow {
+  int64_t offset;
+  float weight;
+};
+
+// An elementwise op, whose first two attributes are a and b. x may be y.
+struct ElementFunction {
+  const char* op;
+  void (*apply)(const float* x, float a, float b, int64_t count, float* y);
+};
+
 struct Moments {
   float mean = 0;
   float variance = 0;
@@ -215,9 +226,17 @@ struct VectorKernels {
   void (*add_column_products)(MatrixView a, MatrixView b, int64_t rows, int64_t columns, float* sums);
   // Of each element; x may be y.
   void (*scale)(const float* x, float factor, float shift, int64_t count, float* y);
-  void (*magnitudes)(const float* x, int64_t count, float* y);
+
   void (*nearest_integers)(const float* x, bool halves_away, int64_t count, float* y);
-  void (*error_function)(const float* x, int64_t count, float* y);
+  std::span<const ElementFunction> functions;
+  // As `softmax` and `first_largest`, down each column. Rows are `stride` apart, in y too, which may be x.
+  void (*softmax_of_columns)(const float* x, int64_t stride, int64_t rows, int64_t columns,
+                             bool takes_logarithm, float* y);
+  void (*first_largest_of_columns)(const float* x, int64_t stride, int64_t rows, int64_t columns,
+                                   int64_t* found);
+  // out[c] = sum over the rows of weight * matrix[offset + c]
+  void (*weigh_listed_rows)(const float* matrix, std::span<const WeightedRow> rows, int64_t columns,
+                            float* out);
   // to[c, r] = from[r, c]
   void (*transpose)(const float* from, int64_t from_stride, int64_t rows, int64_t columns, float* to,
                     int64_t to_stride);

@@ -13,6 +13,7 @@
 #define HWY_INLINE inline
 #define HWY_NOINLINE
 #define HWY_FLATTEN
+#define HWY_ATTR
 #define PIROGUE_X86_VECTORS 0
 
 namespace pirogue::cpu::tuned {
@@ -70,6 +71,16 @@ Vec low_bits_as_exponent(Vec x) {
   for (uint32_t& lane : bits) lane <<= 23;
   std::memcpy(x.lanes, bits, sizeof(bits));
   return x;
+}
+
+Vec exponent_field(Vec x) {
+  return each([&](int i) { return static_cast<float>(std::bit_cast<int32_t>(x.lanes[i]) >> 23); });
+}
+
+Vec significand(Vec x) {
+  return each([&](int i) {
+    return std::bit_cast<float>((std::bit_cast<uint32_t>(x.lanes[i]) & 0x807FFFFF) | 0x3F800000);
+  });
 }
 
 void transpose_4x4(const float* from, int64_t from_stride, float* to, int64_t to_stride) {

@@ -34,6 +34,8 @@ HWY_INLINE void for_overlapping_vectors(int64_t count, const Body& body) {
 #include "kernels/cpu/tuned/simd/sums-inl.h"
 #include "kernels/cpu/tuned/simd/gemm-inl.h"
 #include "kernels/cpu/tuned/simd/rows-inl.h"
+#include "kernels/cpu/tuned/simd/functions-inl.h"
+#include "kernels/cpu/tuned/simd/columns-inl.h"
 #include "kernels/cpu/tuned/simd/integers-inl.h"
 #include "kernels/cpu/tuned/simd/narrow-inl.h"
 #include "kernels/cpu/tuned/simd/decoder-inl.h"
@@ -67,9 +69,12 @@ constexpr VectorKernels kLoops = {
     .optimizer_step = optimizer_step,
     .add_column_products = add_column_products,
     .scale = scale_and_shift,
-    .magnitudes = magnitudes,
+
     .nearest_integers = nearest_integers,
-    .error_function = error_function,
+    .functions = kFunctions,
+    .softmax_of_columns = softmax_of_columns,
+    .first_largest_of_columns = first_largest_of_columns,
+    .weigh_listed_rows = weigh_listed_rows,
     .transpose = transpose,
     .multiply_narrow = multiply_narrow<false>,
     .round_for_blocks = round_for_blocks,

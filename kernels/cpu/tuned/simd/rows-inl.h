@@ -43,12 +43,6 @@ HWY_FLATTEN void scale_and_shift(const float* x, float factor, float shift, int6
   });
 }
 
-HWY_FLATTEN void magnitudes(const float* x, int64_t count, float* y) {
-  for_each_vector(count, [&](int64_t at, int64_t lanes) {
-    store_up_to(absolute(load_up_to(x + at, lanes)), y + at, lanes);
-  });
-}
-
 HWY_FLATTEN void nearest_integers(const float* x, bool halves_away, int64_t count, float* y) {
   const Vec whole_from = splat(0x1p23F), past_tie = splat(halves_away ? 1 : 0);
   for_each_vector(count, [&](int64_t at, int64_t lanes) {
@@ -57,21 +51,6 @@ HWY_FLATTEN void nearest_integers(const float* x, bool halves_away, int64_t coun
     const Vec nearest = if_less(size - even, splat(0.5F), even, even + past_tie);
     store_up_to(if_less(value, splat(0), nearest * splat(-1), if_less(splat(0), value, nearest, value)),
                 y + at, lanes);
-  });
-}
-
-// Near zero its series, and elsewhere the formula that `gelu_erf` uses.
-HWY_FLATTEN void error_function(const float* x, int64_t count, float* y) {
-  for_each_vector(count, [&](int64_t at, int64_t lanes) {
-    const Vec value = load_up_to(x + at, lanes), size = absolute(value), square = value * value;
-    const Vec near = value * splat(1.12837917F) *
-                     polynomial(square, 1.F, -1.F / 3, 1.F / 10, -1.F / 42, 1.F / 216, -1.F / 1320);
-    const Vec t = splat(1) / multiply_add(size, splat(0.3275911F), splat(1));
-    const Vec far =
-        splat(1) - t * polynomial(t, 0.254829592F, -0.284496736F, 1.421413741F, -1.453152027F, 1.061405429F) *
-                       exponential(splat(0) - square);
-    store_up_to(if_less(size, splat(0.5F), near, if_less(value, splat(0), splat(0) - far, far)), y + at,
-                lanes);
   });
 }
 
@@ -254,6 +233,15 @@ HWY_FLATTEN void weigh_rows(const float* matrix, int64_t stride, int64_t rows, i
 template <int kTaps>
 HWY_FLATTEN void blend_rows(const float* matrix, int64_t columns, const int64_t* sources,
                             const float* weights, int64_t rows, float* out) {
+  if (columns == 1) {
+    for (int64_t row = 0; row < rows; ++row, sources += kTaps, weights += kTaps) {
+      float sum = kTaps == 1 ? matrix[sources[0]] : weights[0] * matrix[sources[0]];
+#pragma GCC unroll 4
+      for (int k = 1; k < kTaps; ++k) sum += weights[k] * matrix[sources[k]];
+      out[row] = sum;
+    }
+    return;
+  }
   for (int64_t row = 0; row < rows; ++row, sources += kTaps, weights += kTaps, out += columns) {
     const float* lines[kTaps];
     Vec factors[kTaps];
@@ -295,8 +283,25 @@ void interleave_three(const float* __restrict from, int64_t stride, int64_t coun
   }
 }
 
+void interleave_two(const float* __restrict from, int64_t stride, int64_t count, float* __restrict to) {
+  for (int64_t i = 0; i < count; ++i) {
+    to[2 * i] = from[i];
+    to[2 * i + 1] = from[stride + i];
+  }
+}
+
+template <int kWays>
+void part_ways(const float* __restrict from, int64_t count, float* __restrict to, int64_t stride) {
+  for (int way = 0; way < kWays; ++way) {
+    for (int64_t i = 0; i < count; ++i) to[way * stride + i] = from[kWays * i + way];
+  }
+}
+
 void transpose(const float* from, int64_t from_stride, int64_t rows, int64_t columns, float* to,
                int64_t to_stride) {
+  if (rows == 2 && to_stride == 2) return interleave_two(from, from_stride, columns, to);
+  if (columns == 2 && from_stride == 2) return part_ways<2>(from, rows, to, to_stride);
+  if (columns == 3 && from_stride == 3) return part_ways<3>(from, rows, to, to_stride);
   if (rows == 3 && to_stride == 3) return interleave_three(from, from_stride, columns, to);
   // Sixteen rows at a time fill whole cache lines of the result.
   for (int64_t top = 0; top < rows; top += 16) {

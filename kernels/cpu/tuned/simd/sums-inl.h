@@ -34,7 +34,10 @@ struct Sums {
     } else if (epilogue.activation.kind == Activation::Kind::kHardSwish) {
       activate<Activation::Kind::kHardSwish>(epilogue.activation);
     }
-    if (epilogue.scale && !epilogue.scales_first) scale(epilogue, column, lanes);
+    if (epilogue.scale && !epilogue.scales_first) {
+      epilogue.activation.kind == Activation::Kind::kPrelu ? leak(epilogue, column, lanes)
+                                                           : scale(epilogue, column, lanes);
+    }
     if (lanes >= kLanes) {
       store_rows(kLanes, rows, result + offset, stride);
     } else {
@@ -54,6 +57,15 @@ struct Sums {
       const Vec shift = vector_of(epilogue.shift + column, v, lanes);
 #pragma GCC unroll 8
       for (int r = 0; r < kRows; ++r) at[r][v] = multiply_add(at[r][v], factor, shift);
+    }
+  }
+
+  HWY_INLINE void leak(const Epilogue& epilogue, int64_t column, int64_t lanes) {
+#pragma GCC unroll 8
+    for (int v = 0; v < kVectors; ++v) {
+      const Vec slope = vector_of(epilogue.scale + column, v, lanes);
+#pragma GCC unroll 8
+      for (int r = 0; r < kRows; ++r) at[r][v] = if_less(splat(0), at[r][v], at[r][v], at[r][v] * slope);
     }
   }
 

@@ -94,6 +94,14 @@ HWY_INLINE Vec low_bits_as_exponent(Vec x) {
   return hn::BitCast(Tag(), hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Tag>(), x)));
 }
 
+// For a positive x: its exponent field, and x with that field set as in 1.
+HWY_INLINE Vec exponent_field(Vec x) {
+  return hn::ConvertTo(Tag(), hn::ShiftRight<23>(hn::BitCast(hn::RebindToSigned<Tag>(), x)));
+}
+HWY_INLINE Vec significand(Vec x) {
+  return hn::Or(hn::AndNot(splat(std::numeric_limits<float>::infinity()), x), splat(1));
+}
+
 HWY_INLINE void transpose_4x4(const float* from, int64_t from_stride, float* to, int64_t to_stride) {
 #if HWY_TARGET == HWY_SCALAR
   for (int i = 0; i < 16; ++i) to[i % 4 * to_stride + i / 4] = from[i / 4 * from_stride + i % 4];
