@@ -7,6 +7,7 @@ option(PIROGUE_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(PIROGUE_BUILD_BENCHMARKS "Build the benchmarks" OFF)
 option(PIROGUE_BUILD_FUZZERS "Build the libFuzzer program; tests/fuzz/run sets this" OFF)
 option(PIROGUE_WITH_MPI "Build the MPI plug-in, if MPI is installed" ON)
+set(PIROGUE_PYTHON "" CACHE FILEPATH "A Python that has nanobind, for which to build the package")
 option(PIROGUE_WARNINGS_AS_ERRORS "Fail on a compiler warning" OFF)
 
 if(PIROGUE_BUILD_TESTS AND NOT PIROGUE_BUILD_TOOLS)
@@ -39,6 +40,10 @@ if(PIROGUE_BUILD_TOOLS OR PIROGUE_BUILD_EXAMPLES) # gpt2 and llama share their h
 endif()
 
 include(cmake/Install.cmake)
+
+if(PIROGUE_PYTHON OR SKBUILD)
+  add_subdirectory(python)
+endif()
 
 if(PIROGUE_BUILD_EXAMPLES)
   add_subdirectory(examples)

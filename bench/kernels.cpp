@@ -128,7 +128,7 @@ void streaming(benchmark::State& state, const Pass& pass) {
   count_work(state, pool, Limit::kCopy, sizeof(float) * 2 * 128 * 768);
 }
 PIROGUE_BENCHMARK(streaming, softmax, [](cpu::ThreadPool& pool, const float* x, float* y) {
-  tuned::softmax(kernels(), pool, x, 128, 768, y);
+  pool.run(128, [&](int64_t row, int) { kernels().softmax(x + 768 * row, 1, 768, y + 768 * row); });
 });
 PIROGUE_BENCHMARK(streaming, layer_norm, [](cpu::ThreadPool& pool, const float* x, float* y) {
   float means[128], variances[128];

@@ -2,6 +2,7 @@
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 find_package(FlatBuffers REQUIRED)
+find_program(PIROGUE_FLATC flatc REQUIRED) # the build machine's, in a cross build too
 find_package(Eigen3 REQUIRED NO_MODULE)
 find_package(hwy REQUIRED)
 find_package(nlohmann_json REQUIRED)

@@ -21,6 +21,10 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 # Programs are compiled in the same way, so that they can share a precompiled header with them.
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fPIC;-pthread>" $<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-fPIC>)
 add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-interposition>)
+# Arm's baseline has fused multiply-adds, with which the plain kernels would round otherwise than Paddle's.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-Wno-psabi>")
+endif()
 # A plug-in then takes from the libraries only what it calls.
 add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-ffunction-sections>)
 add_link_options(LINKER:--gc-sections)

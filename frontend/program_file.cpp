@@ -21,7 +21,7 @@ namespace {
 // Each binary format has a control byte among its first few.
 bool starts_as_text(std::string_view bytes) {
   const std::string start = as_utf8(bytes.substr(0, 64));
-  const auto is_control = [](char c) { return c >= 0 && c < ' ' && (c < '\t' || c > '\r'); };
+  const auto is_control = [](unsigned char c) { return c < ' ' && (c < '\t' || c > '\r'); };
   return std::none_of(start.begin(), start.end(), is_control);
 }
 

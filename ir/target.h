@@ -38,6 +38,9 @@ struct Target {
   // that the kernel can normalise.
   int64_t joined_rows = 0;
   int64_t joined_norm_bytes = 0;
+  // If it can run a depthwise convolution with its pointwise neighbours: the size from which an image between
+  // them is worth keeping in cache.
+  int64_t joined_image_bytes = 0;
   // Whether an exchange between ranks runs beside the ops after it, until an `await`.
   bool overlaps_exchanges = false;
   // Whether something other than the rank's own thread carries it out, so that it pays to fetch a weight

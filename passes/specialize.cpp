@@ -62,10 +62,33 @@ class Specializer {
     block.ops.clear();
     block.ops.reserve(ops.size());
     Emitter emitter = outer != nullptr ? Emitter(*outer, block) : Emitter(module_, block);
-    for (Op& op : ops) add(std::move(op), emitter);
+    for (Op& op : ops)
+      outer != nullptr || sized_.empty() ? add(std::move(op), emitter)
+                                         : add_naming_inputs(std::move(op), emitter);
   }
 
  private:
+  // An op that suits the declared types, and fails now, does so for the sizes of the inputs that it follows
+  // from.
+  void add_naming_inputs(Op&& op, Emitter& emitter) {
+    uint64_t sources = 0;
+    for (const ValueId id : op.regions.empty() ? op.inputs() : values_read_by(op))
+      sources |= id >= 0 && id < std::ssize(sources_) ? sources_[id] : 0;
+    for (const ValueId id : op.results) sources_[id] |= sources;
+    try {
+      add(std::move(op), emitter);
+    } catch (const Error& error) {
+      std::string inputs;
+      for (size_t i = 0; i < sized_.size(); ++i) {
+        if ((sources >> i % 64 & 1) != 0) inputs += (inputs.empty() ? "" : ", and ") + sized_[i];
+      }
+      if (inputs.empty()) throw;
+      const std::string_view cause =
+          std::string_view(error.what()).substr(error.location().empty() ? 0 : error.location().size() + 2);
+      throw Error(error.kind(), fmt::format("{}, when {}", cause, inputs), error.location());
+    }
+  }
+
   void add(Op&& op, Emitter& emitter) {
     if (op.is(OpKind::Parameter)) return emitter.keep(std::move(op));
     if (op.is(OpKind::Data)) located(op.location, "", [&] { bind_input(op); });
@@ -142,6 +165,11 @@ class Specializer {
     const int64_t levels = op.attrs.integer("lod_level");
     if (levels > 0 && type.lod.empty() && type.is_static() && type.rank() > 0) {
       type.lod = single_sequence(levels, type.shape[0]);
+    }
+    if (declared.shape != type.shape) {
+      sources_.resize(module_.values.size());
+      sources_[op.results[0]] = uint64_t{1} << sized_.size() % 64;
+      sized_.push_back(fmt::format("the input '{}' is {}", name, to_string(type)));
     }
     declared = type;
     op.attrs.set("flexible", false);  // its sizes are about to be folded into other ops
@@ -224,6 +252,8 @@ class Specializer {
   std::unordered_map<ValueId, Shape> stated_;
   std::map<std::string, ValueId> states_;
   int loop_turns_ = 0;
+  Strings sized_;                  // the inputs whose sizes were open, in words
+  std::vector<uint64_t> sources_;  // by value, a bit for each of those that it follows from
 };
 
 }  // namespace

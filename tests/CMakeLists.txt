@@ -9,6 +9,8 @@ if(PIROGUE_SANITIZE STREQUAL address)
   add_compile_options(-fno-sanitize=all -g0)
 endif()
 add_compile_definitions(PIROGUE_SANITIZED=$<BOOL:${PIROGUE_SANITIZE}>)
+# There property tests run a share of their cases.
+add_compile_definitions(PIROGUE_SLOW_BUILD=$<OR:$<BOOL:${PIROGUE_SANITIZE}>,$<BOOL:${CMAKE_CROSSCOMPILING}>>)
 if(COMMAND pirogue_precompile)
   pirogue_precompile(test_headers <fstream> <random> <gmock/gmock.h>)
   target_link_libraries(test_headers PRIVATE GTest::gmock)
@@ -54,9 +56,9 @@ if(TARGET pirogue_mpi)
   add_subdirectory(mpi)
 endif()
 
-set(conform flatbuffers::flatc --conform ${CMAKE_CURRENT_SOURCE_DIR}/samples/version1.fbs)
+set(conform ${PIROGUE_FLATC} --conform ${CMAKE_CURRENT_SOURCE_DIR}/samples/version1.fbs)
 add_test(NAME Schema.ConformsToVersion1 COMMAND ${conform} ${PROJECT_SOURCE_DIR}/schema/program.fbs)
-add_test(NAME Schema.ConformsToVersion2 COMMAND flatbuffers::flatc --conform ${CMAKE_CURRENT_SOURCE_DIR}/samples/version2.fbs
+add_test(NAME Schema.ConformsToVersion2 COMMAND ${PIROGUE_FLATC} --conform ${CMAKE_CURRENT_SOURCE_DIR}/samples/version2.fbs
                                                 ${PROJECT_SOURCE_DIR}/schema/program.fbs)
 # The check can fail: this copy of the old schema retypes a field.
 file(READ samples/version1.fbs schema)
@@ -65,6 +67,9 @@ file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/retyped.fbs "${schema}")
 add_test(NAME Schema.ARetypedFieldDoesNotConform COMMAND ${conform} ${CMAKE_CURRENT_BINARY_DIR}/retyped.fbs)
 set_tests_properties(Schema.ARetypedFieldDoesNotConform PROPERTIES PASS_REGULAR_EXPRESSION "types differ for field")
 
+if(TARGET pirogue_python)
+  add_subdirectory(python)
+endif()
 add_subdirectory(docs)
 add_subdirectory(install)
 

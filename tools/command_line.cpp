@@ -27,7 +27,7 @@ void add_program_options(CLI::App& app, ProgramOptions& options) {
   add_repeatable(app, "--params", options.params, "FILE",
                  "Weights: .safetensors, .pdiparams, .npz, a folder, or `random`");
   add_repeatable(app, "--input", options.inputs, "[NAME=]VALUE",
-                 "FILE.npy, FILE.npz, random, or random:1x3x48x192");
+                 "FILE.npy, FILE.npz, [[320,320]], random, or random:1x3x48x192");
   add_repeatable(app, "--lod", options.lods, "[NAME=]0,2,5", "An input's sequence offsets; once a level");
   add_repeatable(app, "--rows", options.rows, "[NAME=]IDS", "A selected-rows input's ids: FILE.npy or 0,4,7");
   app.add_option("--mesh", options.mesh, "The mesh, for a program with none")->type_name("dp=2,tp=2");
@@ -106,6 +106,7 @@ struct RunCommand {
 
 RunCommand::RunCommand() {
   add_program_options(app, options);
+  app.add_flag("--info", options.info, "Lists the inputs, outputs, ops and weights, and runs nothing");
   app.add_option("--output", options.output, "Writes one .npy for each fetch")->type_name("DIR");
   add_count(app, "--threads", options.compile.threads, 1, kMostThreads,
             "The total over all ranks; one a core by default");

@@ -40,6 +40,7 @@ struct ProgramOptions {
 
 struct RunOptions : ProgramOptions {
   std::optional<std::string> output;
+  bool info = false;
   bool check = false;
   std::optional<double> tolerance;
   int steps = 0;  // with none there is one run, and no history

@@ -13,6 +13,7 @@
 #include "ir/support/suggest.h"
 #include "tools/batches.h"
 #include "tools/random_data.h"
+#include "tools/written_tensor.h"
 
 namespace pirogue::tools {
 namespace {
@@ -88,7 +89,7 @@ GivenInputs::GivenInputs(const ProgramOptions& options, const Module& module, No
     Given& given = entry.second;
     if (given.source.empty()) continue;
     located(given.location, fmt::format("the input '{}' ({})", given.name, given.source),
-            [&] { given.complete(notes); });
+            [&] { given.complete(module, notes); });
   }
 }
 
@@ -115,7 +116,8 @@ GivenInputs::Assignment GivenInputs::split(std::string_view flag, const std::str
   }
   std::vector<Assignment> usable = readings;
   std::erase_if(usable, [](const Assignment& reading) {
-    return !is_random(reading.value) && !is_written_out(reading.value) && !is_there(reading.value);
+    return !is_random(reading.value) && !is_written_out(reading.value) && !looks_written_out(reading.value) &&
+           !is_there(reading.value);
   });
   if (usable.size() > 1) {
     fail("{} {} may mean '{}' or '{}'; write ./ before the file's name", flag, text, usable[0].value,
@@ -138,6 +140,11 @@ void GivenInputs::add_input(const Assignment& assignment, Notes& notes) {
   const std::string& value = assignment.value;
   if (value.empty()) fail("--input {}=: a file or `random` must follow", target("--input", assignment).name);
   if (is_random(value)) return target("--input", assignment).take(value, std::nullopt);
+  if (looks_written_out(value) && !is_there(value)) {
+    Given& given = target("--input", assignment);
+    return given.take(value, located(given.location, fmt::format("the input '{}' ({})", given.name, value),
+                                     [&] { return written_tensor(value, given.declared.dtype); }));
+  }
   refuse_mistyped_random(value);
   if (assignment.input == nullptr && inputs_.contains(value) && !is_there(value))
     fail("--input {0}: write it as {0}=FILE.npy or {0}=random", value);
@@ -178,8 +185,8 @@ void GivenInputs::Given::take(const std::string& from, std::optional<Tensor> ele
 }
 
 // Finds its shape and converts its elements, once its offsets and rows are known too.
-void GivenInputs::Given::complete(Notes& notes) {
-  if (declared.kind == ValueKind::List) fail("a list can be fed only from C++");
+void GivenInputs::Given::complete(const Module& module, Notes& notes) {
+  if (declared.kind == ValueKind::List) fail("a list can be fed only from C++ or Python");
   if (rows && declared.kind != ValueKind::SelectedRows)
     fail("it is {}, so it takes no --rows", to_string(declared));
   if (loaded) {
@@ -188,7 +195,7 @@ void GivenInputs::Given::complete(Notes& notes) {
     shape = declared.shape;
     if (rows) shape[0] = std::ssize(*rows);
     if (!is_static(shape))
-      fail("it is {}; give its sizes, as in {}", to_string(declared), random_source(declared.shape));
+      fail("it is {}; give its sizes, as in {}", to_string(declared), random_source(module, declared.shape));
   } else {
     shape = parse_shape(source.substr(source.find(':') + 1));
   }
@@ -232,15 +239,25 @@ std::map<std::string, Type> GivenInputs::types() const {
 
 Inputs GivenInputs::tensors(const Module& module) const {
   std::vector<Type> random_types;
+  std::vector<const Given*> missing;
   for (const Op* data : ops_of(module, OpKind::Data)) {
     const Given& given = inputs_.at(data->attrs.string("name"));
-    if (given.source.empty()) {
-      fail_at(given.location,
-              "the input '{0}' is missing; give it with --input {0}=FILE.npy or --input {0}={1}{2}",
-              given.name, random_source(given.declared.shape), unused_arrays_);
-    }
+    if (given.source.empty()) missing.push_back(&given);
     if (!given.loaded) random_types.push_back({given.declared.dtype, given.shape});
   }
+  if (missing.size() == 1) {
+    fail_at(missing[0]->location,
+            "the input '{0}' is missing; give it with --input {0}=FILE.npy or --input {0}={1}{2}",
+            missing[0]->name, random_source(module, missing[0]->declared.shape), unused_arrays_);
+  }
+  std::string listed, options;
+  for (const Given* given : missing) {
+    listed += fmt::format("{}'{}'", listed.empty() ? "" : ", ", given->name);
+    options += fmt::format(" --input {}={}", given->name, random_source(module, given->declared.shape));
+  }
+  if (!missing.empty())
+    fail_at(program_, "the inputs {} are missing; give each with --input NAME=FILE.npy, or try{}{}", listed,
+            options, unused_arrays_);
   require_room_for(random_types, "--input random");
   Inputs tensors;
   for (const Op* data : ops_of(module, OpKind::Data)) {

@@ -39,7 +39,7 @@ class GivenInputs {
     std::optional<Ints> rows;
 
     void take(const std::string& from, std::optional<Tensor> elements);
-    void complete(Notes& notes);
+    void complete(const Module& module, Notes& notes);
     int64_t height() const;
     Tensor with_structure(const Tensor& elements) const;
   };

@@ -86,7 +86,22 @@ Json profile_json(const Profile& profile) {
   return json;
 }
 
+Json types_json(const ProgramInfo::NamedTypes& types) {
+  Json json = Json::array();
+  for (const auto& [name, type] : types)
+    json.push_back({{"name", name}, {"dtype", to_string(type.dtype)}, {"shape", type.shape}});
+  return json;
+}
+
 }  // namespace
+
+std::string info_json(const ProgramInfo& info) {
+  return dumped({{"inputs", types_json(info.inputs)},
+                 {"outputs", types_json(info.outputs)},
+                 {"ops", info.op_counts},
+                 {"parameters", info.parameters.size()},
+                 {"parameter_bytes", info.parameter_bytes}});
+}
 
 std::string summary_json(const RunSummary& summary) {
   Json json = {{"outputs", Json::array()},

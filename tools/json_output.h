@@ -4,10 +4,12 @@
 
 #include <string>
 
+#include "pirogue/inspect.h"
 #include "tools/run_summary.h"
 
 namespace pirogue::tools {
 
 std::string summary_json(const RunSummary& summary);
+std::string info_json(const ProgramInfo& info);
 
 }  // namespace pirogue::tools

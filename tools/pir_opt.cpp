@@ -72,7 +72,7 @@ void stop_before_sharding(Strings& passes, const Module& module, const Op& input
       "the input '{0}' is {1}, and shards cannot be planned for dynamic dims; give its sizes with "
       "--input {0}={2}",
       input.attrs.string("name"), to_string(module.type(input.results[0])),
-      random_source(module.type(input.results[0]).shape));
+      random_source(module, module.type(input.results[0]).shape));
   if (options.passes || options.rank || saves_all_ranks(options) || options.explain ||
       !options.report.empty())
     fail_at(input.location, "{}", cause);

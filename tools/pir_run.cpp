@@ -194,6 +194,10 @@ void run_as_launched(int argc, char** argv, Notes& notes) {
   try {
     options = parse_run_options(argc, argv);
     if (!options) return;
+    if (options->info) {
+      const ProgramInfo info = load_info(*options, notes);
+      return print_output(options->json ? info_json(info) : to_string(info));
+    }
     if (!options->no_mpi) job = launched_job(JobUser::Tool, options->compile.timeout_seconds);
     run(*options, job, notes);
   } catch (const std::exception& error) {

@@ -31,7 +31,7 @@ Problem problem_for(const ProgramOptions& options, const Module& module, const s
     if (is_static(type.shape) || context.inputs.contains(name)) continue;
     fail_at(data->location,
             "the input '{0}' is {1}, and planning needs its sizes; give them with --input {0}={2}", name,
-            to_string(type), random_source(type.shape));
+            to_string(type), random_source(module, type.shape));
   }
   return {module, given, context, cluster_for(options)};
 }

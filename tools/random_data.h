@@ -5,12 +5,13 @@
 #include <string>
 #include <vector>
 
-#include "ir/type.h"
+#include "ir/module.h"
 
 namespace pirogue::tools {
 
-// An --input value that fits a declared shape, to show in a message: "random:8x3" for [?, 3].
-std::string random_source(const Shape& shape);
+// An --input value for an input of `module` with that declared shape, to show in a message: "random:8x3" for
+// [?, 3]. The sizes are ones that the program takes, or SIZE where none was found.
+std::string random_source(const Module& module, const Shape& shape);
 
 // Fails if `path` names no file, and is nearly `random` or `random:SIZES`.
 void refuse_mistyped_random(const std::string& path);

@@ -13,6 +13,8 @@
 namespace pirogue::tools {
 namespace {
 
+Module global_of(const Module& program) { return program.rank ? interface_of(program) : program; }
+
 Module runnable(Module loaded, const RunOptions& options) {
   if (loaded.rank && (options.check || options.verbose))
     fail_at(loaded.source, "{} needs the global program, not that of a rank",
@@ -40,7 +42,6 @@ void refuse_too_many_threads(const RunOptions& options, const Module& program) {
 }  // namespace
 
 Work load_work(const RunOptions& options, std::optional<int> own_rank, Progress& progress, Notes& notes) {
-  const auto global_of = [](const Module& program) { return program.rank ? interface_of(program) : program; };
   progress.show("reading the program");
   std::vector<Module> programs = read_programs(options, own_rank);
   if (options.automatic && !own_rank) refuse_too_many_threads(options, programs[0]);
@@ -62,6 +63,21 @@ Work load_work(const RunOptions& options, std::optional<int> own_rank, Progress&
     work.loss = loss - work.output_names.begin();
   for (Module& program : programs) work.programs.emplace_back(std::move(program));
   return work;
+}
+
+ProgramInfo load_info(const RunOptions& options, Notes& notes) {
+  const Program program(read_programs(options, std::nullopt)[0]);
+  const Program global(global_of(program.module()));
+  InputTypes types;
+  for (const auto& [name, type] : GivenInputs(options, global.module(), notes).types())
+    types[name] = {type.dtype, type.shape, type.lod};
+  ProgramInfo info = describe(global, types);
+  if (!program.module().rank) return info;
+  // The ops and weights are the rank's own.
+  ProgramInfo local = describe(program);
+  local.inputs = info.inputs;
+  local.outputs = info.outputs;
+  return local;
 }
 
 Model model_for(const Work& work, const CompileOptions& options, const std::optional<Job>& job,

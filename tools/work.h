@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "pirogue/inspect.h"
 #include "pirogue/job.h"
 #include "tools/command_line.h"
 #include "tools/progress.h"
@@ -22,6 +23,9 @@ struct Work {
 
 // `own_rank` is that of a process in a job.
 Work load_work(const RunOptions& options, std::optional<int> own_rank, Progress& progress, Notes& notes);
+
+// For --info, which needs no weights. The outputs' types follow from the inputs that are given, if any are.
+ProgramInfo load_info(const RunOptions& options, Notes& notes);
 
 // Unlike a library's model, it gives a job's outputs to the first process alone, and ends the process at once
 // if a thread rank times out.

@@ -30,7 +30,7 @@ PUBLISHED = {
     "bisenet_graph": ("BiSeNet *", "1x3x512x512"),
     "mobilefacenet_graph": ("MobileFaceNet *", "1x3x112x112"),
     "se_resnext50_graph": ("SE-ResNeXt-50 *", "1x3x224x224"),
-    "slim_int8_mobilenet_v1_graph": ("MobileNetV1, quantised *", "1x3x224x224"),
+    "slim_int8_mobilenet_v1_graph": ("MobileNetV1 from PaddleSlim *", "1x3x224x224"),
     "uvdoc_graph": ("UVDoc *", "1x3x712x488"),
     "watermeter_seg_graph": ("DeepLab for water meters *", "1x3x512x512"),
     "red_cells_det_graph": ("YOLOv3 *", "1x3x608x608"),
@@ -60,7 +60,7 @@ class ImageModel:
         shape = [int(n) for n in self.shape.split("x")]
         if self.folder.name == "uvdoc_graph":
             # It resamples its input, so that noise would magnify the last bits of its coordinates.
-            return np.sin(np.indices(shape).sum(axis=0) / 9).astype("f4")
+            return np.asarray(np.sin(np.indices(shape).sum(axis=0) / 9), "f4")
         return np.random.default_rng(0).uniform(-1, 1, shape).astype("f4")
 
     def feeds(self, names: list[str]) -> dict[str, Array]:
@@ -84,6 +84,10 @@ class ImageModel:
             cache.mkdir(parents=True, exist_ok=True)
             combined.write_bytes(b"".join(file.read_bytes() for file in weights))
             shutil.copyfile(programs[0], program)
+            if self.folder.name == "slim_int8_mobilenet_v1_graph":
+                subprocess.run(
+                    [PYTHONS[".pdmodel"], Path(__file__).with_name("unfuse.py"), program], check=True
+                )
         return program, combined
 
     def onnx(self) -> Path | None:

@@ -28,6 +28,23 @@ InputTypes input_types(const Inputs& inputs);
 // In fetch order. A dim is kDynamic if it depends on data, or on a size that is not given.
 std::vector<TensorType> output_types(const Program& program, const InputTypes& inputs = {});
 
+// What `pir-run --info` prints.
+struct ProgramInfo {
+  using NamedTypes = std::vector<std::pair<std::string, TensorType>>;
+
+  NamedTypes inputs;
+  NamedTypes outputs;
+  NamedTypes parameters;
+  int64_t parameter_bytes = 0;
+  std::map<std::string, int64_t> op_counts;
+  std::vector<Mesh> meshes;
+  int ranks = 1;
+};
+// The types are as declared, or with `inputs` as they follow from those. With none, it also serves a legacy
+// model that has ops which Pirogue lacks.
+ProgramInfo describe(const Program& program, const InputTypes& inputs = {});
+std::string to_string(const ProgramInfo& info);
+
 // A program with the shardings and the moves that a Model gives it for these inputs, in the precision of
 // `options`. It needs no weights and no device.
 class ShardedProgram {

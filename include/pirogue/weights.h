@@ -18,4 +18,8 @@ enum class Narrowing : uint8_t {
 // after. A weight that is not finite, or too large for the format, is an error when it is narrowed.
 Program narrow_weights(const Program& program, WeightFormat format, Narrowing when = Narrowing::AtLoad);
 
+// The program with made-up values for the parameters that have none, as `--params random` gives them. They
+// are the same every time.
+Program with_random_weights(const Program& program);
+
 }  // namespace pirogue

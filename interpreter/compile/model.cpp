@@ -1,3 +1,4 @@
+#include <fmt/ranges.h>
 #include <sched.h>
 
 #include "interpreter/compile/loader.h"
@@ -131,6 +132,11 @@ std::vector<Type> Model::Impl::types_of(const Inputs& inputs) const {
   if (inputs.size() != inputs_.size()) {
     for (const Op* op : inputs_) names += (names.empty() ? "" : ", ") + op->attrs.string("name");
   }
+  Strings missing;
+  for (const Op* op : inputs_) {
+    if (!inputs.contains(op->attrs.string("name"))) missing.push_back("'" + op->attrs.string("name") + "'");
+  }
+  if (missing.size() > 1) fail_at(module_.source, "the inputs {} are missing", fmt::join(missing, ", "));
   std::vector<Type> types;
   for (const Op* op : inputs_) {
     const std::string& name = op->attrs.string("name");

@@ -169,6 +169,13 @@ ConvGeometry fused_conv_geometry(const Signature& op) {
   return conv;
 }
 
+bool is_pointwise(const ConvGeometry& conv) {
+  const auto fits = [](const SlidingAxis& axis) {
+    return axis.kernel == 1 && axis.stride == 1 && axis.pad_before == 0 && axis.input == axis.output;
+  };
+  return conv.groups == 1 && fits(conv.axes[0]) && fits(conv.axes[1]);
+}
+
 bool fits_winograd(const ConvGeometry& conv) {
   const auto fits = [](const SlidingAxis& axis) {
     return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;

@@ -18,6 +18,8 @@ std::optional<FusedActivation> as_activation(const OpDef& def, const Attrs& attr
 
 // Of fused_conv2d and fused_depthwise_conv2d.
 ConvGeometry fused_conv_geometry(const Signature& op);
+// Whether each output pixel is a product of the input pixel at its place.
+bool is_pointwise(const ConvGeometry& conv);
 // Whether Winograd's F(4x4, 3x3) can compute the convolution.
 bool fits_winograd(const ConvGeometry& conv);
 

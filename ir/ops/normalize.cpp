@@ -1,5 +1,7 @@
 // Softmax and the norm layers.
 
+#include <numeric>
+
 #include "ir/gradients/gradients.h"
 #include "ir/ops/channels_last.h"
 #include "ir/ops/support.h"
@@ -197,6 +199,9 @@ Types infer_instance_norm(const Signature& op) {
 
 Values expand_instance_norm(Emitter& emitter, const Signature& op, const Values& operands) {
   const Type& x = op.operand(0);
+  if (x.rank() == 4 && x.size() > 0)
+    return {
+        emitter.emit("group_norm", operands, {{"groups", x.shape[1]}, {"epsilon", op.attrs.at("epsilon")}})};
   const Shape spatial = x.rank() > 2 ? x.shape : Shape{x.shape[0], x.shape[1], 1};
   const ValueId unit = standardize(emitter, reshape_to(emitter, operands[0], spatial),
                                    dims_from(2, static_cast<int>(spatial.size())), op.attrs.number("epsilon"))
@@ -245,6 +250,23 @@ Values expand_group_norm(Emitter& emitter, const Signature& op, const Values& op
   const ValueId unit = divide_by_deviation(emitter, centred, variance, op.attrs.number("epsilon"));
   return {cast_to(emitter, scale_and_shift(emitter, unit, operands, 1, per_channel_shape(type, channel)),
                   type.dtype)};
+}
+
+// Split along any dim but the batch, it is its expansion, whose means are small.
+Rule group_norm_rule(const Signature& op) {
+  Rule rule = Rule::whole(op);
+  for (int dim = 0; dim < op.result().rank(); ++dim)
+    rule.operands[0][dim] = rule.results[0][dim] = {
+        rule.add_factor(op.result().shape[dim], dim == 0 ? FactorKind::Parallel : FactorKind::Normalized)};
+  rule.expand_split = [op](Emitter& emitter, const Values& operands, const auto& /*shards*/) {
+    return expand_group_norm(emitter, op, operands);
+  };
+  rule.split_cost = [op](const std::vector<int>& shards) {
+    const double ranks = std::accumulate(shards.begin() + 1, shards.end(), 1.0, std::multiplies());
+    const auto means = static_cast<double>(op.result().shape[0] * op.result().shape[channel_dim_of(op)]);
+    return SplitCost{3 * 2 * sizeof(float) * means * (ranks - 1), 3};
+  };
+  return rule;
 }
 
 OpDef softmax_op(const char* name, const char* summary, Terms (*gradient)(const Backward&)) {
@@ -344,8 +366,13 @@ void declare_normalize_ops(OpDefs& ops) {
       .summary = "Standardizes each group of channels of each sample, then scales and shifts each channel.",
       .operands = {"x", "scale?", "bias?"},
       .attrs = {epsilon, {"groups", AttrKind::Int}, data_format},
+      .traits = kExpandsLate,
       .infer = infer_group_norm,
+      .rule = group_norm_rule,
       .expand = expand_group_norm,
+      .channels_last = ChannelsLast::WithFirst,
+      .to_channels_last = move_data_format,
+      .overwrites = [](const Signature&) { return std::optional(0); },
       .examples = {"f32[$n, 6, $h, $w], f32[6], f32[6] {groups = 2}",
                    R"(f32[$n, $h, $w, 12] {groups = 4, data_format = "NHWC"})"},
   });

@@ -58,6 +58,7 @@ namespace pirogue {
   FAMILY(scatter)                   \
   FAMILY(search)                    \
   FAMILY(selecting)                 \
+  FAMILY(separable)                 \
   FAMILY(set_value)                 \
   FAMILY(slice)                     \
   FAMILY(special)                   \

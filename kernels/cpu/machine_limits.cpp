@@ -7,37 +7,10 @@
 
 #include "ir/host_tensor.h"
 #include "kernels/cpu/streaming_store.h"
+#include "kernels/cpu/tuned/vector_kernels.h"
 
 namespace pirogue::cpu {
 namespace {
-
-#if defined(__x86_64__)
-constexpr int64_t kRounds = 100'000;
-constexpr int64_t kChains = 12;
-
-// In assembly, so that the compiler can neither drop the work nor narrow it. Both return their flops.
-__attribute__((target("avx2,fma"))) int64_t multiply_add_256() {
-  asm volatile(
-      "vzeroall; mov %0, %%rax\n"
-      "1: .irp chain, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11\n"
-      "vfmadd231ps %%ymm15, %%ymm15, %%ymm\\chain\n"
-      ".endr; dec %%rax; jnz 1b; vzeroupper" ::"i"(kRounds)
-      : "rax", "cc", "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm8", "xmm9", "xmm10",
-        "xmm11", "xmm12", "xmm13", "xmm14", "xmm15");
-  return kRounds * kChains * 16;
-}
-
-__attribute__((target("avx512f"))) int64_t multiply_add_512() {
-  asm volatile(
-      "vzeroall; mov %0, %%rax\n"
-      "1: .irp chain, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11\n"
-      "vfmadd231ps %%zmm15, %%zmm15, %%zmm\\chain\n"
-      ".endr; dec %%rax; jnz 1b; vzeroupper" ::"i"(kRounds)
-      : "rax", "cc", "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm8", "xmm9", "xmm10",
-        "xmm11", "xmm12", "xmm13", "xmm14", "xmm15");
-  return kRounds * kChains * 32;
-}
-#endif
 
 // The best of several tries, since whatever else the machine does can only slow one down.
 template <class Work>
@@ -55,11 +28,8 @@ double best_rate(int tries, const Work& work) {
 }  // namespace
 
 int64_t saturate_multiply_add() {
-#if defined(__x86_64__)
-  if (__builtin_cpu_supports("avx512f")) return multiply_add_512();
-  if (__builtin_cpu_supports("fma") && __builtin_cpu_supports("avx2")) return multiply_add_256();
-#endif
-  return 0;
+  float kept = 1;
+  return tuned::best_vector_kernels().saturate_multiply_add(&kept);
 }
 
 MachineLimits measure_limits(ThreadPool& pool) {

@@ -6,13 +6,12 @@
 
 namespace pirogue::cpu {
 
-// Keeps one core's f32 multiply-add units busy for a fraction of a millisecond. Returns the flops done, or 0
-// on a processor that it has no loop for.
+// Keeps one core's f32 multiply-add units busy for a fraction of a millisecond. Returns the flops done.
 int64_t saturate_multiply_add();
 
 // What a pool's threads can do together at best, in a second.
 struct MachineLimits {
-  double flops = 0;         // 0 if unknown
+  double flops = 0;
   double bytes = 0;         // read plus written, in a copy too large for a cache
   double cached_bytes = 0;  // the same, in one that stays in each core's own
 };

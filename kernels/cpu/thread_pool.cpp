@@ -1,5 +1,7 @@
 #include "kernels/cpu/thread_pool.h"
 
+#include <hwy/cache_control.h>
+
 #include <algorithm>
 #include <atomic>
 #include <exception>
@@ -13,18 +15,12 @@
 namespace pirogue::cpu {
 namespace {
 
-void relax() {
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#endif
-}
-
 template <class Ready>
 bool spin_until(Spinner& spinner, const Ready& ready) {
   return spinner.spin([&] {
     for (int poll = 0; poll < 256; ++poll) {
       if (ready()) return true;
-      relax();
+      hwy::Pause();
     }
     return false;
   });

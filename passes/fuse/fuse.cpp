@@ -8,6 +8,7 @@
 #include "passes/fuse/decoder.h"
 #include "passes/fuse/fusion_groups.h"
 #include "passes/fuse/huge_factors.h"
+#include "passes/fuse/join_convolutions.h"
 #include "passes/fuse/narrow_matrices.h"
 #include "passes/fuse/support.h"
 #include "passes/pass.h"
@@ -307,6 +308,7 @@ void fuse(Module& module, const PassContext& context) {
     return Values{GroupEmitter(*group, target, exact, narrow, emitter).emit()};
   });
   remove_dead_ops(module);
+  if (target.joined_image_bytes > 0 && context.sizes != Sizes::Open) join_convolutions(module, target);
   if (target.joined_rows > 0) join_products(module, target);
 }
 

@@ -40,6 +40,11 @@ if(TARGET pirogue_mpi)
   set(environment MPIEXEC=${MPIEXEC_EXECUTABLE} ${mpi_settings})
 endif()
 
+if(TARGET pirogue_python)
+  get_directory_property(python_settings DIRECTORY ../python DEFINITION python_settings)
+  list(APPEND environment PYTHON=${PIROGUE_PYTHON} ${python_settings})
+endif()
+
 foreach(page ${pages})
   add_test(NAME Docs.Blocks/${page} COMMAND ${here}/check-blocks ${PROJECT_BINARY_DIR} ${page}
            WORKING_DIRECTORY ${root})

@@ -65,7 +65,8 @@ TEST(Saving, WithNoRoomLeavesTheOldFileAndNothingElse) {
 }
 
 TEST(Saving, WithNoMemoryLeavesTheOldFileAndNothingElse) {
-  if (PIROGUE_SANITIZED) GTEST_SKIP() << "a sanitizer cannot run under a limit on the address space";
+  if (PIROGUE_SLOW_BUILD)
+    GTEST_SKIP() << "neither a sanitizer nor qemu runs under a limit on the address space";
   const Scratch scratch;
   Module module = Program::parse("program { legacy.a() }").module();
   // To print them takes 512 MiB at once. They are never read.

@@ -119,7 +119,7 @@ Tensor rough_tensor(Random& random, DType dtype, const Shape& shape) {
 
 // The expected pieces are put together on one thread, with no communicator and in one round.
 TEST(Communicator, GivesTheSameBitsAndCountsForAnyMove) {
-  for (uint64_t seed = 0; seed < (PIROGUE_SANITIZED ? 100 : 400); ++seed) {
+  for (uint64_t seed = 0; seed < (PIROGUE_SLOW_BUILD ? 100 : 400); ++seed) {
     Random random(seed);
     Type type{random.pick(std::vector{DType::F32, DType::F16, DType::F64, DType::I8, DType::Bool})};
     for (int64_t dims = random.between(0, 3); dims > 0; --dims) type.shape.push_back(random.between(0, 13));

@@ -19,6 +19,7 @@
 #include "pirogue/pirogue.h"
 #include "tests/interpreter/live_heap.h"
 #include "tests/support/float_vectors.h"
+#include "tests/support/programs.h"
 #include "tests/support/scratch.h"
 
 namespace pirogue::testing {
@@ -389,6 +390,23 @@ TEST(Embedded, ReadsAndWritesNumbersAlikeUnderADecimalComma) {
   Session session{Model(Program::load(scratch.path("scale.pir")))};
   EXPECT_THAT(floats(session.run({{"x", read_npy(scratch.path("x.npy"))}})[0]), ::testing::Each(1235.75F));
   EXPECT_STREQ(std::setlocale(LC_NUMERIC, nullptr), "comma");
+}
+
+TEST(Interruption, StopsAnEndlessLoopOnTheCallersThreadAndLeavesTheSessionUsable) {
+  for (const int ranks : {1, 3}) {
+    Session session(Model(program_on(ranks, R"(%go = data() {name = "go"} : bool[]
+        %y = while(%go, %go) : bool[] do (%again : bool[]) { yield(%again, %again) })")));
+    session.stop_when([caller = std::this_thread::get_id(), asked = 0]() mutable {
+      EXPECT_EQ(std::this_thread::get_id(), caller);
+      return ++asked == 2;
+    });
+    EXPECT_THAT(
+        [&] {
+          session.run({{"go", Tensor::of<bool>({}, {true})}});
+        },
+        ::testing::ThrowsMessage<Error>(::testing::HasSubstr("the run was interrupted")));
+    EXPECT_FALSE(session.run({{"go", Tensor::of<bool>({}, {false})}})[0].values<bool>()[0]);
+  }
 }
 
 }  // namespace

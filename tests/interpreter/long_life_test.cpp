@@ -32,7 +32,7 @@ class LongLife : public ::testing::TestWithParam<int> {};
 
 TEST_P(LongLife, AHundredThousandRunsDoNotGrow) {
   // A sanitizer is slow, but counts to the byte; malloc counts the blocks that its threads keep at hand.
-  constexpr int kRuns = PIROGUE_SANITIZED ? 5'000 : 100'000;
+  constexpr int kRuns = PIROGUE_SLOW_BUILD ? 5'000 : 100'000;
   constexpr int kRunsPerFailure = 10;
   // Half of what the failed runs would lose if each kept malloc's smallest block.
   constexpr int64_t kAllowed = kRuns / kRunsPerFailure * 16;

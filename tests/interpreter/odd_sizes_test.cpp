@@ -41,7 +41,7 @@ TEST(OddSizes, AreRefusedOrComputedRightly) {
     if (def.has(kInternal) || (only != nullptr && def.name != only)) continue;
     for (const std::string& example : def.examples) {
       for (const std::string& variant : odd_variants(example)) {
-        if (PIROGUE_SANITIZED && ++variants % 7 != 0) continue;
+        if (PIROGUE_SLOW_BUILD && ++variants % 7 != 0) continue;
         ProgramGenerator generator(std::hash<std::string>()(def.name + variant));
         if (!generator.add(def, variant)) continue;
         ++accepted;

@@ -5,9 +5,9 @@
 #include <atomic>
 #include <filesystem>
 
-#include "frontend/data/random.h"
 #include "interpreter/compile/model_impl.h"
 #include "interpreter/cpu/cpu_program.h"
+#include "pirogue/weights.h"
 #include "tests/interpreter/live_heap.h"
 #include "tests/support/float_vectors.h"
 #include "tests/support/published.h"
@@ -38,12 +38,6 @@ namespace {
 using ::testing::ElementsAre;
 
 const std::string kModels = published_model("");
-
-Program with_random_weights(const Program& program) {
-  Module module = program.module();
-  fill_random_weights(module);
-  return Program(std::move(module));
-}
 
 void expect_no_allocation(const Program& program, const Inputs& inputs) {
   if (!PIROGUE_COUNTS_ALLOCATIONS) GTEST_SKIP() << "allocations are not counted in this build";
@@ -152,8 +146,8 @@ size_t loaded_bytes(const std::vector<std::weak_ptr<const Executable>>& executab
   return bytes;
 }
 
-void expect_bounded_cache(const Program& program, int64_t widths) {
-  const Model model(program, {.threads = 1});
+void expect_bounded_cache(const Program& program, int64_t widths, int64_t cache_bytes) {
+  const Model model(program, {.threads = 1, .cache_bytes = cache_bytes});
   std::vector<std::weak_ptr<const Executable>> executables;
   int64_t heap_when_full = 0;
   for (int64_t i = 0; i < widths; ++i) {
@@ -161,9 +155,8 @@ void expect_bounded_cache(const Program& program, int64_t widths) {
     if (i == 50) heap_when_full = live_heap_bytes();
   }
   EXPECT_EQ(model.plans_compiled(), widths);
-  EXPECT_EQ(std::count_if(executables.begin(), executables.end(),
-                          [](const auto& executable) { return !executable.expired(); }),
-            32);
+  EXPECT_TRUE(executables[widths - 50].expired());
+  EXPECT_FALSE(executables[widths - 5].expired());
   EXPECT_GT(loaded_bytes({executables.back()}), 0);
   EXPECT_EQ(loaded_bytes(executables), loaded_bytes({executables.back()}));
   EXPECT_LE(live_heap_bytes(), heap_when_full + (1 << 20));
@@ -177,12 +170,31 @@ TEST(ManySizes, ShareTheirPackedWeightsInABoundedCache) {
       fetch(%y) {name = "y"}
     })",
                                                           "conv.pir")),
-                       100);
+                       100, 300 << 10);
 }
 
 TEST(ManySizes, AThousandWidthsOfThePublishedRecogniser) {
   if (!std::filesystem::exists(kModels)) GTEST_SKIP() << "there is no " << kModels;
-  expect_bounded_cache(Program::load(kModels + "ppocr_v2_rec_french"), PIROGUE_SANITIZED ? 60 : 1000);
+  expect_bounded_cache(Program::load(kModels + "ppocr_v2_rec_french"), PIROGUE_SLOW_BUILD ? 60 : 1000,
+                       8 << 20);
+}
+
+TEST(ManySizes, FortyWidthsAreCompiledOnceAndTakeTheMemoryThatIsAllowed) {
+  if (!std::filesystem::exists(kModels)) GTEST_SKIP() << "there is no " << kModels;
+  const Program program = Program::load(kModels + "ppocr_v2_rec_french");
+  const auto growth_over_two_turns = [](const Model& model) {
+    int64_t first = 0;
+    for (int64_t i = 0; i < 80; ++i) {
+      model.impl()->executable_for({{DType::F32, {1, 3, 32, 64 + i % 40}}});
+      if (i == 0) first = live_heap_bytes();
+    }
+    return static_cast<double>(live_heap_bytes() - first);
+  };
+  const Model usual(program, {.threads = 1});
+  growth_over_two_turns(usual);
+  EXPECT_EQ(usual.plans_compiled(), 40);
+  EXPECT_NEAR(growth_over_two_turns(Model(program, {.threads = 1, .cache_bytes = 4 << 20})), 4 << 20,
+              2 << 20);
 }
 
 }  // namespace

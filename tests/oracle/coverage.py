@@ -36,10 +36,10 @@ def make_cases(python: str, folder: Path) -> None:
 
 
 def in_one_form(call: str, outputs: list[np.ndarray]) -> list[np.ndarray]:
-    """Eigenvalues have no order, and eigenvectors and singular vectors no sign, so they are multiplied out."""
+    """Eigenvalues have no order, and eigen- and singular vectors no sign, so they are multiplied out."""
     if call == "paddle.linalg.svd":
         return [outputs[0] * outputs[1] @ outputs[2], outputs[1], *map(np.abs, outputs)]
-    
+
     if call in ("paddle.linalg.eig", "paddle.linalg.eigh", "paddle.linalg.eigvals"):
         ordered = outputs[0][np.argsort(np.round(outputs[0], 3))]
         return [ordered, *(v * outputs[0] @ np.linalg.inv(v) for v in outputs[1:])]
@@ -72,9 +72,7 @@ def verdict_of(case: Path, programs: Path) -> tuple[str, str]:
             return REFUSED if result.returncode > 0 else DISAGREES, result.stderr.strip()
         try:
             count = len(list(scratch.glob("output*.npy")))
-            compare(
-                [np.load(scratch / f"output{i}.npy") for i in range(count)], runs, case.name
-            )
+            compare([np.load(scratch / f"output{i}.npy") for i in range(count)], runs, case.name)
         except MismatchError as error:
             return DISAGREES, str(error)
     return AGREES, ""

@@ -57,6 +57,22 @@ TEST(Fuse, AResidualBlockWithAGateStaysChannelsLast) {
                                                 "multiply", "concat", "pool2d", "transpose"));
 }
 
+TEST(Fuse, ALargeSeparableBlockWithItsPreluIsOneOp) {
+  const Module module = optimised(R"(
+    %x = data() {name = "x"} : f32[1, 8, 64, 64]
+    %up = parameter() {name = "up"} : f32[48, 8, 1, 1]
+    %each = parameter() {name = "each"} : f32[48, 1, 3, 3]
+    %down = parameter() {name = "down"} : f32[8, 48, 1, 1]
+    %slopes = parameter() {name = "slopes"} : f32[48]
+    %a = conv2d(%x, %up)
+    %b = prelu(%a, %slopes) {mode = "channel"}
+    %c = depthwise_conv2d(%b, %each) {paddings = [1, 1], groups = 48}
+    %d = conv2d(%c, %down)
+    %y = add(%d, %x)
+    fetch(%y) {name = "y"})");
+  EXPECT_THAT(run_time_ops(module), ElementsAre("transpose", "fused_separable_conv2d", "transpose"));
+}
+
 TEST(Fuse, EveryRankExchangesAnImageWithItsChannelsLast) {
   Module global = parse_module(R"(
     mesh @m = [sp = 4]

@@ -10,6 +10,7 @@
 #include "ir/emitter.h"
 #include "ir/host_tensor.h"
 #include "ir/ops/support.h"
+#include "pirogue/inspect.h"
 #include "pirogue/model.h"
 #include "tests/suites/tested_device.h"
 
@@ -303,6 +304,35 @@ TEST(FuseGenerated, AnInfinityStaysWithinItsWindows) {
   Tensor x = wave({1, 16, 16, 16});
   x.values<float>()[100] = INFINITY;
   expect_same_on_both_paths(program, {{"x", x}}, 2);
+}
+
+// Images that are large enough to go through a depthwise convolution and its neighbours in bands.
+TEST(FuseGenerated, SeparableBlocksOfLargeImages) {
+  const char* const windows[] = {"3, 3]|paddings = [1, 1]", "5, 5]|paddings = [2, 2], strides = [2, 2]",
+                                 "3, 3]|paddings = [0, 9, 2, 2], dilations = [2, 2]",
+                                 "1, 3]|paddings = [3, 0], strides = [3, 1]"};
+  for (int round = 0; round < (PIROGUE_SLOW_BUILD ? 4 : testing::tested_share(8)); ++round) {
+    const std::string window = windows[round % 4];
+    const Shape image = round < 4 ? Shape{2, 3, 37, 60} : Shape{1, 3, 7, 600};
+    Program program = Program::parse(fmt::format(R"(program {{
+      %x = data() {{name = "x"}} : f32{}
+      %up = parameter() {{name = "up"}} : f32[64, 3, 1, 1]
+      %each = parameter() {{name = "each"}} : f32[64, 1, {}
+      %down = parameter() {{name = "down"}} : f32[3, 64, 1, 1]
+      %slopes = parameter() {{name = "slopes"}} : f32[64]
+      %a = conv2d(%x, %up)
+      %b = sigmoid(%a)
+      %c = depthwise_conv2d(%b, %each) {{groups = 64, {}}}
+      %d = prelu(%c, %slopes) {{mode = "channel"}}
+      %e = conv2d(%d, %down)
+      %y = {}
+      fetch(%y) {{name = "y"}} }})",
+                                                 shape_string(image), window.substr(0, window.find('|')),
+                                                 window.substr(window.find('|') + 1),
+                                                 round % 4 == 0 ? "add(%e, %x)" : "relu(%e)"));
+    for (const auto& [name, type] : describe(program).parameters) program.set_weight(name, wave(type.shape));
+    expect_same_on_both_paths(program, {{"x", wave(image)}}, 1 + round % 3);
+  }
 }
 
 // Both branches, the loop and the code after them read the same image; the loop also reads a product that

@@ -169,7 +169,8 @@ TEST(Gradients, OfEveryOp) {
           done = fault.empty() ? done + 1 : rounds;
         } catch (const Error& error) {
           EXPECT_TRUE(lacks_gradient(error)) << def.name << ": " << error.what() << "\n" << program.text();
-          EXPECT_THAT(error.what(), ::testing::HasSubstr(def.name));
+          // One that expands is reported at its own place, under the name of the part that is at fault.
+          EXPECT_THAT(error.what(), ::testing::HasSubstr(def.expand == nullptr ? def.name : "generated:0: "));
           without.insert(def.name);
           break;
         }
@@ -179,8 +180,10 @@ TEST(Gradients, OfEveryOp) {
   if (only != nullptr) return;
   EXPECT_GT(checked, 100);
   // docs/training.md lists them.
-  EXPECT_THAT(without, ::testing::ElementsAre("box_coder", "cumsum_segments", "roi_align", "sum_segments",
-                                              "viterbi_decode", "yolo_box"));
+  EXPECT_THAT(without,
+              ::testing::ElementsAre("box_coder", "cumsum_segments", "eigh", "eigvalsh", "lstsq", "lu",
+                                     "lu_unpack", "psroi_pool", "qr", "roi_align", "roi_pool", "sum_segments",
+                                     "svd", "viterbi_decode", "warpctc", "yolo_box"));
 }
 
 TEST(Gradients, OfRandomPrograms) {

@@ -39,6 +39,48 @@ TEST(RandomNumbers, StartWithTheValuesThatTheyHadWithoutKeys) {
   EXPECT_EQ(drawn(session), to_doubles(evaluate("uniform", {}, {{"shape", Ints{5}}, {"stream", 1}})[0]));
 }
 
+TEST(RandomNumbers, HaveTheMeanAndTheVarianceOfTheirDistributionUnderAnySharding) {
+  struct Distribution {
+    const char* op;
+    double parameter, mean, variance;
+  };
+  constexpr int64_t kDraws = 2000;
+  const Distribution all[] = {{"bernoulli(%x)", 0.25, 0.25, 0.1875},
+                              {"exponential(%x) {lam = 2.0}", 0, 0.5, 0.25},
+                              {"poisson(%x)", 3.5, 3.5, 3.5},
+                              {"poisson(%x)", 1e7, 1e7, 1e7},
+                              {"standard_gamma(%x)", 2.5, 2.5, 2.5},
+                              {"binomial(%x, %fifth)", 10, 2, 1.6},
+                              {"randint(%shape) {low = -2, high = 3}", 0, 0, 2},
+                              {"randperm() {n = 2000}", 0, 999.5, (2000.0 * 2000 - 1) / 12},
+                              {"multinomial(%weights)", 1, 1.25, 0.9375},
+                              {"multinomial(%weights) {replacement = true}", 1, 1.25, 0.9375},
+                              {"matmul(%chosen, %places)", 1, 1.25, 0.9375}};
+  for (const Distribution& wanted : all) {
+    const auto draws = [&](int ranks) {
+      Session session{Model(program_on(ranks, fmt::format(R"(%x = data() {{name = "x"}} : f64[?, 1] @m[p, _]
+          %shape = shape64(%x)
+          %fifth = full() {{shape = [], value = 0.2}}
+          %chances = assign_value() {{shape = [4], values = [3.0, 0.0, 5.0, 0.0], dtype = "f64"}}
+          %places = assign_value() {{shape = [4], values = [0.0, 1.0, 2.0, 3.0], dtype = "f64"}}
+          %weights = multiply(%x, %chances)
+          %logits = log(%weights)
+          %chosen = gumbel_softmax(%logits) {{hard = true}}
+          %y = {})",
+                                                          wanted.op)),
+                            on_tested_device())};
+      return to_doubles(session.run({{"x", Tensor::of({kDraws, 1}, Floats(kDraws, wanted.parameter))}})[0]);
+    };
+    const Floats sample = draws(1);
+    double mean = 0, variance = 0;
+    for (const double value : sample) mean += value / kDraws;
+    for (const double value : sample) variance += (value - mean) * (value - mean) / kDraws;
+    EXPECT_NEAR(mean, wanted.mean, 4 * std::sqrt(wanted.variance / kDraws)) << wanted.op;
+    EXPECT_NEAR(variance, wanted.variance, 0.2 * wanted.variance) << wanted.op;
+    EXPECT_EQ(draws(3), sample) << wanted.op;
+  }
+}
+
 TEST(RandomNumbers, RepeatWithASeedOfTheirOwn) {
   Session session{Model(program_on(1, "%y = uniform() {shape = [5], seed = 9}"), on_tested_device())};
   const Floats first = drawn(session);

@@ -45,6 +45,59 @@ TEST_F(InputOption, ConvertsWithANoteBesideTheJson) {
   EXPECT_EQ(read_npy(scratch_.path("out/ids.npy")).values<int64_t>()[1], 2147483647);
 }
 
+TEST_F(InputOption, TakesASmallTensorWrittenOut) {
+  write_echo({{"size", "f32[?, 2]"}, {"id", "i64[]"}, {"mask", "bool[2]"}});
+  const std::string others = " --input id=9007199254740993 --input 'mask=[true, 0]'";
+  output_of("pir-run echo.pir --input 'size=[[320, 0.5], [1e3, -1]]' --output out" + others);
+  const Tensor size = read_npy(scratch_.path("out/size.npy"));
+  EXPECT_EQ(size.shape(), (Shape{2, 2}));
+  EXPECT_THAT(std::vector(size.values<float>().begin(), size.values<float>().end()),
+              testing::ElementsAre(320, 0.5, 1000, -1));
+  EXPECT_EQ(read_npy(scratch_.path("out/id.npy")).values<int64_t>()[0], 9007199254740993);
+  EXPECT_TRUE(read_npy(scratch_.path("out/mask.npy")).values<bool>()[0]);
+
+  expect_refusal("pir-run echo.pir --input 'size=[[1, 2], [3]]'" + others,
+                 "'size' ([[1, 2], [3]]): its rows differ");
+  expect_refusal("pir-run echo.pir --input 'size=[[1, 2]'" + others, "it is no list of numbers");
+  expect_refusal("pir-run echo.pir --input 'size=[[1, null]]'" + others, "only numbers");
+  expect_refusal("pir-run echo.pir --input 'size=[[1, 2]]' --input id=1.5 --input 'mask=[1, 1]'",
+                 "which i64 cannot hold");
+}
+
+TEST_F(InputOption, NamesAllThatAreMissingAndSuggestsSizesThatWork) {
+  scratch_.write("halves.pir", R"(program {
+    %x = data() {name = "x"} : f32[?, 1, ?, ?]
+    %k = data() {name = "k"} : f32[]
+    %low = pool2d(%x) {kernel_size = [32, 32], strides = [32, 32], pooling_type = "avg"}
+    %high = nearest_interp(%low) {scale = [32.0, 32.0]}
+    %y = add(%x, %high)
+    fetch(%y) {name = "y"}
+    fetch(%k) {name = "k"}
+  })");
+  const std::string message = run("pir-run halves.pir").err;
+  ASSERT_THAT(message, HasSubstr("the inputs 'x', 'k' are missing"));
+  output_of("pir-run halves.pir " + message.substr(message.find("try ") + 4));
+  expect_refusal("pir-run halves.pir --input x=random:1x1x40x32 --input k=1",
+                 "when the input 'x' is f32[1, 1, 40, 32]");
+}
+
+TEST_F(InputOption, InfoListsThemWithNoWeightsAndNoRun) {
+  scratch_.write("layer.pir", R"(program {
+    %x = data() {name = "x"} : f32[?, 4]
+    %w = parameter() {name = "w"} : f32[4, 3]
+    %y = matmul(%x, %w)
+    fetch(%y) {name = "y"}
+  })");
+  EXPECT_THAT(output_of("pir-run layer.pir --info"),
+              AllOf(HasSubstr("x : f32[?, 4]"), HasSubstr("y : f32[?, 3]"), HasSubstr("48 B"),
+                    HasSubstr("1 matmul")));
+  EXPECT_EQ(nlohmann::json::parse(output_of("pir-run layer.pir --info --json")), R"({
+      "inputs": [{"name": "x", "dtype": "f32", "shape": [-1, 4]}],
+      "outputs": [{"name": "y", "dtype": "f32", "shape": [-1, 3]}],
+      "ops": {"matmul": 1}, "parameters": 1, "parameter_bytes": 48})"_json);
+  EXPECT_THAT(output_of("pir-run layer.pir --info --input random:5x4"), HasSubstr("y : f32[5, 3]"));
+}
+
 TEST_F(InputOption, RefusesToLoseMoreThanRounding) {
   const std::tuple<std::string, double, std::string> cases[] = {
       {"f32", 1e39, "element 1 is 1e+39, which f32 cannot hold"},

@@ -20,6 +20,12 @@ CHART = report.PAGE.with_name("image-models.svg")
 # A peer that rounds differently still counts. Pirogue is held to TOLERANCE.
 PEER_TOLERANCE = 100 * TOLERANCE
 
+SUMMARIES: dict[str, Callable[[list[float]], float]] = {
+    "geometric mean": statistics.geometric_mean,
+    "median": statistics.median,
+    "worst": min,
+}
+
 Times = list[float | None]  # for each peer; None where it cannot run the model
 
 
@@ -82,9 +88,12 @@ def measure(options: Options) -> str:
         + cells(speeds(times, ours), report.ratio)
         for model, (times, ours) in results.items()
     ]
-    columns = [list(filter(None, c)) for c in zip(*(speeds(*r) for r in results.values()), strict=True)]
-    means = [statistics.geometric_mean(column) if column else None for column in columns]
-    rows.append(["geometric mean", *[""] * 5, *cells(means, report.ratio)])
+    # In a shorter run, a peer's fixed cost for a call counts for more than its kernels.
+    long = [speeds(times, ours) for times, ours in results.values() if ours >= 1]
+    columns = [list(filter(None, column)) for column in zip(*long, strict=True)]
+    for name, summary in SUMMARIES.items() if long else ():
+        figures = [summary(column) if column else None for column in columns]
+        rows.append([f"{name}, from 1 ms up", *[""] * 5, *cells(figures, report.ratio)])
     times = [f"{name} {version(package)}, ms" for name, package in PEERS.items()]
     header = ["model", "input", *times, "Pirogue, ms", "speed against Paddle", "against the faster other"]
     text = report.table(header, rows, labels=2)

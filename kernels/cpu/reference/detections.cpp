@@ -1,6 +1,7 @@
 #include "kernels/cpu/reference/detections.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "kernels/cpu/reference/support.h"
@@ -80,11 +81,34 @@ void keep_best(Detections& detections, int64_t count) {
 }
 
 bool Suppressor::keeps(const double* box) {
-  const auto is_apart = [&](const double* other) {
-    return (numbers == 4 ? overlap(box, other, pixel) : polygon_overlap(box, other, numbers / 2)) <= limit;
-  };
-  if (!std::ranges::all_of(kept, is_apart)) return false;
+  if (limit < 0 && !kept.empty()) return false;
+  if (numbers > 4 && !std::ranges::all_of(kept, [&](const double* other) {
+        return polygon_overlap(box, other, numbers / 2) <= limit;
+      }))
+    return false;
+  // Rounding keeps numbers in order, so boxes that are apart in f32 are apart.
+  const float own[] = {static_cast<float>(box[0]), static_cast<float>(box[1]), static_cast<float>(box[2]),
+                       static_cast<float>(box[3])};
+  constexpr size_t kAtOnce = 64;
+  for (size_t first = 0; first < kept.size() && numbers == 4; first += kAtOnce) {
+    const size_t count = std::min(kAtOnce, kept.size() - first);
+    const float *left = &edges[0][first], *top = &edges[1][first], *right = &edges[2][first],
+                *bottom = &edges[3][first];
+    std::array<uint8_t, kAtOnce> touches{};
+    for (size_t i = 0; i < count; ++i)
+      touches[i] =
+          (int{left[i] > own[2]} | int{right[i] < own[0]} | int{top[i] > own[3]} | int{bottom[i] < own[1]}) ^
+          1;
+    const auto words = std::bit_cast<std::array<uint64_t, kAtOnce / 8>>(touches);
+    for (size_t word = 0; word < words.size(); ++word) {
+      for (uint64_t rest = words[word]; rest != 0; rest &= rest - 1) {
+        if (!(overlap(box, kept[first + 8 * word + std::countr_zero(rest) / 8], pixel) <= limit))
+          return false;
+      }
+    }
+  }
   kept.push_back(box);
+  for (int edge = 0; edge < 4; ++edge) edges[edge].push_back(own[edge]);
   if (eta < 1 && limit > 0.5) limit *= eta;
   return true;
 }

@@ -39,6 +39,7 @@ struct Suppressor {
   double pixel;
   int64_t numbers = 4;  // in a box
   std::vector<const double*> kept;
+  std::vector<float> edges[4];  // of those, to find quickly the few that a box touches
 };
 
 // Where each image's boxes begin: from the counts in operand `counts` if it is given, or else from their LoD.

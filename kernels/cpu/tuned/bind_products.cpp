@@ -2,12 +2,14 @@
 
 #include <cmath>
 
+#include "ir/ops/separable.h"
 #include "kernels/common/op_reading.h"
 #include "kernels/cpu/position.h"
 #include "kernels/cpu/reference/support.h"
 #include "kernels/cpu/tuned/attention.h"
 #include "kernels/cpu/tuned/batched_matmul.h"
 #include "kernels/cpu/tuned/binding.h"
+#include "kernels/cpu/tuned/separable.h"
 #include "kernels/cpu/tuned/winograd.h"
 
 namespace pirogue::cpu::tuned {
@@ -98,6 +100,26 @@ Kernel bind_fused_depthwise(const Signature& op, int /*threads*/) {
   }};
 }
 
+Kernel bind_separable(const Signature& op, int threads) {
+  std::vector<std::pair<int, EpilogueReader>> readers;
+  ConvolutionShape depthwise;
+  for (const SeparableStage& stage : separable_stages(op)) {
+    readers.emplace_back(stage.first, EpilogueReader(stage.op));
+    if (stage.first == kStageOperands) depthwise = convolution_shape(fused_conv_geometry(stage.op));
+  }
+  const SeparableConvolution conv(depthwise, op.operand(kInput).shape.back(), op.result().shape.back(),
+                                  readers[0].first == 0, readers.back().first > kStageOperands, threads);
+  auto run = [conv, readers](const KernelArgs& args) {
+    std::array<SeparableConvolution::Stage, kSeparableStages> stages;
+    for (const auto& [first, epilogue] : readers)
+      stages[first / kStageOperands] = {
+          args.in<float>(first + kWeights),
+          epilogue({args.operands + first, args.results, args.workspace, args.pool})};
+    conv.run(args.pool, args.in<float>(kInput), stages, args.out<float>(), scratch_of(args));
+  };
+  return {std::move(run), scratch_bytes(1, conv.scratch_floats())};
+}
+
 // Where the matrix for item `index` of the result starts in an operand whose batch dims broadcast.
 int64_t matrix_offset(const Shape& operand, const Shape& result, int64_t index) {
   int64_t offset = 0;
@@ -182,6 +204,7 @@ void add_product_kernels(KernelLibrary& library) {
   library.add("fused_matmul", bind_fused_matmul);
   library.add("fused_conv2d", bind_fused_conv);
   library.add("fused_depthwise_conv2d", bind_fused_depthwise);
+  library.add("fused_separable_conv2d", bind_separable);
   library.add("matmul", bind_matmul);
   library.add("bmm", bind_matmul);
   library.add("attention", bind_attention);

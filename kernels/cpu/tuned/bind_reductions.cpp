@@ -8,6 +8,7 @@
 #include "ir/ops/support.h"
 #include "kernels/common/op_reading.h"
 #include "kernels/cpu/tuned/binding.h"
+#include "kernels/cpu/tuned/group_norm.h"
 #include "kernels/cpu/tuned/pooling.h"
 
 namespace pirogue::cpu::tuned {
@@ -159,11 +160,24 @@ std::optional<Kernel> bind_reduction(const Signature& op, int /*threads*/) {
   return pooling_kernel(std::move(pooling));
 }
 
+std::optional<Kernel> bind_group_norm(const Signature& op, int threads) {
+  const Type& x = op.operand(0);
+  if (!all_filled_f32(op) || channel_dim_of(op) != x.rank() - 1) return std::nullopt;
+  const GroupNorm norm{x.shape[0], x.size() / x.shape[0] / x.shape.back(), x.shape.back(),
+                       op.attrs.integer("groups"), op.attrs.number("epsilon")};
+  auto run = [norm, scaled = op.has(1), biased = op.has(2)](const KernelArgs& args) {
+    norm.run(args.pool, args.in<float>(0), scaled ? args.in<float>(1) : nullptr,
+             biased ? args.in<float>(2) : nullptr, args.out<float>(), args.workspace);
+  };
+  return Kernel{std::move(run), static_cast<size_t>(norm.scratch_bytes(threads))};
+}
+
 }  // namespace
 
 void add_reduction_kernels(KernelLibrary& library) {
   for (const char* name : {"softmax", "log_softmax"}) library.add(name, bind_softmax);
   library.add("argmax", bind_argmax);
+  library.add("group_norm", bind_group_norm);
   library.add("pool2d", bind_pool);
   for (const char* name : {"sum", "mean", "max"}) library.add(name, bind_reduction);
 }

@@ -69,6 +69,7 @@ const KernelLibrary& tuned_cpu_kernels() {
         .reads_narrow_caches = true,
         .joined_rows = 16,
         .joined_norm_bytes = 1 << 20,
+        .joined_image_bytes = 1 << 19,
         .overlaps_exchanges = true,
         .has_kernel = [](const Signature& op) { return tuned_cpu_kernels().bind(op, 1).has_value(); }};
     cpu::tuned::add_product_kernels(kernels);

@@ -17,10 +17,18 @@
 #define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SSE4 | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)
 #endif
 #endif
+// NEON is Arm's baseline. Unless it is told that it cannot ask the processor, Highway compiles it with the
+// instructions for AES, and GCC then cannot inline its vectors into an implicit constructor.
+#if defined(__aarch64__)
+#define HWY_COMPILE_ONLY_STATIC
+#define TOOLCHAIN_MISS_SYS_AUXV_H
+#endif
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/tuned/vector_kernels.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
+
+#include <array>
 
 HWY_BEFORE_NAMESPACE();
 namespace pirogue::cpu::tuned::HWY_NAMESPACE {

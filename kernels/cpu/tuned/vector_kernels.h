@@ -254,6 +254,10 @@ struct VectorKernels {
   void (*rotate)(const float* x, const float* cosines, const float* sines, float sign, int64_t half,
                  float* y);
   void (*attend_to_stretch)(const KeyStretch& part);
+  // Copies lines of 64 bytes past the cache. `to` starts one.
+  void (*stream_lines)(const void* from, int64_t lines, void* to);
+  // Returns the flops done. It reads and writes `kept`, so that the compiler cannot drop the work.
+  int64_t (*saturate_multiply_add)(float* kept);
 };
 
 // The instruction sets that this CPU runs, the fastest first.

@@ -216,13 +216,14 @@ TEST(GpuExecutor, MovesIndependentWorkUpBesideAnExchange) {
 }
 
 // The executor has no other way to run an op, so AnySharding.OfEveryOp proves that these kernels bind.
-TEST(GpuExecutor, HasAKernelForEveryOpButAssertAndThoseWhoseSizesDependOnData) {
+TEST(GpuExecutor, HasAKernelForEveryOpButTheHostsOwnAndThoseWhoseSizesDependOnData) {
   Strings on_host;
   for (const OpDef& op : all_ops()) {
     if (op.is_structural() || op.has(kCommunication) || op.has(kView) || op.has(kInternal) ||
         op.has(kStandsForWeight))
       continue;
-    if (op.name != "constant" && op.expand == nullptr && !cuda::device_kernels().has(op.name))
+    if (op.name != "constant" && op.expand == nullptr && !op.has(kRunsOnHost) &&
+        !cuda::device_kernels().has(op.name))
       on_host.push_back(op.name);
   }
   EXPECT_THAT(on_host,

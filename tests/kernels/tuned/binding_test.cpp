@@ -129,7 +129,7 @@ TEST_F(TunedBinding, OpsAlongAxes) {
     Ints order = {0, 1, 2, 3};
     std::shuffle(order.begin(), order.end(), source.random);
     compare("transpose", {x}, {{"perm", order}});
-    compare("softmax", {x}, {{"axis", order[0]}});
+    for (const char* name : {"softmax", "log_softmax", "argmax"}) compare(name, {x}, {{"axis", order[0]}});
     compare("layer_norm", {x}, {{"begin_norm_axis", order[0]}, {"epsilon", 0.1}});
     order.resize(source.between(1, 3));
     for (const char* name : {"sum", "mean", "max"}) compare(name, {x}, {{"axis", order}});
@@ -154,6 +154,9 @@ TEST_F(TunedBinding, OpsAlongHostileRows) {
       const Tensor x = Tensor::of({1, length}, row);
       compare("layer_norm", {x}, {{"epsilon", 1e-12}});
       compare("softmax", {x});
+      compare("log_softmax", {x});
+      compare("softmax", {evaluate("expand", {x.reshaped({length, 1})}, {{"shape", Ints{length, 3}}})[0]},
+              {{"axis", 0}});
       compare("argmax", {x}, {{"axis", 1}});
     }
   }
@@ -161,7 +164,7 @@ TEST_F(TunedBinding, OpsAlongHostileRows) {
 
 TEST_F(TunedBinding, ArgmaxTakesTheFirstOfATieAndPassesOverNan) {
   for (int round = 0; round < 60; ++round) {
-    Tensor x(DType::F32, {source.between(1, 3), 3, source.one_of({1, 2, 8, 21, 70})});
+    Tensor x(DType::F32, {source.one_of({1, 3, 100}), 3, source.one_of({1, 2, 8, 21, 70})});
     const float choices[] = {NAN, -INFINITY, -2, 0, -0.F, 1, 5, INFINITY};
     const int64_t last = source.between(0, 7);
     for (float& value : x.values<float>()) value = choices[source.between(0, last)];
@@ -199,8 +202,69 @@ TEST_F(TunedBinding, PoolingAndResizing) {
              {"data_format", "NHWC"}});
     for (const char* name : {"nearest_interp", "bilinear_interp", "bicubic_interp"}) {
       compare(name, {x},
-              {{"out_size", pair(1, 11)}, {"align_corners", source.coin()}, {"data_format", "NHWC"}});
+              {{"out_size", pair(1, 11)},
+               {"align_corners", source.coin()},
+               {"data_format", source.coin() ? "NHWC" : "NCHW"}});
     }
+  }
+}
+
+TEST_F(TunedBinding, GroupNorms) {
+  for (int round = 0; round < 20; ++round) {
+    const int64_t groups = source.one_of({1, 3}), channels = groups * source.one_of({1, 4, 13});
+    const Tensor x =
+        evaluate("scale", {random({2, source.one_of({1, 5, 70}), source.one_of({3, 31}), channels})},
+                 {{"bias", source.one_of({0, 10000})}})[0];
+    compare("group_norm", {x, source.coin() ? random({channels}) : Tensor(), random({channels})},
+            {{"groups", groups}, {"data_format", "NHWC"}});
+  }
+}
+
+TEST_F(TunedBinding, DeformableAndTransposedConvolutions) {
+  for (int round = 0; round < 30; ++round) {
+    const auto pair = [&](int64_t low, int64_t high) {
+      return Ints{source.between(low, high), source.between(low, high)};
+    };
+    const int64_t channels = 6 * source.one_of({1, 7}), groups = source.between(1, 3),
+                  moved = source.between(1, 3);
+    const Ints kernel = pair(1, 3), size = pair(5, 9);
+    const Tensor x = random({2, channels, size[0], size[1]}),
+                 filter =
+                     random({groups * source.one_of({1, 19}), channels / groups, kernel[0], kernel[1]}, 0.3F);
+    Attrs attrs = {
+        {"strides", pair(1, 2)}, {"paddings", pair(0, 2)}, {"dilations", pair(1, 2)}, {"groups", groups}};
+    const Shape y = evaluate("conv2d", {x, filter}, attrs)[0].shape();
+    attrs.set("deformable_groups", moved);
+    const int64_t planes = moved * kernel[0] * kernel[1];
+    compare("deformable_conv",
+            {x, random({2, 2 * planes, y[2], y[3]}), filter,
+             source.coin() ? random({2, planes, y[2], y[3]}, 1) : Tensor()},
+            attrs);
+
+    const Ints taps = pair(1, 8);
+    compare(
+        "depthwise_conv2d_transpose",
+        {random({2, size[0], size[1], channels}), random({channels, 1, taps[0], taps[1]}, 0.3F)},
+        {{"strides", pair(1, 4)}, {"paddings", pair(-1, 2)}, {"groups", channels}, {"data_format", "NHWC"}});
+  }
+}
+
+TEST_F(TunedBinding, HeadsOfDetectors) {
+  for (int round = 0; round < 20; ++round) {
+    const Tensor boxes = evaluate("scale", {random({5, 4}, 12)}, {{"bias", 8}})[0];
+    compare("roi_align",
+            {random({2, source.one_of({3, 37}), 9, 11}), boxes, Tensor::of<int32_t>({2}, {2, 3})},
+            {{"pooled_height", 2},
+             {"pooled_width", 3},
+             {"sampling_ratio", source.one_of({-1, 2, 5})},
+             {"aligned", source.coin()}});
+    const int64_t classes = source.one_of({1, 2, 3, 21}), overlaps = source.between(0, 1);
+    compare("yolo_box",
+            {random({2, 2 * (classes + 5 + overlaps), 5, 9}, 2), Tensor::of<int32_t>({2, 2}, {9, 12, 7, 8})},
+            {{"anchors", Ints{10, 13, 16, 30}},
+             {"class_num", classes},
+             {"conf_thresh", 0.4},
+             {"iou_aware", overlaps == 1}});
   }
 }
 

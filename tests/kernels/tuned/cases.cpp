@@ -88,6 +88,8 @@ double activated(const Activation& activation, double x) {
       return x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2;
     case Kind::kExp:
       return std::exp(x);
+    case Kind::kPrelu:  // its slopes are no part of the activation
+      break;
   }
   return NAN;
 }

@@ -14,12 +14,13 @@
 #define HWY_NOINLINE
 #define HWY_FLATTEN
 #define HWY_ATTR
-#define PIROGUE_X86_VECTORS 0
+#define PIROGUE_INTEGER_VECTORS 0
 
 namespace pirogue::cpu::tuned {
 namespace {
 
 constexpr int64_t kLanes = 16;
+constexpr int kRegisters = 32;
 struct Vec {
   float lanes[kLanes];
 };
@@ -44,6 +45,7 @@ Vec load_first(const float* from, int64_t count) { return each([&](int i) { retu
 Vec load(const float* from) { return load_first(from, kLanes); }
 void store_first(Vec value, float* to, int64_t count) { std::copy_n(value.lanes, count, to); }
 void store(Vec value, float* to) { store_first(value, to, kLanes); }
+void store_streamed(Vec value, float* to) { store(value, to); }
 
 Vec multiply_add(Vec a, Vec b, Vec c) {
   for (int i = 0; i < kLanes; ++i) c.lanes[i] += a.lanes[i] * b.lanes[i];

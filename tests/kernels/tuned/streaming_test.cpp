@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "tests/kernels/tuned/cases.h"
 
@@ -41,8 +42,31 @@ TEST(TunedSoftmax, MatchesPlainLoops) {
       for (int64_t i = 0; i < columns; ++i) total += std::exp(row[i] - peak);
       for (int64_t i = 0; i < columns; ++i) expected.push_back(std::exp(row[i] - peak) / total);
     }
-    softmax(c.kernels, c.pool, x.data(), rows, columns, x.data());
+    for (int64_t row = 0; row < rows; ++row)
+      c.kernels.softmax(&x[row * columns], 1, columns, &x[row * columns]);
     expect_close(x, expected, 1e-6);
+  });
+}
+
+// Against the C library in f64, from the least floats to the largest.
+TEST(TunedFunction, KeepsItsDigitsAtEveryScale) {
+  const std::map<std::string, double (*)(double)> exact = {{"log", std::log},     {"log1p", std::log1p},
+                                                           {"log10", std::log10}, {"expm1", std::expm1},
+                                                           {"sin", std::sin},     {"cos", std::cos}};
+  for_each_case(1, [&](Case& c) {
+    for (const ElementFunction& function : c.kernels.functions) {
+      for (int scale = -140; scale < 128 && exact.contains(function.op); ++scale) {
+        std::vector<float> x = c.floats(21, std::ldexp(1.F, scale)), y(x.size());
+        x[0] += 1;
+        function.apply(x.data(), 0, 0, std::ssize(x), y.data());
+        for (size_t i = 0; i < x.size(); ++i) {
+          const auto wanted = static_cast<float>(exact.at(function.op)(x[i]));
+          const bool agrees = y[i] == wanted || (std::isnan(wanted) && std::isnan(y[i])) ||
+                              std::fabs(y[i] - wanted) <= 1e-6 * std::fabs(wanted);
+          ASSERT_TRUE(agrees) << function.op << "(" << x[i] << ") is " << y[i] << ", not " << wanted;
+        }
+      }
+    }
   });
 }
 

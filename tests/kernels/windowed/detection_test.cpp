@@ -1,4 +1,5 @@
 #include <cmath>
+#include <random>
 
 #include "tests/kernels/windowed/expect.h"
 
@@ -22,6 +23,46 @@ TEST(MulticlassNms, SuppressesWithinAClass) {
   EXPECT_TRUE(holds(found[2], {1}, {3}));
   // The best are kept, and still listed by class.
   EXPECT_TRUE(holds(evaluate("multiclass_nms3", operands, keeping(2))[1], {2, 1}, {1, 0}));
+}
+
+// Most boxes are suppressed and many scores tie, so the search for the best goes on for several rounds.
+TEST(MulticlassNms, FindsWhatSuppressingEachClassAloneDoes) {
+  constexpr int64_t kCount = 900, kClasses = 3, kLooked = 800;
+  std::mt19937 random(1);
+  Floats boxes, scores;
+  for (int64_t box = 0; box < kCount; ++box) {
+    const double left = random() % 40;
+    boxes.insert(boxes.end(), {left, 0, left + 4, 1});
+  }
+  std::generate_n(std::back_inserter(scores), kClasses * kCount, [&] { return 1 + random() % 200; });
+  std::vector<std::tuple<double, int64_t, int64_t>> kept;  // the negated score, the label and the box
+  for (int64_t label = 0; label < kClasses; ++label) {
+    Ints order(kCount), own;
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, std::greater(),
+                             [&](int64_t box) { return scores[label * kCount + box]; });
+    for (const int64_t box : std::span(order).first(kLooked)) {
+      // Boxes that are 2 apart overlap by a third.
+      if (std::ranges::any_of(
+              own, [&](int64_t other) { return std::fabs(boxes[4 * box] - boxes[4 * other]) <= 2; }))
+        continue;
+      kept.emplace_back(-scores[label * kCount + box], label, own.emplace_back(box));
+    }
+  }
+  std::ranges::sort(kept);
+  for (const int64_t wanted : {std::ssize(kept), std::ssize(kept) - 2, int64_t{5}}) {
+    kept.resize(wanted);
+    auto by_label = kept;
+    std::ranges::stable_sort(by_label, {}, [](const auto& found) { return std::get<1>(found); });
+    Floats indices;
+    for (const auto& found : by_label) indices.push_back(static_cast<double>(std::get<2>(found)));
+    Attrs attrs = keeping(wanted);
+    attrs.set("nms_top_k", kLooked);
+    EXPECT_TRUE(
+        holds(evaluate("multiclass_nms3",
+                       {floats({1, kCount, 4}, boxes), floats({1, kClasses, kCount}, scores)}, attrs)[1],
+              {wanted, 1}, indices));
+  }
 }
 
 TEST(MulticlassNms, TakesBoxesByClass) {

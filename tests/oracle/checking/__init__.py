@@ -37,7 +37,10 @@ def relative_error(found: NDArray[Any], wanted: NDArray[Any]) -> float:
     """The largest difference over the largest wanted value."""
     if found.shape != wanted.shape:
         return float("inf")
-    return float(np.abs(found.astype(np.promote_types(found.dtype, float)) - wanted).max() / max(np.abs(wanted).max(), 1e-30))
+    return float(
+        np.abs(found.astype(np.promote_types(found.dtype, float)) - wanted).max()
+        / max(np.abs(wanted).max(), 1e-30)
+    )
 
 
 def verdict(passed: bool, subject: str) -> bool:

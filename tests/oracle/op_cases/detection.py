@@ -17,7 +17,10 @@ def boxes(draw: Draw, dtype: str, shape: Shape, scale: float = 1) -> Tensor:
 
 def rotated_boxes(draw: Draw, shape: Shape, scale: float) -> Tensor:
     """As four corners, in either direction."""
-    centre, side = draw.tensor("c64", [*shape, 1], 0, 0.5).values, draw.tensor("c64", [*shape, 1], 0.125, 0.5).values
+    centre, side = (
+        draw.tensor("c64", [*shape, 1], 0, 0.5).values,
+        draw.tensor("c64", [*shape, 1], 0.125, 0.5).values,
+    )
     corners = scale * (centre + side * [1 + 0.5j, -1 + 0.5j, -1 - 0.5j, 1 - 0.5j][:: draw.one(1, -1)])
     return Tensor("f32", corners.view(float))
 

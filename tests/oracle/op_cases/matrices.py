@@ -26,7 +26,9 @@ def linear_system(draw: Draw, op: str) -> Case:
 
 @cases_of("cholesky")
 def cholesky(draw: Draw, op: str) -> Case:
-    root = regular_matrices(draw, draw.choice(WIDE_FLOATS), draw.ints(draw.randint(0, 1), 1, 2), draw.randint(1, 3))
+    root = regular_matrices(
+        draw, draw.choice(WIDE_FLOATS), draw.ints(draw.randint(0, 1), 1, 2), draw.randint(1, 3)
+    )
     return Case([Tensor(root.dtype, root.values @ root.values.swapaxes(-1, -2))], {"upper": draw.flag()})
 
 
@@ -42,7 +44,10 @@ def factorization(draw: Draw, op: str) -> Case:
     if op == "lstsq":
         right = draw.tensor("f64", [*whole.shape[:-1], draw.randint(1, 2)])
         return Case([whole, right], {"rcond": 1e-6, "driver": draw.one("gelsd", "gelss")})
-    attrs: dict[str, dict[str, Any]] = {"lu": {"pivot": True}, "qr": {"mode": draw.one("reduced", "complete")}}
+    attrs: dict[str, dict[str, Any]] = {
+        "lu": {"pivot": True},
+        "qr": {"mode": draw.one("reduced", "complete")},
+    }
     return Case([whole], attrs.get(op, {}))
 
 
@@ -50,7 +55,9 @@ def factorization(draw: Draw, op: str) -> Case:
 def hermitian(draw: Draw, op: str) -> Case:
     side, triangle = draw.randint(1, 3), draw.one("L", "U")
     x = draw.tensor(draw.one("f64", "c128"), [side, side])
-    return Case([x], {"UPLO" if op == "eigh" else "uplo": triangle}, lambda x: [kernels.eigh(x, triangle)[0], None])
+    return Case(
+        [x], {"UPLO" if op == "eigh" else "uplo": triangle}, lambda x: [kernels.eigh(x, triangle)[0], None]
+    )
 
 
 @cases_of("searchsorted")

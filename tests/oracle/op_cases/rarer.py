@@ -29,7 +29,10 @@ def segment_pool(draw: Draw, op: str) -> Case:
 @cases_of("multiplex")
 def multiplex(draw: Draw, op: str) -> Case:
     shape, count = draw.ints(2, 1, 3), draw.randint(2, 3)
-    operands = [draw.tensor("i32", [shape[0], 1], 0, count - 1), [draw.tensor("f32", shape) for _ in range(count)]]
+    operands = [
+        draw.tensor("i32", [shape[0], 1], 0, count - 1),
+        [draw.tensor("f32", shape) for _ in range(count)],
+    ]
     return Case(operands, {}, lambda index, xs: kernels.multiplex(xs, index))  # type: ignore[arg-type]
 
 
@@ -47,7 +50,12 @@ def progression(draw: Draw, op: str) -> Case:
     if op == "range_v2":
         step = draw.one(0.25, 0.75, 1.0)
         return Case([], {"start": start, "end": end, "step": step}, lambda: paddle.range(start, end, step))
-    attrs: dict[str, Any] = {"start": start, "stop": end, "num": draw.randint(1, 5), "base": draw.one(2.0, 10.0)}
+    attrs: dict[str, Any] = {
+        "start": start,
+        "stop": end,
+        "num": draw.randint(1, 5),
+        "base": draw.one(2.0, 10.0),
+    }
     return Case([], attrs, lambda: paddle.logspace(**attrs))
 
 

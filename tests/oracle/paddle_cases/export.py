@@ -43,7 +43,9 @@ def export(layer: Wrapper, samples: Sequence[Sequence[Array]], folder: Path) -> 
     layer.eval()
     # Paddle 2.6 would drop some outputs of a `gru` as extras, and then refuse to run it without them.
     options = {"clip_extra": False} if folder.name.startswith("old_sequences") else {}
-    paddle.jit.save(paddle.jit.to_static(layer, input_spec=[specs], full_graph=True), str(folder / "model"), **options)
+    paddle.jit.save(
+        paddle.jit.to_static(layer, input_spec=[specs], full_graph=True), str(folder / "model"), **options
+    )
     (folder / "model.pdiparams.info").unlink(missing_ok=True)
     if (folder / "model.pdmodel").exists():
         strip_call_stacks(folder / "model.pdmodel")

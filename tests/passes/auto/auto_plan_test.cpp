@@ -94,7 +94,7 @@ TEST(AutoPlan, SaysWhenSplittingDoesNotPay) {
 
 TEST(AutoPlan, GivesTheSameProgramFromItsText) {
   std::vector<const char*> meshes{"p=3", "a=2,b=2"};
-  if (!PIROGUE_SANITIZED) meshes.push_back("a=2,b=1,c=2,d=2");  // there, its search takes a minute
+  if (!PIROGUE_SLOW_BUILD) meshes.push_back("a=2,b=1,c=2,d=2");  // there, its search takes a minute
   for (const char* mesh : meshes) {
     const AutoPlan plan = auto_plan(mlp(3), on(mesh, 6));
     const Module read = sharded(with_plan(mlp(3).module(), plan.text), {6, 256});

@@ -298,7 +298,7 @@ class Exhaustive {
 
 TEST(AutoPlan, IsWithinTwoPercentOfAnExhaustiveSearch) {
   const char* wanted = std::getenv("PIROGUE_TEST_PROGRAMS");
-  const int programs = wanted != nullptr ? std::stoi(wanted) : PIROGUE_SANITIZED ? 20 : 60;
+  const int programs = wanted != nullptr ? std::stoi(wanted) : PIROGUE_SLOW_BUILD ? 20 : 60;
   int with_moves = 0;
   double worst = 0;
   for (int seed = 0; seed < programs; ++seed) {

@@ -23,7 +23,7 @@ HWY_FLATTEN void rotate(const float* x, const float* cosines, const float* sines
 }
 
 // So many heads share each load of a key or a value.
-constexpr int kSharingHeads = kLanes >= 16 ? 4 : 3;
+constexpr int kSharingHeads = kRegisters == 32 ? 4 : 3;
 
 template <DType kType, int kHeads>
 HWY_INLINE void score_keys(const KeyStretch& part, int64_t head, int64_t key_head) {

@@ -83,7 +83,7 @@ void sines(const float* x, float /*a*/, float /*b*/, int64_t count, float* y) {
     if (std::fabs(x[i]) > kLargestAngle) {
       y[i] = kCosine ? std::cos(x[i]) : std::sin(x[i]);
     } else {
-      store_first(shifted_sine(splat(x[i]), kCosine ? 0.5F : 0), y + i, 1);
+      store_up_to(shifted_sine(splat(x[i]), kCosine ? 0.5F : 0), y + i, 1);
     }
   }
 }

@@ -1,7 +1,7 @@
 // The register tile of every product and dense convolution.
 
-// Six rows by four vectors fill AVX-512's 32 registers; six by two fill the 16 of the others.
-constexpr int kTileVectors = kLanes >= 16 ? 4 : 2;
+// Six rows by four vectors fill the 32 registers of AVX-512 and NEON; six by two fill the 16 of the others.
+constexpr int kTileVectors = kRegisters == 32 ? 4 : 2;
 // One vector alone is bound by its loads, so on AVX2 a last one joins its neighbours in a tile of four by
 // three.
 constexpr int kLastTileVectors = kLanes == 8 ? 3 : kTileVectors;

@@ -1,7 +1,7 @@
 // Vectors of integers, and the loads and stores of narrow types. A lane has 32 bits, which some operations
 // take as two or four smaller numbers. With kDots, they use AVX-512's instructions for dot products.
 
-#if PIROGUE_X86_VECTORS
+#if PIROGUE_INTEGER_VECTORS
 
 using IntTag = hn::RebindToSigned<Tag>;
 using IntVec = hn::Vec<IntTag>;
@@ -50,6 +50,8 @@ HWY_INLINE void store_ints(Vec x, Int* to) {
   hn::StoreU(hn::DemoteTo(LanesOf<Int>(), hn::NearestInt(x)), LanesOf<Int>(), to);
 }
 
+#if PIROGUE_X86_VECTORS
+
 // Highway 1.0.3 lacks the instructions on bytes. The order is fixed, as in `add_product`.
 template <bool kDots>
 HWY_INLINE void add_pair_products(IntVec& sum, IntVec a, IntVec b) {
@@ -83,6 +85,38 @@ HWY_INLINE IntVec total_of_quad_products(IntVec sums) {
   return hn::ReorderWidenMulAccumulate(IntTag(), hn::BitCast(pairs, sums), hn::Set(pairs, 1), splat_int(0),
                                        unused);
 }
+
+#else
+
+// The signed numbers in the low and the high half of each lane.
+template <class Lanes>
+HWY_INLINE auto halves_of(Lanes x) {
+  constexpr int kBits = 4 * sizeof(hn::TFromV<Lanes>);
+  return std::array{hn::ShiftRight<kBits>(hn::ShiftLeft<kBits>(x)), hn::ShiftRight<kBits>(x)};
+}
+
+template <bool kDots>
+HWY_INLINE void add_pair_products(IntVec& sum, IntVec a, IntVec b) {
+  const auto left = halves_of(a), right = halves_of(b);
+  sum = sum + left[0] * right[0] + left[1] * right[1];
+}
+
+// As on x86 without kDots. The unsigned bytes are under 128.
+template <bool kDots>
+HWY_INLINE void add_quad_products(IntVec& sum, IntVec unsigned_bytes, IntVec signed_bytes) {
+  const hn::Repartition<int16_t, Tag> pairs;
+  const auto left = halves_of(hn::BitCast(pairs, unsigned_bytes)),
+             right = halves_of(hn::BitCast(pairs, signed_bytes));
+  sum = hn::BitCast(IntTag(), hn::BitCast(pairs, sum) + left[0] * right[0] + left[1] * right[1]);
+}
+
+template <bool kDots>
+HWY_INLINE IntVec total_of_quad_products(IntVec sums) {
+  const auto halves = halves_of(sums);
+  return halves[0] + halves[1];
+}
+
+#endif
 
 #else
 

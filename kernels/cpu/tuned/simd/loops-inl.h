@@ -40,6 +40,7 @@ HWY_INLINE void for_overlapping_vectors(int64_t count, const Body& body) {
 #include "kernels/cpu/tuned/simd/narrow-inl.h"
 #include "kernels/cpu/tuned/simd/decoder-inl.h"
 #include "kernels/cpu/tuned/simd/training-inl.h"
+#include "kernels/cpu/tuned/simd/machine-inl.h"
 #include "kernels/cpu/tuned/simd/window-inl.h"
 #include "kernels/cpu/tuned/simd/winograd-inl.h"
 // clang-format on
@@ -84,4 +85,6 @@ constexpr VectorKernels kLoops = {
     .rms_norm = rms_norm,
     .rotate = rotate,
     .attend_to_stretch = attend_to_stretch,
+    .stream_lines = stream_lines,
+    .saturate_multiply_add = saturate_multiply_add,
 };

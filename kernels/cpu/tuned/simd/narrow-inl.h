@@ -1,6 +1,6 @@
 // Products on narrow weights, which are widened in registers. A tile is a few rows by two vectors.
 
-constexpr int kNarrowRows = kLanes >= 16 ? 8 : 4;
+constexpr int kNarrowRows = kRegisters == 32 ? 8 : 4;
 constexpr int64_t kNarrowColumns = 2 * kLanes;
 // In bytes. One row is bound by memory, and the hardware alone fetches too little ahead.
 constexpr int64_t kCodesAhead = 1536;

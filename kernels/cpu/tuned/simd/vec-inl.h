@@ -6,19 +6,25 @@
 
 #undef PIROGUE_X86_VECTORS
 #define PIROGUE_X86_VECTORS (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2)
+#undef PIROGUE_INTEGER_VECTORS
+#define PIROGUE_INTEGER_VECTORS \
+  (PIROGUE_X86_VECTORS || (HWY_ARCH_ARM_A64 && HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128))
 
 namespace hn = hwy::HWY_NAMESPACE;
 using Tag = hn::ScalableTag<float>;
 using Vec = hn::Vec<Tag>;
 constexpr int64_t kLanes = hn::MaxLanes(Tag());
+constexpr int kRegisters = kLanes >= 16 || HWY_ARCH_ARM_A64 ? 32 : 16;
 
 HWY_INLINE Vec splat(float value) { return hn::Set(Tag(), value); }
 HWY_INLINE Vec load(const float* from) { return hn::LoadU(Tag(), from); }
 HWY_INLINE void store(Vec value, float* to) { hn::StoreU(value, Tag(), to); }
+// Past the cache, where the processor can. `to` is aligned to a vector.
+HWY_INLINE void store_streamed(Vec value, float* to) { hn::Stream(value, Tag(), to); }
 
 // Reads `count` floats, fewer than kLanes, and zeroes the other lanes.
 HWY_INLINE Vec load_first(const float* from, int64_t count) {
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+#if PIROGUE_X86_VECTORS
   return hn::MaskedLoad(hn::FirstN(Tag(), count), Tag(), from);
 #else
   float lanes[kLanes] = {};
@@ -62,7 +68,7 @@ HWY_INLINE Vec multiply_add(Vec a, Vec b, Vec c) { return hn::MulAdd(a, b, c); }
 
 // sum += a * b, in place and in order. Left free, GCC shuffles the sums of an unrolled tile until they spill.
 HWY_INLINE void add_product(Vec& sum, Vec a, Vec b) {
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2 && HWY_COMPILER_GCC_ACTUAL
+#if PIROGUE_X86_VECTORS && HWY_COMPILER_GCC_ACTUAL
   auto raw = sum.raw;
   asm volatile("vfmadd231ps %2, %1, %0" : "+v"(raw) : "v"(a.raw), "v"(b.raw));
   sum.raw = raw;
@@ -78,7 +84,7 @@ HWY_INLINE Vec if_less(Vec a, Vec b, Vec yes, Vec no) { return hn::IfThenElse(hn
 HWY_INLINE Vec if_nan(Vec x, Vec yes, Vec no) { return hn::IfThenElse(hn::Eq(x, x), no, yes); }
 
 // Both give `x` when either argument is NaN, as the x86 instructions give their second operand.
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+#if PIROGUE_X86_VECTORS
 HWY_INLINE Vec at_least(Vec x, Vec bound) { return hn::Max(bound, x); }
 HWY_INLINE Vec at_most(Vec x, Vec bound) { return hn::Min(bound, x); }
 #else
