@@ -37,9 +37,17 @@ Type type_of_input(const Tensor& tensor) {
 int64_t bytes_to_keep(const Executable& executable, bool is_first) {
   // With its attributes, its values and its bound kernel; the mean over the published image models.
   constexpr int64_t kBytesOfOp = 2048;
+  // Kernels also hold tables for an image's sides, which come to about a byte a pixel of each op's.
+  constexpr int64_t kLongestSide = 1 << 14;
   int64_t bytes = 0;
   for (const Executable::Rank& rank : executable.ranks) {
-    walk(rank.program->module.body, [&](const Op&) { bytes += kBytesOfOp; });
+    const Module& module = rank.program->module;
+    walk(module.body, [&](const Op& op) {
+      bytes += kBytesOfOp;
+      if (op.results.empty()) return;
+      for (const int64_t size : module.type(op.results[0]).shape)
+        bytes += std::clamp<int64_t>(size, 0, kLongestSide);
+    });
     if (!is_first) bytes += rank.program->unshared_bytes();
   }
   return bytes;

@@ -53,7 +53,7 @@ def test_shardings_and_the_report(mlp):
     moving = pirogue.Session(mlp.program, mesh="p=2", shard={"x": "[p, _]", "hidden": "[_, _]"})
     moving.run({"x": mlp.x})
     assert moving.program.report({"x": mlp.x}).bytes_received == moving.bytes_received() != [0, 0]
-    assert session.program.rank_program(1, {"x": (7, 64)}).parameters["up"].shape == (64, 32)
+    assert session.program.rank_program(1, {"x": (7, 64)}).parameters["up@1"].shape == (64, 32)
 
 
 def test_a_plan_on_two_meshes(mlp, tmp_path):

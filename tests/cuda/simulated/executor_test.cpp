@@ -222,15 +222,15 @@ TEST(GpuExecutor, HasAKernelForEveryOpButTheHostsOwnAndThoseWhoseSizesDependOnDa
     if (op.is_structural() || op.has(kCommunication) || op.has(kView) || op.has(kInternal) ||
         op.has(kStandsForWeight))
       continue;
-    if (op.name != "constant" && op.expand == nullptr && !op.has(kRunsOnHost) &&
+    if (op.name != "constant" && op.expand == nullptr && op.draw == nullptr && !op.has(kRunsOnHost) &&
         !cuda::device_kernels().has(op.name))
       on_host.push_back(op.name);
   }
-  EXPECT_THAT(on_host,
-              ElementsAre("array_length", "array_read", "array_to_tensor", "array_write", "assert",
-                          "create_array", "distribute_fpn_proposals", "generate_proposals", "masked_select",
-                          "matrix_nms", "multiclass_nms3", "nms", "nonzero",
-                          "repeat_interleave_with_tensor_index", "to_selected_rows", "viterbi_decode"));
+  EXPECT_THAT(on_host, ElementsAre("array_length", "array_read", "array_to_tensor", "array_write",
+                                   "collect_fpn_proposals", "create_array", "distribute_fpn_proposals",
+                                   "generate_proposals", "masked_select", "matrix_nms", "multiclass_nms3",
+                                   "nms", "nonzero", "reindex_graph", "repeat_interleave_with_tensor_index",
+                                   "to_selected_rows", "unique", "unique_consecutive", "viterbi_decode"));
 }
 
 TEST(GpuErrors, SayThatThereIsNoDriverOrNoGpu) {
