@@ -1,4 +1,4 @@
-"""Writing a program. Every op is checked as it is made, and an error names the line that made it."""
+"""Writing a program. An op is checked as it is made, and an error names the line that made it."""
 
 from __future__ import annotations
 
@@ -75,31 +75,37 @@ def _attribute(name: str, value: Any) -> Any:
     return value
 
 
-def _axes(axis: Axes) -> list[int]:
-    return [] if axis is None else list(axis) if isinstance(axis, Sequence) else [axis]
-
-
 def _sizes(given: tuple[Any, ...]) -> Any:
     """Of a call such as reshape(2, 3) or reshape((2, 3))."""
     return given[0] if len(given) == 1 and not isinstance(given[0], int | np.integer) else given
 
 
-def _binary(name: str, reflected: bool = False) -> Callable[[Expr, Any], Expr]:
+def _binary(name: str, reflected: bool = False, floats: DType = DType.f32) -> Callable[[Expr, Any], Expr]:
+    """`floats` is the type to which integers go when they meet a float."""
+
     def apply(self: Expr, other: Any) -> Expr:
-        operands = (other, self) if reflected else (self, other)
-        return self.builder.op(
-            name,
-            *(one if isinstance(one, Expr) else self.builder.constant(one, self.dtype) for one in operands),
-        )
+        if not isinstance(other, Expr):
+            given = dtype_of(_tensor("the constant", other).dtype)
+            if given.dtype.kind == "f":
+                self = self._as_float(floats)
+            elif self.dtype is DType.bool and given is not DType.bool:
+                self = self.astype(given)
+            other = self.builder.constant(other, self.dtype)
+        return self.builder.op(name, *((other, self) if reflected else (self, other)))
 
     return apply
+
+
+def _comparison(name: str) -> Callable[[Expr, Any], Expr]:
+    return _binary(name, floats=DType.f64)
 
 
 class Expr:
     """A value of a program that is being built.
 
-    Operators broadcast as NumPy's do, and a number or an array on the other side takes this one's element
-    type. `/` takes integers as f32. An index may have integers, slices, None and `...`.
+    Operators broadcast as NumPy's do. A number or an array on the other side takes this one's element type,
+    but that a float makes integers f32, as do `/` and `mean`. An index may have integers, slices, None and
+    `...`.
     """
 
     builder: Builder
@@ -158,23 +164,25 @@ class Expr:
 
     def transpose(self, *perm: Any) -> Expr:
         """With its dims in that order, or reversed."""
-        return self.builder.op("transpose", self, perm=_sizes(perm) or range(self.ndim)[::-1])
+        return self.builder.op("transpose", self, perm=_sizes(perm) if perm else range(self.ndim)[::-1])
 
     def sum(self, axis: Axes = None, keepdims: bool = False) -> Expr:
         """Over some axes, or all."""
-        return self.builder.op("sum", self, axis=_axes(axis), keepdim=keepdims)
+        return (self.astype(DType.i64) if self.dtype.dtype.kind in "biu" else self)._reduced(
+            "sum", axis, keepdims
+        )
 
     def mean(self, axis: Axes = None, keepdims: bool = False) -> Expr:
         """Over some axes, or all."""
-        return self.builder.op("mean", self, axis=_axes(axis), keepdim=keepdims)
+        return self._as_float()._reduced("mean", axis, keepdims)
 
     def max(self, axis: Axes = None, keepdims: bool = False) -> Expr:
         """Over some axes, or all."""
-        return self.builder.op("max", self, axis=_axes(axis), keepdim=keepdims)
+        return self._reduced("max", axis, keepdims)
 
     def min(self, axis: Axes = None, keepdims: bool = False) -> Expr:
         """Over some axes, or all."""
-        return self.builder.op("min", self, axis=_axes(axis), keepdim=keepdims)
+        return self._reduced("min", axis, keepdims)
 
     __add__, __radd__ = _binary("add"), _binary("add", reflected=True)
     __sub__, __rsub__ = _binary("subtract"), _binary("subtract", reflected=True)
@@ -185,15 +193,15 @@ class Expr:
     __and__, __rand__ = _binary("bitwise_and"), _binary("bitwise_and", reflected=True)
     __or__, __ror__ = _binary("bitwise_or"), _binary("bitwise_or", reflected=True)
     __xor__, __rxor__ = _binary("bitwise_xor"), _binary("bitwise_xor", reflected=True)
-    __lt__, __le__ = _binary("less_than"), _binary("less_equal")
-    __gt__, __ge__ = _binary("greater_than"), _binary("greater_equal")
+    __lt__, __le__ = _comparison("less_than"), _comparison("less_equal")
+    __gt__, __ge__ = _comparison("greater_than"), _comparison("greater_equal")
     __rpow__ = _binary("elementwise_pow", reflected=True)
 
     def __eq__(self, other: object) -> Expr:  # type: ignore[override]
-        return _binary("equal")(self, other)
+        return _comparison("equal")(self, other)
 
     def __ne__(self, other: object) -> Expr:  # type: ignore[override]
-        return _binary("not_equal")(self, other)
+        return _comparison("not_equal")(self, other)
 
     __hash__ = object.__hash__
 
@@ -210,6 +218,9 @@ class Expr:
 
     def __neg__(self) -> Expr:
         return self.builder.op("scale", self, scale=-1.0)
+
+    def __pos__(self) -> Expr:
+        return self
 
     def __abs__(self) -> Expr:
         return self.builder.op("abs", self)
@@ -245,8 +256,12 @@ class Expr:
     def __repr__(self) -> str:
         return f"Expr({TensorType(self.dtype, self.shape)})"
 
-    def _as_float(self) -> Expr:
-        return self if self.dtype.dtype.kind in "fc" else self.astype(DType.f32)
+    def _as_float(self, dtype: DType = DType.f32) -> Expr:
+        return self if self.dtype.dtype.kind in "fc" else self.astype(dtype)
+
+    def _reduced(self, op: str, axis: Axes, keepdims: bool) -> Expr:
+        axes = np.ravel(range(self.ndim) if axis is None else axis).tolist()
+        return self.builder.op(op, self, axis=axes, keepdim=keepdims) if axes else self
 
     def _selected(self, axis: int, index: int) -> Expr:
         size = self.shape[axis]
@@ -390,9 +405,9 @@ class Builder:
     def _given(self, what: str, value: Any, dtype: DTypeLike | None, shape: ShapeLike | None) -> _core.Tensor:
         if value is None or shape is not None:
             fail(f"{what} needs either a value or a shape")
-        is_double = isinstance(value, np.ndarray | np.generic) and value.dtype == np.float64
-        return _tensor(
-            what, value, dtype_of(dtype) if dtype is not None else DType.f32 if is_double else None
+        tensor = _tensor(what, value, None if dtype is None else dtype_of(dtype))
+        return (
+            _tensor(what, value, DType.f32) if dtype is None and tensor.dtype is _core.DType.f64 else tensor
         )
 
     def _exprs(self, cores: Iterable[_core.Expr]) -> list[Expr]:

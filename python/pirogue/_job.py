@@ -52,7 +52,7 @@ class Job:
 
 @functools.cache  # a process can start MPI only once
 def _join() -> Job | None:
-    core = _core.Job.launched(_core.CompileOptions().timeout_seconds)
+    core = _core.Job.launched(_core.CompileOptions().timeout)
     if core is None:
         return None
     job = Job(core)

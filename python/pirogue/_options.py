@@ -7,6 +7,9 @@ import pathlib
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
+import numpy as np
+
+from pirogue import _core
 from pirogue._error import Error
 from pirogue._program import Program
 from pirogue._types import Mesh, MeshLike, Path
@@ -20,8 +23,26 @@ def refuse_without(needed: str, **options: object) -> None:
             raise Error(f"{name} needs {needed}")
 
 
+def compile_options(**given: Any) -> _core.CompileOptions:
+    """None leaves an option at its default."""
+    options = _core.CompileOptions()
+    for name, value in given.items():
+        try:
+            if value is not None:
+                setattr(options, name, value)
+        except TypeError:
+            raise Error(f"{name} must be {type(getattr(options, name)).__name__}, not {value!r}") from None
+    return options
+
+
+def checked_seed(seed: int) -> int:
+    if not isinstance(seed, int | np.integer) or not 0 <= int(seed) < 2**64:
+        raise Error(f"a seed must be an integer from 0 to 2**64 - 1, not {seed!r}")
+    return int(seed)
+
+
 def add_weights(program: Program, params: Weights | Iterable[Weights]) -> None:
-    sources = [params] if isinstance(params, str | os.PathLike | Mapping) else list(params)
+    sources = [params] if isinstance(params, str | os.PathLike | Mapping) else list(params or ())
     for source in sorted(sources, key=lambda source: source == "random"):
         program.load_weights(source)
 

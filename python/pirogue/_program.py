@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NoReturn, TypeAlias
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from pirogue._types import (
     MeshLike,
     Path,
     TensorType,
+    bytes_of,
     choose,
     core_dtype,
     core_mesh,
@@ -36,16 +37,6 @@ def _named_types(types: list[tuple[str, _core.TensorType]]) -> dict[str, TensorT
     return {name: TensorType(dtype_of(one.dtype), tuple(one.shape)) for name, one in types}
 
 
-def _bytes_of(size: int | str) -> int:
-    if not isinstance(size, str):
-        return int(size)
-    match = re.fullmatch(r"\s*(\d+(?:\.\d*)?)\s*(?:([kmgt])(i?))?b?\s*", size, re.IGNORECASE)
-    if match is None:
-        raise Error(f"memory_limit must be a number of bytes, or a size such as '80GB', not {size!r}")
-    power = " kmgt".index((match[2] or " ").lower())
-    return int(float(match[1]) * (1024 if match[3] else 1000) ** power)
-
-
 class Program:
     """A tensor program with its meshes, annotations and weights. `load`, `parse` and `Builder` make one.
 
@@ -63,8 +54,13 @@ class Program:
         """One that can be edited apart."""
         return Program(self._core)
 
+    __copy__ = copy
+
     def __deepcopy__(self, memo: object) -> Program:
         return self.copy()
+
+    def __reduce__(self) -> NoReturn:
+        raise Error("a Program cannot be pickled; save it, and give the other process its path")
 
     @property
     def inputs(self) -> dict[str, TensorType]:
@@ -106,7 +102,7 @@ class Program:
 
     def save(self, path: Path) -> None:
         """Writes the form that the extension names: .pir, or .pirb with the weights."""
-        self._core.save(os.fspath(path))
+        self._core.save(path)
 
     def load_weights(self, weights: Path | Mapping[str, Any]) -> None:
         """Gives the parameters values: arrays by name, a file or folder as `--params` takes it, or "random".
@@ -123,7 +119,7 @@ class Program:
         elif weights == "random":
             self._core = _core.with_random_weights(self._core)
         else:
-            self._core = self._core.with_weights(os.fspath(weights))
+            self._core = self._core.with_weights(weights)
 
     def add_mesh(self, mesh: MeshLike) -> None:
         """Declares a mesh, on which `shard` and `auto` then work."""
@@ -137,6 +133,8 @@ class Program:
         `dims` is written as in the text form: "[dp, _]". Without a `mesh`, it is on the program's only one,
         or on the one that it names: "@second[tp, _]".
         """
+        if not isinstance(dims, str):
+            raise Error(f"a sharding is text, as in '[dp, _]', not {dims!r}")
         meshes = self._info.meshes if mesh is None else [core_mesh(mesh)]
         if not meshes:
             raise Error(f"the program has no mesh on which to shard '{pattern}'; give one, as in mesh='dp=2'")
@@ -193,6 +191,8 @@ class Program:
         bounds the gradients' global norm. `learning_rate_input` names a new input that gives each step's
         rate.
         """
+        if not isinstance(optimizer, str):
+            raise Error(f"an optimizer is text, as in 'adam:lr=0.01', not {optimizer!r}")
         return Program(
             _core.minimize(self._core, loss, optimizer, names_of(train), clip_norm, learning_rate_input)
         )
@@ -214,9 +214,9 @@ class Program:
         shapes = {name: one.shape for name, one in self._input_types(inputs).items()}
         found = _core.auto_plan(
             self._core,
-            mesh if isinstance(mesh, int) else core_mesh(mesh),
+            int(mesh) if isinstance(mesh, int | np.integer) else core_mesh(mesh),
             shapes,
-            _bytes_of(memory_limit),
+            bytes_of("memory_limit", memory_limit),
             os.fspath(cluster),
             stages,
         )
@@ -240,7 +240,11 @@ class Program:
         for name, given in (inputs or {}).items():
             if name not in declared:
                 raise Error(f"there is no input '{name}'; there are: {', '.join(declared)}")
-            shape = given if isinstance(given, tuple) else np.shape(given)
+            # Data of one dim cannot be a shape, unless the input has one dim too.
+            is_shape = isinstance(given, tuple) or (
+                isinstance(given, list) and np.ndim(given) == 1 != len(declared[name].shape)
+            )
+            shape = given if is_shape else np.shape(given)
             types[name] = _core.TensorType(
                 core_dtype(declared[name].dtype),
                 core_shape(shape),
@@ -277,7 +281,7 @@ class Plan:
 
 def load(path: Path) -> Program:
     """Reads a .pir, a .pirb, or a Paddle model's file, folder or prefix, with the weights beside it."""
-    return Program(_core.Program.load(os.fspath(path)))
+    return Program(_core.Program.load(path))
 
 
 def parse(text: str, source: str = "<text>") -> Program:

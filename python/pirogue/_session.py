@@ -15,10 +15,14 @@ from pirogue._job import Job
 from pirogue._program import Order, Precision, Program, WeightFormat, load
 from pirogue._results import CheckResult, Profile
 from pirogue._tensors import DeviceTensor, ShardedTensor, wrap
-from pirogue._types import Array, MeshLike, Path, choose, core_dtype, dtype_of
-from pirogue._values import core_input, from_core, to_core
+from pirogue._types import Array, MeshLike, Path, bytes_of, choose, core_dtype, dtype_of
+from pirogue._values import core_input, from_core, resolved, to_core
 
 _RANDOM_KEY = "pirogue.random_key"
+
+
+def _has_states(core: _core.Session) -> bool:
+    return any(name != _RANDOM_KEY for name in core.state_names())
 
 
 def _shapes_of(inputs: Mapping[str, Any]) -> dict[str, tuple[int, ...]]:
@@ -34,7 +38,7 @@ class Session:
     session.
 
     Threads that share a session take turns. To run side by side, give each a `clone`. A run releases the GIL,
-    and Ctrl-C stops it between two ops; it may then have updated some states and not others.
+    and Ctrl-C stops it between two ops. A run that updates states first finishes, unless Ctrl-C comes again.
     """
 
     def __init__(
@@ -65,7 +69,7 @@ class Session:
         reference_kernels: bool = False,
         threads: int = 0,
         timeout: float = 600,
-        cache_bytes: int | None = None,
+        cache_bytes: int | str | None = None,
         seed: int = 0,
         load_state: Path | None = None,
         no_mpi: bool = False,
@@ -104,14 +108,16 @@ class Session:
             )
         if ranks and mesh is not None:
             raise Error("ranks chooses a mesh, so give either it or mesh")
-        self._options = _core.CompileOptions()
-        self._options.device = choose(_core.Device, "device", device)
-        self._options.precision = choose(_core.Precision, "precision", precision)
-        self._options.reference_kernels = reference_kernels
-        self._options.threads = threads
-        self._options.timeout_seconds = timeout
-        if cache_bytes is not None:
-            self._options.cache_bytes = cache_bytes
+        if not isinstance(shard, Mapping | None):
+            raise Error(f"shard has a sharding for each glob, as in {{'x': '[dp, _]'}}, not {shard!r}")
+        self._options = _options.compile_options(
+            device=choose(_core.Device, "device", device),
+            precision=choose(_core.Precision, "precision", precision),
+            reference_kernels=bool(reference_kernels),
+            threads=threads,
+            timeout=timeout,
+            cache_bytes=None if cache_bytes is None else bytes_of("cache_bytes", cache_bytes),
+        )
 
         program = program.copy() if isinstance(program, Program) else load(program)
         _options.add_weights(program, params)
@@ -127,6 +133,12 @@ class Session:
             program.shard(pattern, dims)
         if weights is not None:
             program = program.narrow_weights(weights)
+        if "set_state" not in program.op_counts:
+            _options.refuse_without("minimize, or a program that trains", zero=zero)
+        if "grad" not in program.op_counts:
+            _options.refuse_without("minimize, or a program that takes gradients", recompute=recompute)
+        if not (ranks or stages or program.meshes):
+            _options.refuse_without("mesh or ranks", auto=auto)
         if (zero, recompute, micro_batches, schedule) != (None, None, None, None):
             program.set_schedule(micro_batches=micro_batches, order=schedule, zero=zero, recompute=recompute)
 
@@ -135,14 +147,14 @@ class Session:
             {
                 "mesh": ranks or (0 if program.meshes else stages),
                 "stages": stages,
-                "memory_limit": memory_limit,
+                "memory_limit": bytes_of("memory_limit", memory_limit),
                 "cluster": cluster,
             }
             if auto
             else None
         )
         self._dtypes = {name: core_dtype(one.dtype) for name, one in program.inputs.items()}
-        self._seed, self._first_states, self._no_mpi = seed, load_state, no_mpi
+        self._seed, self._first_states, self._no_mpi = _options.checked_seed(seed), load_state, no_mpi
         self._job: Job | None = None
         self._model: _core.Model | None = None
         self._begin_life()
@@ -185,7 +197,7 @@ class Session:
         It first waits for the work on the CUDA `stream`, and the outputs are complete when it returns.
         """
         tensors = {
-            name: _core.DeviceTensor.view(value) or core_input(name, value, self._dtypes.get(name))
+            name: _core.DeviceTensor.view(resolved(value)) or core_input(name, value, self._dtypes.get(name))
             for name, value in self._by_name(inputs).items()
         }
         with self._in_use(inputs) as core:
@@ -222,12 +234,16 @@ class Session:
     def clone(self) -> Session:
         """Another session, with states and threads of its own, that shares the weights and what is compiled.
 
-        It starts as this one did. Each has `threads` threads, so divide the cores among them.
+        It starts with a copy of this one's states. Each has `threads` threads, so divide the cores among
+        them.
         """
-        with self._in_use(changes=False):
+        with self._in_use(changes=False) as core:
             clone = copy.copy(self)
-        clone._begin_life()
-        clone._start({})
+            clone._begin_life()
+            theirs = clone._start({})
+            for name in [] if self._is_fresh else core.state_names():
+                theirs.set_state(name, core.state(name))
+            clone._is_fresh, clone._has_states = self._is_fresh, self._has_states
         return clone
 
     def state_names(self) -> list[str]:
@@ -253,6 +269,7 @@ class Session:
                 else None
             )
             core.set_state(name, to_core(f"the state '{name}'", value, declared))
+            self._has_states = True
 
     def save_state(self, path: Path) -> None:
         """Writes every state as one .safetensors file, which loads on any mesh.
@@ -260,22 +277,24 @@ class Session:
         It appears whole or not at all.
         """
         with self._in_use(changes=False) as core:
-            core.save_state(os.fspath(path))
+            core.save_state(path)
 
     def load_state(self, path: Path) -> None:
         """Goes on from a file that `save_state` or `--save-state` wrote."""
         with self._in_use() as core:
-            core.load_state(os.fspath(path))
+            core.load_state(path)
+            self._has_states = _has_states(core)
 
     def reset_state(self) -> None:
         """Sets every state back to the program's first value, and starts the random numbers again."""
         with self._in_use() as core:
             core.reset_state()
+            self._is_fresh = True
 
     def set_seed(self, seed: int) -> None:
         """Starts the random numbers again from `seed`. The processes of a job must give the same."""
         with self._in_use() as core:
-            core.set_seed(seed)
+            core.set_seed(_options.checked_seed(seed))
             self._seed = seed
 
     def bytes_received(self) -> list[int]:
@@ -297,6 +316,10 @@ class Session:
 
     def _start(self, shapes: Mapping[str, tuple[int, ...]]) -> _core.Session:
         if self._search is not None:
+            if any(-1 in one.shape and name not in shapes for name, one in self._program.inputs.items()):
+                raise Error(
+                    "auto=True needs the inputs' sizes: run once before this call, or give input_shapes"
+                )
             self._program = self._program.auto(inputs=shapes, **self._search).program
             self._search = None
         if self._model is None:
@@ -306,8 +329,11 @@ class Session:
         core = _core.Session(self._model, self._dtypes)
         core.set_seed(self._seed)
         if self._first_states is not None:
-            core.load_state(os.fspath(self._first_states))
-        self._has_states = any(name != _RANDOM_KEY for name in core.state_names())
+            core.load_state(self._first_states)
+            self._first_states, self._is_fresh = None, False
+        if _has_states(core):
+            core.finish_interrupted_runs()
+        self._has_states = _has_states(core)
         self._core = core
         return core
 

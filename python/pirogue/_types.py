@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 import operator
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
@@ -75,13 +76,24 @@ def core_dtype(given: DTypeLike) -> _core.DType:
 
 
 def core_shape(shape: ShapeLike) -> list[int]:
-    return [-1 if size is None else operator.index(size) for size in shape]
+    try:
+        return [-1 if size is None else operator.index(size) for size in shape]
+    except TypeError:
+        raise Error(f"a shape must be a list of integers, not {shape!r}") from None
 
 
 def choose(options: type[Choice], what: str, name: str) -> Choice:
     if name not in options.__members__:
         raise Error(f"{what} must be one of {', '.join(options.__members__)}, not {name!r}")
     return options[name]
+
+
+def bytes_of(what: str, size: float | str) -> int:
+    match = re.fullmatch(r"\s*(\d+(?:\.\d*)?(?:e\+?\d+)?)\s*(?:([kmgt])(i?))?b?\s*", str(size), re.IGNORECASE)
+    if match is None:
+        raise Error(f"{what} must be a number of bytes, or a size such as '80GB', not {size!r}")
+    power = " kmgt".index((match[2] or " ").lower())
+    return int(min(float(match[1]) * (1024 if match[3] else 1000) ** power, 2**62))
 
 
 def names_of(given: str | Iterable[str]) -> list[str]:
@@ -105,7 +117,10 @@ class Mesh:
 
     def __init__(self, axes: str | Mapping[str, int], ranks: Sequence[int] = (), name: str = "m") -> None:
         sizes = _core.Mesh.parse(axes, name).axes if isinstance(axes, str) else axes
-        self._core = _core.Mesh(list(sizes.items()), list(ranks), name)
+        try:
+            self._core = _core.Mesh(list(sizes.items()), list(ranks), name)
+        except (AttributeError, TypeError):
+            raise Error(f"a mesh is written as 'dp=2,tp=4' or {{'dp': 2}}, not {axes!r}") from None
 
     @property
     def axes(self) -> dict[str, int]:

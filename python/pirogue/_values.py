@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import os
+import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -24,7 +24,10 @@ class Sequences(np.ndarray[Any, np.dtype[Any]]):
 
     def __new__(cls, values: Any, lod: Iterable[Iterable[int]]) -> Sequences:
         self = np.asarray(values).view(cls)
-        self.lod = [[int(offset) for offset in level] for level in lod]
+        try:
+            self.lod = [[operator.index(offset) for offset in level] for level in lod]
+        except TypeError:
+            raise Error(f"the offsets must be a list of levels, as in [[0, 2, 5]], not {lod!r}") from None
         return self
 
     def __array_finalize__(self, source: Array | None) -> None:
@@ -62,20 +65,36 @@ def _bf16_bits(values: Array) -> Array:
     return np.where(np.isnan(values.reshape(-1)), 0x7FC0, nearest_even).astype(np.int16).reshape(values.shape)
 
 
+def _bf16_values(bits: Array) -> Array:
+    return (bits.reshape(-1).astype(np.uint16).astype(np.uint32) << 16).view(np.float32).reshape(bits.shape)
+
+
 def elements_of(tensor: _core.Tensor) -> Array:
-    array = tensor.numpy()
-    if tensor.dtype is not _core.DType.bf16:
-        return array
-    return (array.reshape(-1).view(np.uint16).astype(np.uint32) << 16).view(np.float32).reshape(array.shape)
+    return _bf16_values(tensor.numpy()) if tensor.dtype is _core.DType.bf16 else tensor.numpy()
 
 
-def _as_numpy(value: Any) -> Array:
+def resolved(value: Any) -> Any:
+    """A tensor of PyTorch or Paddle as plain elements.
+
+    Each step does nothing to one that is plain already.
+    """
+    for step in ("detach", "resolve_conj", "resolve_neg", "contiguous"):
+        if callable(getattr(value, step, None)):
+            value = getattr(value, step)()
+    return value
+
+
+def _as_numpy(value: Any, dtype: DType | None) -> Array:
     if hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] != _CPU_DEVICE:
         raise ValueError("it is not in the host's memory; `run_on_device` takes tensors on a GPU")
     is_only_dlpack = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
     array: Array = np.from_dlpack(value) if is_only_dlpack else np.asarray(value)
     if array.dtype.name == "bfloat16":  # of ml_dtypes
         return array.astype(np.float32)
+    if array.dtype == np.uint16 and (
+        dtype is DType.bf16 or "bfloat16" in str(getattr(value, "dtype", "")).lower()
+    ):
+        return _bf16_values(array)  # as Paddle hands it to NumPy
     if array.dtype.kind not in "biufc":
         raise ValueError(f"it must be an array of numbers, not {type(value).__name__} of {array.dtype}")
     return array
@@ -110,10 +129,11 @@ def _natural_dtype(value: Any, array: Array) -> DType:
 
 
 def _dense(value: Any, dtype: DType | None, copy: bool) -> _core.Tensor:
+    value = resolved(value)
     view = _core.Tensor.view(value)
     if view is not None and not copy and (dtype is None or dtype is dtype_of(view.dtype)):
         return view
-    array = _as_numpy(value) if view is None else elements_of(view)
+    array = _as_numpy(value, dtype) if view is None else elements_of(view)
     if dtype is None:
         dtype = dtype_of(view.dtype) if view is not None else _natural_dtype(value, array)
     view = None if copy else _core.Tensor.view(array)
@@ -152,4 +172,4 @@ def from_core(tensor: _core.Tensor) -> Any:
 
 def read_safetensors(path: Path) -> dict[str, Array]:
     """Every tensor of a .safetensors file, such as a checkpoint, by name."""
-    return {name: elements_of(tensor) for name, tensor in _core.read_safetensors(os.fspath(path)).items()}
+    return {name: elements_of(tensor) for name, tensor in _core.read_safetensors(path).items()}

@@ -38,6 +38,8 @@ __all__ = [
     "Tensor",
     "create_predictor",
     "get_num_bytes_of_data_type",
+    "get_trt_compile_version",
+    "get_trt_runtime_version",
     "get_version",
 ]
 
@@ -78,6 +80,11 @@ def _accepted(self: object, *arguments: object, **keywords: object) -> None:
     """Only tunes Paddle, and does nothing here."""
 
 
+def _off(self: object) -> bool:
+    """Asks about one of Paddle's own settings, none of which is ever on here."""
+    return False
+
+
 def _refused(what: str) -> Callable[..., NoReturn]:
     def refuse(self: object, *arguments: object, **keywords: object) -> NoReturn:
         """Asks for something that Pirogue cannot do, and raises `pirogue.Error`."""
@@ -100,6 +107,7 @@ class Config:
     """
 
     Precision = PrecisionType
+    Float32, Half, Bfloat16, Int8 = PrecisionType
 
     def __init__(self, model: Path | Config = "", params: Path = "") -> None:
         self._model = self._params = ""
@@ -153,6 +161,7 @@ class Config:
         """Runs on the first GPU that the process sees."""
         if device_id != 0:
             raise Error(f"a predictor runs on the first GPU; set CUDA_VISIBLE_DEVICES={device_id}")
+        precision_mode = PrecisionType[precision_mode.name]  # it may be Paddle's own
         if precision_mode is PrecisionType.Int8:
             raise Error("Pirogue has no int8 precision; `pirogue.Session` takes weights='int8'")
         self._device, self._gpu_precision = "cuda", precision_mode
@@ -207,13 +216,20 @@ class Config:
         _accepted
     )
 
+    enable_low_precision_io = exp_disable_mixed_precision_ops = enable_custom_passes = _accepted
+    exp_disable_tensorrt_ops = enable_tensorrt_memory_optim = _accepted
+
+    ir_optim = mkldnn_enabled = onednn_enabled = new_ir_enabled = glog_info_disabled = _off
+    tensorrt_engine_enabled = onnxruntime_enabled = lite_engine_enabled = use_xpu = _off
+    use_feed_fetch_ops_enabled = specify_input_name = memory_pool_init_size_mb = _off
+
     enable_tensorrt_engine = set_trt_dynamic_shape_info = _refused(
         "TensorRT engine; enable_use_gpu runs on its own CUDA kernels"
     )
     enable_tuned_tensorrt_dynamic_shape = collect_shape_range_info = _refused(
         "TensorRT engine, and needs no ranges of shapes"
     )
-    enable_xpu = enable_npu = enable_mlu = enable_ipu = enable_custom_device = _refused(
+    enable_xpu = set_xpu_config = enable_npu = enable_mlu = enable_ipu = enable_custom_device = _refused(
         "devices but CPUs and NVIDIA GPUs"
     )
     enable_lite_engine = enable_onnxruntime = enable_openvino_engine = enable_cinn = _refused(
@@ -309,6 +325,8 @@ class Predictor:
             config = Session(
                 config._load(), device=config._device, precision=config._precision(), threads=config._threads
             )
+        if not isinstance(config, Session):
+            raise Error(f"a predictor is made of a Config, not of {config!r}")
         self._session = config
         program = config.program
         self._inputs = {name: Tensor(name, *one) for name, one in program.inputs.items()}
@@ -337,7 +355,7 @@ class Predictor:
     def run(self, inputs: Sequence[Any] | None = None) -> Any:
         """Runs on what the input handles hold.
 
-        Given a list of arrays, it runs on those and returns the outputs.
+        Given a list of arrays, it runs on those, and returns NumPy arrays.
         """
         if inputs is not None:
             if len(inputs) != len(self._inputs):
@@ -393,6 +411,14 @@ def create_predictor(config: Config) -> Predictor:
 def get_num_bytes_of_data_type(dtype: DataType) -> int:
     """The size of an element."""
     return 2 if dtype is DataType.BFLOAT16 else DType[dtype.value].dtype.itemsize
+
+
+def get_trt_compile_version() -> tuple[int, int, int]:
+    """Zeros, as in a Paddle without TensorRT."""
+    return 0, 0, 0
+
+
+get_trt_runtime_version = get_trt_compile_version
 
 
 def get_version() -> str:

@@ -102,9 +102,17 @@ def sqrt(x: Expr) -> Expr:
     return op("sqrt", x)
 
 
-def where(condition: Expr, x: Expr, y: Expr) -> Expr:
-    """x where the condition holds, and y elsewhere."""
-    return op("where", condition, x, y)
+def where(condition: Expr, x: Expr | float, y: Expr | float) -> Expr:
+    """x where the condition holds, and y elsewhere.
+
+    A number takes the other's element type, or else is an f32.
+    """
+    dtype = next((one.dtype for one in (x, y) if isinstance(one, Expr)), "f32")
+    return op(
+        "where",
+        condition,
+        *(one if isinstance(one, Expr) else condition.builder.constant(one, dtype) for one in (x, y)),
+    )
 
 
 def softmax(x: Expr, axis: int = -1) -> Expr:

@@ -3,6 +3,7 @@
 // pirogue._core: the public C++ API as it is. The package beside it gives it the form that Python expects.
 
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/function.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
@@ -20,6 +21,8 @@
 namespace pirogue::python {
 
 namespace nb = nanobind;
+// Unlike a string, it takes a name that is not UTF-8.
+using Path = std::filesystem::path;
 
 // Lets other Python threads run while it lives.
 class ReleasedGil {

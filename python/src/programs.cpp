@@ -65,12 +65,20 @@ auto on_a_copy(void (Program::*edit)(Arguments...)) {
 void bind_programs(nb::module_& module) {
   bind_schedule(module);
   nb::class_<Program>(module, "Program")
-      .def_static("load", &Program::load, WithoutGil())
+      .def_static(
+          "load", [](const Path& path) { return Program::load(path); }, WithoutGil())
       .def_static("parse", &Program::parse, WithoutGil())
-      .def("save", &Program::save, WithoutGil())
+      .def(
+          "save", [](const Program& program, const Path& path) { program.save(path); }, WithoutGil())
       .def("text", &Program::text, WithoutGil())
       .def("schedule", &Program::schedule)
-      .def("with_weights", on_a_copy(&Program::load_weights), WithoutGil())
+      .def(
+          "with_weights",
+          [](Program program, const Path& path) {
+            program.load_weights(path);
+            return program;
+          },
+          WithoutGil())
       .def("with_weight_values",
            [](Program program, const std::map<std::string, Tensor>& values) {
              for (const auto& [name, value] : values) program.set_weight(name, value);

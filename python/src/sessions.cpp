@@ -22,9 +22,27 @@ PythonSession::~PythonSession() {
 bool PythonSession::has_caught_signal() {
   if (PyThread_get_thread_ident() != main_thread_) return false;
   const nb::gil_scoped_acquire gil;
-  if (!signal_error_ && PyErr_CheckSignals() != 0)
-    signal_error_ = std::make_exception_ptr(nb::python_error());
-  return signal_error_ != nullptr;
+  if (PyErr_CheckSignals() == 0) return false;
+  const bool is_first = std::exchange(signal_error_, std::make_exception_ptr(nb::python_error())) == nullptr;
+  return !is_first || !finishes_runs_;
+}
+
+void PythonSession::work(const std::function<void()>& body) {
+  // The package's lock keeps other threads out.
+  if (std::exchange(is_working_, true))
+    throw Error(Error::Kind::BadInput,
+                "a signal's handler cannot use the session in whose run it is called; set a flag, and act on "
+                "it after the run");
+  std::exception_ptr failure;
+  try {
+    const ReleasedGil released;
+    body();
+  } catch (const std::exception&) {
+    failure = std::current_exception();
+  }
+  is_working_ = false;
+  if (signal_error_) failure = std::exchange(signal_error_, nullptr);
+  if (failure) std::rethrow_exception(failure);
 }
 
 Inputs PythonSession::inputs_of(const nb::dict& given) const {
@@ -86,7 +104,7 @@ void bind_options(nb::module_& module) {
       .def_rw("reference_kernels", &CompileOptions::reference_kernels)
       .def_rw("device", &CompileOptions::device)
       .def_rw("precision", &CompileOptions::precision)
-      .def_rw("timeout_seconds", &CompileOptions::timeout_seconds)
+      .def_rw("timeout", &CompileOptions::timeout_seconds)
       .def_rw("cache_bytes", &CompileOptions::cache_bytes);
 }
 
@@ -114,6 +132,7 @@ void bind_sessions(nb::module_& module) {
   nb::class_<PythonSession>(module, "Session")
       .def(nb::init<const Model&, std::map<std::string, DType>>())
       .def("run", &PythonSession::run)
+      .def("finish_interrupted_runs", &PythonSession::finish_interrupted_runs)
       .def("run_sharded", forwarded(&Session::run_sharded))
       .def("run_on_device",
            [](PythonSession& self, const DeviceInputs& inputs, uintptr_t stream) {
@@ -125,8 +144,14 @@ void bind_sessions(nb::module_& module) {
       .def("state_names", forwarded(&Session::state_names))
       .def("state", forwarded(&Session::state))
       .def("set_state", forwarded(&Session::set_state))
-      .def("save_state", forwarded(&Session::save_state))
-      .def("load_state", forwarded(&Session::load_state))
+      .def("save_state",
+           [](PythonSession& self, const Path& path) {
+             self.call([&](Session& session) { session.save_state(path); });
+           })
+      .def("load_state",
+           [](PythonSession& self, const Path& path) {
+             self.call([&](Session& session) { session.load_state(path); });
+           })
       .def("reset_state", forwarded(&Session::reset_state))
       .def("set_seed", forwarded(&Session::set_seed))
       .def("bytes_received", forwarded(&Session::bytes_received))

@@ -20,19 +20,25 @@ class PythonSession {
 
   nb::list run(const nb::dict& given);
 
+  // For a session with states, which a run that stops midway would leave half updated. A second Ctrl-C stops
+  // it all the same.
+  void finish_interrupted_runs() { finishes_runs_ = true; }
+
   // Calls `body` with the session.
   template <class Body>
-  auto call(const Body& body) -> decltype(body(std::declval<Session&>())) {
-    try {
-      const ReleasedGil released;
-      return body(*session_);
-    } catch (const Error&) {
-      if (signal_error_) std::rethrow_exception(std::exchange(signal_error_, nullptr));
-      throw;
+  auto call(const Body& body) {
+    using Result = decltype(body(*session_));
+    if constexpr (std::is_void_v<Result>) {
+      work([&] { body(*session_); });
+    } else {
+      std::optional<Result> result;
+      work([&] { result.emplace(body(*session_)); });
+      return std::move(*result);
     }
   }
 
  private:
+  void work(const std::function<void()>& body);
   bool has_caught_signal();
   Inputs inputs_of(const nb::dict& given) const;
 
@@ -41,6 +47,8 @@ class PythonSession {
   nb::object ndarray_class_;
   nb::module_ values_module_;
   pid_t process_ = getpid();
+  bool finishes_runs_ = false;
+  bool is_working_ = false;
   std::exception_ptr signal_error_;  // what a signal's handler raised during this call
   std::unique_ptr<Session> session_;
 };

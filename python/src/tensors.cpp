@@ -134,7 +134,8 @@ void bind_tensors(nb::module_& module) {
   bind_host_tensor(module);
   bind_device_tensor(module);
   bind_sharded_tensor(module);
-  module.def("read_safetensors", read_safetensors, WithoutGil());
+  module.def(
+      "read_safetensors", [](const Path& path) { return read_safetensors(path); }, WithoutGil());
 }
 
 }  // namespace pirogue::python

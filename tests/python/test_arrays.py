@@ -104,6 +104,27 @@ def test_a_contiguous_input_and_the_output_are_not_copied(layout):
     assert peak < y.nbytes / 10
 
 
+class PaddlesBf16:
+    """It hands NumPy its bits."""
+
+    dtype = "paddle.bfloat16"
+
+    def __array__(self, dtype=None, copy=None):
+        return np.array([[0x3F80, 0xC000]], np.uint16)
+
+
+class LazyNegative(OnlyDlpack):
+    """As in PyTorch, DLPack shows its elements without the sign."""
+
+    def resolve_neg(self):
+        return -np.from_dlpack(self)
+
+
+@pytest.mark.parametrize("value", [PaddlesBf16(), LazyNegative(np.array([[-1, 2]], "f"))])
+def test_another_librarys_tensor_is_read_as_it_means(value):
+    assert identity("f32").run({"x": value})[0].tolist() == [[1, -2]]
+
+
 def test_outputs_are_the_callers():
     session, x = identity("f32"), np.ones((300, 300), "f")
     (first,) = session.run({"x": x})

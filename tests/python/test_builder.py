@@ -23,6 +23,9 @@ LIKE_NUMPY = [
     "x.astype(np.int64) // 2", "x.sum()", "x.sum(1)", "x.mean((0, 2), keepdims=True)", "x.max(-1)",
     "x.min(0)", "x.reshape(12, -1)", "x.reshape((60,))", "x.T", "x.transpose(1, 0, 2)", "x[1]", "x[-1, -2]",
     "x[..., 1:-1]", "x[:, None, 2]", "x[None, ..., None]", "x[::2, ::-1]",
+    "(x > 2).mean()", "((x > 2) * 1.0).sum()", "(x > 2) - 1", "x.astype('int32').mean(0)", "x.sum(())", "+x",
+    "(x * 20).astype('uint8').sum().astype('int64')", "x.astype('int64') * 0.5", "x.astype('int64') < 2.5",
+    "x.transpose(np.array([2, 0, 1]))",
 ]  # fmt: skip
 
 
@@ -63,6 +66,7 @@ def attended(x):
         (lambda x: ops.silu(x) + ops.sigmoid(x) + ops.tanh(x), (X + 1) / (1 + np.exp(-X)) + np.tanh(X)),
         (lambda x: ops.gelu(x, True), X / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (X + 0.044715 * X**3)))),
         (ops.softmax, softmax(X)),
+        (lambda x: ops.where(x > 2, x, 0), np.where(X > 2, X, 0)),
         (ops.layer_norm, (X - X.mean(-1, keepdims=True)) / np.sqrt(X.var(-1, keepdims=True) + 1e-5)),
         (lambda x: ops.where(x > 2, x, -x), np.where(X > 2, X, -X)),
         (lambda x: ops.einsum("abc,adc->bd", x, x), np.einsum("abc,adc->bd", X, X)),
@@ -114,7 +118,7 @@ def test_states_branches_and_loops():
         lambda x: ops.op("cumsum", x, axis=object()),
         lambda x: ops.concat([x, X]),
         lambda x: x.shard("[p, _, _]"),
-        lambda x: x.astype("i64") + 0.5,
+        lambda x: x.astype("u8") + 300,
         lambda x: x[3],
         lambda x: x[0, 0, 0, 0],
         lambda x: x[x],

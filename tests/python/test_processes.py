@@ -47,6 +47,29 @@ def test_other_threads_run_and_ctrl_c_interrupts(script):
     assert (done.returncode, done.stdout, done.stderr) == (0, "8.0\n", "")
 
 
+def test_ctrl_c_leaves_states_whole_unless_it_comes_twice(script):
+    done = script("""
+        import signal
+        b = pirogue.Builder()
+        turns = b.input("turns", "i64", [])
+        left = b.while_loop(turns > 0, [turns], lambda left: (left > 1, left - 1))[0]
+        b.set_state("runs", b.state("runs", 0) + 1 + left)
+        b.output("left", left)
+        session = pirogue.Session(b.build())
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        for count, again in (10_000_000, 0), (2**62, 0.2):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, 0.05, again)
+                while True:
+                    session.run({"turns": count})
+            except KeyboardInterrupt:
+                signal.setitimer(signal.ITIMER_REAL, 0)
+                print(session.state("runs"))
+    """)
+    first, second = map(int, done.stdout.split())
+    assert first == second >= 1
+
+
 @pytest.mark.parametrize("going", [True, False])
 def test_python_may_end_while_a_daemon_thread_runs(script, going):
     done = script(

@@ -2,6 +2,7 @@
 
 import html.parser
 import json
+import os
 
 import numpy as np
 import pytest
@@ -31,6 +32,8 @@ def test_a_missing_file_is_named(tmp_path):
 def test_saving_and_weights(mlp, tmp_path):
     mlp.program.save(tmp_path / "mlp.pirb")
     mlp.expect(pirogue.Session(tmp_path / "mlp.pirb").run({"x": mlp.x})[0])
+    mlp.program.save(tmp_path / os.fsdecode(b"caf\xe9.pirb"))
+    assert pirogue.load(tmp_path / os.fsdecode(b"caf\xe9.pirb")).inputs == mlp.program.inputs
     bare = pirogue.parse(mlp.program.text())
     assert bare.parameters == {"up": ("f32", (64, 96)), "down": ("f32", (96, 5))}
     assert bare.parameter_bytes == mlp.up.nbytes + mlp.down.nbytes
@@ -109,6 +112,8 @@ def test_a_training_step_and_its_checkpoint(mlp, tmp_path, options):
     session.save_state(path)
     assert (pirogue.read_safetensors(path)["up"] == session.state("up")).all()
     resumed = pirogue.Session(mlp.with_loss, load_state=path, **training)
+    path.unlink()
+    assert (resumed.clone().state("up") == session.state("up")).all()
     np.testing.assert_allclose(resumed.run({"x": mlp.x})[1], session.run({"x": mlp.x})[1], rtol=1e-4)
     session.reset_state()
     assert (session.state("down") == mlp.down).all()
@@ -156,6 +161,13 @@ def test_a_notebook_draws_them_and_names_stay_text():
         ({"minimize": "loss", "optimizer": "sdg"}, "sdg"),
         ({"ranks": 2}, "ranks needs auto"),
         ({"threads": -1}, "threads"),
+        ({"threads": 2.5}, "threads must be int"),
+        ({"seed": -1}, "seed"),
+        ({"mesh": 2}, "a mesh is written"),
+        ({"mesh": "p=2", "shard": {"x": ["p", None]}}, "a sharding is text"),
+        ({"zero": 1}, "zero needs minimize"),
+        ({"auto": True}, "auto needs mesh or ranks"),
+        ({"auto": True, "ranks": 2, "memory_limit": "much"}, "memory_limit"),
         ({"plan": "no-such.plan"}, "no-such.plan"),
     ],
 )
