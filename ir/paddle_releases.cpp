@@ -43,6 +43,14 @@ Values leak_by_maximum(Op op, Emitter& emitter) {
       emitter.emit("maximum", {op.operands[0], emitter.emit("scale", {op.operands[0]}, {{"scale", slope}})})};
 }
 
+// It had no sign to give its pole at 0.
+Values undefined_at_zero(Op op, Emitter& emitter) {
+  const ValueId x = op.operands[0];
+  const DType dtype = emitter.type(x).dtype;
+  const ValueId is_zero = emitter.emit("equal", {x, emitter.scalar(0, dtype)});
+  return {emitter.emit("where", {is_zero, emitter.scalar(NAN, dtype), emitter.add(std::move(op))[0]})};
+}
+
 struct EarlierMeaning {
   std::string_view op;
   int64_t until;  // the first release with our meaning
@@ -54,6 +62,7 @@ constexpr EarlierMeaning kEarlierMeanings[] = {
     {"equal", paddle_release(3, 1), compare_with_tolerance},
     {"not_equal", paddle_release(3, 1), compare_with_tolerance},
     {"round", paddle_release(3, 1), round_halves_away},
+    {"digamma", paddle_release(3, 1), undefined_at_zero},
     {"grid_sample", paddle_release(3, 2), round_halves_away},
     {"hardshrink", paddle_release(3, 2), shrink_the_threshold_too},
 };

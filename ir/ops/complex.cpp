@@ -75,8 +75,10 @@ Types infer_conj(const Signature& op) {
 }
 
 Term conj_of(const Terms& x, const Signature& /*op*/) {
-  return is_complex(x[0].dtype()) ? complex_from(complex_part(x[0], 0), -complex_part(x[0], 1))
-                                  : x[0].op("assign");
+  if (!is_complex(x[0].dtype())) return x[0].op("assign");
+  const Term imaginary = complex_part(x[0], 1);
+  // Unlike `scale`, which adds its bias, a product turns the sign of a zero too.
+  return complex_from(complex_part(x[0], 0), imaginary.with("multiply", {imaginary.scalar(-1)}));
 }
 
 Types infer_angle(const Signature& op) {
@@ -224,7 +226,8 @@ Term modulus_of(Term x) {
   const Term real = complex_part(x, 0).op("abs"), imaginary = complex_part(x, 1).op("abs");
   const Term larger = real.with("maximum", {imaginary}), smaller = real.with("minimum", {imaginary});
   const Term ratio = where(equal(larger, smaller), real.scalar(1), smaller / larger);
-  return larger * (ratio * ratio + 1).op("sqrt");
+  return where(real.op("isinf").with("logical_or", {imaginary.op("isinf")}), real.scalar(INFINITY),
+               larger * (ratio * ratio + 1).op("sqrt"));
 }
 
 void declare_complex_ops(OpDefs& ops) {

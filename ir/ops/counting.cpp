@@ -87,8 +87,10 @@ Term histogram_of(const Terms& x, const Signature& op) {
   const Term values = x[0].reshaped({count}).cast(x[0].dtype() == DType::F32 ? DType::F32 : DType::F64);
   Term low = values.scalar(op.attrs.number("min")), high = values.scalar(op.attrs.number("max"));
   if (op.attrs.number("min") == op.attrs.number("max")) {
-    const Term least = values.op("min"), most = values.op("max"),
+    const Term is_nan = values.op("isnan"), least = where(is_nan, values.scalar(INFINITY), values).op("min"),
+               most = where(is_nan, values.scalar(-INFINITY), values).op("max"),
                margin = equal(least, most).cast(values.dtype());
+    assert_all((most - least).op("isfinite"), "the range of the values is not finite");
     std::tie(low, high) = std::pair(least - margin, most + margin);
   }
   const Term inside = both(low.with("less_equal", {values}), values.with("less_equal", {high}));

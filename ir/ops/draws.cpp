@@ -59,7 +59,16 @@ Term randint_of(const Terms& x, const Signature& op, const Uniform& uniform) {
       .cast(op.result().dtype);
 }
 
-Types infer_randperm(const Signature& op) { return {{drawn_integers(op), {bounded_integer(op, "n", 0)}}}; }
+Types infer_randperm(const Signature& op) {
+  const int64_t count = bounded_integer(op, "n", 0);
+  if (count > 0) require_fit(static_cast<double>(count - 1), drawn_integers(op));
+  return {{drawn_integers(op), {count}}};
+}
+
+Types infer_exponential(const Signature& op) {
+  if (!(op.attrs.number("lam") > 0)) fail("lam must be above 0, not {}", op.attrs.number("lam"));
+  return like_first_float(op);
+}
 
 Term randperm_of(const Terms& x, const Signature& op, const Uniform& uniform) {
   return results_of("argsort", uniform(integer_list(x[0], op.result().shape)))[1].cast(op.result().dtype);
@@ -176,7 +185,7 @@ void declare_draws_ops(OpDefs& ops) {
       {{"temperature", AttrKind::Float, 1.0}, {"hard", AttrKind::Bool, false}, {"axis", AttrKind::Int, -1}},
       infer_gumbel_softmax, by_drawing<gumbel_softmax_of>);
   add("exponential", "Waiting times at the rate `lam`, in x's type.", {"x"}, {{"lam", AttrKind::Float, 1.0}},
-      like_first_float, by_drawing<exponential_of>);
+      infer_exponential, by_drawing<exponential_of>);
   add("poisson", "Counts with the mean x.", {"x"}, {}, like_first_float, by_drawing<variates_of>);
   add("standard_gamma", "Gamma variates of the shape x.", {"x"}, {}, like_first_float,
       by_drawing<variates_of>);

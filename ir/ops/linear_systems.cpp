@@ -139,8 +139,10 @@ Terms lstsq_of(const Terms& x, const Signature& op) {
   const Terms parts = results_of("svd", x[0]);
   const double epsilon = x[0].dtype() == DType::F64 ? 0x1p-52 : 0x1p-23, given = op.attrs.number("rcond");
   const Term values = parts[1], largest = padded(values, values.rank() - 1, 0, 1).reduced("max", {-1});
-  const Term counts =
-      less(largest * (given < 0 || op.attrs.string("driver") == "gels" ? epsilon : given), values);
+  const Term counts = less(largest * (op.attrs.string("driver") == "gels" ? 0
+                                      : given < 0                         ? epsilon
+                                                                          : given),
+                           values);
   const Term rotated = parts[0].with("matmul", {x[1]}, {{"transpose_x", true}});
   const Term solution = parts[2].with(
       "matmul", {rotated * where(counts, values.op("reciprocal")).op("unsqueeze", {{"axis", -1}})},

@@ -16,7 +16,9 @@ Types infer_linear_quantizer(const Signature& op) {
     fail("a range that is still being learnt is unsupported");
   const Type& x = op.operand(0);
   require_count(op, 1, quantized_axis(op) < 0 ? 1 : x.shape[axis_of(op, "quant_axis")], "scale");
-  bounded_integer(op, "qmax", 1);
+  // Paddle marks e4m3 and e5m2 by their largest values.
+  if (const int64_t largest = bounded_integer(op, "qmax", 1); largest == 448 || largest == 57344)
+    fail("floats of 8 bits are unsupported");
   return {{is_float(x.dtype) ? x.dtype : op.operand(1).dtype, x.shape}};
 }
 

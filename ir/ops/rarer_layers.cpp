@@ -18,6 +18,7 @@ Signature as_average(Signature op) {
 Types infer_lp_pool(const Signature& op) {
   if (op.attrs.flag("adaptive")) fail("its adaptive form is unsupported");
   if (op.attrs.number("norm_type") == 0) fail("norm_type must not be 0");
+  if (op.attrs.number("norm_type") == -INFINITY) fail("a norm_type of minus infinity is unsupported");
   return {pool_geometry(as_average(op)).output.type(op.operand(0).dtype)};
 }
 
@@ -25,6 +26,12 @@ Term lp_pool_of(const Terms& x, const Signature& op) {
   const PoolGeometry pool = pool_geometry(as_average(op));
   const SlidingAxis &down = pool.axes[0], &across = pool.axes[1];
   const double power = op.attrs.number("norm_type");
+  if (power == INFINITY) {
+    // As in Paddle, the largest element, and not the largest magnitude.
+    Attrs largest = as_average(op).attrs;
+    largest.set("pooling_type", "max");
+    return x[0].op("pool2d", std::move(largest));
+  }
   Term powers = x[0].op("pow", {{"y", power}});
   for (const int axis : {0, 1})
     powers =

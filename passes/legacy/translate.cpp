@@ -3,6 +3,8 @@
 // Types are inferred afresh, since the declared ones are loose, and no rule reads a dim: `specialize` may yet
 // give the inputs other sizes.
 
+#include <set>
+
 #include "ir/importing.h"
 #include "passes/legacy/legacy_op.h"
 #include "passes/pass.h"
@@ -68,6 +70,27 @@ class Translator {
   std::multimap<ValueId, ValueId> loop_arguments_;  // by the value that they start as
 };
 
+// An op may write a persistable variable back as it was, as quantisers do with their ranges. That is a
+// weight.
+void make_unchanged_states_parameters(Module& module) {
+  std::map<ValueId, Op*> states;
+  for (Op& op : module.body.ops) {
+    if (op.is(OpKind::State) && takes_weight(op)) states[op.results[0]] = &op;
+  }
+  std::set<std::string> unchanged;
+  for (const Op& op : module.body.ops) {
+    const auto state = op.is(OpKind::SetState) ? states.find(op.operands[0]) : states.end();
+    if (state == states.end() || state->second->attrs.string("name") != op.attrs.string("name")) continue;
+    unchanged.insert(op.attrs.string("name"));
+    state->second->name = "parameter";
+    state->second->def = find_op("parameter");
+    state->second->attrs = {{"name", op.attrs.at("name")}};
+  }
+  std::erase_if(module.body.ops, [&](const Op& op) {
+    return op.is(OpKind::SetState) && unchanged.contains(op.attrs.string("name"));
+  });
+}
+
 }  // namespace
 
 void translate_legacy(Module& module, const PassContext& /*context*/) {
@@ -85,6 +108,7 @@ void translate_legacy(Module& module, const PassContext& /*context*/) {
   pair_branches(module.body);
   Translator translator(module);
   rewrite_ops(module, [&](Op& op, Emitter& emitter) { return translator.translate(op, emitter); });
+  make_unchanged_states_parameters(module);
   remove_dead_ops(module);
   // An op of ours among the legacy ones was checked against declared types, which may have been wrong.
   verify(module);

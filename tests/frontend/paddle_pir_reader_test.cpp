@@ -245,6 +245,7 @@ TEST_F(PirReader, AnOpMeansWhatItDidInTheReleaseThatWroteIt) {
     EXPECT_EQ(unary("1.round", {-2.5, 0.5, 1.5}), (version < 2 ? Floats{-3, 1, 2} : Floats{-2, 0, 2}));
     EXPECT_EQ(unary("1.hardshrink", {-0.5, 0.5, 1.5}),
               (version < 3 ? Floats{0, 0, 1.5} : Floats{-0.5, 0.5, 1.5}));
+    EXPECT_EQ(std::isnan(unary("1.digamma", {0})[0]), version < 2);
     EXPECT_EQ(compared("1.equal"), (version < 2 ? Floats{1, 0, 1, 0} : Floats{0, 0, 1, 0}));
     EXPECT_EQ(compared("1.not_equal"), (version < 2 ? Floats{0, 1, 0, 1} : Floats{1, 1, 0, 1}));
     EXPECT_EQ(result_of({data(1, image), data(2, grid, "grid"),

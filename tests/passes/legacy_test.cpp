@@ -175,6 +175,19 @@ TEST(TranslateLegacy, VariablesWithNoValueAreNotCarried) {
               AllOf(HasSubstr(" while("), Not(HasSubstr("undefined_var"))));
 }
 
+TEST(TranslateLegacy, ARangeThatAQuantiserWritesBackIsAWeight) {
+  const std::string text = translated(legacy_program(R"(
+      %x = data() {name = "x"} : f32[4]
+      %range = state() {name = "range", initial = true} : f32[1]
+      %last = state() {name = "last", initial = true} : f32[1]
+      %y, %same = legacy.fake_quantize_dequantize_moving_average_abs_max(%range, %x)
+          {is_test = true, input_slots = ["InScale", "X"], output_slots = ["Out", "OutScale"]} : f32[4], f32[1]
+      set_state(%same) {name = "range"}
+      set_state(%same) {name = "last"})"));
+  EXPECT_THAT(text, AllOf(HasSubstr("%range = parameter()"), HasSubstr("%last = state()"),
+                          HasSubstr("set_state(%range) {name = \"last\"}")));
+}
+
 TEST(TranslateLegacy, ReadsAttributesUnderTheirOldNames) {
   const Tensor x = Tensor::of<float>({2, 2}, {1, 2, 3, 4});
   EXPECT_THAT(run_on(unary("roll", "shifts = [1], dims = [0]", "f32[2, 2]"), x), ElementsAre(3, 4, 1, 2));

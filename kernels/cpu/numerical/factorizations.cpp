@@ -112,18 +112,27 @@ ComplexMatrices hermitian_eigenpairs(const ComplexMatrices& x, const Signature& 
   return {pairs.eigenvalues().cast<std::complex<double>>(), pairs.eigenvectors()};
 }
 
-// As in LAPACK, the largest element of each vector is made real, so that a real eigenvalue has a real vector.
+template <class Solver>
+ComplexMatrices eigenpairs_by(const Solver& pairs, bool has_vectors) {
+  require_convergence(pairs.info());
+  return {pairs.eigenvalues(), has_vectors ? ComplexMatrix(pairs.eigenvectors()) : ComplexMatrix()};
+}
+
+// As in LAPACK, a real matrix's real eigenvalues are exactly real, and the largest element of each vector is
+// made so.
 ComplexMatrices eigenpairs(const ComplexMatrices& x, const Signature& op) {
   require_finite_matrix(x[0].allFinite());
-  const Eigen::ComplexEigenSolver<ComplexMatrix> pairs(x[0], op.results.size() > 1);
-  require_convergence(pairs.info());
-  ComplexMatrix vectors = op.results.size() > 1 ? pairs.eigenvectors() : ComplexMatrix();
-  for (auto vector : vectors.colwise()) {
+  const bool has_vectors = op.results.size() > 1;
+  ComplexMatrices pairs =
+      is_complex(op.operand(0).dtype)
+          ? eigenpairs_by(Eigen::ComplexEigenSolver<ComplexMatrix>(x[0], has_vectors), has_vectors)
+          : eigenpairs_by(Eigen::EigenSolver<Eigen::MatrixXd>(x[0].real(), has_vectors), has_vectors);
+  for (auto vector : pairs[1].colwise()) {
     Eigen::Index largest = 0;
     const double size = vector.cwiseAbs().maxCoeff(&largest);
     vector *= std::conj(vector(largest)) / size;
   }
-  return {pairs.eigenvalues(), vectors};
+  return pairs;
 }
 
 }  // namespace

@@ -12,6 +12,9 @@
 namespace pirogue::cpu {
 namespace {
 
+// Beyond it, the library's series for the incomplete gamma function are cut short.
+constexpr double kLargestShape = 1e5;
+
 using ElementFormula = double (*)(const double* x, const Signature& op);
 
 HostKernel by_element(ElementFormula formula) {
@@ -41,8 +44,18 @@ double inverse_error_function(const double* x, const Signature& /*op*/) {
 
 double polygamma_of(const double* x, const Signature& op) {
   constexpr double kLowest = -1e6;  // the library steps up from a negative number, one at a time
-  if (*x < kLowest && op.attrs.integer("n") > 0) return NAN;
+  const int64_t order = op.attrs.integer("n");
+  if (order > 0 && *x <= 0 && *x == std::floor(*x)) return order % 2 == 1 ? INFINITY : -INFINITY;
+  if (order > 0 && *x < kLowest) fail("a number below {} is unsupported", kLowest);
   return Eigen::numext::polygamma(op.attrs.number("n"), *x);
+}
+
+double upper_gamma(const double* x, const Signature& /*op*/) {
+  if (x[0] == 0 && x[1] >= 0) return 1;  // as in Paddle
+  if (!(x[0] > kLargestShape) || std::isinf(x[0]) || x[1] < 0) return Eigen::numext::igammac(x[0], x[1]);
+  // Wilson and Hilferty: the cube root is then normal, to within 1e-7.
+  const double variance = 1 / (9 * x[0]);
+  return std::erfc((std::cbrt(x[1] / x[0]) - 1 + variance) / std::sqrt(2 * variance)) / 2;
 }
 
 double next_float(const double* x, const Signature& op) {
@@ -64,8 +77,6 @@ double quantile(double share, double most, const Distribution& up_to) {
 
 double variate_of(const double* x, const Signature& op) {
   namespace math = Eigen::numext;
-  // Beyond it, the library's series are cut short.
-  constexpr double kLargest = 1e5;
   const std::string& name = op.attrs.string("distribution");
   if (!(x[1] >= 0 && x[1] <= 0x1p52)) fail("it cannot draw for the parameter {}", x[1]);
   const bool is_binomial = name == "binomial";
@@ -73,7 +84,7 @@ double variate_of(const double* x, const Signature& op) {
   const double trials = std::floor(x[1]), mean = is_binomial ? trials * x[2] : x[1],
                variance = is_binomial ? mean * (1 - x[2]) : mean;
   if (variance == 0) return mean;
-  if (variance > kLargest) {
+  if (variance > kLargestShape) {
     // The normal distribution, corrected for skew as Cornish and Fisher do.
     const double z = math::ndtri(std::max(x[0], 0x1p-54)), skew = is_binomial         ? 1 - 2 * x[2]
                                                                   : name == "poisson" ? 1
@@ -98,7 +109,7 @@ void add_special_kernels(KernelLibrary& library) {
   const std::pair<const char*, ElementFormula> formulas[] = {
       {"digamma", [](const double* x, const Signature&) { return *x == 0 ? -1 / *x : math::digamma(*x); }},
       {"erfinv", inverse_error_function},
-      {"gammaincc", [](const double* x, const Signature&) { return math::igammac(x[0], x[1]); }},
+      {"gammaincc", upper_gamma},
       {"gammaln", [](const double* x, const Signature&) { return math::lgamma(*x); }},
       {"i0", [](const double* x, const Signature&) { return math::bessel_i0(*x); }},
       {"i0e", [](const double* x, const Signature&) { return math::bessel_i0e(*x); }},

@@ -1,6 +1,7 @@
 // Runs chains of elementwise ops in one pass over memory.
 
 #include <functional>
+#include <numeric>
 
 #include "ir/ops/elementwise_chain.h"
 #include "kernels/common/axis_view.h"
@@ -128,10 +129,15 @@ class TiledChain {
   void run_tile(const KernelArgs& args, int64_t at, int64_t rows, int64_t columns) const {
     alignas(64) float results[kMostChainSteps][kChainTile];
     MatrixView values[kMostHeldValues + kMostChainSteps];
+    // Once for all operands: a tile takes no longer than a few dozen divisions do.
+    int64_t index[kMaxRank], rest = at;
+    for (size_t dim = walk_.sizes.size(); dim-- > 0; rest /= walk_.sizes[dim])
+      index[dim] = rest % walk_.sizes[dim];
     int next = 0;
     for (const Shape& strides : walk_.strides) {
-      values[next] = {args.in<float>(next) + strided_offset(at, walk_.sizes, strides), strides.rbegin()[1],
-                      strides.back()};
+      values[next] = {
+          args.in<float>(next) + std::inner_product(strides.begin(), strides.end(), index, int64_t{0}),
+          strides.rbegin()[1], strides.back()};
       ++next;
     }
     for (size_t i = 0; i < steps_.size(); ++i) {

@@ -45,6 +45,18 @@ TEST(Matrices, SingularVectorsMultiplyBack) {
   }
 }
 
+TEST(Matrices, ARealEigenvalueIsExactlyReal) {
+  const Numbers values =
+      numbers_of(evaluate("eigvals", {Tensor::of<double>({3, 3}, {1, 2, 3, -4, 5, 6, 7, -8, 9})})[0]);
+  EXPECT_EQ(std::ranges::count(values, 0.0, [](std::complex<double> value) { return value.imag(); }), 1);
+}
+
+TEST(ComplexNumbers, ConjugatingTurnsTheSignOfAZero) {
+  const Tensor minus_one = converted(Tensor::of<double>({1}, {-1}), DType::C128);
+  EXPECT_DOUBLE_EQ(to_doubles(evaluate("angle", {evaluate("conj", {minus_one})[0]})[0])[0],
+                   std::atan2(-0.0, -1));
+}
+
 TEST(Matrices, EigenvectorsAreOnlyScaled) {
   for (const int side : {1, 2, 7, 20}) {
     const Tensor any = random_matrix(side, side), identity = evaluate("eye", {}, {{"num_rows", side}})[0];
