@@ -53,7 +53,8 @@ Types infer_pack_winograd(const Signature& op) {
   require_static_floats(op);
   require_rank(op, 0, 4);
   const Shape& filter = op.operand(0).shape;
-  require_shape(op, 0, {filter[0], filter[1], 3, 3});
+  const int64_t taps = filter[2] == 5 ? 5 : 3;
+  require_shape(op, 0, {filter[0], filter[1], taps, taps});
   return {{DType::F32, packed_shape(op, kWinogradPlanes, filter[1], filter[0])}};
 }
 
@@ -177,10 +178,9 @@ bool is_pointwise(const ConvGeometry& conv) {
 }
 
 bool fits_winograd(const ConvGeometry& conv) {
-  const auto fits = [](const SlidingAxis& axis) {
-    return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
-  };
-  return conv.groups == 1 && fits(conv.axes[0]) && fits(conv.axes[1]);
+  const SlidingAxis &down = conv.axes[0], &across = conv.axes[1];
+  return conv.groups == 1 && down.stride == 1 && across.stride == 1 && down.kernel == across.kernel &&
+         (down.kernel == 3 || down.kernel == 5);
 }
 
 void declare_fused_ops(OpDefs& ops) {
@@ -198,7 +198,8 @@ void declare_fused_ops(OpDefs& ops) {
   });
   ops.push_back({
       .name = "pack_winograd",
-      .summary = "The 36 packed [inputs, outputs] matrices of an [outputs, inputs, 3, 3] filter.",
+      .summary = "The 36 packed [inputs, outputs] matrices of an [outputs, inputs, 3, 3] or [outputs, "
+                 "inputs, 5, 5] filter.",
       .operands = {"filter"},
       .attrs = {panel_width},
       .traits = kInternal,

@@ -20,7 +20,7 @@ std::optional<FusedActivation> as_activation(const OpDef& def, const Attrs& attr
 ConvGeometry fused_conv_geometry(const Signature& op);
 // Whether each output pixel is a product of the input pixel at its place.
 bool is_pointwise(const ConvGeometry& conv);
-// Whether Winograd's F(4x4, 3x3) can compute the convolution.
+// Whether Winograd's F(4x4, 3x3) or F(2x2, 5x5) can compute the convolution.
 bool fits_winograd(const ConvGeometry& conv);
 
 // The attributes that say how a fused product's weights lie, and the type that they then have.

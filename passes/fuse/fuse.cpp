@@ -5,6 +5,7 @@
 
 #include "ir/ops/fused.h"
 #include "ir/ops/support.h"
+#include "ir/ops/winograd_tiles.h"
 #include "passes/fuse/decoder.h"
 #include "passes/fuse/fusion_groups.h"
 #include "passes/fuse/huge_factors.h"
@@ -18,16 +19,20 @@ namespace {
 
 using Role = FusionGroup::Role;
 
-// Winograd's method pays when its transforms are shared by enough channels, and its filters, which are four
-// times as large, by enough tiles: by many, if each run transforms them anew. While the sizes are open, it
-// may.
+// Winograd's method pays when its transforms are shared by enough channels, and its filters, which are
+// larger, by enough tiles: by many, if each run transforms them anew. It must also halve the multiplications,
+// which tiles that stick out of the image may not. While the sizes are open, it may.
 bool winograd_pays(const ConvGeometry& conv, bool has_load_time_weights = true) {
-  if (!fits_winograd(conv) || conv.input.channels < 16 || conv.output.channels < 16) return false;
+  const int64_t taps = conv.axes[0].kernel;
+  if (!fits_winograd(conv) || std::min(conv.input.channels, conv.output.channels) < (taps == 3 ? 16 : 32))
+    return false;
   if (conv.output.batch == kDynamic || conv.output.height == kDynamic || conv.output.width == kDynamic)
     return has_load_time_weights;
-  const int64_t tiles = conv.output.batch * ((conv.output.height + 3) / 4) * ((conv.output.width + 3) / 4);
+  const int64_t tiles = conv.output.batch *
+                        WinogradTiles{conv.output.height, taps, conv.axes[0].dilation}.count() *
+                        WinogradTiles{conv.output.width, taps, conv.axes[1].dilation}.count();
   const int64_t pixels = conv.output.batch * conv.output.height * conv.output.width;
-  return tiles >= (has_load_time_weights ? 12 : 128) && pixels >= 8 * tiles;
+  return tiles >= (has_load_time_weights ? 12 : 128) && pixels * taps * taps >= 2 * 36 * tiles;
 }
 
 // Of a convolution that was fused while its sizes were open.

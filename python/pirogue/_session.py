@@ -21,6 +21,18 @@ from pirogue._values import core_input, from_core, resolved, to_core
 _RANDOM_KEY = "pirogue.random_key"
 
 
+class _Process:
+    """Stands for this process, until it is the child of a fork.
+
+    To ask the system would add a tenth to a call.
+    """
+
+    current = object()
+
+
+os.register_at_fork(after_in_child=lambda: setattr(_Process, "current", object()))
+
+
 def _has_states(core: _core.Session) -> bool:
     return any(name != _RANDOM_KEY for name in core.state_names())
 
@@ -178,7 +190,7 @@ class Session:
         An output with sequence offsets is a `Sequences`, and others may be `SelectedRows` or a `TensorList`.
         """
         given = inputs if type(inputs) is dict else self._by_name(inputs)
-        if self._process != os.getpid():
+        if self._process is not _Process.current:
             self._adopt_after_fork()
         with self._lock:
             self._is_fresh = False
@@ -308,7 +320,7 @@ class Session:
             return core.memory_bytes()
 
     def _begin_life(self) -> None:
-        self._process = os.getpid()
+        self._process = _Process.current
         self._lock = threading.RLock()
         self._core: _core.Session | None = None
         self._has_states = False
@@ -352,7 +364,7 @@ class Session:
     def _in_use(
         self, inputs: Mapping[str, Any] | None = None, changes: bool = True
     ) -> Iterator[_core.Session]:
-        if self._process != os.getpid():
+        if self._process is not _Process.current:
             self._adopt_after_fork()
         with self._lock:
             self._is_fresh &= not changes

@@ -32,7 +32,8 @@ class PythonSession {
       work([&] { body(*session_); });
     } else {
       std::optional<Result> result;
-      work([&] { result.emplace(body(*session_)); });
+      const auto keep_result = [&] { result.emplace(body(*session_)); };
+      work(std::cref(keep_result));  // by reference, it takes no allocation
       return std::move(*result);
     }
   }

@@ -8,6 +8,7 @@
 #include "ir/text.h"
 #include "kernels/kernel.h"
 #include "passes/pipeline.h"
+#include "pirogue/model.h"
 #include "tests/support/errors.h"
 
 namespace pirogue {
@@ -124,6 +125,38 @@ TEST(ElementwiseChain, KeepsTheResultsOfRandomPrograms) {
     after += ops_of(fused).size();
   }
   EXPECT_LT(after, before / 2);
+}
+
+TEST(ElementwiseChain, QuantisesAsItsStepsDoOneByOne) {
+  for (const char* first : {"assign(%x)", "multiply(%x, %row)"}) {
+    for (const char* range : {"[]", "[4]"}) {
+      const Program program = Program::parse(fmt::format(R"(program {{
+          %x = data() {{name = "x"}} : f32[300, 4]
+          %row = data() {{name = "row"}} : f32[4]
+          %low = data() {{name = "low"}} : f32{}
+          %k = data() {{name = "k"}} : f32[]
+          %a = {}
+          %b = maximum(%a, %low)
+          %c = minimum(%b, %k)
+          %d = multiply(%c, %k)
+          %e = round(%d) {{halves_away = true}}
+          %y = multiply(%e, %k)
+          fetch(%y) {{name = "y"}}
+        }})",
+                                                         range, first));
+      std::vector<float> x(1200);
+      for (size_t i = 0; i < x.size(); ++i) x[i] = static_cast<float>(i) / 128 - 5;
+      const Tensor low = evaluate("full", {}, {{"shape", program.input_shape("low")}, {"value", -3.0}})[0];
+      const Inputs inputs = {{"x", Tensor::of({300, 4}, x)},
+                             {"row", Tensor::of<float>({4}, {1, -1, 2, 0.5})},
+                             {"low", low},
+                             {"k", Tensor::of<float>({}, {4})}};
+      const auto result_on = [&](bool plain) {
+        return to_doubles(Session(Model(program, {.reference_kernels = plain})).run(inputs)[0]);
+      };
+      EXPECT_EQ(result_on(false), result_on(true)) << first << range;
+    }
+  }
 }
 
 TEST(ElementwiseChain, RefusesStepsThatMakeNoSense) {

@@ -29,7 +29,13 @@ class Generator {
     const bool large = chance(8);  // enough for Winograd's method
     push(input(large ? Shape{1, 17, 13, 15}
                      : Shape{between(1, 2), between(1, 6), between(1, 8), between(1, 8)}));
-    if (large) push(emit("conv2d", {newest(), weight({18, 17, 3, 3}, 0.1F)}, {{"paddings", Ints{1, 1}}}));
+    const bool wide = large && chance(2);
+    if (large)
+      push(emit("conv2d", {newest(), weight({wide ? 33 : 18, 17, 3, 3}, 0.1F)},
+                {{"paddings", Ints{2, 2}}, {"dilations", pair(1, 2)}}));
+    if (wide)
+      push(emit("conv2d", {newest(), weight({32, 33, 5, 5}, 0.05F)},
+                {{"paddings", Ints{3, 4}}, {"dilations", pair(1, 2)}}));
     for (int step = 0; step < 4; ++step) {
       chance(6) ? add_transposed_convolution() : add_convolution();
       while (!chance(4)) chance(4) ? add_image_op() : add_elementwise(1);

@@ -100,11 +100,33 @@ TileFunction tile_function(const VectorKernels& kernels, const ChainStep& step) 
   };
 }
 
+constexpr std::string_view kQuantizerSteps[] = {"maximum", "minimum", "multiply", "round", "multiply"};
+
+// Whether the last steps are a Quantizer. A quantised model has one after every layer.
+bool ends_in_quantizer(const Signature& op, const std::vector<ChainStep>& steps) {
+  const int first = static_cast<int>(std::ssize(steps) - std::ssize(kQuantizerSteps));
+  if (first < 0) return false;
+  const auto has_size = [&](int value, int64_t size) {
+    return value < op.operand_count() && op.operand(value).size() == size;
+  };
+  for (int i = first; i < std::ssize(steps); ++i) {
+    const ChainStep& step = steps[i];
+    const bool follows = i > first ? step.x == op.operand_count() + i - 1
+                                   : step.x >= op.operand_count() || has_size(step.x, op.result().size());
+    if (step.op != kQuantizerSteps[i - first] || !follows ||
+        !(step.op == "round" ? step.a == 0 : has_size(step.y, 1)))
+      return false;
+  }
+  return true;
+}
+
 // Goes through its steps a tile at a time, so that what they hand on stays in the first cache.
 class TiledChain {
  public:
   TiledChain(const Signature& op, std::vector<ChainStep> steps)
-      : steps_(std::move(steps)), walk_(walk_of(op.result().shape, broadcast_operand_shapes(op))) {
+      : steps_(std::move(steps)),
+        plain_steps_(steps_.size() - (ends_in_quantizer(op, steps_) ? std::size(kQuantizerSteps) : 0)),
+        walk_(walk_of(op.result().shape, broadcast_operand_shapes(op))) {
     for (const ChainStep& step : steps_) functions_.push_back(tile_function(best_vector_kernels(), step));
     if (walk_.sizes.size() == 1) {
       walk_.sizes.insert(walk_.sizes.begin(), 1);
@@ -140,7 +162,7 @@ class TiledChain {
           strides.rbegin()[1], strides.back()};
       ++next;
     }
-    for (size_t i = 0; i < steps_.size(); ++i) {
+    for (size_t i = 0; i < plain_steps_; ++i) {
       const MatrixView x = values[steps_[i].x],
                        y = values[steps_[i].y == ChainStep::kNone ? steps_[i].x : steps_[i].y];
       float* out = i + 1 == steps_.size() ? args.out<float>() + at : results[i];
@@ -149,9 +171,16 @@ class TiledChain {
                                : functions_[i](x, y, rows, columns, out);
       values[next++] = {out, columns, 1};
     }
+    if (plain_steps_ == steps_.size()) return;
+    const ChainStep* last = &steps_[plain_steps_];
+    const auto number = [&](int step) { return *values[last[step].y].data; };
+    best_vector_kernels().quantize(values[last->x].data,
+                                   {number(0), number(1), number(2), number(4), last[3].b != 0},
+                                   rows * columns, args.out<float>() + at);
   }
 
   std::vector<ChainStep> steps_;
+  size_t plain_steps_;  // those before a Quantizer
   BroadcastWalk walk_;
   std::vector<TileFunction> functions_;
 };

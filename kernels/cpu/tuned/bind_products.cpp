@@ -32,8 +32,9 @@ std::optional<Kernel> bind_pack_matrix(const Signature& op, int /*threads*/) {
 
 std::optional<Kernel> bind_pack_winograd(const Signature& op, int /*threads*/) {
   if (!has_our_panels(op)) return std::nullopt;
-  return Kernel{[outputs = op.operand(0).shape[0], inputs = op.operand(0).shape[1]](const KernelArgs& args) {
-    WinogradConvolution::transform_filters(args.pool, args.in<float>(0), outputs, inputs, args.out<float>());
+  return Kernel{[filter = op.operand(0).shape](const KernelArgs& args) {
+    WinogradConvolution::transform_filters(args.pool, args.in<float>(0), filter[0], filter[1], filter[2],
+                                           args.out<float>());
   }};
 }
 

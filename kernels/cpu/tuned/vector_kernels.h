@@ -63,13 +63,23 @@ struct DepthwiseRun {
   float* output = nullptr;
 };
 
+// round(clamp(x, low, high) * to_codes) * step
+struct Quantizer {
+  float low = 0;
+  float high = 0;
+  float to_codes = 1;
+  float step = 1;
+  bool halves_away = false;
+};
+
 // Winograd's transforms interpolate at 0, plus and minus each of these, and infinity. They lose several times
 // less accuracy than the usual 1 and 2.
 inline constexpr float kWinogradNear = 0.625F;
 inline constexpr float kWinogradFar = 1.5F;
 
-// The 36 products of one tile, and the part of its 4x4 outputs that is in the image.
+// The 36 products of one tile, and the part of its outputs that is in the image.
 struct WinogradTile {
+  int64_t side = 4;  // or 2
   const float* planes = nullptr;
   int64_t plane_stride = 0;
   int64_t channels = 0;
@@ -188,8 +198,8 @@ struct VectorKernels {
   void (*depthwise_row)(const DepthwiseRun& run, Range inside);
   // Transforms 6x6 pixels into a row of each of 36 planes, which it may write up to a whole vector. Returns
   // the largest magnitude in the corner planes: about one to ten times that of the largest pixel.
-  float (*winograd_input)(const float* patch, int64_t row_stride, int64_t channels, float* planes,
-                          int64_t plane_stride);
+  float (*winograd_input)(const float* patch, int64_t row_stride, int64_t pixel_stride, int64_t channels,
+                          float* planes, int64_t plane_stride);
   // Returns whether every sum was finite.
   bool (*winograd_output)(const WinogradTile& tile);
   void (*window_max)(const PixelWindow& window, float* out);
@@ -228,6 +238,7 @@ struct VectorKernels {
   void (*scale)(const float* x, float factor, float shift, int64_t count, float* y);
 
   void (*nearest_integers)(const float* x, bool halves_away, int64_t count, float* y);
+  void (*quantize)(const float* x, const Quantizer& quantizer, int64_t count, float* y);
   std::span<const ElementFunction> functions;
   // As `softmax` and `first_largest`, down each column. Rows are `stride` apart, in y too, which may be x.
   void (*softmax_of_columns)(const float* x, int64_t stride, int64_t rows, int64_t columns,

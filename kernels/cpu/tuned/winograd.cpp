@@ -13,15 +13,20 @@ constexpr int64_t kMostBlockTiles = 24;
 constexpr int64_t kPassColumns = 64;
 
 // The filter as a polynomial, at each point, over the Lagrange denominator that the other transforms omit.
-std::array<float, 6> transform_three(double g0, double g1, double g2) {
+std::array<float, 6> transform_taps(const float* g, int64_t stride, int64_t taps) {
   constexpr double a = kWinogradNear, b = kWinogradFar;
-  const auto at = [&](double point) { return g0 + point * (g1 + point * g2); };
+  const double g0 = g[0], last = g[(taps - 1) * stride];
+  const auto at = [&](double point) {
+    double value = last;
+    for (int64_t tap = taps - 1; tap-- > 0;) value = g[tap * stride] + point * value;
+    return value;
+  };
   constexpr double kZero = 1 / (a * a * b * b);
   constexpr double kNear = 1 / (2 * a * a * (a * a - b * b));
   constexpr double kFar = 1 / (2 * b * b * (b * b - a * a));
   return {static_cast<float>(g0 * kZero),     static_cast<float>(at(a) * kNear),
           static_cast<float>(at(-a) * kNear), static_cast<float>(at(b) * kFar),
-          static_cast<float>(at(-b) * kFar),  static_cast<float>(g2)};
+          static_cast<float>(at(-b) * kFar),  static_cast<float>(last)};
 }
 
 // An odd number of cache lines, so that the 36 planes fall in different cache sets.
@@ -30,19 +35,18 @@ int64_t spread_plane(int64_t floats) { return (divide_up(floats, kPanelColumns) 
 }  // namespace
 
 void WinogradConvolution::transform_filters(ThreadPool& pool, const float* filters, int64_t outputs,
-                                            int64_t inputs, float* packed) {
+                                            int64_t inputs, int64_t taps, float* packed) {
   const int64_t plane_stride = packed_floats(inputs, outputs);
   pool.run(divide_up(outputs, kPanelColumns), [&](int64_t panel, int) {
     const int64_t columns = std::min(kPanelColumns, outputs - panel * kPanelColumns);
     for (int64_t input = 0; input < inputs; ++input) {
       float lines[kPlanes][kPanelColumns] = {};
       for (int64_t column = 0; column < columns; ++column) {
-        const float* g = filters + ((panel * kPanelColumns + column) * inputs + input) * 9;
-        const std::array<float, 6> down[3] = {transform_three(g[0], g[3], g[6]),
-                                              transform_three(g[1], g[4], g[7]),
-                                              transform_three(g[2], g[5], g[8])};
+        const float* g = filters + ((panel * kPanelColumns + column) * inputs + input) * taps * taps;
+        float down[5 * 6];
+        for (int64_t x = 0; x < taps; ++x) std::ranges::copy(transform_taps(g + x, taps, taps), down + 6 * x);
         for (int y = 0; y < 6; ++y) {
-          const std::array<float, 6> row = transform_three(down[0][y], down[1][y], down[2][y]);
+          const std::array<float, 6> row = transform_taps(down + y, 6, taps);
           for (int x = 0; x < 6; ++x) lines[6 * y + x][column] = row[x];
         }
       }
@@ -58,8 +62,10 @@ WinogradConvolution::WinogradConvolution(const VectorKernels& kernels, const Con
                                          int threads)
     : kernels_(kernels),
       shape_(shape),
-      tiles_down_(divide_up(shape.down.output, 4)),
-      tiles_across_(divide_up(shape.across.output, 4)),
+      down_{shape.down.output, shape.down.taps, shape.down.dilation},
+      across_{shape.across.output, shape.across.taps, shape.across.dilation},
+      tiles_down_(down_.count()),
+      tiles_across_(across_.count()),
       input_row_(round_up(shape.input_channels, kPanelColumns)) {
   const int64_t tiles = shape.batch * tiles_down_ * tiles_across_;
   tile_blocks_ = std::max<int64_t>(divide_up(tiles, kMostBlockTiles), 1);
@@ -78,7 +84,8 @@ int64_t WinogradConvolution::scratch_floats_per_thread() const {
 
 WinogradConvolution::Corner WinogradConvolution::corner_of(int64_t tile) const {
   const int64_t row = tile / tiles_across_;
-  return {row / tiles_down_, row % tiles_down_ * 4, tile % tiles_across_ * 4};
+  return {row / tiles_down_, down_.first_output(row % tiles_down_),
+          across_.first_output(tile % tiles_across_)};
 }
 
 // What is usual is told from a few pixels, spread over the image: the lower quartile of their largest
@@ -110,16 +117,20 @@ float WinogradConvolution::transform_tile(const float* input, int64_t tile, floa
   const auto pixel = [&](int64_t y, int64_t x) {
     return input + ((corner.image * height + y) * width + x) * channels;
   };
-  if (top >= 0 && left >= 0 && top + 6 <= height && left + 6 <= width) {
-    return kernels_.winograd_input(pixel(top, left), width * channels, channels, planes, input_plane_);
+  const int64_t down = down_.dilation, across = across_.dilation;
+  if (top >= 0 && left >= 0 && top + 5 * down < height && left + 5 * across < width) {
+    return kernels_.winograd_input(pixel(top, left), down * width * channels, across * channels, channels,
+                                   planes, input_plane_);
   }
-  std::fill_n(patch, kPlanes * channels, 0.F);
-  const Range xs{std::max<int64_t>(left, 0), std::min(left + 6, width)};
-  for (int64_t y = std::max<int64_t>(top, 0); y < std::min(top + 6, height) && xs.size() > 0; ++y) {
-    std::copy_n(pixel(y, xs.begin), xs.size() * channels,
-                patch + ((y - top) * 6 + xs.begin - left) * channels);
+  for (int64_t place = 0; place < kPlanes; ++place) {
+    const int64_t y = top + place / 6 * down, x = left + place % 6 * across;
+    if (y >= 0 && y < height && x >= 0 && x < width) {
+      std::copy_n(pixel(y, x), channels, patch + place * channels);
+    } else {
+      std::fill_n(patch + place * channels, channels, 0.F);
+    }
   }
-  return kernels_.winograd_input(patch, 6 * channels, channels, planes, input_plane_);
+  return kernels_.winograd_input(patch, 6 * channels, channels, channels, planes, input_plane_);
 }
 
 bool WinogradConvolution::finish_tile(const float* planes, int64_t tile, Range columns,
@@ -130,19 +141,20 @@ bool WinogradConvolution::finish_tile(const float* planes, int64_t tile, Range c
       ((corner.image * shape_.down.output + corner.y) * shape_.across.output + corner.x) * channels +
       columns.begin;
   const Epilogue here = epilogue.at(offset, columns.begin);
-  const WinogradTile job{.planes = planes,
+  const WinogradTile job{.side = down_.side(),
+                         .planes = planes,
                          .plane_stride = product_plane_,
                          .channels = columns.size(),
-                         .height = std::min<int64_t>(4, shape_.down.output - corner.y),
-                         .width = std::min<int64_t>(4, shape_.across.output - corner.x),
-                         .row_stride = shape_.across.output * channels,
-                         .pixel_stride = channels,
+                         .height = down_.outputs_from(corner.y),
+                         .width = across_.outputs_from(corner.x),
+                         .row_stride = down_.dilation * shape_.across.output * channels,
+                         .pixel_stride = across_.dilation * channels,
                          .epilogue = here.first_pass(),
                          .output = output + offset};
   const bool finite = kernels_.winograd_output(job);
   for (int64_t y = 0; y < job.height && here.needs_second_pass(); ++y) {
     float* row = job.output + y * job.row_stride;
-    kernels_.activate(row, row, job.width, job.channels, channels, here);
+    kernels_.activate(row, row, job.width, job.channels, job.pixel_stride, here);
   }
   return finite;
 }

@@ -2,19 +2,20 @@
 
 #include <cstdint>
 
+#include "ir/ops/winograd_tiles.h"
 #include "kernels/cpu/tuned/convolution.h"
 
 namespace pirogue::cpu::tuned {
 
-// A 3x3 convolution with no stride, dilation or groups, by Winograd's F(4x4, 3x3): 36 multiplications for
-// each 4x4 tile of outputs, where the direct way takes 144.
+// A 3x3 or 5x5 convolution with no stride or groups, by Winograd's method: 36 multiplications for each 4x4 or
+// 2x2 tile of outputs, where the direct way takes 144 or 100.
 class WinogradConvolution {
  public:
   static constexpr int64_t kPlanes = 36;
 
-  // From [outputs, inputs, 3, 3] to kPlanes packed [inputs, outputs] matrices.
+  // From [outputs, inputs, taps, taps] to kPlanes packed [inputs, outputs] matrices.
   static void transform_filters(ThreadPool& pool, const float* filters, int64_t outputs, int64_t inputs,
-                                float* packed);
+                                int64_t taps, float* packed);
 
   WinogradConvolution(const VectorKernels& kernels, const ConvolutionShape& shape, int threads);
 
@@ -40,6 +41,8 @@ class WinogradConvolution {
 
   const VectorKernels& kernels_;
   ConvolutionShape shape_;
+  WinogradTiles down_;
+  WinogradTiles across_;
   int64_t tiles_down_;
   int64_t tiles_across_;
   int64_t tile_blocks_;

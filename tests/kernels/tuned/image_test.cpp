@@ -99,24 +99,27 @@ TEST(TunedDepthwiseConvolution, MatchesPlainLoops) {
 }
 
 TEST(TunedWinograd, MatchesPlainLoopsAndReportsWhatItWouldSpread) {
-  for_each_case(30, [](Case& c) {
+  for_each_case(60, [](Case& c) {
     const bool large = c.coin();
+    const int64_t taps = c.one_of({3, 5}), window = taps * taps;
     const auto axis = [&] {
-      const int64_t input = c.between(3, large ? 26 : 8), padding = c.between(0, 2);
-      return WindowAxis{input, padding + input + c.between(0, 2) - 2, 3, 1, 1, padding};
+      const int64_t dilation = c.one_of({1, 1, 2, 3}), reach = (taps - 1) * dilation;
+      // Each pixel is in some window.
+      const int64_t input = reach + dilation + c.between(0, large ? 23 : 5), padding = c.between(0, reach);
+      return WindowAxis{input, padding + input + c.between(0, reach) - reach, taps, 1, dilation, padding};
     };
     const int64_t inputs = c.between(1, large ? 3 : 20), outputs = large ? 3 : c.one_of({5, 16, 70, 135});
     const ConvolutionShape s{c.between(1, 2), axis(), axis(), inputs, outputs};
     const int64_t pixels = s.batch * s.down.output * s.across.output;
     std::vector<float> image = c.floats(s.batch * s.down.input * s.across.input * inputs);
-    const std::vector<float> filters = c.floats(outputs * inputs * 9, 0.3F);
+    const std::vector<float> filters = c.floats(outputs * inputs * window, 0.3F);
     std::vector<float> by_tap(filters.size());
     for (int64_t i = 0; i < std::ssize(filters); ++i) {
-      by_tap[(i % 9 * inputs + i / 9 % inputs) * outputs + i / 9 / inputs] = filters[i];
+      by_tap[(i % window * inputs + i / window % inputs) * outputs + i / window / inputs] = filters[i];
     }
     std::vector<float> packed =
         Case::unwritten(WinogradConvolution::kPlanes * packed_floats(inputs, outputs));
-    WinogradConvolution::transform_filters(c.pool, filters.data(), outputs, inputs, packed.data());
+    WinogradConvolution::transform_filters(c.pool, filters.data(), outputs, inputs, taps, packed.data());
     const RandomEpilogue epilogue(c, pixels, outputs);
     const WinogradConvolution convolution(c.kernels, s, c.pool.size());
     std::vector<float> scratch = Case::unwritten(c.pool.size() * convolution.scratch_floats_per_thread());

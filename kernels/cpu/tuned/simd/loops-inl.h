@@ -72,6 +72,7 @@ constexpr VectorKernels kLoops = {
     .scale = scale_and_shift,
 
     .nearest_integers = nearest_integers,
+    .quantize = quantize,
     .functions = kFunctions,
     .softmax_of_columns = softmax_of_columns,
     .first_largest_of_columns = first_largest_of_columns,

@@ -43,14 +43,27 @@ HWY_FLATTEN void scale_and_shift(const float* x, float factor, float shift, int6
   });
 }
 
+HWY_INLINE Vec nearest_integer(Vec value, Vec past_tie) {
+  const Vec whole_from = splat(0x1p23F), size = absolute(value);
+  const Vec even = if_less(size, whole_from, (size + whole_from) - whole_from, size);
+  const Vec nearest = if_less(size - even, splat(0.5F), even, even + past_tie);
+  return if_less(value, splat(0), nearest * splat(-1), if_less(splat(0), value, nearest, value));
+}
+
 HWY_FLATTEN void nearest_integers(const float* x, bool halves_away, int64_t count, float* y) {
-  const Vec whole_from = splat(0x1p23F), past_tie = splat(halves_away ? 1 : 0);
+  const Vec past_tie = splat(halves_away ? 1 : 0);
   for_each_vector(count, [&](int64_t at, int64_t lanes) {
-    const Vec value = load_up_to(x + at, lanes), size = absolute(value);
-    const Vec even = if_less(size, whole_from, (size + whole_from) - whole_from, size);
-    const Vec nearest = if_less(size - even, splat(0.5F), even, even + past_tie);
-    store_up_to(if_less(value, splat(0), nearest * splat(-1), if_less(splat(0), value, nearest, value)),
-                y + at, lanes);
+    store_up_to(nearest_integer(load_up_to(x + at, lanes), past_tie), y + at, lanes);
+  });
+}
+
+HWY_FLATTEN void quantize(const float* x, const Quantizer& quantizer, int64_t count, float* y) {
+  const Vec low = splat(quantizer.low), high = splat(quantizer.high), to_codes = splat(quantizer.to_codes),
+            step = splat(quantizer.step), past_tie = splat(quantizer.halves_away ? 1 : 0);
+  for_each_vector(count, [&](int64_t at, int64_t lanes) {
+    const Vec within =
+        combined<BinaryOp::kMinimum>(combined<BinaryOp::kMaximum>(load_up_to(x + at, lanes), low), high);
+    store_up_to(nearest_integer(within * to_codes, past_tie) * step, y + at, lanes);
   });
 }
 

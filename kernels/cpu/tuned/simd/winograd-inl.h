@@ -1,5 +1,5 @@
-// The two transforms of Winograd's F(4x4, 3x3), a vector of channels at a time. Each is a transform of six
-// numbers, applied down the columns of a tile and then along its rows.
+// The two transforms of Winograd's F(4x4, 3x3) and F(2x2, 5x5), a vector of channels at a time. Each is a
+// transform of six numbers, applied down the columns of a tile and then along its rows.
 
 // The values, at the six points, of the polynomials that vanish at all the other points.
 HWY_INLINE void transform_six_inputs(const Vec (&d)[6], Vec (&out)[6]) {
@@ -18,25 +18,30 @@ HWY_INLINE void transform_six_inputs(const Vec (&d)[6], Vec (&out)[6]) {
 }
 
 // Output i weighs each product by its point to the power i.
-HWY_INLINE void transform_six_products(const Vec (&m)[6], Vec (&out)[4]) {
+template <int kSide>
+HWY_INLINE void transform_six_products(const Vec (&m)[6], Vec (&out)[kSide]) {
   constexpr float a = kWinogradNear, b = kWinogradFar;
   const Vec near_even = m[1] + m[2], near_odd = m[1] - m[2];
   const Vec far_even = m[3] + m[4], far_odd = m[3] - m[4];
   out[0] = m[0] + near_even + far_even;
-  out[1] = multiply_add(splat(a), near_odd, splat(b) * far_odd);
-  out[2] = multiply_add(splat(a * a), near_even, splat(b * b) * far_even);
-  out[3] = multiply_add(splat(a * a * a), near_odd, multiply_add(splat(b * b * b), far_odd, m[5]));
+  if constexpr (kSide == 2) {
+    out[1] = multiply_add(splat(a), near_odd, multiply_add(splat(b), far_odd, m[5]));
+  } else {
+    out[1] = multiply_add(splat(a), near_odd, splat(b) * far_odd);
+    out[2] = multiply_add(splat(a * a), near_even, splat(b * b) * far_even);
+    out[3] = multiply_add(splat(a * a * a), near_odd, multiply_add(splat(b * b * b), far_odd, m[5]));
+  }
 }
 
-HWY_FLATTEN float winograd_input(const float* patch, int64_t row_stride, int64_t channels, float* planes,
-                                 int64_t plane_stride) {
+HWY_FLATTEN float winograd_input(const float* patch, int64_t row_stride, int64_t pixel_stride,
+                                 int64_t channels, float* planes, int64_t plane_stride) {
   Vec peaks = splat(0);
   for_each_vector(channels, [&](int64_t at, int64_t lanes) {
     Vec half_done[6][6];
     Vec line[6];
     for (int x = 0; x < 6; ++x) {
 #pragma GCC unroll 6
-      for (int y = 0; y < 6; ++y) line[y] = load_up_to(patch + y * row_stride + x * channels + at, lanes);
+      for (int y = 0; y < 6; ++y) line[y] = load_up_to(patch + y * row_stride + x * pixel_stride + at, lanes);
       transform_six_inputs(line, half_done[x]);
     }
     for (int y = 0; y < 6; ++y) {
@@ -53,11 +58,12 @@ HWY_FLATTEN float winograd_input(const float* patch, int64_t row_stride, int64_t
   return max_of_lanes(peaks);
 }
 
-HWY_FLATTEN bool winograd_output(const WinogradTile& shared_tile) {
+template <int kSide>
+HWY_FLATTEN bool finish_winograd_tile(const WinogradTile& shared_tile) {
   const WinogradTile tile = shared_tile;  // a copy that the stores cannot alias
   Vec nan_unless_finite = splat(0);
   for_each_vector(tile.channels, [&](int64_t at, int64_t lanes) {
-    Vec half_done[6][4];
+    Vec half_done[6][kSide];
     Vec line[6];
     for (int x = 0; x < 6; ++x) {
 #pragma GCC unroll 6
@@ -66,18 +72,24 @@ HWY_FLATTEN bool winograd_output(const WinogradTile& shared_tile) {
       transform_six_products(line, half_done[x]);
     }
     for (int y = 0; y < tile.height; ++y) {
-      Vec done[4];
+      Vec done[kSide];
 #pragma GCC unroll 6
       for (int x = 0; x < 6; ++x) line[x] = half_done[x][y];
       transform_six_products(line, done);
-      nan_unless_finite = multiply_add(done[0] + done[1] + (done[2] + done[3]), splat(0), nan_unless_finite);
-      Sums<4, 1> sums;
+      Vec total = done[0] + done[1];
+      if constexpr (kSide == 4) total = total + (done[2] + done[3]);
+      nan_unless_finite = multiply_add(total, splat(0), nan_unless_finite);
+      Sums<kSide, 1> sums;
       sums.start(tile.epilogue, at, lanes);
 #pragma GCC unroll 4
-      for (int x = 0; x < 4; ++x) sums.at[x][0] = sums.at[x][0] + done[x];
+      for (int x = 0; x < kSide; ++x) sums.at[x][0] = sums.at[x][0] + done[x];
       sums.finish(tile.epilogue, at, lanes, tile.width, tile.output, y * tile.row_stride + at,
                   tile.pixel_stride);
     }
   });
   return sum_of_lanes(nan_unless_finite) == 0;
+}
+
+bool winograd_output(const WinogradTile& tile) {
+  return tile.side == 4 ? finish_winograd_tile<4>(tile) : finish_winograd_tile<2>(tile);
 }
