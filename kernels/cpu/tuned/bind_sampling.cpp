@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "kernels/common/boxes.h"
+#include "kernels/common/sampling.h"
 #include "kernels/cpu/aligned_boxes.h"
 #include "kernels/cpu/tuned/binding.h"
 #include "kernels/cpu/tuned/deformable.h"
@@ -42,6 +43,40 @@ std::optional<Kernel> bind_deformable(const Signature& op, int threads) {
              args.in<float>(2), args.out<float>(), scratch_of(args));
   };
   return Kernel{std::move(run), scratch_bytes(1, conv.scratch_floats())};
+}
+
+// Most points lie among four pixels. The others go the plain way.
+std::optional<Kernel> bind_bilinear_grid(const Signature& op, int /*threads*/) {
+  if (!all_filled_f32(op) || GridSample(op).nearest) return std::nullopt;
+  return Kernel{[shared = GridSample(op)](const KernelArgs& args) {
+    args.pool.run_ranges(shared.images * shared.points, 256, [&](int64_t begin, int64_t end) {
+      const GridSample grid = shared;  // a copy that the stores cannot alias
+      const float *x = args.in<float>(0), *places = args.in<float>(1);
+      const int64_t plane = grid.height * grid.width;
+      for (int64_t point = begin, image = begin / grid.points; point < end; ++point) {
+        if (point == (image + 1) * grid.points) ++image;
+        const double row = grid.place(places[2 * point + 1], grid.height),
+                     column = grid.place(places[2 * point], grid.width);
+        if (row > 0 && row < grid.height - 1 && column > 0 && column < grid.width - 1) {
+          const auto top = static_cast<int64_t>(row), left = static_cast<int64_t>(column);
+          const double down = row - top, across = column - left;
+          const double weights[] = {(1 - down) * (1 - across), (1 - down) * across, down * (1 - across),
+                                    down * across};
+          // A pixel with no weight is not read, since it may be infinite.
+          if (weights[3] != 0) {
+            const float* pixel = x + image * grid.channels * plane + top * grid.width + left;
+            float* result = args.out<float>() + image * (grid.channels - 1) * grid.points + point;
+            for (int64_t c = 0; c < grid.channels; ++c, pixel += plane)
+              result[c * grid.points] =
+                  static_cast<float>(weights[0] * pixel[0] + weights[1] * pixel[1] +
+                                     weights[2] * pixel[grid.width] + weights[3] * pixel[grid.width + 1]);
+            continue;
+          }
+        }
+        grid.sample(x, places, args.out<float>(), point, 0, 1);
+      }
+    });
+  }};
 }
 
 // The taps that reach an output of a transposed convolution are a stride apart, and read inputs going back.
@@ -185,6 +220,7 @@ void add_sampling_kernels(KernelLibrary& library) {
   for (const char* name : {"conv2d_transpose", "depthwise_conv2d_transpose"})
     library.add(name, bind_depthwise_transposed);
   library.add("deformable_conv", bind_deformable);
+  library.add("grid_sample", bind_bilinear_grid);
   library.add("roi_align", bind_roi_align);
   library.add("yolo_box", bind_yolo_box);
 }

@@ -13,12 +13,14 @@ constexpr int64_t kMostBlockTiles = 24;
 constexpr int64_t kPassColumns = 64;
 
 // The filter as a polynomial, at each point, over the Lagrange denominator that the other transforms omit.
-std::array<float, 6> transform_taps(const float* g, int64_t stride, int64_t taps) {
+template <int kTaps>
+[[gnu::always_inline]] inline std::array<float, 6> transform_taps(const float* g, int stride) {
   constexpr double a = kWinogradNear, b = kWinogradFar;
-  const double g0 = g[0], last = g[(taps - 1) * stride];
+  const double g0 = g[0], last = g[(kTaps - 1) * stride];
   const auto at = [&](double point) {
     double value = last;
-    for (int64_t tap = taps - 1; tap-- > 0;) value = g[tap * stride] + point * value;
+#pragma GCC unroll 4
+    for (int tap = kTaps - 2; tap >= 0; --tap) value = g[tap * stride] + point * value;
     return value;
   };
   constexpr double kZero = 1 / (a * a * b * b);
@@ -27,6 +29,17 @@ std::array<float, 6> transform_taps(const float* g, int64_t stride, int64_t taps
   return {static_cast<float>(g0 * kZero),     static_cast<float>(at(a) * kNear),
           static_cast<float>(at(-a) * kNear), static_cast<float>(at(b) * kFar),
           static_cast<float>(at(-b) * kFar),  static_cast<float>(last)};
+}
+
+// Writes that column of each of the 36 `lines`.
+template <int kTaps>
+void transform_filter(const float* g, float (*lines)[kPanelColumns], int64_t column) {
+  float down[kTaps * 6];
+  for (int x = 0; x < kTaps; ++x) std::ranges::copy(transform_taps<kTaps>(g + x, kTaps), down + 6 * x);
+  for (int y = 0; y < 6; ++y) {
+    const std::array<float, 6> row = transform_taps<kTaps>(down + y, 6);
+    for (int x = 0; x < 6; ++x) lines[6 * y + x][column] = row[x];
+  }
 }
 
 // An odd number of cache lines, so that the 36 planes fall in different cache sets.
@@ -43,12 +56,7 @@ void WinogradConvolution::transform_filters(ThreadPool& pool, const float* filte
       float lines[kPlanes][kPanelColumns] = {};
       for (int64_t column = 0; column < columns; ++column) {
         const float* g = filters + ((panel * kPanelColumns + column) * inputs + input) * taps * taps;
-        float down[5 * 6];
-        for (int64_t x = 0; x < taps; ++x) std::ranges::copy(transform_taps(g + x, taps, taps), down + 6 * x);
-        for (int y = 0; y < 6; ++y) {
-          const std::array<float, 6> row = transform_taps(down + y, 6, taps);
-          for (int x = 0; x < 6; ++x) lines[6 * y + x][column] = row[x];
-        }
+        (taps == 3 ? transform_filter<3> : transform_filter<5>)(g, lines, column);
       }
       for (int64_t plane = 0; plane < kPlanes; ++plane) {
         std::copy_n(lines[plane], kPanelColumns,
