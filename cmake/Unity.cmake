@@ -53,7 +53,7 @@ function(pirogue_group_by_folder target)
     cmake_path(ABSOLUTE_PATH source BASE_DIRECTORY ${home} NORMALIZE)
     pirogue_group_of(${source} group)
     # The families of CUDA kernels are small, and only nvcc is slow enough to take them apart.
-    string(REGEX REPLACE "^kernels_cuda_(elementwise|images|movement|reductions|runtime|sequences)$" kernels_cuda group ${group})
+    string(REGEX REPLACE "^kernels_cuda_(elementwise|images|movement|reductions|runtime|sequences|training)$" kernels_cuda group ${group})
     set_source_files_properties(${source} TARGET_DIRECTORY ${target} PROPERTIES UNITY_GROUP ${group})
   endforeach()
 endfunction()

@@ -10,6 +10,7 @@ import numpy as np
 
 COPY_AIM = 0.85
 GRAPH_AIM = 1.2
+TRAINING_AIM = 1.0
 # The most that a model's result may differ from the peer's, as a share of its largest value.
 TOLERANCES = {"f32": 1e-4, "tf32": 1e-2, "f16": 1e-2, "bf16": 5e-2}
 
@@ -44,7 +45,7 @@ def against(peer: str, theirs: float, ours: Measure) -> str:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("section", choices=["kernels", "reshards", "gpt2", "llama", "images"])
+    parser.add_argument("section", choices=["kernels", "reshards", "gpt2", "llama", "images", "training"])
     parser.add_argument("program", nargs="+", help="the command that starts gpu-bench")
     parser.add_argument("--small", action="store_true", help="tiny sizes, to try the benchmark itself")
     parser.add_argument("--peer-device", default="cuda", choices=["cuda", "cpu"])
@@ -68,7 +69,7 @@ def main() -> int:
             for name, time in peer.reshards():
                 print_row(name, "-", ours[name].microseconds, [against("PyTorch by hand", time, ours[name])])
         else:
-            for theirs in {"gpt2": peer.gpt2, "llama": peer.llama, "images": peer.images}[options.section]():
+            for theirs in getattr(peer, options.section)():
                 mine, expected = ours[theirs.name], theirs.result.numpy()
                 error = (
                     np.abs(np.load(f"{folder}/{theirs.name}.npy") - expected).max() / np.abs(expected).max()
@@ -77,7 +78,8 @@ def main() -> int:
                     TOLERANCES[word] for word in theirs.name.split() if word in TOLERANCES
                 )
                 agreed &= bool(is_right)
-                verdict = "met" if theirs.graph >= GRAPH_AIM * mine.microseconds else "missed"
+                aim = TRAINING_AIM if options.section == "training" else GRAPH_AIM
+                verdict = "met" if theirs.graph >= aim * mine.microseconds else "missed"
                 details = [against("eager", theirs.eager, mine), against("CUDA graph", theirs.graph, mine)]
                 details.append(f"within {error:.1e}")
                 print_row(theirs.name, verdict if is_right else "WRONG", mine.microseconds, details)

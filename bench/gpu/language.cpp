@@ -1,4 +1,4 @@
-// GPT-2 and Llama on generated weights: a prompt, and one more token after it.
+// GPT-2 and Llama on generated weights: a prompt, one more token after it, and a training step.
 
 #include <fmt/core.h>
 
@@ -98,6 +98,32 @@ void measure_gpt2(const Bench& bench) {
     gpt2::Decoder decoder(checkpoint, Mesh(), checkpoint.longest_text,
                           {.device = Device::Cuda, .precision = precision});
     measure_text(bench, name, decoder, bench.small ? 8 : 128);
+  }
+}
+
+void measure_training(const Bench& bench) {
+  const gpt2::Checkpoint checkpoint = generated_gpt2(bench.small);
+  const Program step = minimize(gpt2::loss_program(checkpoint, Mesh()), "loss",
+                                {.optimizer = Optimizer::parse("adamw:lr=1e-4")});
+  const Shape shape = bench.small ? Shape{2, 8} : Shape{8, 512};
+  const auto tokens = [&](int64_t first) {
+    Tensor ids(DType::I64, shape);
+    for (int64_t i = 0; i < ids.size(); ++i)
+      ids.values<int64_t>()[i] = (first + i) * 7919 % checkpoint.weights.at("wte.weight").shape()[0];
+    return ids;
+  };
+  const Inputs inputs = {{"ids", tokens(0)}, {"labels", tokens(1)}};
+  for (const auto& [name, precision] : {std::pair{"GPT-2 f32 step", Precision::F32},
+                                        {"GPT-2 tf32 step", Precision::TF32},
+                                        {"GPT-2 bf16 step", Precision::BF16}}) {
+    Session session(Model(step, {.device = Device::Cuda, .precision = precision}));
+    session.run(inputs);
+    // The second loss shows the first update.
+    const Tensor loss = session.run(inputs)[0].reshaped({1});
+    bench.measure_model(name, [&] {
+      session.run(inputs);
+      return loss;
+    });
   }
 }
 

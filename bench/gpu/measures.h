@@ -28,6 +28,7 @@ void measure_kernels(const Bench& bench);
 void measure_reshards(const Bench& bench);
 void measure_gpt2(const Bench& bench);
 void measure_llama(const Bench& bench);
+void measure_training(const Bench& bench);
 void measure_images(const Bench& bench);
 
 // The median of `rounds` calls, after some to warm up. `work` returns once the device is done.

@@ -63,6 +63,22 @@ class Gpt2(Generated):
             x = x + functional.linear(functional.gelu(hidden, approximate="tanh"), *down)
         return functional.linear(functional.layer_norm(x[-1:], x.shape[1:], *self.last_norm), self.words)
 
+    def parameters(self) -> list[torch.Tensor]:
+        layers = [*(layer for block in self.blocks for layer in block), self.last_norm]
+        return [self.words, self.places, *(tensor for layer in layers for tensor in layer)]
+
+    def loss(self, ids: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        x = functional.embedding(ids, self.words) + self.places[: ids.shape[1]]
+        for ln_1, qkv, merge, ln_2, up, down in self.blocks:
+            projected = functional.linear(functional.layer_norm(x, x.shape[2:], *ln_1), *qkv)
+            q, k, v = projected.view(*ids.shape, 3, self.heads, -1).permute(2, 0, 3, 1, 4)
+            mixed = functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+            x = x + functional.linear(mixed.transpose(1, 2).reshape(x.shape), *merge)
+            hidden = functional.linear(functional.layer_norm(x, x.shape[2:], *ln_2), *up)
+            x = x + functional.linear(functional.gelu(hidden, approximate="tanh"), *down)
+        logits = functional.linear(functional.layer_norm(x, x.shape[2:], *self.last_norm), self.words)
+        return functional.cross_entropy(logits.flatten(0, 1), labels.flatten())
+
 
 @dataclass
 class LlamaSizes:

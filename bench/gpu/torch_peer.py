@@ -153,6 +153,38 @@ class Peer:
             model = Gpt2(self.device, DTYPES[precision], self.small)
             yield from self.text(f"GPT-2 {precision}", model, 8 if self.small else 128)
 
+    def training_step(self, precision: str) -> Timing:
+        """With the fused optimiser, and in bf16 under autocast, which keeps the weights in f32."""
+        self.allow_tf32(precision == "tf32")
+        model = Gpt2(self.device, torch.float32, self.small)
+        weights = [weight.requires_grad_() for weight in model.parameters()]
+        optimizer = torch.optim.AdamW(weights, lr=1e-4, fused=True, capturable=self.on_gpu)
+        batch, length = (2, 8) if self.small else (8, 512)
+        places = torch.arange(batch * length).view(batch, length)
+        losses: list[torch.Tensor] = []
+
+        def step(tokens: torch.Tensor) -> torch.Tensor:
+            optimizer.zero_grad()
+            with (
+                torch.enable_grad(),
+                torch.autocast(self.device, torch.bfloat16, precision == "bf16", cache_enabled=False),
+            ):
+                loss = model.loss(tokens[0], tokens[1])
+            loss.backward()
+            optimizer.step()
+            if len(losses) < 2:
+                losses.append(loss.detach().float().cpu().reshape(1))
+            return loss.detach().reshape(1)
+
+        timing = self.timed(
+            f"GPT-2 {precision} step", torch.stack([places, places + 1]) * 7919 % len(model.words), step
+        )
+        timing.result = losses[1]
+        return timing
+
+    def training(self) -> Iterator[Timing]:
+        yield from map(self.training_step, ["f32", "tf32", "bf16"])
+
     def llama(self) -> Iterator[Timing]:
         for sizes in [TINY_LLAMA] if self.small else LLAMAS:
             yield from self.text(f"{sizes.name} bf16", Llama(self.device, sizes), sizes.prompt)

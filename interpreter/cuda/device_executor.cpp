@@ -110,7 +110,7 @@ void DeviceExecutor::collect(void* const* outputs) {
     if (!type(id).is_static()) slots_[id] = evaluator_.host_tensor(variables_.at(id));
   }
   ports_.begin_downloads(outputs);
-  if (ports_.delays_states()) memory_.update_states(queue_.stream());
+  if (ports_.delays_states()) memory_.update_states(queue_.fault_on_gpu(), queue_.stream());
   variables_.clear();
   ports_.finish(outputs);
   peers_may_wait_ = false;
@@ -226,7 +226,7 @@ void DeviceExecutor::dispatch(const DeviceStep& step, bool capturing) {
       return ports_.enqueue_unpacking();
     case Kind::Collect:
       ports_.enqueue_packing();
-      if (!ports_.delays_states()) memory_.update_states(queue_.stream());
+      if (!ports_.delays_states()) memory_.update_states(queue_.fault_on_gpu(), queue_.stream());
       return;
     case Kind::Kernel:
       return queue_.launch(step.index, table + step.operands, table + step.results, memory_.workspace());

@@ -5,6 +5,7 @@
 
 #include "ir/support/bytes_text.h"
 #include "kernels/cuda/runtime/status.h"
+#include "kernels/cuda/training/assertion.h"
 
 namespace pirogue::cuda {
 
@@ -27,6 +28,11 @@ class DeviceProgram::Binder {
     program_.exchange_numbers = gpu_.context.upload(numbers);
     program_.loaded.resize(module_.values.size());
     program_.steps = bind_block(module_.body);
+    defer_assertions(program_.steps);
+    program_.is_static = std::ranges::none_of(program_.steps, [](const DeviceStep& step) {
+      return step.kind == DeviceStep::Kind::Dynamic || step.kind == DeviceStep::Kind::Rows ||
+             !step.regions.empty();
+    });
     program_.steps.insert(program_.steps.begin(), {.kind = DeviceStep::Kind::Feed});
     program_.steps.push_back({.kind = DeviceStep::Kind::Collect});
   }
@@ -107,11 +113,51 @@ class DeviceProgram::Binder {
       if (!located(op.location, op.name, [&] { return bind_op(op, step); })) continue;
       if (op.def->has(kCommunication)) exchanges.push_back(step.index);
       if (op.is(OpKind::Await)) step.index = exchanges.at(exchanges.size() - 1 - op.attrs.integer("later"));
-      program_.is_static &= step.kind != DeviceStep::Kind::Dynamic && step.kind != DeviceStep::Kind::Rows &&
-                            step.regions.empty();
       steps.push_back(std::move(step));
     }
     return steps;
+  }
+
+  // The host need not wait for an `assert`, such as that of a training step's loss, if its failure can keep
+  // all that follows from changing a state. That takes ranks that all make it, so one mesh.
+  void defer_assertions(std::vector<DeviceStep>& steps) {
+    using Kind = DeviceStep::Kind;
+    if (module_.meshes.size() > 1) return;
+    const auto is_state = [&](ValueId id) { return program_.memory.values[id].kind == Storage::Kind::State; };
+    std::vector<size_t> writers;  // the later kernels that write to a state
+    for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
+      const Op& op = *step->op;
+      const bool writes_state = std::ranges::any_of(op.results, is_state);
+      if (op.name == "assert" && module_.type(op.operands[0]).is_static() &&
+          module_.type(op.operands[0]).size() == 1) {
+        bind_assertion(op, *step);
+        for (const size_t writer : writers) program_.kernels[writer].stops = true;
+        program_.defers_assertions = true;
+      } else if (writes_state && step->kind == Kind::Kernel &&
+                 program_.kernels[step->index].kernel->can_stop) {
+        writers.push_back(step->index);
+      } else if (writes_state ||
+                 (step->kind != Kind::Kernel && step->kind != Kind::Exchange && step->kind != Kind::Await)) {
+        return;
+      }
+    }
+  }
+
+  void bind_assertion(const Op& op, DeviceStep& step) {
+    std::string message =
+        op.attrs.string("message").empty() ? "the assertion failed" : "the assertion failed: ";
+    // It is a format, in which a brace is written twice.
+    for (const char letter : op.attrs.string("message"))
+      message.append(letter == '{' || letter == '}' ? 2 : 1, letter);
+    const auto enqueue = [](const KernelArgs& args) {
+      launch_assertion(args.operands[0], args.results[0], args.fault, args.stream);
+    };
+    step = {.op = &op,
+            .index = program_.kernels.size(),
+            .operands = add_addresses(op.operands, 1),
+            .results = add_addresses(op.results, 1)};
+    program_.kernels.push_back(
+        {&op, std::make_shared<Kernel>(Kernel{.enqueue = enqueue, .faults = {message}})});
   }
 
   // False if there is nothing to do in a run.

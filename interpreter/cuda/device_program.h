@@ -24,6 +24,7 @@ struct DeviceExchange {
 struct BoundOp {
   const Op* op = nullptr;
   std::shared_ptr<const Kernel> kernel;
+  bool stops = false;  // as in FaultSink
 };
 
 // One thing that a rank does in a run.
@@ -73,6 +74,8 @@ class DeviceProgram final : public BoundProgram {
   std::vector<DeviceExchange> exchanges;
   // Whether it has only kernels and exchanges, so that a run never needs the host.
   bool is_static = true;
+  // Whether an `assert` runs as a kernel. What writes to a state after it must then stop at a fault.
+  bool defers_assertions = false;
 
   Values addressed;                                // the value of each entry of the address table
   std::vector<std::shared_ptr<std::byte>> loaded;  // by value: the static weights that a run reads

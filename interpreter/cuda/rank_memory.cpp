@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "kernels/cuda/training/assertion.h"
+
 namespace pirogue::cuda {
 
 const RankMemory::State& RankMemory::place_state(const std::string& name, const Type& type) {
@@ -78,7 +80,6 @@ std::vector<void*> RankMemory::addresses() const {
   return addresses;
 }
 
-// In two steps, since one state's new value may lie in another's buffer.
 int64_t RankMemory::bytes() const {
   int64_t bytes = ports_.size() + arena_.size() + workspace_.size() + scratch_.size();
   for (const auto& [name, state] : states_) bytes += state.type.byte_size();
@@ -90,14 +91,21 @@ int64_t RankMemory::bytes() const {
   return bytes;
 }
 
-void RankMemory::update_states(cudaStream_t stream) const {
+// In two steps, since one state's new value may lie in another's buffer.
+void RankMemory::update_states(Fault* fault, cudaStream_t stream) const {
   for (const bool saving : {true, false}) {
     size_t used = 0;
     for (const BoundProgram::StateUpdate& update : program_->state_updates) {
       const int64_t bytes = program_->module.type(update.value).byte_size();
       std::byte* saved = workspace() + reserve(used, bytes);
-      copy_bytes(saving ? address_of(update.value) : saved, saving ? saved : address_of(update.state), bytes,
-                 stream);
+      if (saving) {
+        copy_bytes(address_of(update.value), saved, bytes, stream);
+      } else if (program_->defers_assertions) {
+        launch_copy_unless_stopped(saved, address_of(update.state), bytes, {.fault = fault, .stops = true},
+                                   stream);
+      } else {
+        copy_bytes(saved, address_of(update.state), bytes, stream);
+      }
     }
   }
 }

@@ -41,7 +41,7 @@ class RankMemory {
   int64_t bytes() const;
 
   // Copies the new states that were not computed in their places.
-  void update_states(cudaStream_t stream) const;
+  void update_states(Fault* fault, cudaStream_t stream) const;
 
  private:
   const DeviceProgram* program_ = nullptr;

@@ -35,7 +35,8 @@ void RankQueue::use(const std::vector<BoundOp>& kernels, int64_t bytes) {
 }
 
 void RankQueue::launch(size_t kernel, const void* const* operands, void* const* results, void* workspace) {
-  const FaultSink sink = context_.fault_sink(static_cast<uint32_t>(kernel + 1));
+  FaultSink sink = context_.fault_sink(static_cast<uint32_t>(kernel + 1));
+  sink.stops = kernels_[kernel].stops;
   kernels_[kernel].kernel->enqueue({operands, results, workspace, stream(), sink, context_});
 }
 

@@ -32,7 +32,7 @@ class RankQueue {
   void wait();
   // The same, where the work itself ends by copying `fault_on_gpu` to that pinned memory.
   void wait_with_fault_in(const std::byte* pinned);
-  const Fault* fault_on_gpu() const { return context_.fault_sink(1).fault; }
+  Fault* fault_on_gpu() const { return context_.fault_sink(1).fault; }
   // Fails, at its op, if a kernel had met bad data by the last wait. `finish` does both.
   void check_fault();
   void finish();

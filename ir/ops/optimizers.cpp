@@ -112,6 +112,17 @@ OpDef optimizer_op(const char* name, const std::string& formula, Strings states,
 
 }  // namespace
 
+int operand_index(const OpDef& optimizer, StepOperand operand) {
+  return optimizer.updated_operands + operand;
+}
+
+bool is_step_in_f32(const Signature& op) {
+  for (int i = 0; i < op.operand_count(); ++i) {
+    if (op.has(i) && (op.operand(i).dtype != DType::F32 || !op.operand(i).is_static())) return false;
+  }
+  return op.def->has(kOptimizer);
+}
+
 void declare_optimizers_ops(OpDefs& ops) {
   ops.push_back(optimizer_op(
       "sgd_step", "param -= learning_rate * g.", {"param"}, {}, expand_sgd,

@@ -241,6 +241,10 @@ struct Plus {
   }
 };
 
+__device__ __forceinline__ bool must_stop(const FaultSink& sink) {
+  return sink.stops && sink.fault->site != 0;
+}
+
 // Records a fault, unless the run has one already. The caller goes on, and must stay within its memory.
 __device__ __forceinline__ void report(const FaultSink& sink, uint32_t cause, int64_t first = 0,
                                        int64_t second = 0, int64_t third = 0) {

@@ -49,6 +49,8 @@ struct Kernel {
   // The message for each cause that it reports, with {0}, {1} and {2} for the fault's values. Empty if it
   // reports nothing.
   std::vector<std::string> faults;
+  // Whether it heeds `FaultSink::stops`.
+  bool can_stop = false;
 
   std::string describe(const Fault& fault) const;
 };

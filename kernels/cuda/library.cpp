@@ -16,6 +16,7 @@ namespace pirogue::cuda {
   FAMILY(movement)                      \
   FAMILY(narrow)                        \
   FAMILY(normalize)                     \
+  FAMILY(optimizer)                     \
   FAMILY(pool)                          \
   FAMILY(reduce)                        \
   FAMILY(rnn)                           \

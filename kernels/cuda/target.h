@@ -2,6 +2,7 @@
 
 // It needs none of CUDA, so that the passes can show their work for a GPU on any machine.
 
+#include "ir/ops/optimizers.h"
 #include "ir/target.h"
 
 namespace pirogue {
@@ -18,6 +19,7 @@ inline constexpr Target kCudaTarget = {.fuses = true,
                                        .joined_rows = 4,
                                        .joined_norm_bytes = 32 << 10,
                                        .overlaps_exchanges = true,
-                                       .prefetches = true};
+                                       .prefetches = true,
+                                       .has_kernel = is_step_in_f32};
 
 }  // namespace pirogue

@@ -133,7 +133,7 @@ __global__ void __launch_bounds__(WalkItems<kCount, kSlots>::kThreads)
   using Held = Slots<T, kWidth, kCount, kSlots>;
   const WalkItems<kCount, kSlots> items(walk);
   await_earlier_kernels();
-  if (items.count == 0) return;
+  if (items.count == 0 || must_stop(fault)) return;
   Held slots;
 #pragma unroll
   for (int i = 0; i < kSlots; ++i) {

@@ -91,6 +91,7 @@ Kernel chain_kernel(const Signature& op, const Steps<Wide<T>>& steps) {
   Kernel kernel{[walker = Walker(op, kChainPacks<T>), steps](const KernelArgs& args) {
     walker.enqueue(args, [&](const Walk& walk) { launch_chain<T>(walk, steps, args.fault, args.stream); });
   }};
+  kernel.can_stop = true;
   const ScalarOp first = steps.steps[0].op;
   if (std::is_integral_v<T> &&
       (first == ScalarOp::divide || first == ScalarOp::floor_divide || first == ScalarOp::remainder))

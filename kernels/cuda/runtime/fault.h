@@ -17,6 +17,8 @@ struct Fault {
 struct FaultSink {
   Fault* fault = nullptr;
   uint32_t site = 0;
+  // The op writes to a state, which it is to leave as it is once the run has a fault: see `must_stop`.
+  bool stops = false;
 };
 
 }  // namespace pirogue::cuda

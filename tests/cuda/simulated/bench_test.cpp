@@ -22,6 +22,16 @@ TEST(GpuBench, TimesEveryKernelAndReshard) {
   EXPECT_EQ(measures_of(measure_reshards).size(), 5);
 }
 
+TEST(GpuBench, LeavesATrainingStepsLossForThePeer) {
+  const Scratch scratch;
+  const std::vector<Measure> steps = measures_of(measure_training, scratch.folder());
+  ASSERT_EQ(steps.size(), 3);
+  // PyTorch's, from torch_peer.py.
+  for (const Measure& step : steps)
+    EXPECT_NEAR(read_npy(scratch.path(step.name + ".npy")).values<float>()[0], 5.359301,
+                step.name == "GPT-2 f32 step" ? 1e-5 : 1e-3);
+}
+
 TEST(GpuBench, LeavesTheModelsResultsForThePeer) {
   const Scratch scratch;
   for (const auto& [section, columns] :

@@ -258,6 +258,8 @@ TEST_F(TunedBinding, HeadsOfDetectors) {
              {"pooled_width", 3},
              {"sampling_ratio", source.one_of({-1, 2, 5})},
              {"aligned", source.coin()}});
+    compare("grid_sample", {random({3, 2, 9, 11}), random({3, 13, 17, 2}, 1.2F)},
+            {{"align_corners", source.coin()}, {"padding_mode", source.coin() ? "zeros" : "reflection"}});
     const int64_t classes = source.one_of({1, 2, 3, 21}), overlaps = source.between(0, 1);
     compare("yolo_box",
             {random({2, 2 * (classes + 5 + overlaps), 5, 9}, 2), Tensor::of<int32_t>({2, 2}, {9, 12, 7, 8})},
