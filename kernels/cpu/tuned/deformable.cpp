@@ -50,8 +50,8 @@ void DeformableConvolution::blend_windows(const float* image, const float* offse
 
       WeightedRow rows[4];
       size_t listed = 0;
-      Neighbours(conv_.input, top + tap / across.kernel * down.dilation + shift[0],
-                 left + tap % across.kernel * across.dilation + shift[pixels_])
+      const int64_t row = tap / across.kernel * down.dilation, column = tap % across.kernel * across.dilation;
+      Neighbours(conv_.input, top + row + shift[0], left + column + shift[pixels_])
           .for_each([&](int64_t source, double weight) {
             rows[listed++] = {source * channels, static_cast<float>(weight) * scale};
           });

@@ -48,7 +48,8 @@ void depthwise(const DepthwiseRun& run) {
 
 // Loads each input once for all the windows that hold it, which halves the loads that bound the tile above.
 template <int kTaps, int kStride, int kPixels, int kVectors>
-HWY_INLINE void sliding_tile(const DepthwiseRun& run, Range inside, int64_t pixel, int64_t channel, int64_t lanes) {
+HWY_INLINE void sliding_tile(const DepthwiseRun& run, Range inside, int64_t pixel, int64_t channel,
+                             int64_t lanes) {
   Sums<kPixels, kVectors> sums;
   sums.start(run.epilogue, channel, lanes);
   const int64_t begin = inside.begin - pixel * kStride, end = inside.end - pixel * kStride;
@@ -56,7 +57,9 @@ HWY_INLINE void sliding_tile(const DepthwiseRun& run, Range inside, int64_t pixe
     Vec weights[kTaps][kVectors];
 #pragma GCC unroll 16
     for (int i = 0; i < kTaps * kVectors; ++i) {
-      weights[i / kVectors][i % kVectors] = load_up_to(run.weights + (down * kTaps + i / kVectors) * run.channels + channel + i % kVectors * kLanes, lanes);
+      weights[i / kVectors][i % kVectors] = load_up_to(
+          run.weights + (down * kTaps + i / kVectors) * run.channels + channel + i % kVectors * kLanes,
+          lanes);
     }
     const float* input = run.input + pixel * run.pixel_step + down * run.down_step + channel;
 #pragma GCC unroll 32
@@ -74,7 +77,8 @@ HWY_INLINE void sliding_tile(const DepthwiseRun& run, Range inside, int64_t pixe
       }
     }
   }
-  sums.finish(run.epilogue, channel, lanes, run.pixels - pixel, run.output, pixel * run.channels + channel, run.channels);
+  sums.finish(run.epilogue, channel, lanes, run.pixels - pixel, run.output, pixel * run.channels + channel,
+              run.channels);
 }
 
 template <int kTaps, int kStride, int kPixels, int kVectors>
@@ -82,9 +86,12 @@ HWY_FLATTEN void sliding_row(const DepthwiseRun& shared_run, Range inside) {
   const DepthwiseRun run = shared_run;
   for (int64_t pixel = 0; pixel < run.pixels; pixel += kPixels) {
     if constexpr (kVectors == 1) {
-      for_each_vector(run.channels, [&](int64_t channel, int64_t lanes) { sliding_tile<kTaps, kStride, kPixels, 1>(run, inside, pixel, channel, lanes); });
+      for_each_vector(run.channels, [&](int64_t channel, int64_t lanes) {
+        sliding_tile<kTaps, kStride, kPixels, 1>(run, inside, pixel, channel, lanes);
+      });
     } else {
-      for (int64_t channel = 0; channel < run.channels; channel += kVectors * kLanes) sliding_tile<kTaps, kStride, kPixels, kVectors>(run, inside, pixel, channel, kLanes);
+      for (int64_t channel = 0; channel < run.channels; channel += kVectors * kLanes)
+        sliding_tile<kTaps, kStride, kPixels, kVectors>(run, inside, pixel, channel, kLanes);
     }
   }
 }
