@@ -77,7 +77,8 @@ def main() -> None:
     try:
         picture = ImageOps.exif_transpose(Image.open(options.picture)).convert("RGBA")
         picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture).convert("RGB")
-        alphabet = ["", *options.alphabet.read_text(encoding="utf-8-sig").splitlines(), " "]
+        lines = options.alphabet.read_text(encoding="utf-8-sig").split("\n")
+        alphabet = ["", *(line.strip(" \t") or " " for line in lines if line), " "]
         detector, recogniser = pirogue.Session(options.detector), pirogue.Session(options.recogniser)
         (classes,) = {output.shape[-1] for output in recogniser.program.outputs.values()}
         if classes not in (len(alphabet) - 1, len(alphabet)):  # some recognisers know no space
