@@ -13,6 +13,8 @@ GRAPH_AIM = 1.2
 TRAINING_AIM = 1.0
 # The most that a model's result may differ from the peer's, as a share of its largest value.
 TOLERANCES = {"f32": 1e-4, "tf32": 1e-2, "f16": 1e-2, "bf16": 5e-2}
+# The same for what a step takes off the loss, which is a small difference of large numbers.
+GAIN_TOLERANCE = 5e-2
 
 
 @dataclass
@@ -74,9 +76,8 @@ def main() -> int:
                 error = (
                     np.abs(np.load(f"{folder}/{theirs.name}.npy") - expected).max() / np.abs(expected).max()
                 )
-                is_right = error <= next(
-                    TOLERANCES[word] for word in theirs.name.split() if word in TOLERANCES
-                )
+                tolerance = next(TOLERANCES[word] for word in theirs.name.split() if word in TOLERANCES)
+                is_right = error <= (GAIN_TOLERANCE if options.section == "training" else tolerance)
                 agreed &= bool(is_right)
                 aim = TRAINING_AIM if options.section == "training" else GRAPH_AIM
                 verdict = "met" if theirs.graph >= aim * mine.microseconds else "missed"

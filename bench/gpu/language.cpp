@@ -117,12 +117,11 @@ void measure_training(const Bench& bench) {
                                         {"GPT-2 tf32 step", Precision::TF32},
                                         {"GPT-2 bf16 step", Precision::BF16}}) {
     Session session(Model(step, {.device = Device::Cuda, .precision = precision}));
-    session.run(inputs);
-    // The second loss shows the first update.
-    const Tensor loss = session.run(inputs)[0].reshaped({1});
+    const float first = session.run(inputs)[0].values<float>()[0];
+    const Tensor gain = Tensor::of<float>({1}, {first - session.run(inputs)[0].values<float>()[0]});
     bench.measure_model(name, [&] {
       session.run(inputs);
-      return loss;
+      return gain;
     });
   }
 }

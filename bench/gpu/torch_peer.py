@@ -179,7 +179,7 @@ class Peer:
         timing = self.timed(
             f"GPT-2 {precision} step", torch.stack([places, places + 1]) * 7919 % len(model.words), step
         )
-        timing.result = losses[1]
+        timing.result = losses[0] - losses[1]
         return timing
 
     def training(self) -> Iterator[Timing]:

@@ -34,6 +34,7 @@ void translate_fake_quantize(LegacyOp& op) {
     range = ranges_of(x, kRange == RangeFrom::Largest ? -1 : op.integer("quant_axis", 0));
   }
   op.give("OutScale", (range.rank() == 1 ? range : range.reshaped({1})).id());
+  if (kRange == RangeFrom::Stored) range = range.op("stop_gradient");  // it is measured, and not trained
   range = scales_along(range, kRange == RangeFrom::LargestOfChannel ? op.integer("quant_axis", 0) : -1, x);
   const double largest = largest_code(op.integer("bit_length", 8));
   const Term codes = codes_of(x, range, largest, op.integer("round_type", 1));
@@ -67,7 +68,8 @@ void translate_dequantize_channels(LegacyOp& op) {
 void translate_linear(LegacyOp& op, std::string_view name) {
   keep_statistics(op);
   op.give("OutScale", op.input("Scale"));
-  Call call(op, name, {op.input("X"), op.input("Scale"), op.optional_input("ZeroPoint")});
+  Call call(op, name,
+            {op.input("X"), given(op, "Scale").op("stop_gradient").id(), op.optional_input("ZeroPoint")});
   op.give("Y", call.set("qmax", op.number("qmax", largest_code(op.integer("bit_length", 8)))).emit());
 }
 

@@ -8,7 +8,10 @@ if(PIROGUE_BUILD_FUZZERS)
   # Folding needs only the plain kernels, on small tensors. The others take minutes to compile with sanitizers.
   get_target_property(kernel_sources pirogue_kernels SOURCES)
   list(FILTER kernel_sources EXCLUDE REGEX /cpu/tuned/)
-  add_library(pirogue_fuzz_kernels STATIC ${kernel_sources})
+  # Those copy with the vector loops, for which one instruction set will do.
+  set(loops ${PROJECT_SOURCE_DIR}/kernels/cpu/tuned/vector_kernels.cpp)
+  set_source_files_properties(${loops} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_DEFINITIONS HWY_COMPILE_ONLY_STATIC)
+  add_library(pirogue_fuzz_kernels STATIC ${kernel_sources} ${loops})
   target_link_libraries(pirogue_fuzz_kernels PRIVATE pirogue_ir Threads::Threads hwy::hwy Eigen3::Eigen)
   target_compile_options(pirogue_fuzz_kernels PRIVATE -O0)
   target_link_libraries(pirogue_fuzz_targets PUBLIC pirogue_fuzz_kernels)

@@ -184,8 +184,8 @@ TEST(TranslateLegacy, ARangeThatAQuantiserWritesBackIsAWeight) {
           {is_test = true, input_slots = ["InScale", "X"], output_slots = ["Out", "OutScale"]} : f32[4], f32[1]
       set_state(%same) {name = "range"}
       set_state(%same) {name = "last"})"));
-  EXPECT_THAT(text, AllOf(HasSubstr("%range = parameter()"), HasSubstr("%last = state()"),
-                          HasSubstr("set_state(%range) {name = \"last\"}")));
+  EXPECT_THAT(text, AllOf(HasSubstr("%range = parameter()"), HasSubstr("stop_gradient(%range)"),
+                          HasSubstr("%last = state()"), HasSubstr("set_state(%range) {name = \"last\"}")));
 }
 
 TEST(TranslateLegacy, ReadsAttributesUnderTheirOldNames) {

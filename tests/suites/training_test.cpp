@@ -237,6 +237,23 @@ TEST(Training, StopsAtALossThatIsNotFinite) {
   EXPECT_EQ(to_doubles(session.state("optimizer.steps")), Floats{0});
 }
 
+TEST(Training, ABadIdOnOneRankLeavesTheReplicasAlike) {
+  Builder b(Mesh::parse("dp=2"));
+  const Expr ids = b.input("ids", DType::I64, {2}).shard("[dp]");
+  const Expr scaled = embedding(ids, b.constant(Tensor::of<float>({2, 1}, {1, 1}))) *
+                      b.parameter("w", Tensor::of<float>({1}, {1})).shard("[_]");
+  b.output("loss", mean(scaled * scaled));
+  b.output("each", scaled);
+  Session session = training(b, {.optimizer = Optimizer::parse("sgd:lr=0.1")});
+  const auto step = [&](int64_t second) {
+    return to_doubles(session.run({{"ids", Tensor::of<int64_t>({2}, {1, second})}})[1]);
+  };
+  step(1);
+  step(1);
+  EXPECT_THAT(error_from([&] { step(99); }), HasSubstr("99"));
+  EXPECT_THAT(step(1), ::testing::Each(::testing::DoubleNear(0.64, 1e-6)));
+}
+
 TEST(Training, MovesOneAllReduceOfTheGradients) {
   for (const char* weights : {"", "[_, _]"}) {
     Builder b(Mesh::parse("dp=4"));

@@ -22,14 +22,14 @@ TEST(GpuBench, TimesEveryKernelAndReshard) {
   EXPECT_EQ(measures_of(measure_reshards).size(), 5);
 }
 
-TEST(GpuBench, LeavesATrainingStepsLossForThePeer) {
+TEST(GpuBench, LeavesATrainingStepsGainForThePeer) {
   const Scratch scratch;
   const std::vector<Measure> steps = measures_of(measure_training, scratch.folder());
   ASSERT_EQ(steps.size(), 3);
   // PyTorch's, from torch_peer.py.
   for (const Measure& step : steps)
-    EXPECT_NEAR(read_npy(scratch.path(step.name + ".npy")).values<float>()[0], 5.359301,
-                step.name == "GPT-2 f32 step" ? 1e-5 : 1e-3);
+    EXPECT_NEAR(read_npy(scratch.path(step.name + ".npy")).values<float>()[0], 0.0041304,
+                step.name == "GPT-2 f32 step" ? 3e-6 : 2e-4);
 }
 
 TEST(GpuBench, LeavesTheModelsResultsForThePeer) {
