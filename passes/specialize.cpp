@@ -83,8 +83,9 @@ class Specializer {
         if ((sources >> i % 64 & 1) != 0) inputs += (inputs.empty() ? "" : ", and ") + sized_[i];
       }
       if (inputs.empty()) throw;
-      const std::string_view cause =
-          std::string_view(error.what()).substr(error.location().empty() ? 0 : error.location().size() + 2);
+      std::string_view cause = error.what();
+      if (const std::string place = error.location() + ": "; cause.starts_with(place))
+        cause.remove_prefix(place.size());
       throw Error(error.kind(), fmt::format("{}, when {}", cause, inputs), error.location());
     }
   }

@@ -33,6 +33,7 @@ def read(engine: str, options: argparse.Namespace) -> None:
         import pirogue
 
         paddle.inference = pirogue.inference  # which is what `from paddle import inference` then gives
+    os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # or its import asks PyPI for news
     from paddleocr import PaddleOCR
 
     models = {"det": "ppocr_v3_det", "rec": "ppocr_v2_rec_french", "cls": "ppocr_v2_cls"}
