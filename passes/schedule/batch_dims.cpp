@@ -23,6 +23,8 @@ bool is_plain_tensor(const Type& type) {
 
 std::optional<Rule> rule_in_time(const Module& module, const Op& op) {
   if ((op.def->rule == nullptr && !op.is(OpKind::Reshard)) || op.def->has(kOptimizer)) return std::nullopt;
+  // Its rule says where rows may lie, and not that a part of one side comes from that part of the other.
+  if (op.def->has(kRoutesRows)) return std::nullopt;
   const auto suits = [&](ValueId id) { return id == kNoValue || is_plain_tensor(module.type(id)); };
   if (!std::ranges::all_of(op.operands, suits) || !std::ranges::all_of(op.results, suits))
     return std::nullopt;

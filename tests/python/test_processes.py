@@ -37,6 +37,7 @@ def test_other_threads_run_and_ctrl_c_interrupts(script):
         ENDLESS
         + """
         import os, signal, threading
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
         threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()  # which needs the GIL
         try:
             session.run({"going": True, "x": np.ones(8)})

@@ -163,6 +163,19 @@ TEST(AnySharding, ExchangesOnlyTheRowsThatDataChoose) {
                402 * (512 + 8) * 3 / 4, 0, 5);
 }
 
+TEST(Scaling, MicroBatchesLeaveATableWholeThatRowsAreFetchedFrom) {
+  const Program program = Program::parse(R"(program {
+    %table = data() {name = "table"} : f32[2, 1]
+    %ids = data() {name = "ids"} : i64[2]
+    %y = fetch_rows(%table, %ids)
+    fetch(%y) {name = "y"}
+    schedule() {micro_batches = 2}
+  })");
+  const Inputs inputs = {{"table", Tensor::of<float>({2, 1}, {5, 7})},
+                         {"ids", Tensor::of<int64_t>({2}, {1, 0})}};
+  EXPECT_EQ(to_doubles(Session(Model(program)).run(inputs)[0]), (Floats{7, 5}));
+}
+
 TEST(Scaling, AnIdThatNamesNoRowIsRefused) {
   const Program program = program_on(2, R"(%ids = data() {name = "ids"} : i64[400] @m[p]
       %table = data() {name = "table"} : f32[1000, 128] @m[p, _]
