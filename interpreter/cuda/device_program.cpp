@@ -125,8 +125,7 @@ class DeviceProgram::Binder {
     if (module_.meshes.size() > 1) return;
     // Bad data, such as a label, may be one rank's alone. It would then skip an update that its replicas
     // make.
-    const auto can_fault = [](const BoundOp& bound) { return !bound.kernel->faults.empty(); };
-    if (!program_.exchanges.empty() && std::ranges::any_of(program_.kernels, can_fault)) return;
+    if (!program_.exchanges.empty() && std::ranges::any_of(program_.kernels, &BoundOp::can_fault)) return;
     const auto is_state = [&](ValueId id) { return program_.memory.values[id].kind == Storage::Kind::State; };
     std::vector<size_t> writers;  // the later kernels that write to a state
     for (auto step = steps.rbegin(); step != steps.rend(); ++step) {

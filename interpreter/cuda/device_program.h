@@ -25,6 +25,8 @@ struct BoundOp {
   const Op* op = nullptr;
   std::shared_ptr<const Kernel> kernel;
   bool stops = false;  // as in FaultSink
+
+  bool can_fault() const { return !kernel->faults.empty(); }
 };
 
 // One thing that a rank does in a run.

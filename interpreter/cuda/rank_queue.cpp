@@ -15,8 +15,6 @@ constexpr int64_t kMostStaging = 64 << 20;
 constexpr int64_t kPartBytes = 4 << 20;
 static_assert(sizeof(Fault) <= kAlignment);
 
-bool can_fault(const BoundOp& bound) { return !bound.kernel->faults.empty(); }
-
 }  // namespace
 
 RankQueue::RankQueue(DeviceCommunicator& communicator, Precision precision)
@@ -31,7 +29,7 @@ void RankQueue::use(const std::vector<BoundOp>& kernels, int64_t bytes) {
   }
   kernels_ = kernels;
   program_kernels_ = kernels.size();
-  may_fault_ = std::any_of(kernels.begin(), kernels.end(), can_fault);
+  may_fault_ = std::ranges::any_of(kernels, &BoundOp::can_fault);
 }
 
 void RankQueue::launch(size_t kernel, const void* const* operands, void* const* results, void* workspace) {
@@ -41,7 +39,7 @@ void RankQueue::launch(size_t kernel, const void* const* operands, void* const* 
 }
 
 void RankQueue::launch(BoundOp bound, const void* const* operands, void* const* results, void* workspace) {
-  may_fault_ |= can_fault(bound);
+  may_fault_ |= bound.can_fault();
   kernels_.push_back(std::move(bound));
   launch(kernels_.size() - 1, operands, results, workspace);
 }

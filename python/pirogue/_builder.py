@@ -23,7 +23,7 @@ from pirogue._types import (
     core_shape,
     dtype_of,
 )
-from pirogue._values import to_core
+from pirogue._values import Wrapper, to_core
 
 Axes: TypeAlias = int | Sequence[int] | None
 _TO_THE_END = 2**31 - 1
@@ -100,7 +100,7 @@ def _comparison(name: str) -> Callable[[Expr, Any], Expr]:
     return _binary(name, floats=DType.f64)
 
 
-class Expr:
+class Expr(Wrapper):
     """A value of a program that is being built.
 
     Operators broadcast as NumPy's do. A number or an array on the other side takes this one's element type,
@@ -115,17 +115,7 @@ class Expr:
 
     def __init__(self, builder: Builder, core: _core.Expr) -> None:
         self.builder = builder
-        self._core = core
-
-    @property
-    def dtype(self) -> DType:
-        """The element type."""
-        return dtype_of(self._core.dtype)
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        """The shape, with -1 for a size that varies."""
-        return tuple(self._core.shape)
+        self._core: _core.Expr = core
 
     @property
     def ndim(self) -> int:

@@ -343,9 +343,9 @@ class Session:
         if self._first_states is not None:
             core.load_state(self._first_states)
             self._first_states, self._is_fresh = None, False
-        if _has_states(core):
-            core.finish_interrupted_runs()
         self._has_states = _has_states(core)
+        if self._has_states:
+            core.finish_interrupted_runs()
         self._core = core
         return core
 

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from pirogue import _core
 from pirogue._report import Report
-from pirogue._types import Array, DType, Mesh, MeshLike, TensorType, core_mesh, dtype_of, mesh_of
+from pirogue._types import Array, Mesh, MeshLike, TensorType, core_mesh, mesh_of
 from pirogue._values import Wrapper, elements_of, to_core
 
 Wrapped = TypeVar("Wrapped", bound=Wrapper)
@@ -26,16 +26,6 @@ class ShardedTensor(Wrapper):
     def __init__(self, values: Any, mesh: MeshLike, dims: str) -> None:
         """Splits a copy of `values`. `dims` is written as in the text form: "[dp, _]"."""
         self._core = _core.ShardedTensor(to_core("the tensor", values, copy=True), core_mesh(mesh), dims)
-
-    @property
-    def dtype(self) -> DType:
-        """The element type."""
-        return dtype_of(self._core.dtype)
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        """The global shape."""
-        return tuple(self._core.shape)
 
     @property
     def mesh(self) -> Mesh:
@@ -90,16 +80,6 @@ class DeviceTensor(Wrapper):
         self._core = _core.DeviceTensor(to_core("the tensor", values), gpu)
 
     @property
-    def dtype(self) -> DType:
-        """The element type."""
-        return dtype_of(self._core.dtype)
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        """The shape."""
-        return tuple(self._core.shape)
-
-    @property
     def gpu(self) -> int:
         """The number of its CUDA device."""
         return self._core.gpu
@@ -109,9 +89,8 @@ class DeviceTensor(Wrapper):
         return elements_of(self._core.to_host())
 
     def __dlpack__(self, *, stream: int | None = None, **options: Any) -> Any:
-        return self._core.exported().__dlpack__(
-            **options
-        )  # its elements are complete, so any stream may read them
+        # Its elements are complete, so any stream may read them.
+        return self._core.exported().__dlpack__(**options)
 
     def __dlpack_device__(self) -> Any:
         return self._core.exported().__dlpack_device__()

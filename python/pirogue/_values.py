@@ -54,9 +54,19 @@ class TensorList(list[Any]):
 
 
 class Wrapper:
-    """One of the package's tensors, which the library takes as it is."""
+    """One of the library's tensors or values, as the package shows it."""
 
     _core: Any
+
+    @property
+    def dtype(self) -> DType:
+        """The element type."""
+        return dtype_of(self._core.dtype)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The global shape, with -1 for a size that varies."""
+        return tuple(self._core.shape)
 
 
 def _bf16_bits(values: Array) -> Array:

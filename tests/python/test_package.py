@@ -65,8 +65,13 @@ def test_all_that_is_public_has_a_docstring():
         for module in (pirogue, pirogue.ops, pirogue.inference)
         for name in module.__all__
     ]
-    members = [
-        vars(thing)[name] for thing in things if inspect.isclass(thing) for name in public(vars(thing))
-    ]
+    classes = {
+        base
+        for thing in things
+        if inspect.isclass(thing)
+        for base in thing.__mro__
+        if base.__module__.startswith("pirogue")
+    }
+    members = [vars(one)[name] for one in classes for name in public(vars(one))]
     things += [member for member in members if inspect.isfunction(member) or isinstance(member, property)]
     assert len(things) > 200 and [thing for thing in things if not thing.__doc__] == []

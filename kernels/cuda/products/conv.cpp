@@ -95,11 +95,7 @@ class Staging {
 };
 
 bool is_plain_product(const ConvGeometry& conv, FilterOrder order) {
-  const auto is_pointwise = [](const SlidingAxis& axis) {
-    return axis.kernel == 1 && axis.stride == 1 && axis.input == axis.output;
-  };
-  return order == FilterOrder::OHWI && conv.groups == 1 && is_pointwise(conv.axes[0]) &&
-         is_pointwise(conv.axes[1]);
+  return order == FilterOrder::OHWI && is_pointwise(conv);
 }
 
 // Our kernel for the tensor cores, if it takes the convolution.
