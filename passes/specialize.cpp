@@ -83,10 +83,7 @@ class Specializer {
         if ((sources >> i % 64 & 1) != 0) inputs += (inputs.empty() ? "" : ", and ") + sized_[i];
       }
       if (inputs.empty()) throw;
-      std::string_view cause = error.what();
-      if (const std::string place = error.location() + ": "; cause.starts_with(place))
-        cause.remove_prefix(place.size());
-      throw Error(error.kind(), fmt::format("{}, when {}", cause, inputs), error.location());
+      throw Error(error.kind(), fmt::format("{}, when {}", cause_of(error), inputs), error.location());
     }
   }
 

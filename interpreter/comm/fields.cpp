@@ -5,13 +5,6 @@
 #include "ir/support/error.h"
 
 namespace pirogue {
-namespace {
-
-std::string cause_of(const Error& error) {
-  return error.what() + (error.location().empty() ? 0 : error.location().size() + 2);
-}
-
-}  // namespace
 
 std::string join_fields(const Strings& fields) {
   std::string bytes;

@@ -116,6 +116,19 @@ int operand_index(const OpDef& optimizer, StepOperand operand) {
   return optimizer.updated_operands + operand;
 }
 
+StepSettings step_settings(const Signature& op) {
+  const auto number = [&](std::string_view name) { return op.attrs.has(name) ? op.attrs.number(name) : 0; };
+  const auto flag = [&](std::string_view name) { return op.attrs.has(name) && op.attrs.flag(name); };
+  const bool is_adam = op.attrs.has("beta1");
+  return {.beta1 = number(is_adam ? "beta1" : "mu"),
+          .beta2 = number("beta2"),
+          .epsilon = number("epsilon"),
+          .weight_decay = number("weight_decay"),
+          .is_adam = is_adam,
+          .is_decoupled = flag("decoupled"),
+          .nesterov = flag("use_nesterov")};
+}
+
 bool is_step_in_f32(const Signature& op) {
   for (int i = 0; i < op.operand_count(); ++i) {
     if (op.has(i) && (op.operand(i).dtype != DType::F32 || !op.operand(i).is_static())) return false;

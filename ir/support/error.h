@@ -32,6 +32,9 @@ template <class... Args>
   throw_error(Error::Kind::RunFailed, {}, format, fmt::make_format_args(args...));
 }
 
+// What it says after its location.
+std::string cause_of(const Error& error);
+
 // Throws `error` again, as "location: subject: cause" if it had no location.
 [[noreturn]] void rethrow_at(const Error& error, const Location& location, std::string_view subject);
 

@@ -14,12 +14,11 @@ namespace {
 std::optional<Kernel> bind_optimizer(const Signature& op, int /*threads*/) {
   if (!all_filled_f32(op)) return std::nullopt;
   const int states = op.def->updated_operands;
-  const bool is_adam = states == 3, is_decoupled = is_adam && op.attrs.flag("decoupled");
-  const double decay = op.attrs.number("weight_decay"), epsilon = is_adam ? op.attrs.number("epsilon") : 0;
-  const OptimizerStep fixed{.decay = is_decoupled ? 0 : static_cast<float>(decay),
-                            .beta1 = states == 1 ? 0 : op.attrs.number(is_adam ? "beta1" : "mu"),
-                            .beta2 = is_adam ? op.attrs.number("beta2") : 0,
-                            .nesterov = states == 2 && op.attrs.flag("use_nesterov")};
+  const StepSettings settings = step_settings(op);
+  const OptimizerStep fixed{.decay = settings.is_decoupled ? 0 : static_cast<float>(settings.weight_decay),
+                            .beta1 = settings.beta1,
+                            .beta2 = settings.beta2,
+                            .nesterov = settings.nesterov};
   return Kernel{[=, &kernels = best_vector_kernels(), is_scaled = op.has(states + kGradientScale),
                  count = op.result().size()](const KernelArgs& args) {
     const auto number = [&](StepOperand operand) {
@@ -30,11 +29,12 @@ std::optional<Kernel> bind_optimizer(const Signature& op, int /*threads*/) {
     for (int i = 0; i < states; ++i)
       std::tie(step.from[i], step.to[i]) = std::pair(args.in<float>(i), args.out<float>(i));
     if (is_scaled) step.gradient_scale = static_cast<float>(number(kGradientScale));
-    if (is_decoupled) step.kept = static_cast<float>(1 - number(kLearningRate) * decay);
-    const double correction = is_adam ? std::sqrt(1 - number(kSecondPower)) : 1;
-    step.rate =
-        static_cast<float>(number(kLearningRate) * correction / (is_adam ? 1 - number(kFirstPower) : 1));
-    step.epsilon = static_cast<float>(epsilon * correction);
+    if (settings.is_decoupled)
+      step.kept = static_cast<float>(1 - number(kLearningRate) * settings.weight_decay);
+    const double correction = settings.is_adam ? std::sqrt(1 - number(kSecondPower)) : 1;
+    step.rate = static_cast<float>(number(kLearningRate) * correction /
+                                   (settings.is_adam ? 1 - number(kFirstPower) : 1));
+    step.epsilon = static_cast<float>(settings.epsilon * correction);
     args.pool.run_ranges(count, 4096, [&](int64_t begin, int64_t end) {
       kernels.optimizer_step(step, {begin, end});
     });
