@@ -1,6 +1,5 @@
 #include "tools/loading.h"
 
-#include "frontend/data/random.h"
 #include "frontend/files/mapped_file.h"
 #include "frontend/plan_file.h"
 #include "frontend/program_file.h"
@@ -13,23 +12,12 @@
 #include "passes/narrow_weights.h"
 #include "passes/pipeline.h"
 #include "passes/train/minimize.h"
+#include "pirogue/weights.h"
 #include "tools/planning.h"
 #include "tools/random_data.h"
 
 namespace pirogue::tools {
 namespace {
-
-void add_random_weights(Module& module) {
-  Module filled = translated(module);
-  std::vector<Type> types;
-  for (const Op& op : filled.body.ops) {
-    if (takes_weight(op) && !filled.weights.contains(op.attrs.string("name")))
-      types.push_back(filled.type(op.results[0]));
-  }
-  require_room_for(types, "--params random");
-  fill_random_weights(filled);
-  module.weights = std::move(filled.weights);
-}
 
 void add_mesh(const std::string& text, Module& module) {
   const Mesh mesh = located("--mesh", "", [&] { return Mesh::parse(text); });
@@ -180,7 +168,7 @@ void add_weights(Module& module, const ProgramOptions& options, const std::strin
     refuse_mistyped_random(file);
     conversions.push_back(load_weights(module, file));
   }
-  if (fills_the_rest) add_random_weights(module);
+  if (fills_the_rest) module.weights = with_random_weights(Program(module)).module().weights;
   for (const std::string& note : conversions) {
     if (!note.empty() && std::find(notes.begin(), notes.end(), note) == notes.end()) notes.push_back(note);
   }

@@ -16,8 +16,4 @@ std::string random_source(const Module& module, const Shape& shape);
 // Fails if `path` names no file, and is nearly `random` or `random:SIZES`.
 void refuse_mistyped_random(const std::string& path);
 
-// Fails if tensors of these types cannot all fit in memory. Making them up would take long, and only then
-// fail.
-void require_room_for(const std::vector<Type>& types, std::string_view option);
-
 }  // namespace pirogue::tools

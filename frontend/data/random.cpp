@@ -1,10 +1,13 @@
 #include "frontend/data/random.h"
 
 #include <cmath>
+#include <set>
+#include <utility>
 
 #include "frontend/weights.h"
 #include "ir/host_tensor.h"
 #include "ir/op_def.h"
+#include "ir/support/host_memory.h"
 
 namespace pirogue {
 namespace {
@@ -168,21 +171,38 @@ bool is_inexact(DType dtype) { return is_float(dtype) || is_complex(dtype); }
 
 }  // namespace
 
+void require_room_for(const std::vector<Type>& types, std::string_view purpose) {
+  constexpr int64_t kBeyondAnyMemory = int64_t{1} << 62;  // so that the sum cannot overflow
+  int64_t bytes = 0;
+  for (const Type& type : types) {
+    if (type.is_static()) bytes = std::min<int64_t>(bytes + type.byte_size(), kBeyondAnyMemory);
+  }
+  require_memory(bytes, purpose);
+}
+
 void fill_random_weights(Module& module) {
-  const Roles roles(module);
-  walk(module.body, [&](const Op& op) {
+  std::vector<const Op*> missing;
+  std::vector<Type> types;
+  std::set<std::string> names;
+  walk(std::as_const(module.body), [&](const Op& op) {
     if (!takes_weight(op)) return;
     const std::string& name = op.attrs.string("name");
-    if (module.weights.contains(name)) return;
-    const ValueId id = op.results[0];
-    const Type type = weight_type(module, op);
+    if (module.weights.contains(name) || !names.insert(name).second) return;
+    missing.push_back(&op);
+    const Type& type = types.emplace_back(weight_type(module, op));
     if (!type.is_static()) {
       fail_at(op.location, "the parameter '{}' is {}, so it cannot be filled at random", name,
               to_string(type));
     }
-    const Interval interval = is_inexact(type.dtype) ? roles.for_weight(id) : roles.for_integers(id);
-    module.weights.insert_or_assign(name, uniform(name, type.dtype, type.shape, interval));
   });
+  require_room_for(types, "making up the weights");
+  const Roles roles(module);
+  for (size_t i = 0; i < missing.size(); ++i) {
+    const std::string& name = missing[i]->attrs.string("name");
+    const ValueId id = missing[i]->results[0];
+    const Interval interval = is_inexact(types[i].dtype) ? roles.for_weight(id) : roles.for_integers(id);
+    module.weights.insert_or_assign(name, uniform(name, types[i].dtype, types[i].shape, interval));
+  }
 }
 
 Range random_range(const Module& module, const Op& data) {

@@ -8,6 +8,10 @@
 
 namespace pirogue {
 
+// Fails if tensors of these types cannot all fit in memory. Making them up would take long, and only then
+// fail.
+void require_room_for(const std::vector<Type>& types, std::string_view purpose);
+
 // Gives a value to each parameter that has none. Weights are scaled by their fan-in; variances and scales are
 // near 1.
 void fill_random_weights(Module& module);

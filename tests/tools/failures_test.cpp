@@ -73,7 +73,7 @@ TEST_F(FailedCommand, RefusesRandomDataThatNoMemoryHolds) {
   scratch_.write("w.pir", R"(program {
     %w = parameter() {name = "w"} : f32[10000000, 10000000]
     fetch(%w) {name = "w"} })");
-  expect_failure("pir-run w.pir --params random", 1, "out of memory: --params random needs ");
+  expect_failure("pir-run w.pir --params random", 1, "out of memory: making up the weights needs ");
 }
 
 TEST_F(FailedCommand, ReportsALackOfMemoryOrOfThreads) {
