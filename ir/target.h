@@ -26,6 +26,8 @@ struct Target {
   // Whether it runs a chain of elementwise ops as one kernel, and whether that pays in f32 alone.
   bool fuses_chains = false;
   bool chains_only_f32 = false;
+  // Whether casts between f32 and 16 bits can be part of a chain, or of a `fused_casts`.
+  bool fuses_casts = false;
   // Whether it has kernels for RMS norms and rotary positions, and for both writes to a cache at once.
   bool fuses_layers = false;
   bool fuses_cache_writes = false;

@@ -67,6 +67,7 @@ void fuse_layers(Module& module, const PassContext& context);
 void lower_for_fusion(Module& module, const PassContext& context);
 void fuse(Module& module, const PassContext& context);
 void chain_elementwise(Module& module, const PassContext& context);
+void fuse_casts(Module& module, const PassContext& context);
 void overlap_exchanges(Module& module, const PassContext& context);
 
 // `choose-layout` ends a value's name with this to name the same value with its channels last.

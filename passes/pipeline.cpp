@@ -46,6 +46,7 @@ constexpr Pass kPipeline[] = {
     {Stage::Optimize, "fuse", fuse},
     // After the products, since an op in their epilogue costs no launch at all.
     {Stage::Optimize, "chain-elementwise", chain_elementwise},
+    {Stage::Optimize, "fuse-casts", fuse_casts},
     {Stage::Optimize, "overlap", overlap_exchanges},
 };
 

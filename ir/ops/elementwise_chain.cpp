@@ -41,9 +41,12 @@ int input_count(std::string_view op) {
 Types infer_chain(const Signature& op) {
   if (!op.runtime_attrs.empty()) fail("its attributes must be constant");
   Shape shape;
+  const DType dtype = op.attrs.string("dtype").empty() ? op.operand(0).dtype : op.attrs.dtype("dtype");
   for (int i = 0; i < op.operand_count(); ++i) {
     require_domain(op, i, Domain::Float);
-    require_same_dtype(op, 0, i);
+    if (op.attrs.string("dtype").empty()) require_same_dtype(op, 0, i);
+    if (accumulator_of(op.operand(i).dtype) != accumulator_of(dtype))
+      fail("it cannot convert {} to {}", to_string(op.operand(i).dtype), to_string(dtype));
     shape = broadcast_shapes(shape, op.operand(i).shape);
   }
   const size_t count = op.attrs.strings("ops").size();
@@ -62,7 +65,7 @@ Types infer_chain(const Signature& op) {
   }
   if (!fits_in_a_chain(chain_steps(op), op.operand_count()))
     fail("it may have at most {} steps, and hold at most {} values", kMostChainSteps, kMostHeldValues);
-  return {{op.operand(0).dtype, shape}};
+  return {{dtype, shape}};
 }
 
 double chain_flops(const Signature& op, const LocalShapes& local) {
@@ -134,9 +137,12 @@ void declare_elementwise_chain_ops(OpDefs& ops) {
       .summary =
           "The result of the last of `ops`, on operands that broadcast. Each op has two `inputs`, which "
           "number the operands and then the earlier results, with -1 for none, and two `parameters`, "
-          "which are its attributes.",
+          "which are its attributes. With a `dtype` for the result, the operands may mix f32 and 16 bits.",
       .operands = {"xs*"},
-      .attrs = {{"ops", AttrKind::Strings}, {"inputs", AttrKind::Ints}, {"parameters", AttrKind::Floats}},
+      .attrs = {{"ops", AttrKind::Strings},
+                {"inputs", AttrKind::Ints},
+                {"parameters", AttrKind::Floats},
+                {"dtype", AttrKind::DType, ""}},
       .traits = kElementwise | kInternal,
       .infer = infer_chain,
       .flops = chain_flops,

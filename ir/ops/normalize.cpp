@@ -1,5 +1,7 @@
 // Softmax and the norm layers.
 
+#include "ir/ops/normalize.h"
+
 #include <numeric>
 
 #include "ir/gradients/gradients.h"
@@ -287,6 +289,14 @@ OpDef softmax_op(const char* name, const char* summary, Terms (*gradient)(const 
 
 }  // namespace
 
+bool is_channels_last_group_norm(const Signature& op) {
+  if (op.def->name != "group_norm") return false;
+  const Type& x = op.operand(0);
+  const auto is_f32 = [&](int term) { return !op.has(term) || op.operand(term).dtype == DType::F32; };
+  return accumulator_of(x.dtype) == DType::F32 && x.size() > 0 && channel_dim_of(op) == x.rank() - 1 &&
+         is_f32(1) && is_f32(2);
+}
+
 void declare_normalize_ops(OpDefs& ops) {
   const AttrDef epsilon = {"epsilon", AttrKind::Float, 1e-5};
   const AttrDef data_format = {"data_format", AttrKind::String, "NCHW"};
@@ -370,6 +380,7 @@ void declare_normalize_ops(OpDefs& ops) {
       .infer = infer_group_norm,
       .rule = group_norm_rule,
       .expand = expand_group_norm,
+      .in_half = InHalf::WithFirstAlone,
       .channels_last = ChannelsLast::WithFirst,
       .to_channels_last = move_data_format,
       .overwrites = [](const Signature&) { return std::optional(0); },

@@ -28,6 +28,7 @@ namespace pirogue {
   FAMILY(factorizations)            \
   FAMILY(frames)                    \
   FAMILY(fused)                     \
+  FAMILY(fused_casts)               \
   FAMILY(gather)                    \
   FAMILY(generate)                  \
   FAMILY(graphs)                    \

@@ -50,7 +50,8 @@ Kernel chain_kernel(const Signature& op) {
 }  // namespace
 
 void add_elementwise_chain_kernels(KernelLibrary& library) {
-  library.add("elementwise_chain", [](const Signature& op, int /*threads*/) {
+  library.add("elementwise_chain", [](const Signature& op, int /*threads*/) -> std::optional<Kernel> {
+    if (!has_one_dtype(op, op.operand_count())) return std::nullopt;
     return for_element_type<float, double>(op.result().dtype,
                                            [&]<class T>(T) { return chain_kernel<T>(op); });
   });

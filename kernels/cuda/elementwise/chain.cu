@@ -125,30 +125,15 @@ struct Slots {
   __device__ __forceinline__ static Word choose(bool first, Word x, Word y) { return first ? x : y; }
 };
 
+// Leaves the last step's result in `x`.
 template <class T, int kWidth, int kCount, int kSlots>
-__global__ void __launch_bounds__(WalkItems<kCount, kSlots>::kThreads)
-    run_chain(const __grid_constant__ Walk walk, const __grid_constant__ Steps<Wide<T>> chain,
-              const FaultSink fault) {
-  using Chain = Steps<Wide<T>>;
-  using Held = Slots<T, kWidth, kCount, kSlots>;
-  const WalkItems<kCount, kSlots> items(walk);
-  await_earlier_kernels();
-  if (items.count == 0 || must_stop(fault)) return;
-  Held slots;
-#pragma unroll
-  for (int i = 0; i < kSlots; ++i) {
-    if (i < walk.operand_count) items.template load_whole<T, kWidth>(walk, i, slots.words[i]);
-  }
-#pragma unroll
-  for (int i = 0; i < kSlots; ++i) {
-    if (i < walk.operand_count) items.template load_repeated<T, kWidth>(walk, i, slots.words[i]);
-  }
-
-  typename Held::Values x = {};
+__device__ __forceinline__ void take_steps(const Steps<Wide<T>>& chain,
+                                           Slots<T, kWidth, kCount, kSlots>& slots,
+                                           Wide<T> (&x)[kCount * kWidth], const FaultSink& fault) {
 #pragma unroll 1
   for (int index = 0; index < chain.count; ++index) {
-    const typename Chain::Step& step = chain.steps[index];
-    typename Held::Values y;
+    const typename Steps<Wide<T>>::Step& step = chain.steps[index];
+    Wide<T> y[kCount * kWidth];
 #pragma unroll
     for (int i = 0; i < kCount * kWidth; ++i) y[i] = x[i];
     if (step.y >= 0) slots.read(step.y, y);
@@ -166,11 +151,85 @@ __global__ void __launch_bounds__(WalkItems<kCount, kSlots>::kThreads)
     if (!done) apply_in_turn(step.op, x, y, step.a, step.b);
     if (step.held_in >= 0) slots.write(step.held_in, x);
   }
+}
 
+template <class T, int kWidth, int kCount, int kOperands>
+__device__ __forceinline__ void store_results(const Walk& walk, const WalkItems<kCount, kOperands>& items,
+                                              const Wide<T> (&x)[kCount * kWidth]) {
+  using Held = Slots<T, kWidth, kCount, 1>;
 #pragma unroll
   for (int i = 0; i < kCount; ++i) {
     if (i < items.count) static_cast<typename Held::Word*>(walk.result)[items.item(i)] = Held::word_of(x, i);
   }
+}
+
+template <class T, int kWidth, int kCount, int kSlots>
+__global__ void __launch_bounds__(WalkItems<kCount, kSlots>::kThreads)
+    run_chain(const __grid_constant__ Walk walk, const __grid_constant__ Steps<Wide<T>> chain,
+              const FaultSink fault) {
+  const WalkItems<kCount, kSlots> items(walk);
+  await_earlier_kernels();
+  if (items.count == 0 || must_stop(fault)) return;
+  Slots<T, kWidth, kCount, kSlots> slots;
+#pragma unroll
+  for (int i = 0; i < kSlots; ++i) {
+    if (i < walk.operand_count) items.template load_whole<T, kWidth>(walk, i, slots.words[i]);
+  }
+#pragma unroll
+  for (int i = 0; i < kSlots; ++i) {
+    if (i < walk.operand_count) items.template load_repeated<T, kWidth>(walk, i, slots.words[i]);
+  }
+  Wide<T> x[kCount * kWidth] = {};
+  take_steps(chain, slots, x, fault);
+  store_results<T, kWidth>(walk, items, x);
+}
+
+template <class T, int kWidth>
+__device__ __forceinline__ Bits<4 * kWidth> widened_bits(const Bits<2 * kWidth>& bits) {
+  const Packet<T, kWidth> halves = packet_of<T, kWidth>(bits);
+  Packet<float, kWidth> floats;
+#pragma unroll
+  for (int i = 0; i < kWidth; ++i) floats[i] = widen(halves[i]);
+  return bits_of(floats);
+}
+
+template <int kWidth, int kCount, int kSlots = Walk::kMostOperands>
+__global__ void __launch_bounds__(WalkItems<kCount, kSlots>::kThreads)
+    run_mixed_chain(const __grid_constant__ Walk walk, const __grid_constant__ Steps<float> chain,
+                    const Storages storages, const FaultSink fault) {
+  const WalkItems<kCount, kSlots> items(walk);
+  await_earlier_kernels();
+  if (items.count == 0 || must_stop(fault)) return;
+  Slots<float, kWidth, kCount, kSlots> slots;
+  Bits<2 * kWidth> halves[kSlots][kCount] = {};
+#pragma unroll
+  for (int i = 0; i < kSlots; ++i) {
+    if (i >= walk.operand_count) continue;
+    if (storages.operands[i] == Storages::kF32) {
+      items.template load_whole<float, kWidth>(walk, i, slots.words[i]);
+    } else {
+      items.template load_whole<uint16_t, kWidth>(walk, i, halves[i]);
+    }
+  }
+#pragma unroll
+  for (int i = 0; i < kSlots; ++i) {
+    if (i >= walk.operand_count) continue;
+    if (storages.operands[i] == Storages::kF32) {
+      items.template load_repeated<float, kWidth>(walk, i, slots.words[i]);
+      continue;
+    }
+    items.template load_repeated<uint16_t, kWidth>(walk, i, halves[i]);
+#pragma unroll
+    for (int j = 0; j < kCount; ++j) {
+      slots.words[i][j] = storages.operands[i] == Storages::kF16 ? widened_bits<F16, kWidth>(halves[i][j])
+                                                                 : widened_bits<BF16, kWidth>(halves[i][j]);
+    }
+  }
+  float x[kCount * kWidth] = {};
+  take_steps(chain, slots, x, fault);
+  if (storages.result == Storages::kF32) store_results<float, kWidth>(walk, items, x);
+  if (storages.result == Storages::kF16) store_results<F16, kWidth>(walk, items, x);
+  if (storages.result == Storages::kBF16) store_results<BF16, kWidth>(walk, items, x);
 }
 
 template <class T, int kWidth, int kCount, int kSlots>
@@ -192,6 +251,12 @@ void launch_chain(const Walk& walk, const Steps<Wide<T>>& steps, FaultSink fault
                                                                                    stream);
   }
   launch_as<T, 1, kChainPacks<T> ? 4 : 2, Walk::kMostOperands>(walk, steps, fault, stream);
+}
+
+void launch_mixed_chain(const Walk& walk, const Steps<float>& steps, const Storages& storages,
+                        FaultSink fault, cudaStream_t stream) {
+  launch_early(walk.packed ? run_mixed_chain<4, 2> : run_mixed_chain<1, 2>,
+               WalkItems<2, Walk::kMostOperands>::grid_for(walk), stream, walk, steps, storages, fault);
 }
 
 #define PIROGUE_INSTANTIATE(T) template decltype(launch_chain<T>) launch_chain<T>;

@@ -1,5 +1,7 @@
 #include "kernels/cuda/elementwise/elementwise.h"
 
+#include <algorithm>
+
 #include "ir/ops/elementwise_chain.h"
 #include "kernels/common/elementwise.h"
 #include "kernels/cuda/binding.h"
@@ -20,7 +22,9 @@ ScalarOp scalar_op(std::string_view op) {
 // The walks of one op. Which it takes depends on the addresses.
 class Walker {
  public:
-  Walker(const Signature& op, bool may_pack) : result_bytes_(byte_size(op.result().dtype)) {
+  // `widest` is the size of the elements that a kernel computes on, if they are wider than its tensors'.
+  Walker(const Signature& op, bool may_pack, size_t widest = 1)
+      : result_bytes_(byte_size(op.result().dtype)) {
     const BroadcastWalk broadcast = walk_of(op.result().shape, broadcast_operand_shapes(op));
     plain_.items = op.result().size();
     plain_.operand_count = op.operand_count();
@@ -31,7 +35,7 @@ class Walker {
       for (int i = 0; i < op.operand_count(); ++i) own.strides[i] = broadcast.strides[i][dim];
     }
     for (int i = 0; i < op.operand_count(); ++i) operand_bytes_.push_back(byte_size(op.operand(i).dtype));
-    const auto width = static_cast<int64_t>(16 / operand_bytes_.back());
+    const auto width = static_cast<int64_t>(16 / std::max(operand_bytes_.back(), widest));
     const bool worth_two_launches = plain_.rank == 1 && plain_.items >= (1 << 16);
     if (may_pack && (broadcast.sizes.back() % width == 0 || worth_two_launches)) width_ = width;
   }
@@ -115,7 +119,25 @@ std::optional<Kernel> bind_one_step(const Signature& op, Context& /*context*/) {
   });
 }
 
+Kernel mixed_chain_kernel(const Signature& op) {
+  const auto storage_of = [](const Type& type) {
+    return type.dtype == DType::F32   ? Storages::kF32
+           : type.dtype == DType::F16 ? Storages::kF16
+                                      : Storages::kBF16;
+  };
+  Storages storages{.result = storage_of(op.result())};
+  for (int i = 0; i < op.operand_count(); ++i) storages.operands[i] = storage_of(op.operand(i));
+  const auto enqueue = [walker = Walker(op, true, sizeof(float)), storages,
+                        steps =
+                            steps_of<float>(chain_steps(op), op.operand_count())](const KernelArgs& args) {
+    walker.enqueue(
+        args, [&](const Walk& walk) { launch_mixed_chain(walk, steps, storages, args.fault, args.stream); });
+  };
+  return {.enqueue = enqueue, .can_stop = true};
+}
+
 std::optional<Kernel> bind_chain(const Signature& op, Context& /*context*/) {
+  if (!op.attrs.string("dtype").empty() && op.result().dtype != DType::F64) return mixed_chain_kernel(op);
   return for_element_type<float, double, F16, BF16>(op.result().dtype, [&]<class T>(T) {
     return chain_kernel<T>(op, steps_of<Wide<T>>(chain_steps(op), op.operand_count()));
   });

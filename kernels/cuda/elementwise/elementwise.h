@@ -74,6 +74,18 @@ inline constexpr bool kChainPacks = sizeof(T) <= 4;
 template <class T>
 void launch_chain(const Walk& walk, const Steps<Wide<T>>& steps, FaultSink fault, cudaStream_t stream);
 
+// How each tensor of a chain in f32 is stored, where they differ.
+struct Storages {
+  enum Kind : uint8_t { kF32, kF16, kBF16 };
+
+  Kind operands[Walk::kMostOperands];
+  Kind result;
+};
+
+// Its packed items have four elements.
+void launch_mixed_chain(const Walk& walk, const Steps<float>& steps, const Storages& storages,
+                        FaultSink fault, cudaStream_t stream);
+
 // An op that gives bool.
 template <class T>
 void launch_test(const Walk& walk, ScalarOp op, cudaStream_t stream);

@@ -51,10 +51,10 @@ bool arrange_as_transpose(Dims& dims) {
   return true;
 }
 
-// Gives `visit` the box, in several parts if it has more dims than a launch takes. With each comes its offset
-// in the source, in bytes.
-void for_each_part(const BoxPair& box, const Dims& dims, int64_t item_bytes, void* to,
-                   const std::function<void(StridedBox& part, int64_t from_offset)>& visit) {
+// Gives `visit` the box, in several parts if it has more dims than a launch takes. With each come its
+// offsets, in bytes.
+void for_each_part(const BoxPair& box, const Dims& dims, int64_t item_bytes,
+                   const std::function<void(StridedBox& part, StridedBox::Offsets offsets)>& visit) {
   StridedBox part{.count = 1, .rank = std::min(static_cast<int>(dims.size()), StridedBox::kMostDims)};
   int64_t parts = 1;
   for (size_t i = 0; i < dims.size(); ++i) {
@@ -69,9 +69,26 @@ void for_each_part(const BoxPair& box, const Dims& dims, int64_t item_bytes, voi
       from_offset += rest % dims[i].count * dims[i].from_stride * item_bytes;
       to_offset += rest % dims[i].count * dims[i].to_stride * item_bytes;
     }
-    part.to = static_cast<std::byte*>(to) + to_offset;
-    visit(part, from_offset);
+    visit(part, {from_offset, to_offset});
   }
+}
+
+StridedBox placed(StridedBox part, const void* from, void* to, StridedBox::Offsets offsets) {
+  part.from = static_cast<const std::byte*>(from) + offsets.from;
+  part.to = static_cast<std::byte*>(to) + offsets.to;
+  return part;
+}
+
+void in_launches(const std::vector<StridedBox>& boxes,
+                 const std::function<void(const StridedBox* first, int count)>& launch) {
+  for (size_t first = 0; first < boxes.size(); first += kMostBoxesInALaunch)
+    launch(&boxes[first], static_cast<int>(std::min<size_t>(boxes.size() - first, kMostBoxesInALaunch)));
+}
+
+CastLaunchers launchers_for(DType from, DType to) {
+  if (from == DType::F32)
+    return to == DType::F16 ? cast_launchers<float, F16>() : cast_launchers<float, BF16>();
+  return from == DType::F16 ? cast_launchers<F16, float>() : cast_launchers<BF16, float>();
 }
 
 Combining combining_of(Reduction reduction, DType dtype) {
@@ -138,10 +155,10 @@ void BoxCopy::enqueue(const void* from, void* to, cudaStream_t stream) const {
 
 void BoxCopy::enqueue(const void* from, void* to, const Shift& shift, cudaStream_t stream) const {
   const int64_t item_bytes = item_bytes_of(box_, widest_access(from, to, shift.row_bytes));
-  for_each_part(box_, in_items(box_, item_bytes), item_bytes, to, [&](StridedBox& part, int64_t offset) {
-    part.from = static_cast<const std::byte*>(from) + offset;
-    launch_copy(part, item_bytes, shift, stream);
-  });
+  for_each_part(box_, in_items(box_, item_bytes), item_bytes,
+                [&](StridedBox& part, StridedBox::Offsets offsets) {
+                  launch_copy(placed(part, from, to, offsets), item_bytes, shift, stream);
+                });
 }
 
 void enqueue_copies(std::span<const CopyJob> jobs, cudaStream_t stream) {
@@ -152,22 +169,37 @@ void enqueue_copies(std::span<const CopyJob> jobs, cudaStream_t stream) {
     const int64_t item_bytes = item_bytes_of(box, widest_access(job.from, job.to));
     Dims dims = in_items(box, item_bytes);
     const bool transposes = arrange_as_transpose(dims);
-    for_each_part(box, dims, item_bytes, job.to, [&](StridedBox& part, int64_t offset) {
-      part.from = static_cast<const std::byte*>(job.from) + offset;
+    for_each_part(box, dims, item_bytes, [&](StridedBox& part, StridedBox::Offsets offsets) {
+      part = placed(part, job.from, job.to, offsets);
       if (transposes) return launch_transpose(part, item_bytes, stream);
       by_item_bytes[item_bytes].push_back(part);
     });
   }
-  for (const auto& [item_bytes, boxes] : by_item_bytes) {
-    for (size_t first = 0; first < boxes.size(); first += kMostBoxesInALaunch) {
-      const auto count = static_cast<int>(std::min<size_t>(boxes.size() - first, kMostBoxesInALaunch));
-      if (count == 1) {
-        launch_copy(boxes[first], item_bytes, {}, stream);
-      } else {
-        launch_copies(&boxes[first], count, item_bytes, stream);
-      }
-    }
+  for (const auto& group : by_item_bytes) {
+    in_launches(group.second, [&](const StridedBox* first, int count) {
+      if (count == 1) return launch_copy(*first, group.first, {}, stream);
+      launch_copies(first, count, group.first, stream);
+    });
   }
+}
+
+void enqueue_casts(std::span<const CopyJob> jobs, DType from, DType to, cudaStream_t stream) {
+  const CastLaunchers launchers = launchers_for(from, to);
+  const auto from_bytes = static_cast<int64_t>(byte_size(from)),
+             to_bytes = static_cast<int64_t>(byte_size(to));
+  std::vector<StridedBox> untiled;
+  for (const CopyJob& job : jobs) {
+    const BoxPair& box = job.copy->box();
+    if (box.count == 0) continue;
+    Dims dims = box.dims;
+    const bool transposes = arrange_as_transpose(dims);
+    for_each_part(box, dims, from_bytes, [&](StridedBox& part, StridedBox::Offsets offsets) {
+      part = placed(part, job.from, job.to, {offsets.from, offsets.to / from_bytes * to_bytes});
+      if (transposes) return launchers.transpose(part, stream);
+      untiled.push_back(part);
+    });
+  }
+  in_launches(untiled, [&](const StridedBox* first, int count) { launchers.together(first, count, stream); });
 }
 
 BoxReduce::BoxReduce(const Shape& shape, const BoxSide& from, const BoxSide& to, DType dtype,
@@ -180,15 +212,18 @@ void BoxReduce::enqueue(std::span<const void* const> sources, void* to, cudaStre
   for (const void* source : sources) access = widest_access(access, source);
   const bool packed = item_bytes_of(box_, access) == 16;
   const int64_t item_bytes = packed ? 16 : box_.element_bytes;
-  for_each_part(box_, in_items(box_, item_bytes), item_bytes, to, [&](StridedBox& part, int64_t offset) {
-    for (size_t first = 0; first < sources.size(); first += BoxSources::kMost) {
-      BoxSources some{.count = static_cast<int>(std::min<size_t>(sources.size() - first, BoxSources::kMost)),
-                      .offset = offset,
-                      .continues = first > 0};
-      std::copy_n(sources.begin() + first, some.count, some.buffers);
-      reduce_launcher(dtype_)(part, some, combining_, packed, stream);
-    }
-  });
+  for_each_part(
+      box_, in_items(box_, item_bytes), item_bytes, [&](StridedBox& part, StridedBox::Offsets offsets) {
+        part.to = static_cast<std::byte*>(to) + offsets.to;
+        for (size_t first = 0; first < sources.size(); first += BoxSources::kMost) {
+          BoxSources some{
+              .count = static_cast<int>(std::min<size_t>(sources.size() - first, BoxSources::kMost)),
+              .offset = offsets.from,
+              .continues = first > 0};
+          std::copy_n(sources.begin() + first, some.count, some.buffers);
+          reduce_launcher(dtype_)(part, some, combining_, packed, stream);
+        }
+      });
 }
 
 void fill_elements(void* to, const void* element, size_t element_bytes, int64_t count, cudaStream_t stream) {

@@ -59,6 +59,9 @@ struct CopyJob {
 // Does copies that are independent of each other, several to a launch.
 void enqueue_copies(std::span<const CopyJob> jobs, cudaStream_t stream);
 
+// The same between f32 and 16 bits. The boxes have the element size of `from`.
+void enqueue_casts(std::span<const CopyJob> jobs, DType from, DType to, cudaStream_t stream);
+
 // Reduces the same box of several buffers into one, strictly in the order given and rounding after each, so
 // that it gives the bits of cpu::BoxReduce.
 class BoxReduce {

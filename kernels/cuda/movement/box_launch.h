@@ -55,6 +55,14 @@ void launch_copies(const StridedBox* boxes, int count, int64_t item_bytes, cudaS
 // For a box of at least 3 dims whose dim 0 is contiguous in the target, and dim 1 in the source.
 void launch_transpose(const StridedBox& box, int64_t item_bytes, cudaStream_t stream);
 
+// The same two for elements that change between f32 and 16 bits on their way.
+struct CastLaunchers {
+  void (*together)(const StridedBox* boxes, int count, cudaStream_t stream);
+  void (*transpose)(const StridedBox& box, cudaStream_t stream);
+};
+template <class From, class To>
+CastLaunchers cast_launchers();
+
 enum class Combining : uint8_t { Sum, Prod, Max, Min };
 
 struct BoxSources {

@@ -1,6 +1,7 @@
 // The kernels that only copy or fill. They go by element size.
 
 #include "ir/host_tensor.h"
+#include "ir/ops/fused_casts.h"
 #include "ir/ops/routing.h"
 #include "kernels/common/box_moves.h"
 #include "kernels/cuda/binding.h"
@@ -72,6 +73,23 @@ Kernel bind_cast(const Signature& op, Context& /*context*/) {
   }};
 }
 
+Kernel bind_fused_casts(const Signature& op, Context& /*context*/) {
+  const DType from = op.operand(0).dtype, to = op.result().dtype;
+  std::vector<BoxCopy> copies;
+  for (int i = 0; i < op.operand_count(); ++i) {
+    const Shape strides = strides_of(op.operand(i).shape), &shape = op.result(i).shape;
+    BoxSide source;
+    for (const int dim : cast_order(op, i)) source.strides.push_back(strides[dim]);
+    copies.emplace_back(shape, source, BoxSide{0, strides_of(shape)}, byte_size(from));
+  }
+  return {[copies, from, to](const KernelArgs& args) {
+    std::vector<CopyJob> jobs;
+    for (size_t i = 0; i < copies.size(); ++i)
+      jobs.push_back({&copies[i], args.operands[i], args.results[i]});
+    enqueue_casts(jobs, from, to, args.stream);
+  }};
+}
+
 Kernel bind_same_bytes(const Signature& op, Context& /*context*/) {
   return {[bytes = op.result().byte_size()](const KernelArgs& args) {
     copy_bytes(args.operands[0], args.results[0], bytes, args.stream);
@@ -87,6 +105,7 @@ void add_movement_kernels(KernelLibrary& library) {
   library.add("checked_position", bind_index_check);
   library.add("full_int_array", bind_full_int_array);
   library.add("cast", bind_cast);
+  library.add("fused_casts", bind_fused_casts);
   library.add("as_real", bind_same_bytes);
   library.add("as_complex", bind_same_bytes);
 }

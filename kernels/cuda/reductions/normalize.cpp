@@ -1,7 +1,9 @@
 #include "kernels/cuda/reductions/normalize.h"
 
+#include "ir/ops/normalize.h"
 #include "ir/ops/support.h"
 #include "kernels/cuda/binding.h"
+#include "kernels/cuda/reductions/group_norm.h"
 
 namespace pirogue::cuda {
 namespace {
@@ -46,12 +48,27 @@ std::optional<Kernel> bind_batch_norm(const Signature& op, Context& /*context*/)
   });
 }
 
+std::optional<Kernel> bind_group_norm(const Signature& op, Context& /*context*/) {
+  if (!is_channels_last_group_norm(op)) return std::nullopt;
+  const Type& x = op.operand(0);
+  const GroupNorm norm{x.shape[0], x.size() / x.shape[0] / x.shape.back(), x.shape.back(),
+                       op.attrs.integer("groups"), op.attrs.number("epsilon")};
+  return for_element_type<float, F16, BF16>(x.dtype, [&]<class T>(T) {
+    const auto enqueue = [norm](const KernelArgs& args) {
+      launch_group_norm(norm, args.in<T>(0), args.in<float>(1), args.in<float>(2), args.out<T>(),
+                        args.workspace, args.stream);
+    };
+    return Kernel{enqueue, norm.workspace_bytes()};
+  });
+}
+
 }  // namespace
 
 void add_normalize_kernels(KernelLibrary& library) {
   library.add("softmax", bind_softmax);
   library.add("log_softmax", bind_softmax);
   library.add("layer_norm", bind_layer_norm);
+  library.add("group_norm", bind_group_norm);
   library.add("batch_norm", bind_batch_norm);
 }
 

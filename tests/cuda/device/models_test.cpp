@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "frontend/data/random.h"
+#include "pirogue/weights.h"
 #include "tests/cuda/device/support.h"
 #include "tests/cuda/device/toy_llama.h"
 #include "tests/examples/toy_gpt2.h"
@@ -84,6 +85,54 @@ TEST_P(Models, ASmallConvolutionalNetworkSplitByRows) {
   Program program(module);
   program.shard("x", mesh("p"), "[_, _, p, _]");
   expect_as_on_cpu(program);
+}
+
+// Each output is within a few roundings of its largest element in f32.
+void expect_near_f32(const Program& program, const Inputs& inputs) {
+  const std::vector<Tensor> expected = Session(Model(program, kOnReference)).run(inputs);
+  for (const auto& [precision, share] : {std::pair{Precision::F16, 1e-2F}, {Precision::BF16, 5e-2F}}) {
+    CompileOptions options = kOnCuda;
+    options.precision = precision;
+    const std::vector<Tensor> outputs = Session(Model(program, options)).run(inputs);
+    for (size_t i = 0; i < expected.size(); ++i) {
+      const std::span<const float> wanted = expected[i].values<float>();
+      const float largest = std::max(std::ranges::max(wanted), -std::ranges::min(wanted));
+      ASSERT_EQ(outputs[i].shape(), expected[i].shape());
+      EXPECT_THAT(outputs[i].values<float>(),
+                  ::testing::Pointwise(::testing::FloatNear(share * largest), wanted))
+          << i;
+    }
+  }
+}
+
+TEST_P(Models, NormsAndQuantisersInSixteenBitsStayNearF32) {
+  Program program = with_random_weights(Program::parse(R"(program {
+      %x = data() {name = "x"} : f32[2, 3, 8, 6]
+      %w1 = parameter() {name = "w1"} : f32[8, 3, 3, 3]
+      %w2 = parameter() {name = "w2"} : f32[4, 8, 1, 1]
+      %w3 = parameter() {name = "w3"} : f32[2, 8, 1, 1]
+      %terms = parameter() {name = "terms"} : f32[8]
+      %range = full() {shape = [1], value = 2.0}
+      %a = conv2d(%x, %w1) {paddings = [1, 1]}
+      %b = group_norm(%a, %terms, %terms) {groups = 2}
+      %c, %kept = fake_quantize_dequantize_moving_average_abs_max(%b, %range) {is_test = true, bit_length = 10}
+      %boxes = conv2d(%c, %w2)
+      %scores = conv2d(%c, %w3)
+      fetch(%boxes) {name = "boxes"}
+      fetch(%scores) {name = "scores"}
+    })"));
+  program.shard("x", Mesh::parse(ranks() == 1 ? "dp=1,p=1" : "dp=2,p=2"), "[dp, _, p, _]");
+  Random random(1);
+  expect_near_f32(program, {{"x", random_tensor(random, {DType::F32, {2, 3, 8, 6}}, -1, 1)}});
+}
+
+TEST_P(Models, TheFaceProposerInSixteenBitsStaysNearF32) {
+  const std::string folder = published_model("mtcnn_pnet");
+  if (!std::filesystem::exists(folder)) GTEST_SKIP() << "there is no " << folder;
+  Program program = Program::load(folder);
+  program.shard("x", mesh("p"), "[_, _, p, _]");
+  Random random(1);
+  expect_near_f32(program, {{"x", random_tensor(random, {DType::F32, {1, 3, 20, 18}}, -1, 1)}});
 }
 
 // The answer is Paddle 2.6.2's.

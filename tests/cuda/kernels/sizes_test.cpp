@@ -1,5 +1,7 @@
 // Sizes that reach each way through the kernels: packets and their tails, several blocks, and several passes.
 
+#include <cmath>
+
 #include "ir/host_tensor.h"
 #include "ir/ops/elementwise_chain.h"
 #include "tests/cuda/kernels/harness.h"
@@ -139,6 +141,49 @@ TEST_F(Sizes, OfSoftmaxAndNorms) {
   expect_for(floats_, "batch_norm", "T[3, 5, 9, 8], T[5], T[5] in 1..2, T[5], T[5]");
   expect_for(floats_, "batch_norm",
              R"(T[3, 5, 9, 16], T[16], T[16] in 1..2, none, T[16] {data_format = "NHWC"})");
+}
+
+// (x - mean) / deviation * scale + bias, in f64, of [batch, pixels, channels].
+Tensor group_norm_of(const Tensor& x, const Tensor& terms, int64_t groups) {
+  const int64_t pixels = x.shape()[1], channels = x.shape()[2], width = channels / groups;
+  const std::vector<double> values = to_doubles(x), factors = to_doubles(terms);
+  Tensor result(DType::F64, x.shape());
+  for (int64_t group = 0; group < x.shape()[0] * groups; ++group) {
+    std::vector<int64_t> places;
+    for (int64_t i = 0; i < pixels * width; ++i)
+      places.push_back((group / groups * pixels + i / width) * channels + group % groups * width + i % width);
+    double mean = 0, variance = 0;
+    for (const int64_t at : places) mean += values[at];
+    mean /= static_cast<double>(places.size());
+    for (const int64_t at : places)
+      variance += std::pow(values[at] - mean, 2) / static_cast<double>(places.size());
+    for (const int64_t at : places)
+      result.values<double>()[at] =
+          ((values[at] - mean) / std::sqrt(variance + 1e-5) + 1) * factors[at % channels];
+  }
+  return converted(result, x.dtype());
+}
+
+TEST_F(Sizes, GroupNormOfAnyImageAndAnyMean) {
+  Random random(3);
+  const std::tuple<Shape, int64_t> cases[] = {
+      {{2, 1, 6}, 2}, {{3, 33, 12}, 4}, {{1, 1201, 16}, 1}, {{2, 95, 5}, 5}, {{1, 7, 1100}, 2}};
+  for (const auto& [shape, groups] : cases) {
+    const Tensor terms = testing::random_tensor(random, {DType::F32, {shape[2]}}, -2, 2);
+    const Attrs attrs = {{"groups", groups}, {"data_format", "NLC"}};
+    for (const DType dtype : {DType::F32, DType::F16, DType::BF16}) {
+      // Plain, nearly flat, and flat.
+      for (const auto& [mean, spread] : {std::pair{0.0F, 1.0F}, {10000.1F, 0.01F}, {1000.1F, 0.0F}}) {
+        Tensor x = testing::random_tensor(random, {DType::F32, shape}, -2, 2);
+        for (float& value : x.values<float>()) value = mean + spread * value;
+        if (mean == 0) x.values<float>()[0] = 300;  // a strand's origin, far from its mean
+        x = converted(x, dtype);
+        EXPECT_EQ(difference_of({"group_norm", {x, terms, terms}, attrs, {group_norm_of(x, terms, groups)}}),
+                  "")
+            << to_string(type_of(x)) << " around " << mean;
+      }
+    }
+  }
 }
 
 TEST_F(Sizes, LayerNormOfAFlatRowIsZero) {
