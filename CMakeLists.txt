@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(Pirogue VERSION 0.1.0 LANGUAGES CXX)
+project(Pirogue VERSION 0.2.0 LANGUAGES CXX)
 
 option(PIROGUE_BUILD_TOOLS "Build pir-run and pir-opt" ${PROJECT_IS_TOP_LEVEL})
 option(PIROGUE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})

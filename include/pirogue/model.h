@@ -89,7 +89,7 @@ class Session {
   void prepare(const Inputs& inputs);
   // The states, as global tensors. In a job, every process makes these calls, with the same values. A name
   // that starts with "extra." needs no state: the session just keeps that tensor, and saves it with the
-  // others.
+  // others. One of the names is "pirogue.random_key", the place in the random numbers.
   std::vector<std::string> state_names() const;
   Tensor state(const std::string& name) const;
   void set_state(const std::string& name, const Tensor& value);
