@@ -104,8 +104,9 @@ struct Module {
     int count = 1;
     int written = 1;
     std::vector<int> in_flight;  // by rank, how many it holds at once; from `order-stages`
-
   } micro_batches;
+  // Set by `convert-precision` if the program computed in 16 bits before it. Not saved.
+  bool has_own_halves = false;
 
   Module();
   Module(const Module&);

@@ -38,6 +38,9 @@ struct PassContext {
 
   // What `precision` turns f32 work into, if it changes any type.
   std::optional<DType> half_type() const;
+  // Whether a 16-bit result must be rounded before f32 work reads it. A program may count on the rounding of
+  // its own types, but not on that of a precision.
+  bool keeps_rounding(const Module& module) const { return !half_type() || module.has_own_halves; }
 };
 
 // The passes, in the order of passes/pipeline.cpp. docs/architecture.md says what each does.

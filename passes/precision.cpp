@@ -9,6 +9,7 @@
 #include "ir/emitter.h"
 #include "ir/host_tensor.h"
 #include "ir/op_def.h"
+#include "ir/ops/support.h"
 #include "passes/load_time.h"
 #include "passes/pass.h"
 
@@ -33,6 +34,7 @@ class Converter {
       emitter.set_location(op.location);
       // Work on weights stays in f32, so that they are rounded once, at the end.
       const bool at_load = !op.results.empty() && at_load_[op.results[0]];
+      module_.has_own_halves |= !at_load && rounds_to_16_bits(op);
       const bool in_half = !at_load && runs_in_half(op, emitter);
       const auto adapt = [&](ValueId& id, bool wants_half) {
         if (id == kNoValue || !(wants_half ? is_dense_f32(id) : lowered_.contains(id))) return;
@@ -58,6 +60,12 @@ class Converter {
   bool is_dense_f32(ValueId id) const {
     const Type& type = module_.type(id);
     return type.dtype == DType::F32 && type.kind == ValueKind::Dense;
+  }
+
+  bool rounds_to_16_bits(const Op& op) const {
+    if (!op.def->has(kElementwise) && !op.def->has(kSumsProducts)) return false;
+    const DType dtype = module_.type(op.results[0]).dtype;
+    return accumulator_of(dtype) != dtype;
   }
 
   void note_weights(const Op& op) {

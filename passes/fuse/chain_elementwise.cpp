@@ -55,7 +55,7 @@ class Chainer {
   Chainer(const Module& module, const PassContext& context)
       : module_(module),
         target_(context.target),
-        keeps_rounding_(!context.half_type()),
+        keeps_rounding_(context.keeps_rounding(module)),
         uses_(count_uses(module)),
         at_load_(find_load_time_values(module)) {}
 
@@ -141,8 +141,6 @@ class Chainer {
 
   const Module& module_;
   const Target& target_;
-  // A program's own 16-bit value is rounded before it is widened. One that a precision has given it need not
-  // be.
   bool keeps_rounding_;
   std::vector<int> uses_;
   std::vector<bool> at_load_;

@@ -2,7 +2,6 @@
 // messages keep their 16 bits.
 
 #include <algorithm>
-#include <set>
 
 #include "ir/ops/support.h"
 #include "passes/load_time.h"
@@ -13,12 +12,8 @@ namespace {
 
 class HalfWidener {
  public:
-  // A program's own 16-bit types are rounded to after each op. Those that a precision has given it need not
-  // be.
   HalfWidener(Module& module, bool keeps_rounding)
-      : module_(module), at_load_(find_load_time_values(module)), keeps_rounding_(keeps_rounding) {
-    for (const Op* fetch : ops_of(module, OpKind::Fetch)) outputs_.insert(fetch->operands[0]);
-  }
+      : module_(module), at_load_(find_load_time_values(module)), keeps_rounding_(keeps_rounding) {}
 
   // By value, since a region may use the casts of the blocks around it, but not leave its own to them.
   void widen(Block& block, const Emitter* outer, std::unordered_map<ValueId, ValueId> wide) {
@@ -49,9 +44,6 @@ class HalfWidener {
         std::ranges::none_of(op.operands, [&](ValueId id) { return is_half(id); }))
       return false;
     if (op.def->has(kSumsProducts)) return true;
-    // An output is rounded as it is on any other device.
-    if (op.name == "cast" && outputs_.contains(op.results[0])) return false;
-
     // So that a product can share the packed table.
     if (op.def->in_half == InHalf::Always) return at_load_[op.operands.back()];
     // An op that may take only part of a large operand is not worth a cast of all of it.
@@ -89,7 +81,6 @@ class HalfWidener {
   Module& module_;
   std::vector<bool> at_load_;
   bool keeps_rounding_;
-  std::set<ValueId> outputs_;
 };
 
 }  // namespace
@@ -100,7 +91,7 @@ void widen_halves(Module& module, const PassContext& context) {
   };
   if (!context.target.fuses || context.target.fuses_half || std::ranges::none_of(module.values, is_half))
     return;
-  HalfWidener(module, !context.half_type()).widen(module.body, nullptr, {});
+  HalfWidener(module, context.keeps_rounding(module)).widen(module.body, nullptr, {});
   remove_dead_ops(module);
 }
 
