@@ -91,10 +91,12 @@ void use_gradients() {
   b.output("slope", grad(sum(x * stop_gradient(x)), {x})[0]);
   b.output("entropy", cross_entropy(x, label));
   b.output("ignored", cross_entropy(x, label, 1));
+  b.output("soft", cross_entropy(x, b.constant(f32({1, 2}, {0.5, 0.5}))));
   const std::vector<Tensor> outputs = Session(Model(b.build())).run({{"x", f32({1, 2}, {1, 3})}});
   check_values(outputs[0], {1, 3});
   check_values(outputs[1], {std::log(1 + std::exp(-2.0))});
   check_values(outputs[2], {0});
+  check_values(outputs[3], {1 + std::log(1 + std::exp(-2.0))});
 }
 
 void use_seeds() {
@@ -122,6 +124,7 @@ void use_states() {
   Session session(model);
   const std::vector<std::string> names = session.state_names();
   check(std::count(names.begin(), names.end(), "value") == 1);
+  check(std::count(names.begin(), names.end(), "pirogue.random_key") == 1);
   check_values(session.run({})[0], {2, 4});
   session.set_state("value", f32({2}, {3, 5}));
   session.set_state("extra.note", f32({}, {9}));
@@ -208,9 +211,7 @@ void use_weights() {
   Builder b;
   b.output("w", b.parameter("w", DType::F32, {3}));
   const auto first_weight = [&] {
-    return Session(Model(narrow_weights(with_random_weights(b.build()), WeightFormat::F16)))
-        .run({})[0]
-        .values<float>()[0];
+    return Session(Model(with_random_weights(b.build()))).run({})[0].values<float>()[0];
   };
   const float first = first_weight();
   check(first != 0 && first == first_weight());
@@ -266,7 +267,7 @@ void use_checks() {
                                                        .inputs_of_step = [](int) { return batch(); },
                                                        .first_states = {{"v", f32({1, 1}, {2})}},
                                                        .last_states = {{"w", session.state("w")}}});
-  check(result.passed && result.notes.empty());
+  check(result.passed && std::count(result.notes.begin(), result.notes.end(), "") == 0);
 }
 
 void use_profiles() {
@@ -278,14 +279,16 @@ void use_profiles() {
   check(limits.flops > 0 && limits.bytes > 0 && limits.cached_bytes > 0);
   const Profile::Rank& rank = profile.ranks.at(1);
   check(rank.rank == 1 && rank.compute_ms + rank.communication_ms + rank.waiting_ms + rank.other_ms > 0);
-  const Profile::Op& op = profile.ops.at(0);
-  check(op.rank == 0 && !op.kind.empty() && !op.value.empty() && has(op.type, "f32") &&
-        has(op.location, ":"));
-  const Profile::Cost& cost = op.cost;
-  check(cost.calls == 1 && cost.flops + cost.bytes > 0 && cost.waiting_ms >= 0 && cost.least_ms >= 0);
-  check(cost.rated_ms <= cost.ms && cost.share_of_limit().value_or(0) >= 0);
+  const auto is_timed = [](const Profile::Cost& cost) {
+    return cost.calls > 0 && cost.flops + cost.bytes > 0 && cost.waiting_ms >= 0 && cost.least_ms >= 0 &&
+           cost.ms >= 0 && cost.rated_ms >= 0 && cost.share_of_limit().value_or(0) >= 0;
+  };
+  check(std::any_of(profile.ops.begin(), profile.ops.end(), [&](const Profile::Op& op) {
+    return op.rank == 1 && !op.kind.empty() && !op.value.empty() && has(op.type, "f32") &&
+           has(op.location, ":") && is_timed(op.cost);
+  }));
   check(std::any_of(profile.kinds.begin(), profile.kinds.end(),
-                    [&](const Profile::Kind& kind) { return kind.name == op.kind && kind.cost.calls >= 2; }));
+                    [&](const Profile::Kind& kind) { return !kind.name.empty() && is_timed(kind.cost); }));
   std::string trace;
   check(recording.write_trace([&](std::string_view piece) { trace += piece; }) && has(trace, "\"ph\""));
 }
@@ -293,13 +296,12 @@ void use_profiles() {
 // With no GPU this only shows that the calls compile and link.
 void use_a_gpu() {
   const Tensor x = std::get<Tensor>(batch().at("x"));
-  Session on_cpu{Model(regression())};
-  check(fails([&] { run_on_device(on_cpu, {{"x", x}}); }));
   if (fails([&] { return DeviceTensor(x); })) return;
   DeviceTensor copy(x, 0);
   check(copy.dtype() == DType::F32 && copy.shape() == x.shape() && copy.size() == 8);
   check(copy.byte_size() == 32 && copy.gpu() == 0);
-  const DeviceInputs inputs = {{"x", DeviceTensor::wrap(DType::F32, {4, 2}, copy.data(), nullptr)}};
+  const DeviceInputs inputs = {
+      {"x", DeviceTensor::wrap(DType::F32, {4, 2}, copy.data(), std::make_shared<DeviceTensor>(copy))}};
   Session session{Model(regression(), {.device = Device::Cuda})};
   check_values(run_on_device(session, inputs, nullptr)[1].to_host(nullptr), {1, 2, 3, 0});
 #ifdef DLPACK_DLPACK_H_

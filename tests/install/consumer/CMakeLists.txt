@@ -7,7 +7,8 @@ if(PIROGUE_URL)
   FetchContent_Declare(Pirogue GIT_REPOSITORY ${PIROGUE_URL} GIT_TAG main)
   FetchContent_MakeAvailable(Pirogue)
 else()
-  find_package(Pirogue 0.1 REQUIRED)
+  find_package(Pirogue 0.1 REQUIRED) # as the first release's users ask for it
+  find_package(Pirogue 0.2 REQUIRED)
 endif()
 
 # Each client was written against a release, and is never edited.
