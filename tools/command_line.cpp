@@ -167,7 +167,7 @@ OptCommand::OptCommand() {
       ->type_name("FILE");
   app.add_flag("--calibrate", options.calibrate, "Measures this machine, and prints a file for --cluster");
   app.add_option("--passes", options.passes,
-                 "Those through insert-reshard by default; or `all`, or `none` to convert")
+                 "Those through place-moves by default; or `all`, or `none` to convert")
       ->type_name("a,b,c");
   app.add_flag("--print-after-all", options.print_after_all,
                "Prints the program after each pass, to standard error");

@@ -26,8 +26,8 @@ class Program {
   void save(const std::string& path) const;
   std::string text() const;
 
-  // Takes the parameters' values from a .safetensors file, an index of several, a .npz, a .pdiparams, or a
-  // folder with Paddle's file for each. All but a .npz are mapped, not copied.
+  // Takes the parameters' values from a .safetensors file, an index of several, a .npz, a .pdparams, a
+  // .pdiparams, or a folder with Paddle's file for each. All but a .npz are mapped where they can be.
   void load_weights(const std::string& path);
   void set_weight(const std::string& name, Tensor value);
 
