@@ -23,8 +23,14 @@ TEST_F(EverydayUse, TakesSizesInAnyUsualSpelling) {
 }
 
 TEST_F(EverydayUse, TakesTheNamesThatOtherSoftwareUses) {
+  // On a CPU, a precision shows in the weights.
+  scratch_.write("w.pir", R"(program {
+    %x = data() {name = "x"} : f32[1, 3, 3]
+    %w = parameter() {name = "w"} : f32[3, 3]
+    %y = matmul(%x, %w)
+    fetch(%y) {name = "y"} })");
   const auto first_line = [&](const std::string& options) {
-    const std::string text = output_of("pir-run m.pir --input random:1x3x3 " + options);
+    const std::string text = output_of("pir-run w.pir --params random --input random:1x3x3 " + options);
     return text.substr(0, text.find('\n'));
   };
   EXPECT_NE(first_line("--precision f16"), first_line(""));
