@@ -88,6 +88,9 @@ class DeviceTensor(Wrapper):
         """A copy on the host."""
         return elements_of(self._core.to_host())
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return self.numpy().astype(dtype or self.dtype.dtype, copy=False)
+
     def __dlpack__(self, *, stream: int | None = None, **options: Any) -> Any:
         # Its elements are complete, so any stream may read them.
         return self._core.exported().__dlpack__(**options)
