@@ -150,7 +150,11 @@ Difference Computation::compare_within_rounding(const Tensor& actual, double tol
                                                 cpu::ThreadPool& pool) const {
   const Tensor expected = evaluate(pool);
   Difference difference = compare_each(actual, expected, tolerance);
-  std::vector<double> slack(expected.size() * (is_complex(expected.dtype()) ? 2 : 1));
+  // The smallest numbers of f16 are that far apart, and stay so when they are widened.
+  const bool passes_f16 =
+      std::ranges::any_of(ops, [&](const Op* op) { return module.type(op->results[0]).dtype == DType::F16; });
+  std::vector<double> slack(expected.size() * (is_complex(expected.dtype()) ? 2 : 1),
+                            passes_f16 ? 0x1p-24 : 0);
   const bool rounds_blocks = block_rounding > 0 && std::ranges::any_of(ops, [](const Op* op) {
                                return op->def->fuses_as == FusesAs::MatrixProduct;
                              });

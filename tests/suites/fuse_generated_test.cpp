@@ -12,6 +12,7 @@
 #include "ir/ops/support.h"
 #include "pirogue/inspect.h"
 #include "pirogue/model.h"
+#include "tests/suites/case_runner.h"
 #include "tests/suites/tested_device.h"
 
 namespace pirogue {
@@ -290,6 +291,22 @@ TEST(FuseGenerated, FlexibleImageProgramsKeepTheirResults) {
 
 TEST(FuseGenerated, ProductProgramsKeepTheirResults) {
   check_generated(400, &Generator::make_product_program);
+}
+
+TEST(FuseGenerated, ProgramsInSixteenBitsPassTheCheck) {
+  const int64_t seeds = testing::setting("PIROGUE_TEST_PROGRAMS", testing::tested_share(160));
+  std::vector<int> chosen = {473, 1980};  // these end in numbers that f16 hardly tells from 0
+  for (int seed = 0; seed < seeds; ++seed) chosen.push_back(seed);
+  for (const int seed : chosen) {
+    Generator generator(3000 + seed);
+    seed % 2 == 0 ? generator.make_image_program() : generator.make_product_program();
+    const Precision precision = seed / 2 % 2 == 0 ? Precision::F16 : Precision::BF16;
+    const Program program(generator.module);
+    const Model model(program, testing::on_tested_device({.threads = 1, .precision = precision}));
+    const CheckResult check =
+        check_against_one_device(model, generator.inputs, Session(model).run(generator.inputs));
+    EXPECT_TRUE(check.passed) << "seed " << seed << ": " << check.message << "\n" << program.text();
+  }
 }
 
 Tensor wave(const Shape& shape) {
