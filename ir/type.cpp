@@ -55,6 +55,7 @@ std::optional<DType> find_dtype(std::string_view name) {
 }
 
 bool is_float(DType dtype) { return dtype <= DType::BF16; }
+bool is_half(DType dtype) { return dtype == DType::F16 || dtype == DType::BF16; }
 bool is_integer(DType dtype) { return dtype >= DType::I64 && dtype <= DType::U8; }
 bool is_complex(DType dtype) { return dtype >= DType::C64; }
 

@@ -15,6 +15,7 @@ inline constexpr int kMaxRank = 12;
 // Takes our names and Paddle's ("float32").
 std::optional<DType> find_dtype(std::string_view name);
 bool is_float(DType dtype);    // f16, bf16, f32, f64
+bool is_half(DType dtype);     // f16, bf16
 bool is_integer(DType dtype);  // not bool
 bool is_complex(DType dtype);
 

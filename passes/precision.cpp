@@ -9,7 +9,6 @@
 #include "ir/emitter.h"
 #include "ir/host_tensor.h"
 #include "ir/op_def.h"
-#include "ir/ops/support.h"
 #include "passes/load_time.h"
 #include "passes/pass.h"
 
@@ -63,9 +62,8 @@ class Converter {
   }
 
   bool rounds_to_16_bits(const Op& op) const {
-    if (!op.def->has(kElementwise) && !op.def->has(kSumsProducts)) return false;
-    const DType dtype = module_.type(op.results[0]).dtype;
-    return accumulator_of(dtype) != dtype;
+    return (op.def->has(kElementwise) || op.def->has(kSumsProducts)) &&
+           is_half(module_.type(op.results[0]).dtype);
   }
 
   void note_weights(const Op& op) {

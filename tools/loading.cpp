@@ -7,6 +7,7 @@
 #include "interpreter/compile/executable.h"
 #include "ir/schedule.h"
 #include "ir/sharding/annotations.h"
+#include "ir/support/suggest.h"
 #include "ir/text.h"
 #include "passes/auto/cluster_file.h"
 #include "passes/narrow_weights.h"

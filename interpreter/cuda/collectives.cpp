@@ -177,7 +177,7 @@ bool collective_for(const Move& move, DType dtype, int rank, SiteExchange& on_si
   if (!reduces && kind != "all_gather" && kind != "broadcast") return false;
   on_site.groups = kind == "broadcast" ? Groups{broadcast_group(move)} : groups_of(move);
   // NCCL rounds a 16-bit total after each rank's term. With two ranks that is once, as in our own kernel.
-  if (reduces && (dtype == DType::F16 || dtype == DType::BF16) && on_site.groups[0].size() > 2) {
+  if (reduces && is_half(dtype) && on_site.groups[0].size() > 2) {
     on_site.groups.clear();
     return false;
   }

@@ -2,6 +2,7 @@
 
 #include "ir/ops/fused_casts.h"
 
+#include "ir/ops/selection.h"
 #include "ir/ops/support.h"
 
 namespace pirogue {
@@ -30,7 +31,6 @@ Types infer_fused_casts(const Signature& op) {
 }  // namespace
 
 bool is_fusable_cast(DType from, DType to) {
-  const auto is_half = [](DType dtype) { return dtype == DType::F16 || dtype == DType::BF16; };
   return (from == DType::F32 && is_half(to)) || (is_half(from) && to == DType::F32);
 }
 

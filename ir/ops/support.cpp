@@ -1,5 +1,7 @@
 #include "ir/ops/support.h"
 
+#include "ir/ops/selection.h"
+
 namespace pirogue {
 namespace {
 
@@ -117,7 +119,7 @@ std::optional<int64_t> unbroken_offset(const Type& part, const Shape& start, con
   return last - first + 1 == part.size() ? std::optional(first) : std::nullopt;
 }
 
-DType accumulator_of(DType dtype) { return dtype == DType::F16 || dtype == DType::BF16 ? DType::F32 : dtype; }
+DType accumulator_of(DType dtype) { return is_half(dtype) ? DType::F32 : dtype; }
 
 ValueId cast_to(Emitter& emitter, ValueId value, DType dtype) {
   return emitter.type(value).dtype == dtype ? value : emitter.emit("cast", {value}, {{"dtype", dtype}});

@@ -3,7 +3,7 @@
 namespace pirogue {
 namespace {
 
-DType widen_halves(DType dtype) { return dtype == DType::F16 || dtype == DType::BF16 ? DType::F32 : dtype; }
+DType widen_halves(DType dtype) { return is_half(dtype) ? DType::F32 : dtype; }
 DType widen_integers(DType dtype) { return is_integer(dtype) ? DType::I64 : widen_halves(dtype); }
 DType widen_numbers(DType dtype) {
   return is_float(dtype) ? DType::F64 : is_complex(dtype) ? DType::C128 : widen_integers(dtype);

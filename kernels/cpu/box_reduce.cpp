@@ -112,7 +112,7 @@ void BoxReduce::run(const void* const* buffers, std::span<const int> holders, vo
         return static_cast<const std::byte*>(buffers[holder]) + from_at * element_bytes_;
       };
       std::byte* totals = writer.streams() ? block : result;
-      if (dtype_ == DType::F16 || dtype_ == DType::BF16) {
+      if (is_half(dtype_)) {
         combine_in_f32(combine_, dtype_, holders, source, totals, length);
       } else {
         combine_(source(holders[0]), source(holders[1]), totals, length);

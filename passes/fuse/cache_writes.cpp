@@ -100,8 +100,7 @@ void read_narrow_caches(Module& module) {
       const Op* keys = may_match ? flow.maker(op.operands[1], "cast") : nullptr;
       const Op* values = may_match ? flow.maker(op.operands[2], "cast") : nullptr;
       const DType stored = keys != nullptr ? flow.type(keys->operands[0]).dtype : DType::F32;
-      if (accumulator_of(stored) != stored && values != nullptr &&
-          flow.type(values->operands[0]).dtype == stored) {
+      if (is_half(stored) && values != nullptr && flow.type(values->operands[0]).dtype == stored) {
         op.def = find_op(op.name = "fused_attention");
         op.operands[1] = keys->operands[0];
         op.operands[2] = values->operands[0];

@@ -103,7 +103,7 @@ class CastRun {
 }  // namespace
 
 void fuse_casts(Module& module, const PassContext& context) {
-  if (!context.target.fuses_casts) return;
+  if (!context.target.fuses_casts || !holds_halves(module)) return;
   const std::vector<bool> at_load = find_load_time_values(module);
   rewrite_blocks(module, [&](const std::vector<Op>& ops, const Dataflow& flow, BlockWriter& writer) {
     const std::map<const Op*, Cast> casts = find_casts(ops, flow, at_load);

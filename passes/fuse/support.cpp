@@ -46,6 +46,10 @@ bool is_fusable(DType dtype, const Target& target) {
   return (target.fuses_half ? accumulator_of(dtype) : dtype) == DType::F32;
 }
 
+bool holds_halves(const Module& module) {
+  return std::ranges::any_of(module.values, [](const Value& value) { return is_half(value.type.dtype); });
+}
+
 ValueId permuted(Emitter& emitter, ValueId value, const Ints& order) {
   const Shape& from = emitter.type(value).shape;
   Shape to;

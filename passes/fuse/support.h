@@ -19,6 +19,9 @@ bool is_plain_f32(const Module& module, const Op& op);
 bool is_fusable(const Module& module, const Op& op, const Target& target, Sizes sizes);
 bool is_fusable(DType dtype, const Target& target);
 
+// Whether any value is of f16 or bf16.
+bool holds_halves(const Module& module);
+
 // Dim i of the result is dim `order[i]` of `value`. A static move of only unit dims is written as a reshape.
 ValueId permuted(Emitter& emitter, ValueId value, const Ints& order);
 

@@ -197,9 +197,7 @@ class BatchSplitter {
       value.sharding.reset();
   }
 
-  bool is_16_bit(ValueId id) const {
-    return id != kNoValue && accumulator_of(module_.type(id).dtype) != module_.type(id).dtype;
-  }
+  bool is_16_bit(ValueId id) const { return id != kNoValue && is_half(module_.type(id).dtype); }
 
   void add_part(const Op& op, const BatchDims::Split& split) {
     const Range stretch = parts_.stretches[index_];

@@ -33,9 +33,7 @@ class PartialWidener {
  private:
   const Sharding& sharding(ValueId id) const { return *module_.value(id).sharding; }
 
-  bool is_16_bit(ValueId id) const {
-    return id != kNoValue && accumulator_of(module_.type(id).dtype) != module_.type(id).dtype;
-  }
+  bool is_16_bit(ValueId id) const { return id != kNoValue && is_half(module_.type(id).dtype); }
 
   bool rounds_partial_results(const Op& op) const {
     if (op.def->is_structural() || op.results.empty() || !is_16_bit(op.results[0])) return false;

@@ -113,7 +113,7 @@ std::optional<Kernel> bind_cache_write(const Signature& op, int /*threads*/) {
 
 std::optional<Kernel> bind_half_cast(const Signature& op, int /*threads*/) {
   const DType from = op.operand(0).dtype, to = op.result().dtype;
-  const bool widens = (from == DType::F16 || from == DType::BF16) && to == DType::F32;
+  const bool widens = is_half(from) && to == DType::F32;
   if (!widens && (from != DType::F32 || to != DType::F16)) return std::nullopt;
   return Kernel{[=, &kernels = best_vector_kernels(), count = op.result().size()](const KernelArgs& args) {
     args.pool.run_ranges(count, kElementsPerThread, [&](int64_t begin, int64_t end) {
